@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(busbridge VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Bridge between service integration buses and AMQP 1.0")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+option(BUSBRIDGE_TESTS "Build the unit tests and the load generator" OFF)
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.72)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+add_compile_definitions(_GNU_SOURCE BUSBRIDGE_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR})
+set(BUSBRIDGE_WARNINGS -Wall -Wextra -Werror -Wno-unused-parameter)
+
+add_subdirectory(busmodel)
+add_subdirectory(store)
+add_subdirectory(config)
+add_subdirectory(bridge)
+add_subdirectory(deploy)
+if(BUSBRIDGE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,116 @@
+/* bridge/amqp/connection.h: one AMQP connection, accepted or dialled, on Proton's driver.
+ *
+ * Proton gets one screened frame at a time, and its events are handled before the next, so the
+ * handlers can read what Proton hides from `frame`. Transfer payloads go around Proton, straight
+ * into their message. Nothing is written until network_flush. */
+#pragma once
+#include "bridge/net/screen.h"
+#include "bridge/net/stream.h"
+#include "busmodel/broker.h"
+#include <event2/event.h>
+#include <proton/connection_driver.h>
+#include <proton/engine.h>
+
+typedef struct Connection Connection;
+typedef struct Endpoint Endpoint;
+
+/* What the connections of a process share. Fill the first group and zero the rest. */
+typedef struct {
+    struct event_base *base;
+    const Limits *limits;
+    Broker *broker; /* NULL in a client, which then cannot use inlets and outlets. */
+
+    GQueue connections, unflushed, paused;
+    GQueue starved;       /* Inlets that are owed credit. */
+    GQueue large;         /* Inlets in the middle of a message, oldest first. */
+    size_t partial_bytes; /* Of messages still arriving. */
+    bool withhold;        /* The store is short of space, or stalled. */
+    uint64_t last_id;
+    uint8_t *input; /* Shared read buffer. */
+} Network;
+
+typedef enum {
+    ENDING_DETACHED, /* By the peer, to come back. */
+    ENDING_CLOSED,   /* By the peer, for good. */
+    ENDING_ORDERLY,  /* With its session or connection, which the peer closed; or by us. */
+    ENDING_LOST,     /* The connection broke. */
+} Ending;
+
+/* All but `ended` may be NULL. */
+typedef struct {
+    void (*opened)(Endpoint *endpoint); /* The peer answered our attach, and did not refuse. */
+    void (*flow)(Endpoint *endpoint);   /* Its credit changed, or the socket has room again. */
+    void (*delivery)(Endpoint *endpoint, pn_delivery_t *delivery); /* Transfer or disposition. */
+    /* Called once, last; the owner frees the endpoint here. `why` is the error, or NULL. For the
+     * peer's detach, setting `error` answers with it. */
+    void (*ended)(Endpoint *endpoint, Ending ending, const pn_condition_t *why, GError **error);
+} EndpointCalls;
+
+/* Our side of a link. Embedded in its owner. */
+struct Endpoint {
+    const EndpointCalls *calls;
+    Connection *connection;
+    pn_link_t *link;
+    GList connection_link, blocked_link;
+};
+
+typedef struct {
+    void (*opened)(Connection *connection); /* The peer's open is in `frame`. */
+    /* The peer attached a new link. Bind an endpoint and open it (now or later), or fail. */
+    bool (*attached)(Connection *connection, pn_link_t *link, GError **error);
+    /* Called once, after every endpoint has ended. The connection is then off limits. */
+    void (*closed)(Connection *connection, const char *why);
+} ConnectionCalls;
+
+struct Connection {
+    Network *network;
+    const ConnectionCalls *calls; /* A handler may pass the connection on by replacing these. */
+    void *owner;
+    uint64_t id;
+    Stream *stream;
+    pn_connection_driver_t driver;
+    const Frame *frame; /* The one being handled. */
+
+    Bus *bus; /* Set by the owner; the connection is closed if the bus goes. */
+    Identity identity;
+    const char *role;        /* For lists: "client", "mqlight" or "link". */
+    int64_t since;           /* Epoch milliseconds. */
+    uint64_t received, sent; /* Messages. */
+    GQueue endpoints;
+
+    struct ConnectionIo *io;
+    GList network_link;
+};
+
+/* Takes `stream`. `unread` is handled from the event loop. To speak first, set the container on
+ * `driver.connection` and open it. */
+Connection *connection_new(Network *network, Stream *stream, Bytes unread,
+                           const ConnectionCalls *calls, void *owner);
+
+/* Ends its endpoints and calls `closed` now, then says goodbye. `condition` may be NULL. */
+void connection_close(Connection *connection, const char *condition, const char *description);
+
+/* Call after changing anything in Proton from outside this connection's own handlers. */
+void connection_touch(Connection *connection);
+
+/* Whether more may be sent. If not, `endpoint` gets `flow` when that changes. */
+bool connection_has_room(Connection *connection, Endpoint *endpoint);
+/* Counts bytes given to pn_link_send against that room. With `now`, has Proton frame them. */
+void connection_wrote(Connection *connection, size_t size, bool now);
+
+/* Stops reading until network_resume. */
+void connection_pause(Connection *connection);
+void network_resume(Network *network);
+
+/* Writes what is pending, and frees connections that are finished. Call once a loop turn. */
+void network_flush(Network *network);
+/* Drops every connection at once. */
+void network_clear(Network *network);
+
+void endpoint_bind(Endpoint *endpoint, const EndpointCalls *calls, Connection *connection,
+                   pn_link_t *link);
+/* Calls `ended` now, then detaches: with `closed` for good. `condition` may be NULL. */
+void endpoint_end(Endpoint *endpoint, bool closed, const char *condition, const char *description);
+
+/* The AMQP condition for a model error. */
+const char *condition_of(const GError *error);

@@ -1,0 +1,1 @@
+# Builds the console page into the bridge library.

@@ -1,0 +1,9 @@
+/* bridge/console/console.h: HTTP: metrics, health, the JSON API and the console page. */
+#pragma once
+#include "bridge/server.h"
+
+Console *console_new(Server *server);
+void console_free(Console *console);
+
+/* Listens, moves or stops as `settings` says. A failure leaves it as it was. */
+bool console_configure(Console *console, const Settings *settings, GError **error);

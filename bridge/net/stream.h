@@ -1,0 +1,25 @@
+/* bridge/net/stream.h: a connected, non-blocking socket, with or without TLS. */
+#pragma once
+#include "busmodel/base.h"
+#include <sys/types.h>
+
+typedef struct Stream Stream;
+
+/* Level-triggered, counting what TLS has buffered. The callback may free the stream. */
+typedef void StreamReady(void *context, bool readable, bool writable);
+void stream_set_callback(Stream *stream, StreamReady *ready, void *context);
+/* Cheap when nothing changes. */
+void stream_want(Stream *stream, bool read, bool write);
+
+/* These return the bytes moved, 0 if it would block, or -1 once the stream has ended. After a
+ * short write, the rest is offered again, perhaps from another address and with more behind it. */
+ssize_t stream_read(Stream *stream, void *buffer, size_t size);
+ssize_t stream_write(Stream *stream, const void *data, size_t size);
+
+/* Why it ended, in plain words. */
+const char *stream_error(const Stream *stream);
+/* The other end, as HOST:PORT. */
+const char *stream_peer(const Stream *stream);
+bool stream_is_tls(const Stream *stream);
+
+void stream_free(Stream *stream);

@@ -1,0 +1,32 @@
+/* busmodel/access.h: the bus's roles. While no user exists, everybody holds every role. */
+#pragma once
+#include "busmodel/topology.h"
+
+typedef enum {
+    ROLE_CONNECT,
+    ROLE_SEND,
+    ROLE_RECEIVE,
+    ROLE_BROWSE,
+    ROLE_CREATE_TEMPORARY,
+    ROLE_ADMINISTER,
+} Role;
+
+/* Whether any user exists. */
+bool access_enforced(const Broker *broker);
+
+/* `path` holds the definitions that an address passed through, in order: aliases, then the queue
+ * or topic space, or the foreign destination (if any) and foreign bus. It is empty for a role on
+ * the bus itself and for temporary destinations. `topic` is the published topic, or NULL. */
+bool access_check(const Bus *bus, const Identity *who, Role role, Definition *const *path,
+                  size_t length, const char *topic, GError **error);
+
+/* Whether `who` may attach a subscription with this pattern; `path` is as above. */
+bool access_check_subscribe(const Bus *bus, const Identity *who, Definition *const *path,
+                            size_t length, const char *pattern, GError **error);
+
+/* Whether a publication on `topic` may go to this subscription, as wildcards can span subtrees
+ * with different roles. Asked for each match while roles are enforced. */
+bool access_allows_publication(const Subscription *subscription, const char *topic);
+
+/* Whether `who` may act as the link from bus `peer`. */
+bool access_check_peer(const Bus *bus, const Identity *who, const char *peer, GError **error);

@@ -1,0 +1,33 @@
+/* busmodel/forward.h: messages between buses. A lane is the transmission queue for one far
+ * destination, so that a destination which is full or missing holds up no other. */
+#pragma once
+#include "busmodel/publish.h"
+
+struct Lane {
+    ForeignBus *first_hop;
+    char *far_bus;
+    char *far_name; /* A queue, or a topic space. */
+    bool is_topic;
+    char *topic;   /* Set where the first hop needs a link for each topic; else see NOTE_TOPIC. */
+    char *address; /* All of the above as an address. */
+    Queue *queue;
+    void *carrier; /* For the layer that sends it, which is evicted when the lane goes. */
+};
+
+/* Finds or makes the route's lane. */
+Lane *lane_for(Route *route, GError **error);
+/* With any messages on it. The carrier deletes lanes that stay empty. */
+void lane_delete(Lane *lane);
+
+/* Takes a message that came over a link from bus `from`, for the link's `address`. It is queued,
+ * passed on, or dead-lettered with its reason, always in the batch being filled. False, with
+ * nothing done, if its queue is full: then it must be offered again, before any later one.
+ * NOTE_TOPIC, where set, is the topic. `cache` belongs to the link. */
+bool forward_arrive(Bus *bus, const Identity *who, const char *from, const char *address,
+                    RouteCache *cache, Message *message);
+
+/* How many messages for `address` would be taken now; UINT32_MAX for no known limit. */
+uint32_t forward_room(Bus *bus, const Identity *who, const char *address, RouteCache *cache);
+
+/* Stops or resumes a link, also across restarts. Its lanes go on filling. */
+void forward_set_stopped(ForeignBus *foreign, bool stopped);

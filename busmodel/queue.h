@@ -1,0 +1,71 @@
+/* busmodel/queue.h: the one queue type, behind destinations, subscriptions and lanes: what it
+ * holds, and how that reaches the store. Handing messages out is in consumer.h. */
+#pragma once
+#include "busmodel/broker.h"
+
+typedef struct Dispatch Dispatch;
+
+/* Where a level's next message can join the batch being filled. */
+typedef struct {
+    uint64_t segment;
+    uint32_t segment_index, hold_index; /* Into the batch, plus one; 0 for none. */
+} QueueTail;
+
+struct Queue {
+    uint64_t id;
+    Bus *bus;
+    char *label;              /* For people: "queue 'Orders'". */
+    Destination *destination; /* Exactly one of these three owns the queue. */
+    Subscription *subscription;
+    Lane *lane;
+    bool durable;  /* It outlives the process. */
+    Policy policy; /* With the defaults filled in. */
+
+    Prioq entries;
+    uint64_t taken;    /* Entries that consumers hold. */
+    uint64_t reserved; /* Room promised while a transaction is checked. */
+    uint64_t enqueued, dequeued, expired, dead_lettered; /* Since start. */
+    GQueue consumers;
+
+    Dispatch *dispatch;   /* While it has consumers. */
+    QueueTail *tails;     /* One for each level; made on first use. */
+    uint64_t shown_from;  /* Entries from this id on are yet to be offered to consumers. */
+    uint16_t fresh;       /* A bit for each level that has such entries. */
+    uint32_t next_expiry; /* No entry expires before this second; 0 if none can. */
+    GList busy_link, expiring_link;
+    Waiter commit;
+};
+
+/* `id` is 0 for a new queue. */
+Queue *queue_new(Bus *bus, uint64_t id, char *label, bool durable);
+/* Evicts its consumers with `reason`, and drops its messages and its record. */
+void queue_delete(Queue *queue, const char *reason);
+
+static inline uint64_t queue_depth(const Queue *queue)
+{
+    return queue->entries.count;
+}
+
+/* Seconds since the oldest message arrived; negative when empty. */
+int64_t queue_oldest_age(const Queue *queue);
+
+/* Adds one message to each of `queues`, whatever their depth. With `together`, consumers see it
+ * only once the batch is synced, even if it is not stored. Returns whether its acceptance has to
+ * wait for that. */
+bool queue_add(Queue *const *queues, size_t count, Message *message, bool together);
+
+/* A new reference, paged in if need be. NULL, and logged, if the store cannot give it now. */
+Message *queue_load(Queue *queue, const Entry *entry);
+
+/* Removes for good. Only its consumer may remove an entry that is taken. */
+void queue_remove(Queue *queue, Entry *entry);
+
+/* A place in delivery order that stays valid while the queue changes. Zeroed is the start. */
+typedef struct {
+    int levels_done;
+    uint64_t id;
+} QueueCursor;
+
+/* The next entry in any state, or NULL. It is valid until the queue next changes. */
+Entry *queue_next(const Queue *queue, QueueCursor *cursor);
+Entry *queue_find(const Queue *queue, uint64_t id);

@@ -1,0 +1,56 @@
+/* config/settings.h: a configuration file, read and checked. Paths in it are absolute. */
+#pragma once
+#include "busmodel/limits.h"
+#include "busmodel/topology.h"
+
+typedef struct {
+    char *host;
+    int port;
+    bool tls;
+} HostPort;
+
+/* amqp://HOST[:PORT] or amqps://…. Credentials in it are refused, and never quoted. */
+bool host_port_parse_url(const char *url, HostPort *out, GError **error);
+bool host_port_is_loopback(const HostPort *address);
+void host_port_clear(HostPort *address);
+
+typedef struct {
+    char *certificate_file, *key_file;
+    char *ca_file; /* The only authority for the other side's certificate; or NULL. */
+} TlsSettings;
+
+typedef struct {
+    char *url;
+    HostPort address;
+    char *bus;
+    bool mqlight;
+    bool anonymous; /* It admits clients without login even when users exist. */
+    TlsSettings tls;
+} ListenerSettings;
+
+typedef struct {
+    char *path;
+    char *data_dir;
+    char *store;   /* A PostgreSQL URL, or NULL. */
+    HostPort http; /* No host when it is off. */
+    TlsSettings http_tls;
+    GPtrArray *listeners; /* ListenerSettings. */
+    Limits limits;
+    GLogLevelFlags log_level;
+    bool log_json;
+    Topology *topology;
+} Settings;
+
+/* On failure the error holds every mistake, each as "FILE:LINE:COLUMN: error: …". */
+Settings *settings_load(const char *path, GError **error);
+/* Only data_dir, store, listeners and limits, so that commands still reach a running server while
+ * the rest of its file has mistakes. */
+Settings *settings_load_location(const char *path, GError **error);
+void settings_free(Settings *settings);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
+
+/* A whole file that loads back to `settings` with `topology` in place of its own. */
+char *settings_export(const Settings *settings, const Topology *topology);
+
+/* A JSON Schema for the file. */
+json_t *settings_schema(void);

@@ -1,0 +1,1 @@
+# Installs the service files and describes the Debian package.

@@ -1,0 +1,59 @@
+/* store/store.h: makes batches durable, loads the model, and pages bodies back in.
+ * Called from the model's thread; commits run on a writer thread of its own. */
+#pragma once
+#include "busmodel/broker.h"
+
+typedef struct Store Store;
+
+typedef struct {
+    const char *data_dir;
+    const char *url;   /* postgresql://…, or NULL for SQLite in `data_dir`. */
+    int64_t free_disk; /* Below this many bytes, `short_of_space` is set. */
+} StoreOptions;
+
+/* Opens or creates the store. A damaged one, one from a newer release, or an SQLite store that
+ * another process has open, is an error and is left untouched. */
+Store *store_open(const StoreOptions *options, GError **error);
+/* Waits for a commit that is running, but not for one that is being retried. */
+void store_close(Store *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
+
+typedef enum { STORE_OWNED, STORE_STANDBY, STORE_FAILED } StoreClaim;
+
+/* Tries to become the owner. A standby calls it again every STORE_CLAIM_MS. */
+enum { STORE_CLAIM_MS = 200 };
+StoreClaim store_claim(Store *store, GError **error);
+
+/* Restores a new broker, sets its `page` hook and calls broker_start. */
+bool store_load(Store *store, Broker *broker, GError **error);
+
+/* Starts committing a batch; one at a time. A full disk or a lost database connection is retried
+ * until it succeeds. */
+void store_submit(Store *store, Batch *batch);
+
+/* Readable when store_collect or store_status has news. */
+int store_event_fd(const Store *store);
+
+typedef enum {
+    STORE_WORKING,   /* Nothing to collect. */
+    STORE_COMMITTED, /* `batch` is synced, and the caller's again. */
+    STORE_BROKEN,    /* A write or sync failed: accept nothing more, and stop. */
+    STORE_DEPOSED,   /* Another process owns the store now. */
+} StoreResult;
+
+StoreResult store_collect(Store *store, Batch **batch, GError **error);
+
+/* Commits all that `broker` has changed and waits for it; for start-up, shutdown and commands
+ * that run without a server. */
+bool store_flush(Store *store, Broker *broker, GError **error);
+
+typedef struct {
+    const char *kind;    /* "sqlite" or "postgresql". */
+    bool short_of_space; /* Producers should wait. */
+    bool stalled;        /* A commit is being retried. */
+    uint64_t commits;
+    double commit_seconds; /* In all. */
+    uint64_t size, free_disk;
+} StoreStatus;
+
+StoreStatus store_status(Store *store);
