@@ -1,0 +1,30 @@
+/* store/maintenance.h: whole-store operations, which the calling process does by itself.
+ * A backup is one SQLite file, whichever database it came from. */
+#pragma once
+#include "store/store.h"
+
+/* What an operation read and verified. */
+typedef struct {
+    uint64_t records;  /* Definitions, subscriptions, users and link state. */
+    uint64_t messages; /* Those that some queue still waits for, each counted once. */
+    uint64_t entries;  /* Their places on queues, subscriptions and transmission queues. */
+    uint64_t bytes;    /* Of stored messages. */
+} StoreContents;
+
+/* Reads everything, and fails on the first damage. Works while a server runs. */
+bool store_check(const StoreOptions *options, StoreContents *contents, GError **error);
+bool store_check_backup(const char *file, StoreContents *contents, GError **error);
+
+/* Writes one moment's state to `file`, which must not exist, and appears only once it is checked
+ * and synced. Works while a server runs. */
+bool store_backup(const StoreOptions *options, const char *file, StoreContents *contents,
+                  GError **error);
+
+/* These two are all or nothing, and compare what they wrote with what they read. They fail with
+ * BUS_ERROR_IN_USE while a server owns either store. A target that holds anything is
+ * BUS_ERROR_NOT_ALLOWED unless `replace` is set; a damaged SQLite store that is replaced is
+ * kept beside the new one. */
+bool store_restore(const StoreOptions *options, const char *file, bool replace,
+                   StoreContents *contents, GError **error);
+bool store_copy(const StoreOptions *from, const StoreOptions *to, bool replace,
+                StoreContents *contents, GError **error);
