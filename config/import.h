@@ -1,0 +1,16 @@
+/* config/import.h: turns WebSphere's messaging configuration into busbridge's. */
+#pragma once
+#include "busmodel/base.h"
+
+typedef struct {
+    char *yaml; /* A whole configuration file, which loads as it is. */
+    char *jndi; /* A jndi.properties for Qpid JMS, with the same JNDI names. */
+    /* Lines "FILE:LINE: note: …", safe to print, one for each thing not carried over. */
+    char *notes;
+} Import;
+
+/* `path` is a Liberty server.xml, its server folder, or a traditional cell folder. `bus` names
+ * Liberty's one bus; NULL keeps `defaultBus`. Reads local files only. */
+Import *import_websphere(const char *path, const char *bus, GError **error);
+void import_free(Import *import);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Import, import_free)
