@@ -3,6 +3,86 @@
 #pragma once
 #include "bridge/server.h"
 
-/* With `listen`, serves the socket in data_dir. */
+/* With `listen`, serves the socket in data_dir. A standby has one too. */
 Admin *admin_new(Server *server, bool listen, GError **error);
 void admin_free(Admin *admin);
+
+/* Ends every running call with an error. Call it before the broker is freed or replaced. */
+void admin_interrupt(Admin *admin);
+
+typedef struct AdminCall AdminCall;
+
+typedef enum {
+    PARAMETER_TEXT,
+    PARAMETER_NUMBER, /* Not negative. */
+    PARAMETER_FLAG,
+    PARAMETER_LIST, /* Of texts; its flag may be repeated. */
+    PARAMETER_PATH, /* A text that the CLI makes absolute. */
+    PARAMETER_JSON, /* Has no flag: the CLI fills it. */
+} ParameterType;
+
+/* A member of an operation's arguments. Its flag is its name with dashes. */
+typedef struct {
+    const char *name;
+    ParameterType type;
+    const char *placeholder; /* In help: NAME, N, FILE… */
+    const char *help;
+    bool positional, required;
+} Parameter;
+
+/* A column of the CLI's table. A key that ends in "_seconds" prints as a duration. */
+typedef struct {
+    const char *key, *title;
+} Column;
+
+enum {
+    OPERATION_CHANGES = 1 << 0,  /* Is logged, and answers after its commit. */
+    OPERATION_CONTENT = 1 << 1,  /* Shows message content, users, or settings. */
+    OPERATION_CONFIRMS = 1 << 2, /* Without "force", only answers {"confirm", "messages"}. */
+    OPERATION_STREAMS = 1 << 3,  /* Its answer is its pieces. */
+    OPERATION_LOCAL = 1 << 4,    /* Names files on this machine, so only the socket may call it. */
+    OPERATION_STANDBY = 1 << 5,  /* A standby answers it too. */
+    OPERATION_LIVE = 1 << 6,     /* Means nothing unless a server is running. */
+};
+
+typedef struct {
+    const char *name; /* The command's words: "destination list". */
+    const char *summary, *details;
+    unsigned traits;
+    const Parameter *parameters; /* Like `columns`, NULL or ended by a zeroed row. */
+    const Column *columns;
+    bool (*run)(AdminCall *call, GError **error);
+} Operation;
+
+/* Ended by NULL. */
+extern const Operation *const admin_operations[];
+const Operation *admin_operation(const char *name);
+
+/* Whether a remote caller must have logged in. */
+static inline bool operation_needs_credentials(const Operation *operation)
+{
+    return operation->traits & (OPERATION_CHANGES | OPERATION_CONTENT);
+}
+
+/* The JSON is borrowed. None is called from within admin_call. */
+typedef struct {
+    /* {"progress": {"done", "total"}}, or an item of a stream. May be NULL. */
+    void (*piece)(void *context, json_t *piece);
+    /* Called once, last, with a result or a BUS_ERROR. The call is then gone. */
+    void (*done)(void *context, json_t *result, const GError *error);
+    /* While this is true, an export waits and a trace drops events. May be NULL. */
+    bool (*congested)(void *context);
+} AdminReplies;
+
+typedef struct {
+    const char *operation;
+    json_t *arguments;   /* An object, or NULL. Numbers and flags may be given as text. */
+    const Identity *who; /* NULL for the local socket. With no user, only names and figures. */
+    const char *origin;  /* For the log: "uid 0 (root)", "HTTP 127.0.0.1:40312". */
+} AdminRequest;
+
+/* Copies the request. Every failure, an unknown operation included, arrives through `done`. */
+AdminCall *admin_call(Admin *admin, const AdminRequest *request, const AdminReplies *replies,
+                      void *context);
+/* No reply follows. What the call has changed so far stays changed. Not from within a reply. */
+void admin_cancel(AdminCall *call);
