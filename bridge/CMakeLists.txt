@@ -1,4 +1,4 @@
-find_library(PROTON_CORE qpid-proton-core REQUIRED)
+pkg_check_modules(PROTON REQUIRED IMPORTED_TARGET libqpid-proton)
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core libevent_extra libevent_openssl)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl)
 
@@ -9,7 +9,7 @@ target_compile_options(bridge PRIVATE ${BUSBRIDGE_WARNINGS})
 target_compile_definitions(bridge PRIVATE
   BUSBRIDGE_DEFAULT_CONFIG="${CMAKE_INSTALL_FULL_SYSCONFDIR}/busbridge/busbridge.yaml")
 target_link_libraries(bridge PUBLIC busmodel store config
-  ${PROTON_CORE} PkgConfig::EVENT PkgConfig::OPENSSL Threads::Threads)
+  PkgConfig::PROTON PkgConfig::EVENT PkgConfig::OPENSSL Threads::Threads)
 include(console/assets.cmake)
 
 add_executable(busbridge main.c)

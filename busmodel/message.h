@@ -62,7 +62,9 @@ struct Message {
 /* Adds bytes to a message still being received; NULL starts one. It may move. */
 Message *message_append(Message *partial, Bytes more, bool last);
 
-/* Finds and checks the sections, and fills the envelope from them. */
+/* Finds and checks the sections, and fills the envelope from them. Bytes that were checked once
+ * need only NESTING_TRUSTED. */
+enum { NESTING_TRUSTED = -1 };
 bool message_scan(Message *message, int64_t now, int nesting, GError **error);
 
 /* A scanned copy of `encoded`, or NULL. */

@@ -55,3 +55,12 @@ static inline uint64_t prioq_level_count(const Prioq *queue, int priority)
 
 /* Bytes held by the entries of all queues. */
 size_t prioq_memory(void);
+
+/* No entry expires before this second; 0 if none can. */
+uint32_t prioq_next_expiry(const Prioq *queue);
+
+/* The earlier of two deadlines, where 0 is never. */
+static inline uint32_t earlier_second(uint32_t a, uint32_t b)
+{
+    return a == 0 || (b != 0 && b < a) ? b : a;
+}

@@ -113,7 +113,7 @@ static inline bool wire_is_true(const WireValue *value)
 }
 
 /* Checks everything inside `value`. Returns NULL, or what is wrong. With `strict_text`, strings
- * and symbols must also be UTF-8 without NUL. */
+ * and symbols must also be UTF-8 without NUL, and there may be 512 values at most. */
 const char *wire_check(const WireValue *value, int nesting, bool strict_text);
 
 void wire_put_raw(GByteArray *out, Bytes encoded);

@@ -1,0 +1,69 @@
+#include "busmodel/batch.h"
+
+static void segment_free(gpointer data)
+{
+    Segment *segment = data;
+    for (uint32_t slot = 0; slot < segment->count; slot++)
+        message_unref(segment->messages[slot]);
+    g_free(segment);
+}
+
+static void hold_clear(gpointer data)
+{
+    Hold *hold = data;
+    g_clear_pointer(&hold->summary, g_byte_array_unref);
+}
+
+static void record_change_free(gpointer data)
+{
+    RecordChange *change = data;
+    g_free(change->kind);
+    g_free(change->key);
+    free(change->value);
+    g_free(change);
+}
+
+Batch *batch_new(uint64_t number)
+{
+    Batch *batch = g_new(Batch, 1);
+    *batch = (Batch){
+        .number = number,
+        .segments = g_ptr_array_new_with_free_func(segment_free),
+        .holds = g_array_new(FALSE, FALSE, sizeof(Hold)),
+        .failures = g_array_new(FALSE, FALSE, sizeof(EntryChange)),
+        .removals = g_array_new(FALSE, FALSE, sizeof(EntryChange)),
+        .dropped_queues = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .records = name_table_new(g_free, record_change_free),
+    };
+    g_array_set_clear_func(batch->holds, hold_clear);
+    return batch;
+}
+
+void batch_free(Batch *batch)
+{
+    if (batch == NULL)
+        return;
+    g_ptr_array_unref(batch->segments);
+    g_array_unref(batch->holds);
+    g_array_unref(batch->failures);
+    g_array_unref(batch->removals);
+    g_array_unref(batch->dropped_queues);
+    g_hash_table_unref(batch->records);
+    g_free(batch);
+}
+
+bool batch_is_empty(const Batch *batch)
+{
+    return batch->holds->len == 0 && batch->failures->len == 0 && batch->removals->len == 0 &&
+           batch->dropped_queues->len == 0 && g_hash_table_size(batch->records) == 0;
+}
+
+void batch_put_record(Batch *batch, const char *kind, const char *key, const json_t *value)
+{
+    RecordChange *change = g_new(RecordChange, 1);
+    *change = (RecordChange){g_strdup(kind), g_strdup(key), NULL};
+    if (value != NULL &&
+        (change->value = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY)) == NULL)
+        g_error("a %s record cannot be written as JSON", kind);
+    g_hash_table_replace(batch->records, g_strconcat(kind, ":", key, NULL), change);
+}
