@@ -1,6 +1,7 @@
 /* bridge/net/gate.h: the listeners. A client gets through only after TLS and login, so no AMQP
  * frame of a stranger reaches Proton. */
 #pragma once
+#include "bridge/net/login.h"
 #include "bridge/net/stream.h"
 #include "busmodel/broker.h"
 #include "config/settings.h"
@@ -24,6 +25,9 @@ typedef struct {
 /* `broker` supplies the users and the limits. */
 Gate *gate_new(struct event_base *base, Broker *broker, const GateCalls *calls);
 void gate_free(Gate *gate);
+
+/* The password checker, which lives as long as the gate. */
+Logins *gate_logins(const Gate *gate);
 
 /* Listens as `listeners` (of ListenerSettings, which it refs) says, all or nothing. Sockets that
  * are unchanged stay open, and certificates are read again. */

@@ -22,4 +22,8 @@ const char *stream_error(const Stream *stream);
 const char *stream_peer(const Stream *stream);
 bool stream_is_tls(const Stream *stream);
 
+/* Ends our direction only. Reading on until the peer closes keeps a reset from destroying the last
+ * bytes written. */
+void stream_shutdown(Stream *stream);
+
 void stream_free(Stream *stream);
