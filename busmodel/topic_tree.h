@@ -8,12 +8,15 @@ typedef enum {
     TOPIC_SYNTAX_MQLIGHT, /* `+` and `#`. */
 } TopicSyntax;
 
+enum { TOPIC_LEVELS_MAX = 128 }; /* In a topic and in a pattern. */
+
 typedef struct TopicTree TopicTree;
 typedef struct TopicBinding TopicBinding;
 
 bool topic_check_pattern(const char *pattern, TopicSyntax syntax, GError **error);
-/* Refuses a topic with a wildcard. */
-bool topic_check_published(const char *topic, GError **error);
+/* Refuses a topic with a wildcard of either syntax. `syntax` is the publisher's: two slashes are a
+ * wildcard on the bus, but enclose an empty level in MQ Light. */
+bool topic_check_published(const char *topic, TopicSyntax syntax, GError **error);
 
 TopicTree *topic_tree_new(void);
 void topic_tree_free(TopicTree *tree); /* With any bindings that are left. */
