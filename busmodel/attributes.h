@@ -48,7 +48,7 @@ json_t *attribute_parse_item(const Attribute *attribute, const char *text, GErro
  * empty text is the empty list. The error names the attribute. */
 json_t *attribute_parse(const Attribute *attribute, const char *text, GError **error);
 
-/* The text that attribute_parse reads back to `value`. */
+/* The text that attribute_parse reads back to `value`; NULL if its JSON type does not fit. */
 char *attribute_format(const Attribute *attribute, const json_t *value);
 
 /* Sets an attribute on a definition that is not yet in a topology, or unsets it when `value` is

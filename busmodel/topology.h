@@ -18,6 +18,9 @@ typedef enum {
     DEFINITION_KINDS,
 } DefinitionKind;
 
+/* The most aliases in one chain, and the most next hops on one way. */
+enum { CHAIN_LENGTH_MAX = 64 };
+
 typedef enum { ORIGIN_FILE, ORIGIN_CLI, ORIGIN_SYSTEM } Origin;
 
 /* Shared by reference between topologies, and unchanged once in one. */
@@ -37,9 +40,21 @@ Definition *definition_ref(Definition *definition);
 void definition_unref(Definition *definition);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Definition, definition_unref)
 
-bool definition_equal(const Definition *a, const Definition *b);
+/* The key that such a definition has. `scope` may be NULL. */
+char *definition_key(DefinitionKind kind, const char *bus, const char *scope, const char *name);
+
+bool definition_equal(const Definition *a, const Definition *b);  /* Origin and orphaned too. */
+int definition_compare(const Definition *a, const Definition *b); /* As topology_sorted. */
 const char *definition_kind_name(DefinitionKind kind); /* "queue", "topic-space", "foreign"… */
 const char *definition_text(const Definition *definition, const char *attribute); /* Or NULL. */
+bool definition_flag(const Definition *definition, const char *attribute); /* Set, and true. */
+
+/* For messages: "queue", "topic space", "foreign destination"…; and "queue 'Orders'". */
+const char *definition_kind_words(DefinitionKind kind);
+char *definition_describe(const Definition *definition);
+
+/* Whether a foreign bus speaks the link protocol: its kind is busbridge or jms. */
+bool definition_is_native(const Definition *foreign_bus);
 
 /* The stored form. */
 json_t *definition_to_json(const Definition *definition);
@@ -66,6 +81,9 @@ Definition *topology_find(const Topology *topology, DefinitionKind kind, const c
 /* Borrowed definitions, sorted by bus, kind, scope and name. */
 GPtrArray *topology_sorted(const Topology *topology);
 
+/* The bus of this topology that a foreign bus is linked to in memory; or NULL. */
+Definition *topology_linked_bus(const Topology *topology, const Definition *foreign_bus);
+
 /* Reports every broken reference, loop and contradiction. Returns whether there was none.
  * `attribute` and `hint` may be NULL. */
 typedef void TopologyProblem(void *context, const Definition *definition, const char *attribute,
@@ -76,10 +94,14 @@ bool topology_validate(const Topology *topology, GError **error);
 
 /* What `current` becomes when `file` is applied: the file's definitions match the file, the
  * CLI's stay, and those that left the file stay as orphans while `depth` finds messages in them.
- * Fails rather than replace something that holds messages. */
+ * What a staying definition refers to stays too. Fails rather than replace something that holds
+ * messages, or give an invalid result. */
 typedef uint64_t DefinitionDepth(void *context, const Definition *definition);
 Topology *topology_merge_file(const Topology *current, const Topology *file, DefinitionDepth *depth,
                               void *context, GError **error);
+
+/* `current` without the orphans that are drained and that nothing needs; NULL if there are none. */
+Topology *topology_sweep_orphans(const Topology *current, DefinitionDepth *depth, void *context);
 
 /* Calls `visit` for each difference, sorted. `before` or `after` is NULL where absent. */
 typedef void TopologyChange(void *context, Definition *before, Definition *after);

@@ -1,18 +1,8 @@
 /* config/settings.h: a configuration file, read and checked. Paths in it are absolute. */
 #pragma once
+#include "busmodel/host_port.h"
 #include "busmodel/limits.h"
 #include "busmodel/topology.h"
-
-typedef struct {
-    char *host;
-    int port;
-    bool tls;
-} HostPort;
-
-/* amqp://HOST[:PORT] or amqps://…. Credentials in it are refused, and never quoted. */
-bool host_port_parse_url(const char *url, HostPort *out, GError **error);
-bool host_port_is_loopback(const HostPort *address);
-void host_port_clear(HostPort *address);
 
 typedef struct {
     char *certificate_file, *key_file;
