@@ -29,6 +29,9 @@ void gate_free(Gate *gate);
 /* The password checker, which lives as long as the gate. */
 Logins *gate_logins(const Gate *gate);
 
+/* Refuses a listener that the network could reach without login, or that nobody could log in to. */
+bool gate_check_listener(const ListenerSettings *listener, bool users_exist, GError **error);
+
 /* Listens as `listeners` (of ListenerSettings, which it refs) says, all or nothing. Sockets that
  * are unchanged stay open, and certificates are read again. */
 bool gate_configure(Gate *gate, GPtrArray *listeners, GError **error);

@@ -1,0 +1,365 @@
+#include "bridge/net/handshake.h"
+#include "bridge/net/exchange.h"
+#include "bridge/net/stream_setup.h"
+#include "busmodel/access.h"
+#include "busmodel/users.h"
+
+enum { TLS_HANDSHAKE_RECORD = 0x16 };
+
+typedef enum {
+    STEP_HEADER,
+    STEP_INIT,
+    STEP_RESPONSE, /* PLAIN came without its credentials, and was asked for them. */
+    STEP_CHECKING,
+    STEP_ADMIT,
+    STEP_REFUSED, /* The refusal is written, then the peer's close is awaited. */
+    STEP_DRAINING,
+} Step;
+
+typedef struct {
+    Lobby *lobby;
+    GPtrArray *listeners;
+    const ListenerSettings *listener;
+    Step step;
+    bool skipped_sasl;
+    char *user;
+    Login *login;
+    int64_t began;
+    struct event *deadline;
+    GList link;
+    Exchange exchange;
+} Handshake;
+
+static void handshake_free(Handshake *handshake)
+{
+    g_queue_unlink(&handshake->lobby->handshakes, &handshake->link);
+    g_clear_pointer(&handshake->login, login_cancel);
+    event_free(handshake->deadline);
+    exchange_clear(&handshake->exchange);
+    g_ptr_array_unref(handshake->listeners);
+    g_free(handshake->user);
+    g_free(handshake);
+}
+
+static void refuse(Handshake *handshake, const char *why)
+{
+    g_warning("refused %s on %s: %s", stream_peer(handshake->exchange.stream),
+              handshake->listener->url, why);
+    handshake->step = STEP_REFUSED;
+}
+
+static void drop(Handshake *handshake, const char *why)
+{
+    if (handshake->step < STEP_REFUSED)
+        refuse(handshake, why);
+    handshake_free(handshake);
+}
+
+/* Opens only to close, as nothing earlier in the protocol can carry a reason. */
+static void refuse_in_amqp(Handshake *handshake, const char *condition, const char *why)
+{
+    Exchange *exchange = &handshake->exchange;
+    GByteArray *out = exchange->output;
+
+    wire_put_raw(out, PROTOCOL_AMQP);
+    FrameStart open = exchange_begin(exchange, AMQP_OPEN);
+    wire_put_string(out, "busbridge");
+    for (int absent = 0; absent < 8; absent++)
+        wire_put_null(out);
+    size_t properties = wire_open(out, WIRE_MAP);
+    wire_put_symbol(out, "amqp:connection-establishment-failed");
+    wire_put_bool(out, true);
+    wire_close(out, properties, 2);
+    exchange_end(exchange, open, 10);
+
+    FrameStart close = exchange_begin(exchange, AMQP_CLOSE);
+    wire_put_descriptor(out, AMQP_ERROR);
+    size_t error = wire_open(out, WIRE_LIST);
+    wire_put_symbol(out, condition);
+    wire_put_string(out, why);
+    wire_close(out, error, 2);
+    exchange_end(exchange, close, 1);
+    refuse(handshake, why);
+}
+
+static bool on_loopback(const Handshake *handshake)
+{
+    return host_port_is_loopback(&handshake->listener->address);
+}
+
+static bool allows_anonymous(const Handshake *handshake)
+{
+    return on_loopback(handshake) &&
+           (handshake->listener->anonymous || !access_enforced(handshake->lobby->broker));
+}
+
+static bool allows_plain(const Handshake *handshake)
+{
+    return on_loopback(handshake) || stream_is_tls(handshake->exchange.stream);
+}
+
+/* The user that the client's certificate names, for the caller to free; or NULL. */
+static char *certified_user(const Handshake *handshake)
+{
+    g_autofree char *name = stream_certified_name(handshake->exchange.stream);
+
+    return name && user_exists(handshake->lobby->broker, name) ? g_steal_pointer(&name) : NULL;
+}
+
+static void offer_mechanisms(Handshake *handshake)
+{
+    Exchange *exchange = &handshake->exchange;
+    g_autofree char *certified = certified_user(handshake);
+    const char *offered[3];
+    size_t count = 0;
+
+    if (certified)
+        offered[count++] = "EXTERNAL";
+    if (allows_plain(handshake))
+        offered[count++] = "PLAIN";
+    if (allows_anonymous(handshake))
+        offered[count++] = "ANONYMOUS";
+
+    wire_put_raw(exchange->output, PROTOCOL_SASL);
+    FrameStart start = exchange_begin(exchange, AMQP_SASL_MECHANISMS);
+    size_t array = exchange->output->len;
+    wire_put_raw(exchange->output, (Bytes){(uint8_t[]){0xe0, 0, count, 0xa3}, 4}); /* Of sym8. */
+    for (size_t i = 0; i < count; i++) {
+        g_byte_array_append(exchange->output, &(uint8_t){strlen(offered[i])}, 1);
+        wire_put_raw(exchange->output, bytes_of(offered[i]));
+    }
+    exchange->output->data[array + 1] = exchange->output->len - array - 2;
+    exchange_end(exchange, start, 1);
+    handshake->step = STEP_INIT;
+}
+
+static void take_header(Handshake *handshake, Bytes header)
+{
+    if (bytes_equal(header, PROTOCOL_SASL)) {
+        offer_mechanisms(handshake);
+    } else if (bytes_equal(header, PROTOCOL_AMQP)) {
+        handshake->skipped_sasl = true;
+        handshake->user = certified_user(handshake);
+        handshake->step = STEP_ADMIT;
+    } else {
+        wire_put_raw(handshake->exchange.output, PROTOCOL_SASL);
+        refuse(handshake, header.data[0] == TLS_HANDSHAKE_RECORD
+                              ? "the client speaks TLS, and this listener does not"
+                              : "the client does not speak AMQP 1.0");
+    }
+}
+
+/* `why` goes to the log alone, and only with a failure. */
+static void conclude(Handshake *handshake, SaslCode code, const char *why)
+{
+    FrameStart start = exchange_begin(&handshake->exchange, AMQP_SASL_OUTCOME);
+
+    wire_put_ubyte(handshake->exchange.output, code);
+    exchange_end(&handshake->exchange, start, 1);
+    if (code == SASL_OK)
+        handshake->step = STEP_ADMIT;
+    else
+        refuse(handshake, why);
+}
+
+static void advance(void *context, bool readable, bool writable);
+
+static void on_login(void *context, LoginResult result, const char *user)
+{
+    Handshake *handshake = context;
+    /* An unknown name is left out of the log, as it may be a password in the wrong field. */
+    g_autofree char *why = user_exists(handshake->lobby->broker, user)
+                               ? g_strdup_printf("wrong password for user '%s'", user)
+                               : g_strdup("no such user");
+
+    handshake->login = NULL;
+    if (result == LOGIN_ACCEPTED) {
+        handshake->user = g_strdup(user);
+        conclude(handshake, SASL_OK, NULL);
+    } else if (result == LOGIN_THROTTLED) {
+        conclude(handshake, SASL_SYS_TEMP, "too many failed logins from this host");
+    } else {
+        conclude(handshake, SASL_AUTH, why);
+    }
+    advance(handshake, false, false);
+}
+
+/* `response` is IDENTITY NUL USER NUL PASSWORD, and lies in the exchange's input. */
+static void take_plain(Handshake *handshake, Bytes response)
+{
+    Lobby *lobby = handshake->lobby;
+    if (!access_enforced(lobby->broker) && allows_anonymous(handshake)) {
+        conclude(handshake, SASL_OK, NULL);
+        return;
+    }
+
+    char identity[SASL_FRAME_MAX + 3] = "";
+    if (response.size > 0)
+        memcpy(identity, response.data, response.size);
+    const char *user = identity + strlen(identity) + 1;
+    const char *password = user + strlen(user) + 1;
+    if (password + strlen(password) != identity + response.size) {
+        conclude(handshake, SASL_AUTH, "malformed PLAIN credentials");
+    } else if (*identity && strcmp(identity, user) != 0) {
+        conclude(handshake, SASL_AUTH, "the client asked to act as another user");
+    } else {
+        handshake->step = STEP_CHECKING;
+        stream_want(handshake->exchange.stream, false, false);
+        handshake->login = login_start(lobby->logins, stream_host(handshake->exchange.stream), user,
+                                       password, on_login, handshake);
+    }
+    explicit_bzero(identity, sizeof identity);
+}
+
+static void take_external(Handshake *handshake)
+{
+    g_autofree char *name = stream_certified_name(handshake->exchange.stream);
+    g_autofree char *why = name ? g_strdup_printf("no user '%s', whom the certificate names", name)
+                                : g_strdup("EXTERNAL needs a client certificate");
+
+    handshake->user = certified_user(handshake);
+    conclude(handshake, handshake->user ? SASL_OK : SASL_AUTH, why);
+}
+
+static void take_init(Handshake *handshake, Bytes mechanism, const WireValue *response)
+{
+    if (bytes_equal(mechanism, bytes_of("ANONYMOUS"))) {
+        conclude(handshake, allows_anonymous(handshake) ? SASL_OK : SASL_AUTH,
+                 "anonymous access is off");
+    } else if (bytes_equal(mechanism, bytes_of("EXTERNAL"))) {
+        take_external(handshake);
+    } else if (!bytes_equal(mechanism, bytes_of("PLAIN")) || !allows_plain(handshake)) {
+        conclude(handshake, SASL_AUTH, "the client chose a mechanism that was not offered");
+    } else if (response->type != WIRE_NULL) {
+        take_plain(handshake, response->content);
+    } else {
+        FrameStart start = exchange_begin(&handshake->exchange, AMQP_SASL_CHALLENGE);
+        wire_put_bytes(handshake->exchange.output, WIRE_BINARY, bytes_of(""));
+        exchange_end(&handshake->exchange, start, 1);
+        handshake->step = STEP_RESPONSE;
+    }
+}
+
+/* Returns whether the handshake is over, and freed. */
+static bool admit(Handshake *handshake)
+{
+    const GateCalls *calls = &handshake->lobby->calls;
+    int64_t limit = handshake->lobby->broker->limits.connections;
+
+    if (handshake->user == NULL && !allows_anonymous(handshake)) {
+        refuse_in_amqp(handshake, "amqp:unauthorized-access",
+                       "anonymous access is off: log in with SASL");
+        return false;
+    }
+    if ((int64_t)calls->connection_count(calls->context) >= limit) {
+        g_autofree char *why = g_strdup_printf(
+            "already serving %" G_GINT64_FORMAT " connections (limits.connections)", limit);
+        refuse_in_amqp(handshake, "amqp:resource-limit-exceeded", why);
+        return false;
+    }
+    calls->admit(calls->context, &(Admission){
+                                     .stream = exchange_take_stream(&handshake->exchange),
+                                     .listener = handshake->listener,
+                                     .user = handshake->user,
+                                     .unread = handshake->skipped_sasl ? PROTOCOL_AMQP : (Bytes){0},
+                                 });
+    handshake_free(handshake);
+    return true;
+}
+
+/* Returns whether it got anywhere. */
+static bool take_input(Handshake *handshake)
+{
+    Exchange *exchange = &handshake->exchange;
+    WireValue fields[SASL_FIELDS];
+    Bytes header;
+
+    switch (handshake->step) {
+    case STEP_HEADER:
+        if (!exchange_read_header(exchange, &header))
+            return false;
+        take_header(handshake, header);
+        return true;
+    case STEP_INIT:
+        if (!exchange_read_frame(exchange, AMQP_SASL_INIT, fields))
+            return false;
+        take_init(handshake, fields[0].content, &fields[1]);
+        return true;
+    case STEP_RESPONSE:
+        if (!exchange_read_frame(exchange, AMQP_SASL_RESPONSE, fields))
+            return false;
+        take_plain(handshake, fields[0].content);
+        return true;
+    case STEP_REFUSED:
+        stream_shutdown(exchange->stream);
+        stream_want(exchange->stream, true, false);
+        handshake->step = STEP_DRAINING;
+        return true;
+    case STEP_DRAINING:
+        if (stream_read(exchange->stream, exchange->input, sizeof exchange->input) < 0)
+            exchange->failure = stream_error(exchange->stream);
+        return false;
+    default:
+        return false;
+    }
+}
+
+static void advance(void *context, bool readable, bool writable)
+{
+    Handshake *handshake = context;
+    Exchange *exchange = &handshake->exchange;
+
+    while (exchange_flush(exchange)) {
+        if (handshake->step == STEP_ADMIT) {
+            if (admit(handshake))
+                return;
+        } else if (!take_input(handshake)) {
+            break;
+        }
+    }
+    if (exchange->failure == NULL)
+        return;
+    /* A health check connects and leaves without a word, which is no event. */
+    if (handshake->step == STEP_HEADER && stream_ended_quietly(exchange->stream))
+        handshake_free(handshake);
+    else if (handshake->step == STEP_INIT && stream_ended_quietly(exchange->stream))
+        drop(handshake, "the client left without logging in; does it have credentials?");
+    else
+        drop(handshake, exchange->failure);
+}
+
+static void on_deadline(evutil_socket_t unused, short what, void *handshake)
+{
+    drop(handshake, "no login in time (limits.handshake_seconds)");
+}
+
+void handshake_start(Lobby *lobby, Stream *stream, GPtrArray *listeners,
+                     const ListenerSettings *listener)
+{
+    Handshake *handshake = g_new(Handshake, 1);
+
+    *handshake = (Handshake){
+        .lobby = lobby,
+        .listeners = g_ptr_array_ref(listeners),
+        .listener = listener,
+        .began = g_get_monotonic_time(),
+        .deadline = evtimer_new(lobby->base, on_deadline, handshake),
+        .link.data = handshake,
+    };
+    g_queue_push_tail_link(&lobby->handshakes, &handshake->link);
+    evtimer_add(handshake->deadline,
+                &(struct timeval){.tv_sec = lobby->broker->limits.handshake_seconds});
+    exchange_init(&handshake->exchange, stream);
+    stream_set_callback(stream, advance, handshake);
+    stream_want(stream, true, false);
+}
+
+bool handshake_drop_oldest(Lobby *lobby, int64_t age)
+{
+    Handshake *oldest = g_queue_peek_head(&lobby->handshakes);
+
+    if (oldest == NULL || g_get_monotonic_time() - oldest->began < age)
+        return false;
+    drop(oldest, "dropped before it logged in");
+    return true;
+}
