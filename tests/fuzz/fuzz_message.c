@@ -1,0 +1,60 @@
+/* The input is a message. Whatever the scanner takes must survive storing, sending and editing. */
+#include "busmodel/limits.h"
+#include "busmodel/message_edit.h"
+#include "tests/fuzz/fuzz.h"
+
+enum { NOW = 1000000 };
+
+static void check_stored(const Message *message)
+{
+    g_autoptr(GByteArray) stored = g_byte_array_new();
+
+    message_put_envelope(message, stored);
+    wire_put_raw(stored, message_tail(message));
+    g_autoptr(Message) loaded = message_from_stored((Bytes){stored->data, stored->len});
+    g_assert_nonnull(loaded);
+    g_assert_true(bytes_equal(message_tail(loaded), message_tail(message)));
+    g_assert_cmpint(loaded->expires, ==, message->expires);
+    g_assert_cmpint(message_level(loaded), ==, message_level(message));
+}
+
+/* The next bridge must take what this one sends. */
+static void check_sent(const Message *message, Bytes body)
+{
+    g_autoptr(GByteArray) sent = g_byte_array_new();
+    g_autoptr(GError) error = NULL;
+
+    message_put_header(message, 1, NOW + 1, sent);
+    wire_put_raw(sent, message_tail(message));
+    g_autoptr(Message) received =
+        message_parse((Bytes){sent->data, sent->len}, NOW, (int)LIMITS_DEFAULT.nesting, &error);
+    g_assert_no_error(error);
+    g_assert_true(bytes_equal(message_section(received, SECTION_BODY), body));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    Bytes input = {data, size};
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Message) message = message_parse(input, NOW, (int)LIMITS_DEFAULT.nesting, &error);
+
+    message_unref(message_from_stored(input));
+    if (message == NULL) {
+        g_assert_nonnull(error);
+        return 0;
+    }
+    Bytes body = message_section(message, SECTION_BODY);
+    check_stored(message);
+    check_sent(message, body);
+
+    g_autoptr(Message) replied = message_with_text_property(message, PROPERTY_REPLY_TO, "home");
+    g_assert_true(
+        bytes_equal(message_property(replied, PROPERTY_REPLY_TO).content, bytes_of("home")));
+    check_sent(replied, body);
+
+    Bytes pair = bytes_of("\xa1\x01k\x41");
+    g_autoptr(Message) marked = message_with_pairs(message, SECTION_APPLICATION, "k", pair, 2);
+    g_assert_cmpint(message_lookup(marked, SECTION_APPLICATION, "k").type, ==, WIRE_BOOL);
+    check_sent(marked, body);
+    return 0;
+}
