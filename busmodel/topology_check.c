@@ -305,10 +305,19 @@ static void check_part_of_foreign_bus(Check *check)
     }
     if (subject->kind == DEFINITION_FOREIGN_DESTINATION)
         return;
+    const char *kind = definition_text(foreign, "kind");
+    bool is_busbridge = kind == NULL || strcmp(kind, "busbridge") == 0;
     if (definition_text(foreign, "next_hop"))
         problem(check, NULL, NULL, "needs a direct link, but foreign bus %s has a next_hop",
                 quote(check, foreign->name));
-    if (has(check, "local"))
+    else if (subject->kind == DEFINITION_PULL && is_busbridge)
+        problem(check, NULL,
+                "send from the far bus, use topic_space_mappings, or set the foreign bus's kind",
+                "cannot take messages from a foreign bus of kind busbridge");
+    else if (subject->kind == DEFINITION_MAPPING && !is_busbridge)
+        problem(check, NULL, "use pull, with from: topic://PATTERN",
+                "needs a foreign bus of kind busbridge, not %s", kind);
+    if (definition_text(subject, "local"))
         check_topic_space(check, "local", subject->bus, definition_text(subject, "local"));
     if (subject->kind == DEFINITION_MAPPING && topology_linked_bus(check->topology, foreign))
         check_topic_space(check, NULL, foreign->name, subject->name);

@@ -17,9 +17,12 @@ static void keep_leftovers(Topology *result, const Topology *current, Depth dept
 {
     EACH_VALUE (Definition, old, current->definitions) {
         const Definition *placed = g_hash_table_lookup(result->definitions, old->key);
-        bool stays = placed ? placed == old && old->origin == ORIGIN_CLI
-                            : old->origin == ORIGIN_CLI || depth_of(depth, old) > 0;
-        if (stays)
+        if (old->origin == ORIGIN_CLI && (placed == NULL || placed->origin == ORIGIN_SYSTEM))
+            topology_put(result, definition_ref(old));
+    }
+    EACH_VALUE (Definition, old, current->definitions) {
+        const Definition *placed = g_hash_table_lookup(result->definitions, old->key);
+        if (placed ? placed == old && old->origin == ORIGIN_CLI : depth_of(depth, old) > 0)
             topology_add_needed(result, current, old, true);
     }
     /* An orphaned topic space is guarded as it was. */

@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     char *url;
     HostPort address;
-    char *bus;
+    char *bus; /* Always set, except by settings_load_location. */
     bool mqlight;
     bool anonymous; /* It admits clients without login even when users exist. */
     TlsSettings tls;
@@ -29,10 +29,13 @@ typedef struct {
     GLogLevelFlags log_level;
     bool log_json;
     Topology *topology;
+    char *warnings; /* Lines "FILE:LINE:COLUMN: warning: …"; may be empty. */
 } Settings;
 
 /* On failure the error holds every mistake, each as "FILE:LINE:COLUMN: error: …". */
 Settings *settings_load(const char *path, GError **error);
+/* The same for text in memory. `path` names it in messages, and anchors relative paths. */
+Settings *settings_parse(const char *path, Bytes text, GError **error);
 /* Only data_dir, store, listeners and limits, so that commands still reach a running server while
  * the rest of its file has mistakes. */
 Settings *settings_load_location(const char *path, GError **error);
@@ -41,6 +44,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
 
 /* A whole file that loads back to `settings` with `topology` in place of its own. */
 char *settings_export(const Settings *settings, const Topology *topology);
+
+/* Only the `buses:` key. Orphans appear where another definition needs them. */
+char *settings_export_buses(const Topology *topology);
 
 /* A JSON Schema for the file. */
 json_t *settings_schema(void);

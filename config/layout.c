@@ -1,0 +1,113 @@
+#include "config/layout.h"
+
+const Section SECTIONS[] = {
+    {"buses", DEFINITION_BUS, DEFINITION_KINDS, "name", NULL, "The buses of this process"},
+    {"queues", DEFINITION_QUEUE, DEFINITION_BUS, "name", NULL, "Point-to-point destinations"},
+    {"topic_spaces", DEFINITION_TOPIC_SPACE, DEFINITION_BUS, "name", NULL,
+     "Publish and subscribe destinations"},
+    {"aliases", DEFINITION_ALIAS, DEFINITION_BUS, "name", NULL,
+     "Local names for destinations on any bus"},
+    {"foreign_buses", DEFINITION_FOREIGN_BUS, DEFINITION_BUS, "name", NULL,
+     "The other buses and brokers that this bus sends to"},
+    {"foreign_destinations", DEFINITION_FOREIGN_DESTINATION, DEFINITION_BUS, "name", "bus",
+     "Defaults and permissions for destinations on foreign buses"},
+    {"pull", DEFINITION_PULL, DEFINITION_FOREIGN_BUS, "from", NULL,
+     "Addresses on the far side to take messages from"},
+    {"topic_space_mappings", DEFINITION_MAPPING, DEFINITION_FOREIGN_BUS, "remote", NULL,
+     "Topic spaces on the far side whose publications reach local subscribers"},
+    {"topics", DEFINITION_TOPIC, DEFINITION_TOPIC_SPACE, "name", NULL, "Roles for topic subtrees"},
+    {0},
+};
+
+static const char *const LOG_LEVEL_NAMES[] = {"debug", "info", "warning", "error", NULL};
+static const GLogLevelFlags LOG_LEVELS[] = {G_LOG_LEVEL_DEBUG, G_LOG_LEVEL_INFO,
+                                            G_LOG_LEVEL_WARNING, G_LOG_LEVEL_CRITICAL};
+static const char *const LOG_FORMATS[] = {"text", "json", NULL};
+static const char *const DIALECTS[] = {"standard", "mqlight", NULL};
+
+const Attribute TOP_KEYS[] = {
+    {"data_dir", ATTRIBUTE_FILE, .fallback = "data",
+     .help = "The folder for the SQLite store and the admin socket"},
+    {"store", ATTRIBUTE_TEXT, .help = "A postgresql:// URL, to use in place of SQLite"},
+    {"http", ATTRIBUTE_TEXT, .help = "HOST:PORT for the console, the API and the metrics"},
+    {"log_level", ATTRIBUTE_CHOICE, .fallback = "info", .choices = LOG_LEVEL_NAMES,
+     .help = "The least severe events to log"},
+    {"log_format", ATTRIBUTE_CHOICE, .fallback = "text", .choices = LOG_FORMATS,
+     .help = "The form of each log line"},
+    {0},
+};
+
+const Attribute LISTENER_KEYS[] = {
+    {"url", ATTRIBUTE_URL, .required = true, .help = "amqp://HOST:PORT, or amqps:// for TLS"},
+    {"bus", ATTRIBUTE_NAME, .help = "The local bus of its clients; optional when there is one bus"},
+    {"dialect", ATTRIBUTE_CHOICE, .fallback = "standard", .choices = DIALECTS,
+     .help = "Which conventions its clients follow"},
+    {"anonymous", ATTRIBUTE_FLAG, .fallback = "false",
+     .help = "Admit clients without login even when users exist"},
+    {0},
+};
+
+const Attribute TLS_KEYS[] = {
+    {"certificate_file", ATTRIBUTE_FILE, .help = "The PEM certificate chain to present"},
+    {"key_file", ATTRIBUTE_FILE, .help = "The PEM key of that certificate"},
+    {"ca_file", ATTRIBUTE_FILE, .help = "The only authority trusted for client certificates"},
+    {0},
+};
+
+#define MIB(count) ((int64_t)(count) << 20)
+#define PLENTY (INT64_C(1) << 50)
+#define WEEK_SECONDS INT64_C(604800)
+
+#define LIMITS(ROW)                                                                                \
+    ROW(message_size, SIZE, 64, MIB(900), "The largest message")                                   \
+    ROW(frame_size, SIZE, 512, MIB(16), "The largest AMQP frame")                                  \
+    ROW(nesting, NUMBER, 4, 256, "Levels of AMQP lists, maps and descriptors")                     \
+    ROW(name_length, SIZE, 16, 32768, "The longest address, link name or client id")               \
+    ROW(selector_length, SIZE, 1, MIB(1), "The longest selector")                                  \
+    ROW(connections, NUMBER, 1, INT32_MAX, "Connections in the process")                           \
+    ROW(links, NUMBER, 1, INT32_MAX, "Links on one connection")                                    \
+    ROW(subscriptions, NUMBER, 1, INT32_MAX,                                                       \
+        "Subscriptions in the process; also bounds temporary and transmission queues")             \
+    ROW(unsettled, NUMBER, 1, INT32_MAX, "Deliveries that one consumer may hold")                  \
+    ROW(transaction_messages, NUMBER, 1, INT32_MAX,                                                \
+        "Sends and acknowledgements in one transaction")                                           \
+    ROW(transaction_size, SIZE, 1, PLENTY, "Sent in the open transactions of one connection")      \
+    ROW(transaction_seconds, NUMBER, 1, WEEK_SECONDS,                                              \
+        "From a transaction's first work to its end")                                              \
+    ROW(handshake_seconds, NUMBER, 1, WEEK_SECONDS, "From connecting to the AMQP open")            \
+    ROW(idle_seconds, NUMBER, 1, WEEK_SECONDS, "Silence after which a peer counts as gone")        \
+    ROW(buffer_memory, SIZE, 1024, PLENTY, "For messages arriving or awaiting their commit")       \
+    ROW(cache_memory, SIZE, 0, PLENTY, "For waiting messages kept in memory")                      \
+    ROW(total_memory, SIZE, 1024, PLENTY, "Of messages and indexes, at which producers wait")      \
+    ROW(free_disk, SIZE, 0, PLENTY, "Disk space left at which producers wait")                     \
+    ROW(hops, NUMBER, 1, 255, "Links that one message may cross")
+
+#define LIMIT_KEY(member, type, least, most, text)                                                 \
+    {#member, ATTRIBUTE_##type, .minimum = (least), .maximum = (most), .help = (text)},
+#define LIMIT_OFFSET(member, ...) offsetof(Limits, member),
+
+const Attribute LIMIT_KEYS[] = {LIMITS(LIMIT_KEY){0}};
+static const size_t LIMIT_OFFSETS[] = {LIMITS(LIMIT_OFFSET)};
+_Static_assert(G_N_ELEMENTS(LIMIT_OFFSETS) * sizeof(int64_t) == sizeof(Limits),
+               "each member of Limits needs a row");
+
+int64_t *limit_member(Limits *limits, const Attribute *key)
+{
+    return G_STRUCT_MEMBER_P(limits, LIMIT_OFFSETS[key - LIMIT_KEYS]);
+}
+
+GLogLevelFlags log_level_from_key(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(LOG_LEVELS); i++)
+        if (g_strcmp0(LOG_LEVEL_NAMES[i], name) == 0)
+            return LOG_LEVELS[i];
+    return G_LOG_LEVEL_INFO;
+}
+
+const char *log_level_to_key(GLogLevelFlags level)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(LOG_LEVELS); i++)
+        if (LOG_LEVELS[i] == level)
+            return LOG_LEVEL_NAMES[i];
+    return "info";
+}

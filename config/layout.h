@@ -1,0 +1,27 @@
+/* config/layout.h: the keys of the file, as tables for the loader, the export and the schema. */
+#pragma once
+#include "busmodel/attributes.h"
+#include "busmodel/limits.h"
+
+/* A list of definitions of one kind. */
+typedef struct {
+    const char *key;
+    DefinitionKind kind;
+    DefinitionKind parent; /* DEFINITION_KINDS for the top level. */
+    const char *name_key;
+    const char *scope_key; /* Where the scope is written in the entry itself; or NULL. */
+    const char *help;
+} Section;
+
+/* Each ends with a row that has no key or name. The first section is `buses`. */
+extern const Section SECTIONS[];
+extern const Attribute TOP_KEYS[], LISTENER_KEYS[], TLS_KEYS[], LIMIT_KEYS[];
+
+/* The member that a row of LIMIT_KEYS sets. */
+int64_t *limit_member(Limits *limits, const Attribute *key);
+
+/* The level that a choice of log_level names, and back. */
+GLogLevelFlags log_level_from_key(const char *name);
+const char *log_level_to_key(GLogLevelFlags level);
+
+#define DEFAULT_LISTENER_URL "amqp://127.0.0.1:5672"

@@ -1,0 +1,289 @@
+/* The top level of the file: storage, listeners, HTTP, logging and limits. */
+#include "config/settings.h"
+#include "config/file.h"
+#include "config/reader.h"
+
+static const Shape TOP = {"the file", {TOP_KEYS}, 0, {"buses", "listeners", "http_tls", "limits"}};
+static const Shape LISTENER = {"a listener", {LISTENER_KEYS, TLS_KEYS}, 0, {NULL}};
+static const Shape HTTP_TLS = {"http_tls", {TLS_KEYS}, 0, {NULL}};
+static const Shape LIMITS = {"limits", {LIMIT_KEYS}, 0, {NULL}};
+
+static const char *text_in(const json_t *values, const char *key)
+{
+    return json_string_value(json_object_get(values, key));
+}
+
+static void tls_clear(TlsSettings *tls)
+{
+    g_free(tls->certificate_file);
+    g_free(tls->key_file);
+    g_free(tls->ca_file);
+}
+
+static void listener_free(void *pointer)
+{
+    ListenerSettings *listener = pointer;
+    g_free(listener->url);
+    g_free(listener->bus);
+    host_port_clear(&listener->address);
+    tls_clear(&listener->tls);
+    g_free(listener);
+}
+
+void settings_free(Settings *settings)
+{
+    if (settings == NULL)
+        return;
+    g_free(settings->path);
+    g_free(settings->data_dir);
+    g_free(settings->store);
+    g_free(settings->warnings);
+    host_port_clear(&settings->http);
+    tls_clear(&settings->http_tls);
+    g_ptr_array_unref(settings->listeners);
+    topology_free(settings->topology);
+    g_free(settings);
+}
+
+static TlsSettings read_tls(Reader *reader, const Node *map, const json_t *values, bool needed)
+{
+    if (needed &&
+        !(json_object_get(values, "certificate_file") && json_object_get(values, "key_file")))
+        report_add(reader->errors, map->place, NULL, "TLS needs certificate_file and key_file");
+    return (TlsSettings){
+        .certificate_file = g_strdup(text_in(values, "certificate_file")),
+        .key_file = g_strdup(text_in(values, "key_file")),
+        .ca_file = g_strdup(text_in(values, "ca_file")),
+    };
+}
+
+/* `taken` holds the line of each address so far. */
+static void claim_address(Reader *reader, GHashTable *taken, const HostPort *address, Place place)
+{
+    char *key = host_port_format(address);
+    unsigned line = GPOINTER_TO_UINT(g_hash_table_lookup(taken, key));
+    if (line)
+        report_add(reader->errors, place, NULL, "%s is already used on line %u", key, line);
+    g_hash_table_insert(taken, key, GUINT_TO_POINTER(place.line));
+}
+
+static void choose_bus(Reader *reader, const Node *entry, ListenerSettings *listener,
+                       const GPtrArray *buses)
+{
+    if (buses->len == 0)
+        return;
+    Suggestion suggestion = {.wanted = listener->bus};
+    if (listener->bus == NULL) {
+        if (buses->len > 1)
+            report_add(reader->errors, entry->place, NULL,
+                       "a listener needs the key 'bus' when there are several buses");
+        listener->bus = g_strdup(buses->pdata[0]);
+        return;
+    }
+    for (guint i = 0; i < buses->len; i++) {
+        if (strcmp(buses->pdata[i], listener->bus) == 0)
+            return;
+        suggestion_offer(&suggestion, buses->pdata[i]);
+    }
+    g_autofree char *hint = suggestion_hint(&suggestion);
+    report_add(reader->errors, reader_place(entry, "bus"), hint, "a listener names unknown bus %s",
+               report_quote(reader->errors, listener->bus));
+}
+
+static ListenerSettings *add_listener(Settings *settings, const char *url, const char *bus)
+{
+    ListenerSettings *listener = g_new0(ListenerSettings, 1);
+    listener->url = g_strdup(url);
+    listener->bus = g_strdup(bus);
+    host_port_parse_url(url, &listener->address, NULL);
+    g_ptr_array_add(settings->listeners, listener);
+    return listener;
+}
+
+static void read_listener(Reader *reader, const Node *entry, Settings *settings,
+                          const GPtrArray *buses, GHashTable *taken)
+{
+    if (!reader_expect_map(reader, entry, LISTENER.what, "url"))
+        return;
+    json_auto_t *values = reader_map(reader, entry, &LISTENER);
+    const char *url = text_in(values, "url");
+    if (json_object_get(values, "url") == NULL)
+        report_add(reader->errors, entry->place, NULL, "a listener needs the key 'url'");
+
+    ListenerSettings *listener = add_listener(settings, url ? url : "", text_in(values, "bus"));
+    listener->mqlight = g_strcmp0(text_in(values, "dialect"), "mqlight") == 0;
+    listener->anonymous = json_is_true(json_object_get(values, "anonymous"));
+    listener->tls = read_tls(reader, entry, values, listener->address.tls);
+    if (!json_is_null(json_object_get(values, "bus")))
+        choose_bus(reader, entry, listener, buses);
+    if (url == NULL) {
+        g_ptr_array_set_size(settings->listeners, (int)settings->listeners->len - 1);
+        return;
+    }
+    claim_address(reader, taken, &listener->address, reader_place(entry, "url"));
+    const TlsSettings *tls = &listener->tls;
+    if (!listener->address.tls && (tls->certificate_file || tls->key_file || tls->ca_file))
+        report_add(reader->errors, reader_place(entry, "url"), "start the url with amqps://",
+                   "a listener has TLS files but does not use TLS");
+}
+
+static void read_listeners(Reader *reader, const Node *list, Settings *settings,
+                           const GPtrArray *buses, GHashTable *taken)
+{
+    if (list == NULL || list->type == NODE_NULL) {
+        add_listener(settings, DEFAULT_LISTENER_URL, buses->len ? buses->pdata[0] : NULL);
+    } else if (reader_expect_list(reader, list)) {
+        EACH_CHILD(entry, list)
+        read_listener(reader, entry, settings, buses, taken);
+    }
+}
+
+static void read_http(Reader *reader, const Node *root, const json_t *top, Settings *settings,
+                      GHashTable *taken)
+{
+    const char *text = text_in(top, "http");
+    Place place = reader_place(root, "http");
+    g_autoptr(GError) error = NULL;
+    if (text && host_port_parse(text, &settings->http, &error))
+        claim_address(reader, taken, &settings->http, place);
+    else if (text)
+        report_add(reader->errors, place, NULL, "http: %s", error->message);
+
+    const Node *map = node_member(root, "http_tls");
+    if (map == NULL || !reader_expect_map(reader, map, HTTP_TLS.what, "certificate_file"))
+        return;
+    json_auto_t *values = reader_map(reader, map, &HTTP_TLS);
+    settings->http_tls = read_tls(reader, map, values, true);
+    settings->http.tls = true;
+    if (json_object_get(top, "http") == NULL)
+        report_add(reader->errors, map->key->place, NULL, "http_tls needs the key 'http'");
+}
+
+static void read_limits(Reader *reader, const Node *map, Limits *limits)
+{
+    if (map == NULL || !reader_expect_map(reader, map, LIMITS.what, "message_size"))
+        return;
+    json_auto_t *values = reader_map(reader, map, &LIMITS);
+    for (const Attribute *key = LIMIT_KEYS; key->name; key++)
+        if (json_is_integer(json_object_get(values, key->name)))
+            *limit_member(limits, key) = json_integer_value(json_object_get(values, key->name));
+}
+
+static bool holds_password(const char *url)
+{
+    const char *authority = strstr(url, "://") + strlen("://");
+    const char *end = strrchr(authority, '@');
+    g_autofree char *decoded = g_uri_unescape_string(url, NULL);
+    return (end && memchr(authority, ':', (size_t)(end - authority))) ||
+           strcasestr(decoded ? decoded : url, "password=");
+}
+
+static void read_store(Reader *reader, const Node *root, json_t *top, Settings *settings)
+{
+    const char *url = text_in(top, "store");
+    Place place = reader_place(root, "store");
+    if (url == NULL)
+        return;
+    if (!g_str_has_prefix(url, "postgresql://") && !g_str_has_prefix(url, "postgres://"))
+        report_add(reader->errors, place, "leave it out to use SQLite in data_dir",
+                   "store: expected postgresql://USER@HOST/DATABASE");
+    else if (holds_password(url))
+        report_add(reader->errors, place,
+                   "put it in a PostgreSQL password file, and add ?passfile=PATH to the URL",
+                   "store: a URL may not hold a password");
+    else
+        settings->store = g_strdup(url);
+    if (settings->store == NULL)
+        json_object_set_new(top, "store", json_null());
+}
+
+/* Whether the keys that say where the store is were all understood, whatever else is wrong. */
+static bool location_is_certain(const Node *root, const json_t *top, Bytes text, bool complete)
+{
+    static const char *const KEYS[] = {"data_dir", "store"};
+    for (size_t i = 0; i < G_N_ELEMENTS(KEYS); i++) {
+        const json_t *value = json_object_get(top, KEYS[i]);
+        g_autofree char *written = g_strconcat(KEYS[i], ":", NULL);
+        bool unread =
+            !complete && !value && memmem(text.data, text.size, written, strlen(written)) != NULL;
+        if (json_is_null(value) || unread)
+            return false;
+    }
+    return root->type == NODE_MAP;
+}
+
+static Topology *read_topology(Reader *reader, const Node *root, const json_t *top,
+                               GPtrArray *buses)
+{
+    const Node *list = node_member(root, "buses");
+    bool misspelt = list == NULL && json_object_get(top, "buses") != NULL;
+    if (list ? list->first == NULL && (list->type == NODE_NULL || list->type == NODE_LIST)
+             : !misspelt)
+        report_add(reader->errors, list ? list->key->place : root->place,
+                   "the least that works is 'buses: [{name: Main}]'", "the file defines no bus");
+    return reader_buses(reader, list, buses);
+}
+
+static Settings *parse(const char *path, Bytes text, bool location_only, GError **error)
+{
+    g_autoptr(Report) errors = report_new("error");
+    g_autoptr(Report) warnings = report_new("warning");
+    bool complete = false;
+    g_autoptr(Node) root = yaml_tree_parse(path, text, errors, &complete);
+    g_autoptr(Settings) settings = g_new(Settings, 1);
+    *settings = (Settings){
+        .path = g_canonicalize_filename(path, NULL),
+        .listeners = g_ptr_array_new_with_free_func(listener_free),
+        .limits = LIMITS_DEFAULT,
+    };
+    g_autofree char *folder = g_path_get_dirname(settings->path);
+    Reader reader = {errors, warnings, folder};
+    if ((!complete && !location_only) || !reader_expect_map(&reader, root, TOP.what, "buses")) {
+        report_check(errors, error);
+        return NULL;
+    }
+
+    json_auto_t *top = reader_map(&reader, root, &TOP);
+    const char *data_dir = text_in(top, "data_dir");
+    settings->data_dir = g_canonicalize_filename(data_dir ? data_dir : "data", folder);
+    settings->log_level = log_level_from_key(text_in(top, "log_level"));
+    settings->log_json = g_strcmp0(text_in(top, "log_format"), "json") == 0;
+    read_store(&reader, root, top, settings);
+    read_limits(&reader, node_member(root, "limits"), &settings->limits);
+
+    bool tolerant = location_only && location_is_certain(root, top, text, complete);
+    g_autoptr(GPtrArray) buses = g_ptr_array_new();
+    settings->topology =
+        tolerant || !complete ? topology_new() : read_topology(&reader, root, top, buses);
+    g_autoptr(GHashTable) taken = name_table_new(g_free, NULL);
+    read_listeners(&reader, node_member(root, "listeners"), settings, buses, taken);
+    read_http(&reader, root, top, settings, taken);
+
+    settings->warnings = report_text(warnings);
+    return tolerant || report_check(errors, error) ? g_steal_pointer(&settings) : NULL;
+}
+
+static Settings *load(const char *path, bool location_only, GError **error)
+{
+    g_autoptr(GString) text = config_file_read(path, error);
+    if (text == NULL) {
+        g_prefix_error(error, "%s: error: ", path);
+        return NULL;
+    }
+    return parse(path, bytes_of_string(text), location_only, error);
+}
+
+Settings *settings_parse(const char *path, Bytes text, GError **error)
+{
+    return parse(path, text, false, error);
+}
+
+Settings *settings_load(const char *path, GError **error)
+{
+    return load(path, false, error);
+}
+
+Settings *settings_load_location(const char *path, GError **error)
+{
+    return load(path, true, error);
+}

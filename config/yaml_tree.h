@@ -1,0 +1,34 @@
+/* config/yaml_tree.h: one YAML document as a tree that knows where each value stood. */
+#pragma once
+#include "config/report.h"
+
+typedef enum {
+    NODE_NULL,
+    NODE_TEXT,
+    NODE_LIST,
+    NODE_MAP,
+    NODE_REFUSED, /* Already reported. */
+} NodeType;
+
+typedef struct Node {
+    NodeType type;
+    Place place;
+    char *text;       /* Of NODE_TEXT. */
+    struct Node *key; /* Of a map's member: its key, which is text and unique in the map. */
+    struct Node *first, *next;
+} Node;
+
+#define EACH_CHILD(child, parent)                                                                  \
+    for (const Node *(child) = (parent)->first; (child); (child) = (child)->next)
+
+/* Reports what YAML allows but would mislead: aliases, tags, repeated keys and further documents.
+ * After a syntax error `complete` is false, and the tree holds what came before it. */
+Node *yaml_tree_parse(const char *path, Bytes text, Report *report, bool *complete);
+void node_free(Node *node);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Node, node_free)
+
+/* NULL when absent, or when `map` is no map. */
+const Node *node_member(const Node *map, const char *key);
+
+/* Appends a scalar that reads back as this text, in block or flow style. */
+void yaml_append_text(GString *out, const char *text);
