@@ -9,12 +9,14 @@ typedef struct {
     const char *data_dir;
     const char *url;   /* postgresql://…, or NULL for SQLite in `data_dir`. */
     int64_t free_disk; /* Below this many bytes, `short_of_space` is set. */
+    bool patient;      /* A database that cannot be reached makes a standby, not a failure. */
 } StoreOptions;
 
 /* Opens or creates the store. A damaged one, one from a newer release, or an SQLite store that
  * another process has open, is an error and is left untouched. */
 Store *store_open(const StoreOptions *options, GError **error);
-/* Waits for a commit that is running, but not for one that is being retried. */
+/* Waits for a commit that is running, but not for one that is being retried. Frees a batch that
+ * was not collected. */
 void store_close(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
 
@@ -43,14 +45,15 @@ typedef enum {
 
 StoreResult store_collect(Store *store, Batch **batch, GError **error);
 
-/* Commits all that `broker` has changed and waits for it; for start-up, shutdown and commands
- * that run without a server. */
+/* Commits all that `broker` has changed, after any batch that is out, and waits for it; for
+ * start-up, shutdown and commands that run without a server. Gives up on a store that stalls. */
 bool store_flush(Store *store, Broker *broker, GError **error);
 
 typedef struct {
     const char *kind;    /* "sqlite" or "postgresql". */
     bool short_of_space; /* Producers should wait. */
-    bool stalled;        /* A commit is being retried. */
+    bool stalled;        /* A commit is being retried, or the database cannot be reached. */
+    char problem[400];   /* Why, while stalled. */
     uint64_t commits;
     double commit_seconds; /* In all. */
     uint64_t size, free_disk;

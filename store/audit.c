@@ -1,0 +1,78 @@
+#include "store/audit.h"
+
+#include "store/rows.h"
+#include "store/schema.h"
+#include "store/segments.h"
+#include "store/sqlite/driver.h"
+
+typedef struct {
+    uint64_t segment;
+    uint64_t slots; /* That any queue holds. */
+} Held;
+
+typedef struct {
+    Database *database;
+    StoreContents *contents;
+    GArray *held;
+} Audit;
+
+static bool count_record(void *context, const char *kind, const char *key, Bytes json,
+                         GError **error)
+{
+    ((Audit *)context)->contents->records++;
+    return true;
+}
+
+static bool count_hold(void *context, const Hold *hold, GError **error)
+{
+    Audit *audit = context;
+    GArray *held = audit->held;
+    audit->contents->entries += (uint64_t)__builtin_popcountll(hold->slots);
+    if (held->len == 0 || g_array_index(held, Held, held->len - 1).segment != hold->segment)
+        g_array_append_vals(held, &(Held){.segment = hold->segment}, 1);
+    g_array_index(held, Held, held->len - 1).slots |= hold->slots;
+    return true;
+}
+
+static bool check_segment(Audit *audit, const Held *held, GError **error)
+{
+    Message *messages[SEGMENT_SLOTS];
+    if (!segments_get(audit->database, held->segment, messages, &audit->contents->bytes, error))
+        return false;
+    uint64_t missing = held->slots;
+    for (int slot = 0; slot < SEGMENT_SLOTS; slot++)
+        if (messages[slot])
+            missing &= ~(UINT64_C(1) << slot);
+    segments_unref(messages);
+    audit->contents->messages += (uint64_t)__builtin_popcountll(held->slots);
+    return missing == 0 ||
+           database_damaged(audit->database, error,
+                            "segment %" G_GUINT64_FORMAT " lacks a message that a queue waits for",
+                            held->segment);
+}
+
+static bool check_all_held(Audit *audit, GError **error)
+{
+    int64_t segments = 0;
+    if (!database_numbers(
+            audit->database,
+            "SELECT count(*) FROM parts WHERE id % " G_STRINGIFY(SEGMENT_PARTS) " = 0", NO_VALUES,
+            &segments, error))
+        return false;
+    return segments == audit->held->len ||
+           database_damaged(audit->database, error, "it has messages that belong to no queue");
+}
+
+bool audit_database(Database *database, StoreContents *contents, GError **error)
+{
+    g_autoptr(GArray) held = g_array_new(false, false, sizeof(Held));
+    Audit audit = {database, contents, held};
+    *contents = (StoreContents){0};
+    bool is_sqlite = g_str_equal(database->driver->kind, "sqlite");
+    bool ok = (!is_sqlite || sqlite_check_pages(database, error)) &&
+              rows_each_record(database, count_record, &audit, error) &&
+              rows_each_hold(database, count_hold, &audit, error);
+    for (guint i = 0; ok && i < held->len; i++)
+        ok = check_segment(&audit, &g_array_index(held, Held, i), error);
+    return ok && check_all_held(&audit, error);
+}

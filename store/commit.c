@@ -1,0 +1,136 @@
+#include "store/commit.h"
+
+#include "store/rows.h"
+#include "store/schema.h"
+#include "store/segments.h"
+
+static int compare_numbers(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int compare_id_to_segment(const void *id, const void *item)
+{
+    return compare_numbers(*(const uint64_t *)id, (*(Segment *const *)item)->id);
+}
+
+/* A segment that nothing holds is left out, for no removal would ever delete it. */
+static bool put_messages(Database *database, const Batch *batch, GByteArray *scratch,
+                         GError **error)
+{
+    GPtrArray *segments = batch->segments;
+    if (segments->len == 0)
+        return true;
+    g_autofree bool *held = g_new0(bool, segments->len);
+    for (guint i = 0; i < batch->holds->len; i++) {
+        const Hold *hold = &g_array_index(batch->holds, Hold, i);
+        if (hold->slots == 0)
+            continue;
+        gpointer *found = bsearch(&hold->segment, segments->pdata, segments->len, sizeof(gpointer),
+                                  compare_id_to_segment);
+        g_assert(found != NULL);
+        held[found - segments->pdata] = true;
+    }
+    for (guint i = 0; i < segments->len; i++)
+        if (held[i] && !segments_put(database, segments->pdata[i], scratch, error))
+            return false;
+    return true;
+}
+
+static bool put_holds(Database *database, const GArray *holds, GError **error)
+{
+    for (guint i = 0; i < holds->len; i++) {
+        const Hold *hold = &g_array_index(holds, Hold, i);
+        if (hold->slots != 0 && !rows_put_hold(database, hold, error))
+            return false;
+    }
+    return true;
+}
+
+static bool put_failures(Database *database, const GArray *failures, GError **error)
+{
+    for (guint i = 0; i < failures->len; i++)
+        if (!rows_put_failures(database, &g_array_index(failures, EntryChange, i), error))
+            return false;
+    return true;
+}
+
+static int compare_by_hold(const void *left, const void *right)
+{
+    const EntryChange *a = left, *b = right;
+    int order = compare_numbers(ENTRY_SEGMENT(a->entry), ENTRY_SEGMENT(b->entry));
+    return order ? order : compare_numbers(a->queue, b->queue);
+}
+
+/* Merges the removals from each hold into one change. */
+static bool remove_entries(Database *database, GArray *removals, GError **error)
+{
+    g_array_sort(removals, compare_by_hold);
+    uint64_t slots = 0;
+    for (guint i = 0; i < removals->len; i++) {
+        const EntryChange *removal = &g_array_index(removals, EntryChange, i);
+        uint64_t segment = ENTRY_SEGMENT(removal->entry);
+        bool segment_ends = i + 1 == removals->len || ENTRY_SEGMENT(removal[1].entry) != segment;
+
+        if (removal->failures != 0 &&
+            !database_run(database, "DELETE FROM failures WHERE queue = $1 AND entry = $2",
+                          VALUES(number_value(removal->queue), number_value(removal->entry)),
+                          error))
+            return false;
+        slots |= UINT64_C(1) << ENTRY_SLOT(removal->entry);
+        if (segment_ends || removal[1].queue != removal->queue) {
+            if (!rows_release(database, segment, removal->queue, slots, error))
+                return false;
+            slots = 0;
+        }
+        if (segment_ends && !segments_collect(database, segment, error))
+            return false;
+    }
+    return true;
+}
+
+static bool drop_queues(Database *database, const GArray *queues, GError **error)
+{
+    static const char *const steps[] = {
+        "DELETE FROM parts WHERE id IN (SELECT id FROM"
+        " (SELECT segment * " G_STRINGIFY(
+            SEGMENT_PARTS) " AS base FROM holds GROUP BY segment"
+                           "  HAVING min(CASE WHEN queue IN (SELECT queue FROM dropping) THEN 1 "
+                           "ELSE 0 END) = 1)"
+                           " AS freed CROSS JOIN parts WHERE id >= base AND id < base "
+                           "+ " G_STRINGIFY(SEGMENT_PARTS) ")",
+        "DELETE FROM holds WHERE queue IN (SELECT queue FROM dropping)",
+        "DELETE FROM failures WHERE queue IN (SELECT queue FROM dropping)",
+        "DELETE FROM dropping",
+    };
+    if (queues->len == 0)
+        return true;
+    for (guint i = 0; i < queues->len; i++)
+        if (!database_run(database, "INSERT INTO dropping VALUES ($1) ON CONFLICT DO NOTHING",
+                          VALUES(number_value(g_array_index(queues, uint64_t, i))), error))
+            return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
+        if (!database_run(database, steps[i], NO_VALUES, error))
+            return false;
+    return true;
+}
+
+static bool put_records(Database *database, GHashTable *records, GError **error)
+{
+    EACH_VALUE (RecordChange, change, records)
+        if (!rows_put_record(database, change, error))
+            return false;
+    return true;
+}
+
+bool commit_batch(Database *database, Batch *batch, GByteArray *scratch, GError **error)
+{
+    bool ok = database->driver->begin(database, error) &&
+              put_messages(database, batch, scratch, error) &&
+              put_holds(database, batch->holds, error) &&
+              put_failures(database, batch->failures, error) &&
+              remove_entries(database, batch->removals, error) &&
+              drop_queues(database, batch->dropped_queues, error) &&
+              put_records(database, batch->records, error);
+    return database_finish(database, ok, error);
+}

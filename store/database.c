@@ -1,0 +1,68 @@
+/* store/database.c: chooses a driver, and what the drivers share. */
+#include "store/database.h"
+
+#include "store/files.h"
+#include "store/postgres/driver.h"
+#include "store/sqlite/driver.h"
+
+Database *database_open(const StoreOptions *options, DatabaseRole role, GError **error)
+{
+    if (role == DATABASE_WRITER && options->data_dir &&
+        !files_make_folder(options->data_dir, error))
+        return NULL;
+    return options->url ? postgres_open(options->url, role, error)
+                        : sqlite_open_store(options, role, error);
+}
+
+void database_close(Database *database)
+{
+    if (database == NULL)
+        return;
+    char *name = database->name;
+    database->driver->close(database);
+    g_free(name);
+}
+
+static bool keep_numbers(void *context, Values row, GError **error)
+{
+    int64_t *numbers = context;
+    for (int i = 0; i < row.count; i++)
+        numbers[i] = row.at[i].number;
+    return true;
+}
+
+bool database_numbers(Database *database, const char *sql, Values arguments, int64_t *numbers,
+                      GError **error)
+{
+    return database_query(database, sql, arguments, keep_numbers, numbers, error);
+}
+
+bool database_finish(Database *database, bool ok, GError **error)
+{
+    if (ok && database->driver->commit(database, error))
+        return true;
+    database->driver->rollback(database);
+    return false;
+}
+
+bool database_fail(Database *database, Fault fault, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *what = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    database->fault = fault;
+    return bus_fail(error, BUS_ERROR_SYSTEM, "store %s: %s", database->name, what);
+}
+
+bool database_damaged(Database *database, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *what = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    database->fault = FAULT_FATAL;
+    return bus_fail(error, BUS_ERROR_MALFORMED,
+                    "store %s is damaged: %s; 'busbridge store restore' puts a backup in its place",
+                    database->name, what);
+}

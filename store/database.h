@@ -1,0 +1,119 @@
+/* store/database.h: one connection to SQLite or PostgreSQL, used by one thread at a time.
+ *
+ * SQL is written once, in PostgreSQL's spelling. Statements are prepared on first use and found
+ * again by the address of their text, which must therefore be static. */
+#pragma once
+#include "store/store.h"
+
+typedef struct Database Database;
+
+/* An argument or a column: bytes if `bytes.data` is set, else a number. */
+typedef struct {
+    int64_t number;
+    Bytes bytes;
+} Value;
+
+enum { VALUES_MAX = 8 };
+
+typedef struct {
+    const Value *at;
+    int count;
+} Values;
+
+#define VALUES(...)                                                                                \
+    ((Values){(const Value[]){__VA_ARGS__}, sizeof((const Value[]){__VA_ARGS__}) / sizeof(Value)})
+#define NO_VALUES ((Values){0})
+
+static inline Value number_value(uint64_t number)
+{
+    return (Value){.number = (int64_t)number};
+}
+
+static inline Value bytes_value(const void *data, size_t size)
+{
+    return (Value){.bytes = {size ? data : "", size}};
+}
+
+/* `row` is borrowed for the call, which must not use the same connection. */
+typedef bool RowVisitor(void *context, Values row, GError **error);
+
+/* What the last failure means for the owner. */
+typedef enum {
+    FAULT_FATAL,
+    FAULT_PASSING, /* A full disk or a lost connection: `recover`, then try again. */
+    FAULT_DEPOSED,
+} Fault;
+
+typedef enum {
+    DATABASE_WRITER,
+    DATABASE_READER, /* A transaction sees one moment's state. */
+    DATABASE_PAGER,  /* A reader that would rather fail than wait. */
+} DatabaseRole;
+
+typedef struct {
+    const char *kind;
+
+    /* After any failure in a transaction, call `rollback`. */
+    bool (*begin)(Database *database, GError **error);
+    /* May only queue the statement, whose failure then shows in a later call. */
+    bool (*run)(Database *database, const char *sql, Values arguments, GError **error);
+    bool (*query)(Database *database, const char *sql, Values arguments, RowVisitor *visit,
+                  void *context, GError **error);
+    bool (*commit)(Database *database, GError **error);
+    void (*rollback)(Database *database);
+
+    /* 0 where there is no store yet. */
+    bool (*get_format)(Database *database, int64_t *format, GError **error);
+    bool (*set_format)(Database *database, int64_t format, GError **error);
+
+    /* The rest is for writers. Sets `owned` unless another process is the owner. */
+    bool (*claim)(Database *database, bool *owned, GError **error);
+    /* `committed` says whether the transaction that failed took effect after all. */
+    bool (*recover)(Database *database, bool *committed, GError **error);
+    /* Housekeeping, after each commit and, with `quiet`, whenever `tend_after` passes without. */
+    bool (*tend)(Database *database, bool quiet, GError **error);
+
+    void (*close)(Database *database);
+} Driver;
+
+struct Database {
+    const Driver *driver;
+    char *name; /* For messages. */
+    Fault fault;
+    int abandoned; /* Atomic. Set by another thread to end a long wait. */
+
+    /* Kept up to date by `tend`. */
+    int64_t tend_after; /* Microseconds. */
+    bool short_of_space;
+    uint64_t size, free_disk;
+};
+
+/* A writer makes the data folder and, for SQLite, locks it and makes an empty file. */
+Database *database_open(const StoreOptions *options, DatabaseRole role, GError **error);
+void database_close(Database *database);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Database, database_close)
+
+static inline bool database_run(Database *database, const char *sql, Values arguments,
+                                GError **error)
+{
+    return database->driver->run(database, sql, arguments, error);
+}
+
+static inline bool database_query(Database *database, const char *sql, Values arguments,
+                                  RowVisitor *visit, void *context, GError **error)
+{
+    return database->driver->query(database, sql, arguments, visit, context, error);
+}
+
+/* Fills `numbers` from the columns of the last row; leaves them alone if there is none. */
+bool database_numbers(Database *database, const char *sql, Values arguments, int64_t *numbers,
+                      GError **error);
+
+/* Commits if `ok`; rolls back otherwise, or if that fails. Returns whether it committed. */
+bool database_finish(Database *database, bool ok, GError **error);
+
+/* Both set `fault` and `error`, naming the store, and return false. */
+bool database_fail(Database *database, Fault fault, GError **error, const char *format, ...)
+    G_GNUC_PRINTF(4, 5);
+bool database_damaged(Database *database, GError **error, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);

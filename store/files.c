@@ -1,0 +1,79 @@
+#include "store/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool files_fail(GError **error, const char *verb, const char *path)
+{
+    return bus_fail(error, BUS_ERROR_SYSTEM, "cannot %s %s: %s", verb, path, g_strerror(errno));
+}
+
+static bool sync_parent(const char *path, GError **error)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return files_fail(error, "open", parent);
+    bool ok = fsync(fd) == 0 || files_fail(error, "sync", parent);
+    close(fd);
+    return ok;
+}
+
+bool files_make_folder(const char *path, GError **error)
+{
+    if (g_file_test(path, G_FILE_TEST_IS_DIR))
+        return true;
+    g_autofree char *folder = g_canonicalize_filename(path, NULL);
+    g_autofree char *parent = g_path_get_dirname(folder);
+    if (!files_make_folder(parent, error))
+        return false;
+    if (g_mkdir_with_parents(folder, 0700) != 0)
+        return files_fail(error, "create the folder", folder);
+    return sync_parent(folder, error);
+}
+
+int files_lock_folder(const char *path, GError **error)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) {
+        files_fail(error, "open", path);
+        return -1;
+    }
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return fd;
+    if (errno == EWOULDBLOCK)
+        bus_fail(error, BUS_ERROR_IN_USE, "the store in %s is in use by another process", path);
+    else
+        files_fail(error, "lock", path);
+    close(fd);
+    return -1;
+}
+
+char *files_make_draft(const char *path, GError **error)
+{
+    g_autofree char *draft = g_strconcat(path, ".draft-XXXXXX", NULL);
+    int fd = g_mkstemp_full(draft, O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        files_fail(error, "create", path);
+        return NULL;
+    }
+    close(fd);
+    return g_steal_pointer(&draft);
+}
+
+bool files_publish(const char *draft, const char *path, GError **error)
+{
+    if (rename(draft, path) != 0)
+        return files_fail(error, "create", path);
+    return sync_parent(path, error);
+}
+
+uint64_t files_size(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 ? (uint64_t)facts.st_size : 0;
+}

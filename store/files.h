@@ -1,0 +1,21 @@
+/* store/files.h: private files and folders whose names survive a power cut. */
+#pragma once
+#include "busmodel/base.h"
+
+/* Reports errno as "cannot VERB PATH: reason", and returns false. */
+bool files_fail(GError **error, const char *verb, const char *path);
+
+/* With any missing parents. */
+bool files_make_folder(const char *path, GError **error);
+
+/* Returns a descriptor that holds the folder's lock until closed; or -1, with BUS_ERROR_IN_USE if
+ * another process has it. */
+int files_lock_folder(const char *path, GError **error);
+
+/* Creates an empty file beside `path`, and returns its name. */
+char *files_make_draft(const char *path, GError **error);
+/* Renames a draft that is already synced. */
+bool files_publish(const char *draft, const char *path, GError **error);
+
+/* 0 for a file that is missing. */
+uint64_t files_size(const char *path);

@@ -1,0 +1,196 @@
+/* store/maintenance.c: backup, restore and copy are all one transfer of rows between databases. */
+#include "store/maintenance.h"
+
+#include "store/audit.h"
+#include "store/checksum.h"
+#include "store/files.h"
+#include "store/schema.h"
+#include "store/sqlite/driver.h"
+
+#include <unistd.h>
+
+typedef struct {
+    Database *source; /* In a transaction. */
+    StoreContents *contents;
+} Transfer;
+
+/* Takes `database`, which may be NULL, and begins a transaction on the store in it. */
+static Database *begin_reading(Database *opened, GError **error)
+{
+    g_autoptr(Database) database = opened;
+    int64_t format;
+    if (database == NULL || !database->driver->begin(database, error) ||
+        !schema_format(database, &store_schema, &format, error))
+        return NULL;
+    if (format == store_schema.format)
+        return g_steal_pointer(&database);
+    database_fail(database, FAULT_FATAL, error, "%s",
+                  format == 0 ? "the database holds no store"
+                              : "it has an older format; start the server once to migrate it");
+    return NULL;
+}
+
+static Database *read_store(const StoreOptions *options, GError **error)
+{
+    return begin_reading(database_open(options, DATABASE_READER, error), error);
+}
+
+static Database *read_backup(const char *file, GError **error)
+{
+    return begin_reading(sqlite_open_file(file, DATABASE_READER, error), error);
+}
+
+/* Keeps servers away until it is closed. */
+static Database *own_store(const StoreOptions *options, GError **error)
+{
+    g_autoptr(Database) database = database_open(options, DATABASE_WRITER, error);
+    bool owned = false;
+    if (database == NULL || !database->driver->claim(database, &owned, error))
+        return NULL;
+    if (!owned) {
+        bus_fail(error, BUS_ERROR_IN_USE, "store %s is in use by another process", database->name);
+        return NULL;
+    }
+    return schema_upgrade(database, &store_schema, error) ? g_steal_pointer(&database) : NULL;
+}
+
+typedef struct {
+    uint64_t digest;
+    Database *target; /* NULL to take only the digest. */
+    const Table *table;
+} Pass;
+
+static bool pass_row(void *context, Values row, GError **error)
+{
+    Pass *pass = context;
+    for (int i = 0; i < row.count; i++)
+        pass->digest = checksum_bytes(checksum_number(pass->digest, (uint64_t)row.at[i].number),
+                                      row.at[i].bytes);
+    return pass->target == NULL || database_run(pass->target, pass->table->insert, row, error);
+}
+
+static bool copy_table(Database *source, Database *target, const Table *table, GError **error)
+{
+    Pass read = {.target = target, .table = table}, written = {0};
+    if (!database_run(target, table->clear, NO_VALUES, error) ||
+        !database_query(source, table->select, NO_VALUES, pass_row, &read, error) ||
+        !database_query(target, table->select, NO_VALUES, pass_row, &written, error))
+        return false;
+    return read.digest == written.digest ||
+           database_fail(target, FAULT_FATAL, error, "what it holds differs from what was written");
+}
+
+static bool transfer_to(void *context, Database *target, GError **error)
+{
+    Transfer *transfer = context;
+    if (!audit_database(transfer->source, transfer->contents, error))
+        return false;
+    bool ok = target->driver->begin(target, error);
+    for (int i = 0; ok && i < TABLE_COUNT; i++)
+        ok = copy_table(transfer->source, target, &schema_tables[i], error);
+    return database_finish(target, ok, error);
+}
+
+static bool require_empty(Database *database, GError **error)
+{
+    int64_t used = false;
+    if (!database_numbers(database,
+                          "SELECT EXISTS (SELECT 1 FROM records) OR EXISTS (SELECT 1 FROM holds)",
+                          NO_VALUES, &used, error))
+        return false;
+    return !used || bus_fail(error, BUS_ERROR_NOT_ALLOWED,
+                             "store %s is not empty, and all that it holds would be replaced",
+                             database->name);
+}
+
+static bool transfer_to_postgres(Transfer *transfer, const StoreOptions *to, bool replace,
+                                 GError **error)
+{
+    g_autoptr(Database) target = own_store(to, error);
+    return target && (replace || require_empty(target, error)) &&
+           transfer_to(transfer, target, error);
+}
+
+/* Sets `keep` for a store that cannot be read, from which somebody may yet salvage messages. */
+static bool may_replace_file(const StoreOptions *to, bool replace, bool *keep, GError **error)
+{
+    g_autofree char *path = sqlite_store_path(to->data_dir);
+    *keep = true;
+    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+        return true;
+    g_autoptr(Database) old = read_store(to, NULL);
+    if (!replace)
+        return old ? (*keep = false, require_empty(old, error))
+                   : bus_fail(error, BUS_ERROR_NOT_ALLOWED,
+                              "store %s cannot be read, and would be replaced", path);
+    StoreContents ignored;
+    *keep = old == NULL || !audit_database(old, &ignored, NULL);
+    return true;
+}
+
+static bool transfer_to_sqlite(Transfer *transfer, const StoreOptions *to, bool replace,
+                               GError **error)
+{
+    int lock_fd =
+        files_make_folder(to->data_dir, error) ? files_lock_folder(to->data_dir, error) : -1;
+    if (lock_fd < 0)
+        return false;
+    bool keep;
+    bool ok = may_replace_file(to, replace, &keep, error) &&
+              sqlite_replace_store(to->data_dir, keep, transfer_to, transfer, error);
+    close(lock_fd);
+    return ok;
+}
+
+static bool transfer_to_store(Database *source, const StoreOptions *to, bool replace,
+                              StoreContents *contents, GError **error)
+{
+    Transfer transfer = {source, contents};
+    return to->url ? transfer_to_postgres(&transfer, to, replace, error)
+                   : transfer_to_sqlite(&transfer, to, replace, error);
+}
+
+bool store_check(const StoreOptions *options, StoreContents *contents, GError **error)
+{
+    g_autoptr(Database) database = read_store(options, error);
+    return database && audit_database(database, contents, error);
+}
+
+bool store_check_backup(const char *file, StoreContents *contents, GError **error)
+{
+    g_autoptr(Database) database = read_backup(file, error);
+    return database && audit_database(database, contents, error);
+}
+
+bool store_backup(const StoreOptions *options, const char *file, StoreContents *contents,
+                  GError **error)
+{
+    if (g_file_test(file, G_FILE_TEST_EXISTS))
+        return bus_fail(error, BUS_ERROR_INVALID, "%s exists already; name a new file", file);
+    g_autoptr(Database) source = read_store(options, error);
+    return source && sqlite_make_file(file, transfer_to, &(Transfer){source, contents}, error);
+}
+
+bool store_restore(const StoreOptions *options, const char *file, bool replace,
+                   StoreContents *contents, GError **error)
+{
+    g_autoptr(Database) source = read_backup(file, error);
+    return source && transfer_to_store(source, options, replace, contents, error);
+}
+
+bool store_copy(const StoreOptions *from, const StoreOptions *to, bool replace,
+                StoreContents *contents, GError **error)
+{
+    if (g_strcmp0(from->url, to->url) == 0 &&
+        (from->url || g_str_equal(from->data_dir, to->data_dir)))
+        return bus_fail(error, BUS_ERROR_INVALID, "a store cannot be copied onto itself");
+    /* Owning a store that is missing would create it, and then copy nothing over the target. */
+    Database *present = read_store(from, error);
+    if (present == NULL)
+        return false;
+    database_close(present);
+
+    g_autoptr(Database) owner = own_store(from, error);
+    g_autoptr(Database) source = owner ? read_store(from, error) : NULL;
+    return source && transfer_to_store(source, to, replace, contents, error);
+}

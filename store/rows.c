@@ -1,0 +1,150 @@
+#include "store/rows.h"
+
+#include "store/checksum.h"
+#include "store/schema.h"
+
+#include <sodium.h>
+
+typedef struct {
+    Database *database;
+    union {
+        RecordVisitor *record;
+        HoldVisitor *hold;
+        FailuresVisitor *failures;
+    } visit;
+    void *context;
+    GByteArray *summary;
+} Reading;
+
+static uint64_t record_checksum(Bytes id, Bytes kind, Bytes key, Bytes json)
+{
+    return checksum_bytes(checksum_bytes(checksum_bytes(checksum_bytes(0, id), kind), key), json);
+}
+
+bool rows_put_record(Database *database, const RecordChange *change, GError **error)
+{
+    Bytes kind = bytes_of(change->kind), key = bytes_of(change->key);
+    uint8_t digest[20];
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, sizeof digest);
+    crypto_generichash_update(&state, kind.data, kind.size + 1);
+    crypto_generichash_update(&state, key.data, key.size);
+    crypto_generichash_final(&state, digest, sizeof digest);
+    Value id = bytes_value(digest, sizeof digest);
+
+    if (change->value == NULL)
+        return database_run(database, "DELETE FROM records WHERE id = $1", VALUES(id), error);
+    Bytes json = bytes_of(change->value);
+    return database_run(database, schema_tables[TABLE_RECORDS].insert,
+                        VALUES(id, number_value(record_checksum(id.bytes, kind, key, json)),
+                               {.bytes = kind}, {.bytes = key}, {.bytes = json}),
+                        error);
+}
+
+static bool read_record(void *context, Values row, GError **error)
+{
+    Reading *reading = context;
+    Bytes kind = row.at[2].bytes, key = row.at[3].bytes, json = row.at[4].bytes;
+    if ((uint64_t)row.at[1].number != record_checksum(row.at[0].bytes, kind, key, json))
+        return database_damaged(reading->database, error, "a record fails its checksum");
+    g_autofree char *kind_text = bytes_dup_text(kind);
+    g_autofree char *key_text = bytes_dup_text(key);
+    return reading->visit.record(reading->context, kind_text, key_text, json, error);
+}
+
+bool rows_each_record(Database *database, RecordVisitor *visit, void *context, GError **error)
+{
+    Reading reading = {.database = database, .visit.record = visit, .context = context};
+    return database_query(database, schema_tables[TABLE_RECORDS].select, NO_VALUES, read_record,
+                          &reading, error);
+}
+
+static Value hold_summary(const Hold *hold)
+{
+    return hold->summary ? bytes_value(hold->summary->data, hold->summary->len)
+                         : bytes_value(NULL, 0);
+}
+
+/* The slots enter by exclusive or, so that SQL can clear some without reading the row back. */
+static uint64_t hold_checksum(const Hold *hold)
+{
+    uint64_t sum = checksum_number(checksum_number(0, hold->segment), hold->queue);
+    sum = checksum_number(checksum_number(sum, hold->arrived), hold->priority);
+    return checksum_bytes(sum, hold_summary(hold).bytes) ^ hold->slots;
+}
+
+bool rows_put_hold(Database *database, const Hold *hold, GError **error)
+{
+    return database_run(database, schema_tables[TABLE_HOLDS].insert,
+                        VALUES(number_value(hold->segment), number_value(hold->queue),
+                               number_value(hold->slots), number_value(hold_checksum(hold)),
+                               number_value(hold->arrived), number_value(hold->priority),
+                               hold_summary(hold)),
+                        error);
+}
+
+bool rows_release(Database *database, uint64_t segment, uint64_t queue, uint64_t slots,
+                  GError **error)
+{
+    Values arguments = VALUES(number_value(segment), number_value(queue), number_value(slots));
+    return database_run(database,
+                        "DELETE FROM holds WHERE segment = $1 AND queue = $2"
+                        " AND (slots & (~ $3)) = 0",
+                        arguments, error) &&
+           database_run(database,
+                        "UPDATE holds SET slots = slots & (~ $3),"
+                        " checksum = (checksum | (slots & $3)) & (~ (checksum & slots & $3))"
+                        " WHERE segment = $1 AND queue = $2",
+                        arguments, error);
+}
+
+static bool read_hold(void *context, Values row, GError **error)
+{
+    Reading *reading = context;
+    Bytes summary = row.at[6].bytes;
+    Hold hold = {.segment = (uint64_t)row.at[0].number,
+                 .queue = (uint64_t)row.at[1].number,
+                 .slots = (uint64_t)row.at[2].number,
+                 .arrived = (uint32_t)row.at[4].number,
+                 .priority = (uint8_t)row.at[5].number};
+    if (summary.size > 0) {
+        g_byte_array_set_size(reading->summary, 0);
+        hold.summary = g_byte_array_append(reading->summary, summary.data, (guint)summary.size);
+    }
+    if ((uint64_t)row.at[3].number != hold_checksum(&hold))
+        return database_damaged(reading->database, error, "a queue's index fails its checksum");
+    return reading->visit.hold(reading->context, &hold, error);
+}
+
+bool rows_each_hold(Database *database, HoldVisitor *visit, void *context, GError **error)
+{
+    g_autoptr(GByteArray) summary = g_byte_array_new();
+    Reading reading = {database, {.hold = visit}, context, summary};
+    return database_query(database, schema_tables[TABLE_HOLDS].select, NO_VALUES, read_hold,
+                          &reading, error);
+}
+
+bool rows_put_failures(Database *database, const EntryChange *change, GError **error)
+{
+    return database_run(database, schema_tables[TABLE_FAILURES].insert,
+                        VALUES(number_value(change->queue), number_value(change->entry),
+                               number_value(change->failures)),
+                        error);
+}
+
+static bool read_failures(void *context, Values row, GError **error)
+{
+    Reading *reading = context;
+    reading->visit.failures(reading->context,
+                            &(EntryChange){.queue = (uint64_t)row.at[0].number,
+                                           .entry = (uint64_t)row.at[1].number,
+                                           .failures = (uint32_t)row.at[2].number});
+    return true;
+}
+
+bool rows_each_failures(Database *database, FailuresVisitor *visit, void *context, GError **error)
+{
+    Reading reading = {.database = database, .visit.failures = visit, .context = context};
+    return database_query(database, schema_tables[TABLE_FAILURES].select, NO_VALUES, read_failures,
+                          &reading, error);
+}

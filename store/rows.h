@@ -1,0 +1,22 @@
+/* store/rows.h: records, holds and failure counts to and from their rows.
+ * Reading checks each row, and fails on one that is damaged. */
+#pragma once
+#include "store/database.h"
+
+bool rows_put_record(Database *database, const RecordChange *change, GError **error);
+bool rows_put_hold(Database *database, const Hold *hold, GError **error);
+/* Clears slots of a hold, which goes with its last. */
+bool rows_release(Database *database, uint64_t segment, uint64_t queue, uint64_t slots,
+                  GError **error);
+bool rows_put_failures(Database *database, const EntryChange *change, GError **error);
+
+/* What a visitor is given is borrowed for the call. */
+typedef bool RecordVisitor(void *context, const char *kind, const char *key, Bytes json,
+                           GError **error);
+typedef bool HoldVisitor(void *context, const Hold *hold, GError **error);
+typedef void FailuresVisitor(void *context, const EntryChange *change);
+
+bool rows_each_record(Database *database, RecordVisitor *visit, void *context, GError **error);
+/* By rising segment. */
+bool rows_each_hold(Database *database, HoldVisitor *visit, void *context, GError **error);
+bool rows_each_failures(Database *database, FailuresVisitor *visit, void *context, GError **error);

@@ -1,0 +1,81 @@
+#include "store/schema.h"
+
+/* No table has a second index: order lives in memory, and is rebuilt from `holds`. */
+static const SchemaStep format_1[] = {
+    /* `id` is a digest of kind and key, which may be longer than an index allows. */
+    {.sql = "CREATE TABLE records (id BYTEA PRIMARY KEY, checksum BIGINT NOT NULL,"
+            " kind BYTEA NOT NULL, name BYTEA NOT NULL, json BYTEA NOT NULL) /*by key*/"},
+    {.sql = "CREATE TABLE holds (segment BIGINT NOT NULL, queue BIGINT NOT NULL,"
+            " slots BIGINT NOT NULL, checksum BIGINT NOT NULL, arrived BIGINT NOT NULL,"
+            " priority BIGINT NOT NULL, summary BYTEA NOT NULL,"
+            " PRIMARY KEY (segment, queue)) /*by key*/"},
+    {.sql = "CREATE TABLE failures (queue BIGINT NOT NULL, entry BIGINT NOT NULL,"
+            " failures BIGINT NOT NULL, PRIMARY KEY (queue, entry)) /*by key*/"},
+    {.sql = "CREATE TABLE parts (id BIGINT PRIMARY KEY, checksum BIGINT NOT NULL,"
+            " bytes BYTEA NOT NULL)"},
+    /* Has rows only within a commit, so that one scan of `holds` drops any number of queues. */
+    {.sql = "CREATE TABLE dropping (queue BIGINT PRIMARY KEY)"},
+    /* Compressing bodies costs more than writing them. */
+    {.sql = "ALTER TABLE parts ALTER bytes SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)",
+     .only = "postgresql"},
+    {0},
+};
+
+static const SchemaStep *const migrations[] = {format_1};
+
+const Schema store_schema = {migrations, G_N_ELEMENTS(migrations)};
+
+const Table schema_tables[TABLE_COUNT] = {
+    [TABLE_RECORDS] = {"SELECT id, checksum, kind, name, json FROM records ORDER BY id",
+                       "INSERT INTO records VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id)"
+                       " DO UPDATE SET checksum = excluded.checksum, json = excluded.json",
+                       "DELETE FROM records"},
+    [TABLE_HOLDS] = {"SELECT segment, queue, slots, checksum, arrived, priority, summary"
+                     " FROM holds ORDER BY segment, queue",
+                     "INSERT INTO holds VALUES ($1, $2, $3, $4, $5, $6, $7)", "DELETE FROM holds"},
+    [TABLE_FAILURES] = {"SELECT queue, entry, failures FROM failures ORDER BY queue, entry",
+                        "INSERT INTO failures VALUES ($1, $2, $3) ON CONFLICT (queue, entry)"
+                        " DO UPDATE SET failures = excluded.failures",
+                        "DELETE FROM failures"},
+    [TABLE_PARTS] = {"SELECT id, checksum, bytes FROM parts ORDER BY id",
+                     "INSERT INTO parts VALUES ($1, $2, $3)", "DELETE FROM parts"},
+};
+
+bool schema_format(Database *database, const Schema *schema, int64_t *format, GError **error)
+{
+    if (!database->driver->get_format(database, format, error))
+        return false;
+    if (*format < 0)
+        return database_damaged(database, error, "its format number is negative");
+    if (*format > schema->format)
+        return database_fail(database, FAULT_FATAL, error,
+                             "it has format %" G_GINT64_FORMAT ", from a newer release, and this"
+                             " one reads formats up to %d; upgrade busbridge",
+                             *format, schema->format);
+    return true;
+}
+
+static bool migrate(Database *database, const SchemaStep *steps, GError **error)
+{
+    for (const SchemaStep *step = steps; step->sql; step++) {
+        bool applies = step->only == NULL || g_str_equal(step->only, database->driver->kind);
+        if (applies && !database_run(database, step->sql, NO_VALUES, error))
+            return false;
+    }
+    return true;
+}
+
+bool schema_upgrade(Database *database, const Schema *schema, GError **error)
+{
+    int64_t format;
+    if (!schema_format(database, schema, &format, error))
+        return false;
+    if (format == schema->format)
+        return true;
+
+    bool ok = database->driver->begin(database, error);
+    for (; ok && format < schema->format; format++)
+        ok = migrate(database, schema->migrations[format], error);
+    ok = ok && database->driver->set_format(database, format, error);
+    return database_finish(database, ok, error);
+}

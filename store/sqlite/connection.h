@@ -1,0 +1,36 @@
+/* store/sqlite/connection.h: what the files of the SQLite driver share. */
+#pragma once
+#include "store/sqlite/driver.h"
+
+#include <sqlite3.h>
+
+enum { SQLITE_APPLICATION_ID = 0x42757342 /* "BusB" */, SQLITE_PAGE_BYTES = 8192 };
+
+typedef struct {
+    Database base;
+    sqlite3 *handle;
+    GHashTable *statements; /* By the address of their text. */
+
+    /* The rest is for the store's writer. */
+    int lock_fd;
+    bool may_fold_log; /* Whether closing may write the log into the file. */
+    int log_pages;
+    int reserve_fd; /* A file with no name, whose space is given up when the disk fills. */
+    bool has_reserve;
+    uint64_t wanted_free;
+    int measured_pages;   /* `log_pages` when space was last measured. */
+    int64_t next_measure; /* Monotonic. */
+    bool shrinking;
+} Sqlite;
+
+/* Reports SQLite's result code, unless it means success. */
+bool sqlite_ok(Sqlite *sqlite, int result, GError **error);
+bool sqlite_execute(Sqlite *sqlite, const char *script, GError **error);
+
+/* space.c */
+bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **error);
+bool sqlite_space_tend(Database *database, bool quiet, GError **error);
+bool sqlite_space_recover(Database *database, bool *committed, GError **error);
+
+/* log_buffer.c: the name of a VFS over the default one, which merges adjacent writes to the log. */
+const char *sqlite_buffered_vfs(void);

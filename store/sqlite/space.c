@@ -1,0 +1,175 @@
+/* store/sqlite/space.c: the writer's use of the disk: folding the log into the file, giving free
+ * pages back, and the reserve that lets acknowledgements commit on a disk that has filled. */
+#include "store/files.h"
+#include "store/sqlite/connection.h"
+
+#include <fcntl.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum {
+    MIB_PAGES = (1 << 20) / SQLITE_PAGE_BYTES,
+    FOLD_PAGES = 16 * MIB_PAGES,       /* A longer log means fewer writes, but longer pauses. */
+    BUSY_SLACK_PAGES = 64 * MIB_PAGES, /* Free pages that steady traffic will use again. */
+    RESERVE_BYTES = 64 << 20,
+    MEASURE_US = 500 * G_TIME_SPAN_MILLISECOND,
+    SHRINK_STEP_US = 5 * G_TIME_SPAN_MILLISECOND,
+};
+
+/* Also replaces SQLite's own folding, which would delay the answer to a commit. */
+static int note_commit(void *context, sqlite3 *handle, const char *name, int log_pages)
+{
+    Sqlite *sqlite = context;
+    sqlite->log_pages = log_pages;
+    sqlite->may_fold_log = true;
+    return SQLITE_OK;
+}
+
+static void measure(Sqlite *sqlite)
+{
+    Database *database = &sqlite->base;
+    sqlite->next_measure = g_get_monotonic_time() + MEASURE_US;
+    sqlite->measured_pages = sqlite->log_pages;
+    g_autofree char *log = g_strconcat(database->name, "-wal", NULL);
+    database->size = files_size(database->name) + files_size(log);
+
+    struct statvfs disk;
+    if (fstatvfs(sqlite->lock_fd, &disk) != 0)
+        return;
+    database->free_disk = (uint64_t)disk.f_bavail * disk.f_frsize;
+    uint64_t reserve = MIN(RESERVE_BYTES, (uint64_t)disk.f_blocks * disk.f_frsize / 8);
+    if (!sqlite->has_reserve && database->free_disk >= 2 * reserve) {
+        /* Where space cannot be set aside, `wanted_free` is the only margin. */
+        (void)fallocate(sqlite->reserve_fd, 0, 0, (off_t)reserve);
+        sqlite->has_reserve = true;
+        database->free_disk -= reserve;
+    }
+    database->short_of_space = !sqlite->has_reserve || database->free_disk < sqlite->wanted_free;
+}
+
+bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **error)
+{
+    g_autofree char *reserve = g_strconcat(sqlite->base.name, ".reserve", NULL);
+    sqlite->reserve_fd = open(reserve, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (sqlite->reserve_fd < 0 || unlink(reserve) != 0)
+        return files_fail(error, "create", reserve);
+    sqlite->wanted_free = (uint64_t)options->free_disk;
+    sqlite->base.tend_after = MEASURE_US;
+    sqlite3_wal_hook(sqlite->handle, note_commit, sqlite);
+    measure(sqlite);
+    g_autofree char *limit =
+        g_strdup_printf("PRAGMA journal_size_limit = %d", 2 * FOLD_PAGES * SQLITE_PAGE_BYTES);
+    /* A commit that finds the file locked is retried; folding must never wait for a backup. */
+    sqlite3_busy_timeout(sqlite->handle, 0);
+    return sqlite_execute(sqlite, limit, error);
+}
+
+/* A reader may hold some of the log back; the next commit then tries again. */
+static bool fold_log(Sqlite *sqlite, int mode, GError **error)
+{
+    int pages = 0, folded = 0;
+    int result = sqlite3_wal_checkpoint_v2(sqlite->handle, NULL, mode, &pages, &folded);
+    if (result == SQLITE_OK && folded == pages)
+        sqlite->log_pages = 0;
+    return result == SQLITE_BUSY || sqlite_ok(sqlite, result, error);
+}
+
+static bool count_spare_pages(Sqlite *sqlite, bool pressing, int64_t *spare, GError **error)
+{
+    int64_t unused = 0, all = 0;
+    if (!database_numbers(&sqlite->base, "PRAGMA freelist_count", NO_VALUES, &unused, error) ||
+        !database_numbers(&sqlite->base, "PRAGMA page_count", NO_VALUES, &all, error))
+        return false;
+    /* Shrinking moves pages, which is wasted on a backlog that is still draining. */
+    if (pressing)
+        *spare = unused - MIB_PAGES / 4;
+    else
+        *spare = unused > all / 4 * 3 ? unused - BUSY_SLACK_PAGES : 0;
+    return true;
+}
+
+/* One short transaction, so that a batch never waits long. */
+static bool shrink_a_little(Sqlite *sqlite, int64_t spare, GError **error)
+{
+    Database *database = &sqlite->base;
+    int64_t until = g_get_monotonic_time() + SHRINK_STEP_US;
+    bool ok = database->driver->begin(database, error);
+    for (int64_t left = MIN(spare, 8 * MIB_PAGES); ok && left > 0; left -= 16) {
+        ok = database_run(database, "PRAGMA incremental_vacuum(16)", NO_VALUES, error);
+        if (g_get_monotonic_time() > until)
+            break;
+    }
+    return database_finish(database, ok, error);
+}
+
+static bool shrink(Sqlite *sqlite, bool quiet, GError **error)
+{
+    int64_t spare;
+    if (!count_spare_pages(sqlite, quiet || sqlite->base.short_of_space, &spare, error))
+        return false;
+    bool was_shrinking = sqlite->shrinking;
+    sqlite->shrinking = spare > 0;
+    if (sqlite->shrinking)
+        return shrink_a_little(sqlite, spare, error);
+    /* The file gets shorter only as the log is folded. */
+    return !was_shrinking ||
+           fold_log(sqlite, quiet ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE, error);
+}
+
+static void spend_reserve(Sqlite *sqlite)
+{
+    if (ftruncate(sqlite->reserve_fd, 0) == 0)
+        sqlite->has_reserve = false;
+    sqlite->base.short_of_space = true;
+}
+
+static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
+{
+    bool pressed = sqlite->base.short_of_space;
+    bool due = quiet || pressed || g_get_monotonic_time() >= sqlite->next_measure;
+    if (due && !shrink(sqlite, quiet, error))
+        return false;
+    if (sqlite->log_pages >= (pressed ? 1 : FOLD_PAGES) &&
+        !fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error))
+        return false;
+    if (due || abs(sqlite->log_pages - sqlite->measured_pages) >= 4 * MIB_PAGES)
+        measure(sqlite);
+    return true;
+}
+
+/* Housekeeping that a full disk prevents can wait; commits may still fit. */
+static bool tolerate_full_disk(Sqlite *sqlite, GError *problem, GError **error)
+{
+    if (sqlite->base.fault != FAULT_PASSING) {
+        g_propagate_error(error, problem);
+        return false;
+    }
+    g_error_free(problem);
+    spend_reserve(sqlite);
+    return true;
+}
+
+bool sqlite_space_tend(Database *database, bool quiet, GError **error)
+{
+    Sqlite *sqlite = (Sqlite *)database;
+    GError *problem = NULL;
+    database->tend_after = MEASURE_US;
+    if (!sqlite->may_fold_log) /* The store is left untouched until it has loaded. */
+        return true;
+    if (!keep_house(sqlite, quiet, &problem))
+        return tolerate_full_disk(sqlite, problem, error);
+    if (quiet && sqlite->shrinking)
+        database->tend_after = 0;
+    return true;
+}
+
+bool sqlite_space_recover(Database *database, bool *committed, GError **error)
+{
+    Sqlite *sqlite = (Sqlite *)database;
+    GError *problem = NULL;
+    *committed = false;
+    spend_reserve(sqlite);
+    /* Once folded, the log is written again from its start and needs no new space. */
+    return fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, &problem) ||
+           tolerate_full_disk(sqlite, problem, error);
+}

@@ -1,0 +1,151 @@
+/* store/store.c: the model's side of the store: loading, paging, and the calls to the writer. */
+#include "store/store.h"
+
+#include "store/rows.h"
+#include "store/segments.h"
+#include "store/writer.h"
+
+struct Store {
+    char *data_dir, *url;
+    Writer *writer;
+
+    Database *pager;           /* Opened by loading. */
+    uint64_t pager_recoveries; /* The writer's count when it was opened. */
+    int64_t pager_rests_until; /* Monotonic. */
+};
+
+Store *store_open(const StoreOptions *options, GError **error)
+{
+    Database *database = database_open(options, DATABASE_WRITER, error);
+    Writer *writer = database ? writer_new(database, options->patient, error) : NULL;
+    if (writer == NULL)
+        return NULL;
+    Store *store = g_new(Store, 1);
+    *store = (Store){
+        .data_dir = g_strdup(options->data_dir), .url = g_strdup(options->url), .writer = writer};
+    return store;
+}
+
+void store_close(Store *store)
+{
+    if (store == NULL)
+        return;
+    /* SQLite folds its log into the file only when the writer is the last to close. */
+    database_close(store->pager);
+    writer_free(store->writer);
+    g_free(store->data_dir);
+    g_free(store->url);
+    g_free(store);
+}
+
+StoreClaim store_claim(Store *store, GError **error)
+{
+    return writer_claim(store->writer, error);
+}
+
+static Database *open_reader(const Store *store, DatabaseRole role, GError **error)
+{
+    return database_open(&(StoreOptions){.data_dir = store->data_dir, .url = store->url}, role,
+                         error);
+}
+
+static bool open_pager(Store *store, GError **error)
+{
+    database_close(store->pager);
+    store->pager_recoveries = writer_recoveries(store->writer);
+    store->pager = open_reader(store, DATABASE_PAGER, error);
+    return store->pager != NULL;
+}
+
+/* A database server that is away must not hold up the model's thread again and again. */
+static bool may_ask_server(Store *store, GError **error)
+{
+    StoreStatus status = writer_status(store->writer);
+    if (status.stalled && !status.short_of_space)
+        return bus_fail(error, BUS_ERROR_SYSTEM, "%s", status.problem);
+    if (g_get_monotonic_time() < store->pager_rests_until)
+        return bus_fail(error, BUS_ERROR_SYSTEM, "the database did not answer a moment ago");
+    return store->pager_recoveries == writer_recoveries(store->writer) || open_pager(store, error);
+}
+
+static bool page(void *context, uint64_t segment, Message *messages[SEGMENT_SLOTS], GError **error)
+{
+    Store *store = context;
+    if (store->url && !may_ask_server(store, error))
+        return false;
+    int64_t start = g_get_monotonic_time();
+    if (segments_get(store->pager, segment, messages, NULL, error))
+        return true;
+    int64_t end = g_get_monotonic_time();
+    if (store->pager->fault == FAULT_PASSING)
+        store->pager_rests_until = end + (end - start);
+    return false;
+}
+
+static bool restore_record(void *broker, const char *kind, const char *key, Bytes json,
+                           GError **error)
+{
+    return broker_restore_record(broker, kind, key, json, error);
+}
+
+static bool restore_hold(void *broker, const Hold *hold, GError **error)
+{
+    return broker_restore_hold(broker, hold, error);
+}
+
+static void restore_failures(void *broker, const EntryChange *change)
+{
+    broker_restore_failures(broker, change);
+}
+
+bool store_load(Store *store, Broker *broker, GError **error)
+{
+    broker->hooks.page = page;
+    broker->hooks.page_context = store;
+    g_autoptr(Database) reader = open_reader(store, DATABASE_READER, error);
+    if (reader == NULL || !open_pager(store, error))
+        return false;
+    bool ok = reader->driver->begin(reader, error) &&
+              rows_each_record(reader, restore_record, broker, error) &&
+              broker_restore_objects(broker, error) &&
+              rows_each_hold(reader, restore_hold, broker, error) &&
+              rows_each_failures(reader, restore_failures, broker, error);
+    if (!database_finish(reader, ok, error))
+        return false;
+    broker_start(broker);
+    return true;
+}
+
+void store_submit(Store *store, Batch *batch)
+{
+    writer_submit(store->writer, batch);
+}
+
+int store_event_fd(const Store *store)
+{
+    return writer_event_fd(store->writer);
+}
+
+StoreResult store_collect(Store *store, Batch **batch, GError **error)
+{
+    return writer_collect(store->writer, batch, error);
+}
+
+bool store_flush(Store *store, Broker *broker, GError **error)
+{
+    for (;;) {
+        Batch *batch;
+        if (!writer_wait(store->writer, &batch, error))
+            return false;
+        if (batch)
+            broker_committed(broker, batch);
+        if (!broker_has_batch(broker))
+            return true;
+        store_submit(store, broker_seal(broker));
+    }
+}
+
+StoreStatus store_status(Store *store)
+{
+    return writer_status(store->writer);
+}

@@ -1,0 +1,296 @@
+#include "store/writer.h"
+
+#include "store/commit.h"
+#include "store/files.h"
+#include "store/schema.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    RETRY_US = 100 * G_TIME_SPAN_MILLISECOND,
+    STALL_PATIENCE_US = 10 * G_TIME_SPAN_SECOND, /* Of writer_wait. */
+};
+
+struct Writer {
+    Database *database;
+    GByteArray *scratch;
+    bool patient;
+    int event_fd;
+    GThread *thread; /* Started by the first claim. */
+
+    GMutex lock;       /* Guards the rest. */
+    GCond work, news;  /* For the writer's thread, and for the model's. */
+    bool tried, owned; /* The claim. */
+    bool closing;
+    Batch *batch; /* From submission until it is collected. */
+    bool committed;
+    GError *failure; /* Set once, when the thread gives up. */
+    bool deposed;
+    uint64_t recoveries;
+    StoreStatus status;
+};
+
+/* Unlocks first, or the thread that is woken would only block again. */
+static void unlock_and_announce(Writer *writer)
+{
+    g_mutex_unlock(&writer->lock);
+    eventfd_write(writer->event_fd, 1);
+    g_cond_signal(&writer->news);
+}
+
+/* Sleeps, unless closing. Returns whether to go on. */
+static bool pause_for(Writer *writer, int64_t microseconds)
+{
+    int64_t until = g_get_monotonic_time() + microseconds;
+    g_mutex_lock(&writer->lock);
+    while (!writer->closing && g_cond_wait_until(&writer->work, &writer->lock, until))
+        continue;
+    bool go_on = !writer->closing;
+    g_mutex_unlock(&writer->lock);
+    return go_on;
+}
+
+/* Shows the database's figures, and `problem` as the reason for a stall. */
+static void publish_status(Writer *writer, const GError *problem)
+{
+    const Database *database = writer->database;
+    StoreStatus *status = &writer->status;
+    g_mutex_lock(&writer->lock);
+    bool changed =
+        status->stalled != (problem != NULL) || status->short_of_space != database->short_of_space;
+    status->stalled = problem != NULL;
+    g_strlcpy(status->problem, problem ? problem->message : "", sizeof status->problem);
+    status->short_of_space = database->short_of_space;
+    status->size = database->size;
+    status->free_disk = database->free_disk;
+    if (changed)
+        unlock_and_announce(writer);
+    else
+        g_mutex_unlock(&writer->lock);
+}
+
+/* Returns true as the owner; false without an error when closing. */
+static bool claim(Writer *writer, GError **error)
+{
+    Database *database = writer->database;
+    for (bool first = true;; first = false) {
+        g_autoptr(GError) problem = NULL;
+        bool owned = false;
+        if (database->driver->claim(database, &owned, &problem) && owned)
+            owned = schema_upgrade(database, &store_schema, &problem);
+        if (problem && (database->fault == FAULT_FATAL || (first && !writer->patient))) {
+            g_propagate_error(error, g_steal_pointer(&problem));
+            return false;
+        }
+        publish_status(writer, problem);
+        g_mutex_lock(&writer->lock);
+        writer->tried = true;
+        writer->owned = owned;
+        g_mutex_unlock(&writer->lock);
+        g_cond_signal(&writer->news);
+        if (owned || !pause_for(writer, STORE_CLAIM_MS * G_TIME_SPAN_MILLISECOND))
+            return owned;
+    }
+}
+
+/* Waits out the fault in `error`, and clears it. Fails if it is not one that passes. */
+static bool recover(Writer *writer, bool at_once, bool *committed, GError **error)
+{
+    Database *database = writer->database;
+    for (; database->fault == FAULT_PASSING; at_once = false) {
+        publish_status(writer, *error);
+        if (!pause_for(writer, at_once ? 0 : RETRY_US))
+            return false;
+        g_clear_error(error);
+        if (database->driver->recover(database, committed, error)) {
+            g_mutex_lock(&writer->lock);
+            writer->recoveries++;
+            g_mutex_unlock(&writer->lock);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool commit(Writer *writer, Batch *batch, GError **error)
+{
+    int64_t start = g_get_monotonic_time();
+    bool committed = false;
+    for (bool first = true; !committed; first = false) {
+        committed = commit_batch(writer->database, batch, writer->scratch, error);
+        if (!committed && !recover(writer, first, &committed, error))
+            return false;
+    }
+    g_mutex_lock(&writer->lock);
+    writer->committed = true;
+    writer->status.stalled = false;
+    writer->status.commits++;
+    writer->status.commit_seconds += (double)(g_get_monotonic_time() - start) / G_TIME_SPAN_SECOND;
+    unlock_and_announce(writer);
+    return true;
+}
+
+static bool tend(Writer *writer, bool quiet, GError **error)
+{
+    bool ignored;
+    if (!writer->database->driver->tend(writer->database, quiet, error) &&
+        !recover(writer, true, &ignored, error))
+        return false;
+    publish_status(writer, NULL);
+    return true;
+}
+
+/* Waits for a batch until housekeeping is due. Returns false when closing with none. */
+static bool next_batch(Writer *writer, Batch **batch)
+{
+    int64_t until = g_get_monotonic_time() + writer->database->tend_after;
+    g_mutex_lock(&writer->lock);
+    while ((writer->batch == NULL || writer->committed) && !writer->closing &&
+           g_cond_wait_until(&writer->work, &writer->lock, until))
+        continue;
+    *batch = writer->committed ? NULL : writer->batch;
+    bool go_on = *batch != NULL || !writer->closing;
+    g_mutex_unlock(&writer->lock);
+    return go_on;
+}
+
+static gpointer run(gpointer data)
+{
+    Writer *writer = data;
+    /* Signals are the main thread's. This also turns a file size limit into a failed write. */
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+
+    GError *error = NULL;
+    Batch *batch;
+    bool ok = claim(writer, &error);
+    while (ok && next_batch(writer, &batch))
+        ok = (batch == NULL || commit(writer, batch, &error)) && tend(writer, !batch, &error);
+
+    g_mutex_lock(&writer->lock);
+    writer->failure = error;
+    writer->deposed = writer->database->fault == FAULT_DEPOSED;
+    unlock_and_announce(writer);
+    return NULL;
+}
+
+Writer *writer_new(Database *database, bool patient, GError **error)
+{
+    int event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (event_fd < 0) {
+        files_fail(error, "create an event descriptor for", database->name);
+        database_close(database);
+        return NULL;
+    }
+    Writer *writer = g_new(Writer, 1);
+    *writer = (Writer){.database = database,
+                       .scratch = g_byte_array_new(),
+                       .patient = patient,
+                       .event_fd = event_fd,
+                       .status.kind = database->driver->kind};
+    g_mutex_init(&writer->lock);
+    g_cond_init(&writer->work);
+    g_cond_init(&writer->news);
+    return writer;
+}
+
+void writer_free(Writer *writer)
+{
+    g_mutex_lock(&writer->lock);
+    writer->closing = true;
+    g_mutex_unlock(&writer->lock);
+    g_cond_signal(&writer->work);
+    g_atomic_int_set(&writer->database->abandoned, true);
+    if (writer->thread)
+        g_thread_join(writer->thread);
+
+    database_close(writer->database);
+    close(writer->event_fd);
+    g_clear_pointer(&writer->batch, batch_free);
+    g_clear_error(&writer->failure);
+    g_byte_array_unref(writer->scratch);
+    g_cond_clear(&writer->work);
+    g_cond_clear(&writer->news);
+    g_mutex_clear(&writer->lock);
+    g_free(writer);
+}
+
+StoreClaim writer_claim(Writer *writer, GError **error)
+{
+    if (writer->thread == NULL)
+        writer->thread = g_thread_new("store", run, writer);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    while (!writer->tried && writer->failure == NULL)
+        g_cond_wait(&writer->news, &writer->lock);
+    if (writer->failure) {
+        g_propagate_error(error, g_error_copy(writer->failure));
+        return STORE_FAILED;
+    }
+    return writer->owned ? STORE_OWNED : STORE_STANDBY;
+}
+
+void writer_submit(Writer *writer, Batch *batch)
+{
+    g_mutex_lock(&writer->lock);
+    g_assert(writer->owned && writer->batch == NULL);
+    writer->batch = batch;
+    g_mutex_unlock(&writer->lock);
+    g_cond_signal(&writer->work);
+}
+
+int writer_event_fd(const Writer *writer)
+{
+    return writer->event_fd;
+}
+
+/* With the lock held. */
+static StoreResult take_result(Writer *writer, Batch **batch, GError **error)
+{
+    if (writer->committed) {
+        writer->committed = false;
+        *batch = g_steal_pointer(&writer->batch);
+        if (writer->failure)
+            eventfd_write(writer->event_fd, 1); /* That news is still to be collected. */
+        return STORE_COMMITTED;
+    }
+    if (writer->failure == NULL)
+        return STORE_WORKING;
+    g_propagate_error(error, g_error_copy(writer->failure));
+    return writer->deposed ? STORE_DEPOSED : STORE_BROKEN;
+}
+
+StoreResult writer_collect(Writer *writer, Batch **batch, GError **error)
+{
+    eventfd_t count;
+    eventfd_read(writer->event_fd, &count);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    return take_result(writer, batch, error);
+}
+
+bool writer_wait(Writer *writer, Batch **batch, GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    *batch = NULL;
+    while (writer->batch && !writer->committed && writer->failure == NULL) {
+        int64_t until = g_get_monotonic_time() + STALL_PATIENCE_US;
+        if (!g_cond_wait_until(&writer->news, &writer->lock, until) && writer->status.stalled)
+            return bus_fail(error, BUS_ERROR_SYSTEM, "%s", writer->status.problem);
+    }
+    StoreResult result = take_result(writer, batch, error);
+    return result == STORE_COMMITTED || result == STORE_WORKING;
+}
+
+StoreStatus writer_status(Writer *writer)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    return writer->status;
+}
+
+uint64_t writer_recoveries(Writer *writer)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    return writer->recoveries;
+}

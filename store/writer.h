@@ -1,0 +1,23 @@
+/* store/writer.h: the thread that owns the writing connection. It claims the store, commits
+ * batches, retries through passing faults, and keeps house. Called from the model's thread. */
+#pragma once
+#include "store/database.h"
+
+typedef struct Writer Writer;
+
+/* Takes `database`. `patient` is as in StoreOptions. */
+Writer *writer_new(Database *database, bool patient, GError **error);
+void writer_free(Writer *writer);
+
+/* As the calls of the same names in store.h. */
+StoreClaim writer_claim(Writer *writer, GError **error);
+void writer_submit(Writer *writer, Batch *batch);
+int writer_event_fd(const Writer *writer);
+StoreResult writer_collect(Writer *writer, Batch **batch, GError **error);
+StoreStatus writer_status(Writer *writer);
+
+/* Waits for the batch that is out, if any; else leaves `batch` NULL. Fails on a long stall. */
+bool writer_wait(Writer *writer, Batch **batch, GError **error);
+
+/* Rises with each recovery, after which other connections may lead to the wrong server. */
+uint64_t writer_recoveries(Writer *writer);
