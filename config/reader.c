@@ -107,8 +107,8 @@ static json_t *read_value(Reader *reader, const Node *member, const Attribute *a
         return read_scalar(reader, member, attribute, false);
     json_auto_t *list = json_array();
     bool whole = true;
-    EACH_CHILD(item, member)
-    whole &= json_array_append_new(list, read_scalar(reader, item, attribute, true)) == 0;
+    for (const Node *item = member->first; item; item = item->next)
+        whole &= json_array_append_new(list, read_scalar(reader, item, attribute, true)) == 0;
     return whole ? json_incref(list) : NULL;
 }
 
@@ -175,8 +175,7 @@ static void report_unknown_key(Reader *reader, const Node *key, const Shape *sha
 json_t *reader_map(Reader *reader, const Node *map, const Shape *shape)
 {
     json_t *values = json_object();
-    EACH_CHILD(member, map)
-    {
+    for (const Node *member = map->first; member; member = member->next) {
         const char *key = member->key->text;
         const Attribute *row = find_row(shape, key, NULL);
         if (row) {

@@ -98,8 +98,8 @@ static void read_section(Loading *loading, const Node *list, const Section *sect
                          const Definition *parent, bool keep)
 {
     if (list && reader_expect_list(loading->reader, list))
-        EACH_CHILD(entry, list)
-    read_entry(loading, entry, section, parent, keep);
+        for (const Node *entry = list->first; entry; entry = entry->next)
+            read_entry(loading, entry, section, parent, keep);
 }
 
 /* Whether the problem may only follow from a value that has been reported already. */

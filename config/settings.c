@@ -133,8 +133,8 @@ static void read_listeners(Reader *reader, const Node *list, Settings *settings,
     if (list == NULL || list->type == NODE_NULL) {
         add_listener(settings, DEFAULT_LISTENER_URL, buses->len ? buses->pdata[0] : NULL);
     } else if (reader_expect_list(reader, list)) {
-        EACH_CHILD(entry, list)
-        read_listener(reader, entry, settings, buses, taken);
+        for (const Node *entry = list->first; entry; entry = entry->next)
+            read_listener(reader, entry, settings, buses, taken);
     }
 }
 

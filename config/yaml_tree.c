@@ -34,9 +34,9 @@ void node_free(Node *node) // NOLINT(misc-no-recursion): at most DEPTH_MAX deep.
 const Node *node_member(const Node *map, const char *key)
 {
     if (map && map->type == NODE_MAP)
-        EACH_CHILD(member, map)
-    if (strcmp(member->key->text, key) == 0)
-        return member;
+        for (const Node *member = map->first; member; member = member->next)
+            if (strcmp(member->key->text, key) == 0)
+                return member;
     return NULL;
 }
 

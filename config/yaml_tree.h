@@ -18,9 +18,6 @@ typedef struct Node {
     struct Node *first, *next;
 } Node;
 
-#define EACH_CHILD(child, parent)                                                                  \
-    for (const Node *(child) = (parent)->first; (child); (child) = (child)->next)
-
 /* Reports what YAML allows but would mislead: aliases, tags, repeated keys and further documents.
  * After a syntax error `complete` is false, and the tree holds what came before it. */
 Node *yaml_tree_parse(const char *path, Bytes text, Report *report, bool *complete);
