@@ -1,0 +1,11 @@
+pkg_check_modules(LOAD REQUIRED IMPORTED_TARGET libqpid-proton libevent_core openssl)
+
+file(GLOB sources CONFIGURE_DEPENDS load/*.c)
+add_executable(loadgen ${sources})
+target_compile_options(loadgen PRIVATE ${BUSBRIDGE_WARNINGS})
+target_link_libraries(loadgen PRIVATE busmodel PkgConfig::LOAD)
+
+add_library(sync_delay MODULE sync_delay.c)
+target_compile_options(sync_delay PRIVATE ${BUSBRIDGE_WARNINGS})
+target_link_libraries(sync_delay PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(sync_delay PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

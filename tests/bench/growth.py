@@ -1,0 +1,127 @@
+"""Workloads that hold busbridge against its own small case, or under a competing load."""
+
+from dataclasses import replace
+
+from bench.brokers import Busbridge
+from bench.load import background_load, plan_for, run_load
+from bench.rates import one_queue, selective
+from bench.rounds import BYTES, TIME, figure_of
+from peers.cache import run
+
+
+def batches(items, size):
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def busy_queues(count, links_each):
+    """A producer and a consumer on every queue, with `links_each` links on a connection."""
+
+    def define(broker):
+        routes = [broker.queue() for _ in range(count)]
+        receivers = [route.sources[0] | {"credit": 20} for route in routes]
+        senders = [route.target for route in routes]
+        return {
+            "connections": [
+                {"port": broker.node.port, role: links}
+                for role, every in (("receivers", receivers), ("senders", senders))
+                for links in batches(every, links_each)
+            ]
+        }
+
+    return define
+
+
+def queues(bench):
+    """10,000 queues: one of them busy, then all"""
+    count = bench.scaled(10_000)
+
+    def one_busy(broker):
+        return plan_for([broker.queue() for _ in range(count)][count // 2])
+
+    bench.grow("10,000 queues, one of them busy", "60%", one_queue(), one_busy)
+    bench.grow("10,000 queues, all busy", "", one_queue(), busy_queues(count, 1000))
+
+
+def connections(bench):
+    """1,000 active connections"""
+    bench.grow(connections.__doc__, "60%", one_queue(), busy_queues(bench.scaled(500), 1))
+
+
+def wildcards(bench):
+    """100,000 wildcard subscriptions of which one matches"""
+
+    def among(others):
+        def define(broker):
+            route = broker.fan_out(1)
+            route.target = {"address": "topic://prices/eu/0/bid"}
+            route.sources = [{"address": "dsub://prices/*/0/*"}]
+            plan = plan_for(route)
+            # No message has this key, so one that reached these would fail the run.
+            idle = {"key": 1, "credit": 1}
+            links = [{"address": f"topic://prices/*/{n + 1}/*", **idle} for n in range(others)]
+            plan["connections"] += [
+                {"port": route.port, "receivers": batch} for batch in batches(links, 500)
+            ]
+            return plan
+
+        return define
+
+    bench.grow(wildcards.__doc__, "60%", among(0), among(bench.scaled(99_999)))
+
+
+def selectors_1000(bench):
+    """1,000 selective consumers on one queue"""
+    bench.grow(selectors_1000.__doc__, "50%", selective(1), selective(bench.scaled(1000)))
+
+
+def tls(bench):
+    """TLS"""
+    files = {"certificate_file": str(bench.folder / "crt"), "key_file": str(bench.folder / "key")}
+    request = "openssl req -x509 -nodes -newkey rsa:2048 -days 1 -subj /CN=localhost"
+    run(*request.split(), "-out", files["certificate_file"], "-keyout", files["key_file"])
+
+    def define(broker):
+        broker.add_node(listeners=[files])
+        return plan_for(replace(broker.queue(), tls=True))
+
+    bench.grow(tls.__doc__, "70%", one_queue(), define)
+
+
+def transactions(bench):
+    """Transactions of 100, 10 producers"""
+    plain = one_queue(producers=10, sender={"window": 100})
+    transacted = one_queue(producers=10, sender={"transaction": 100})
+    bench.grow(transactions.__doc__, "70%", plain, transacted)
+
+
+def urgent(bench):
+    """Priority 9 behind a saturating priority 0 stream, locally and over a link"""
+    for broker in bench.chosen(Busbridge):
+        for where, define in (("locally", Busbridge.queue), ("over a link", Busbridge.hop)):
+            route = bench.prepare(broker, define)
+            plan = plan_for(route, sender={"priority": 0}, receiver={"credit": 100}, lead=100_000)
+            plan["connections"].append(route.sending(priority=9, rate=200))
+            (results,) = bench.alternate([(broker, plan)])
+            title = f"Median latency of priority 9 behind saturating priority 0, {where}"
+            bench.add_alone(title, "under 20 ms", TIME, figure_of(results, TIME).value)
+            broker.reset()
+
+
+def huge(bench):
+    """100 MiB messages, with small ones on other connections"""
+    for broker in bench.chosen(Busbridge):
+        big, small = bench.prepare(broker, lambda broker: (broker.queue(), broker.queue()))
+        size = bench.scaled((100 << 20) - 1024)
+        plan = plan_for(big, sender={"size": size}, in_flight=2, lead=2, send=6)
+        with broker.awake(), background_load(plan_for(small, sender={"rate": 1000})) as beside:
+            result = run_load(plan, broker.pids())
+        for row in (
+            ("Each 100 MiB message", "", TIME, result["seconds"] / result["messages"]),
+            ("Peak memory with two of them under way", "", BYTES, result["memory"]),
+            ("Median latency of small messages meanwhile", "", TIME, beside["median"]),
+            ("Longest latency of small messages meanwhile", "", TIME, beside["longest"]),
+        ):
+            bench.add_alone(*row)
+
+
+WORKLOADS = [queues, connections, wildcards, selectors_1000, tls, transactions, urgent, huge]

@@ -1,0 +1,231 @@
+/* tests/bench/load/sender.c: a sending link. Its plan, with the defaults:
+ *
+ *   address, capability
+ *   size 1024, durable true, settled false
+ *   priority 4, priorities 1: it mixes that many levels, from `priority` upwards
+ *   keys 0: it cycles the property `key` through that many numbers
+ *   correlation: a prefix for correlation ids, which end in a count of ten digits
+ *   window: its own bound on sends without an outcome
+ *   rate: messages a second. Such messages are timed, and exempt from the plan's bounds
+ *   transaction: sends in each transaction */
+#include "tests/bench/load/load.h"
+#include <limits.h>
+
+enum { COUNTER_DIGITS = 10, BYTES_PER_TURN = 256 << 10 };
+
+static void put_fixed32(GByteArray *out, uint8_t code, uint32_t value)
+{
+    uint32_t big_endian = GUINT32_TO_BE(value);
+    g_byte_array_append(out, &code, 1);
+    g_byte_array_append(out, (const uint8_t *)&big_endian, sizeof big_endian);
+}
+
+/* Each field that varies ends its section, so its place is known once the section is closed. */
+static void encode_head(Sender *sender, const char *correlation)
+{
+    GByteArray *out = sender->head = g_byte_array_new();
+    wire_put_descriptor(out, AMQP_HEADER);
+    size_t start = wire_open(out, WIRE_LIST);
+    wire_put_bool(out, sender->durable);
+    wire_put_ubyte(out, 0);
+    wire_close(out, start, 2);
+    sender->priority_at = out->len - 1;
+
+    if (correlation) {
+        wire_put_descriptor(out, AMQP_PROPERTIES);
+        start = wire_open(out, WIRE_LIST);
+        for (int field = 0; field < 5; field++)
+            wire_put_null(out);
+        g_autofree char *id = g_strdup_printf("%s%0*d", correlation, COUNTER_DIGITS, 0);
+        wire_put_string(out, id);
+        wire_close(out, start, 6);
+        sender->counter_at = out->len - COUNTER_DIGITS;
+    }
+    if (sender->keys) {
+        wire_put_descriptor(out, AMQP_APPLICATION_PROPERTIES);
+        start = wire_open(out, WIRE_MAP);
+        wire_put_string(out, "key");
+        put_fixed32(out, 0x71 /* int */, 0);
+        wire_close(out, start, 2);
+        sender->key_at = out->len - sizeof(uint32_t);
+    }
+    wire_put_descriptor(out, AMQP_DATA);
+    put_fixed32(out, 0xb0 /* binary */, sender->size);
+}
+
+static Stamp next_stamp(Sender *sender)
+{
+    uint32_t level = (sender->sent * UINT64_C(0x9E3779B97F4A7C15) >> 40) % sender->priorities;
+    uint32_t key = sender->keys ? sender->sent % sender->keys : 0;
+    uint32_t stream = key * sender->priorities + level;
+    return (Stamp){.sequence = sender->sequences[stream]++,
+                   .sent = sender->rate ? load_now() : 0,
+                   .stream = sender->first_stream + stream,
+                   .size = sender->size,
+                   .key = key,
+                   .priority = sender->priority + level};
+}
+
+static void patch_head(Sender *sender, const Stamp *stamp)
+{
+    uint8_t *head = sender->head->data;
+    head[sender->priority_at] = stamp->priority;
+    if (sender->key_at)
+        memcpy(head + sender->key_at, &(uint32_t){GUINT32_TO_BE(stamp->key)}, sizeof(uint32_t));
+    if (sender->counter_at)
+        for (int64_t digit = COUNTER_DIGITS, rest = sender->sent; digit-- > 0; rest /= 10)
+            head[sender->counter_at + digit] = '0' + rest % 10;
+}
+
+static void send_one(Sender *sender)
+{
+    Load *load = sender->base.socket->load;
+    pn_link_t *link = sender->base.link;
+    Stamp stamp = next_stamp(sender);
+    patch_head(sender, &stamp);
+
+    pn_delivery_t *delivery = pn_delivery(link, pn_dtag((char *)&sender->sent, sizeof(uint32_t)));
+    size_t content = sender->size - sizeof stamp;
+    pn_link_send(link, (const char *)sender->head->data, sender->head->len);
+    pn_link_send(link, (const char *)content_of(&stamp, content), content);
+    pn_link_send(link, (const char *)&stamp, sizeof stamp);
+    if (sender->coordinator)
+        coordinator_enlist(sender->coordinator, delivery);
+    pn_link_advance(link);
+    if (sender->coordinator)
+        coordinator_sent(sender->coordinator);
+
+    if (sender->settled) {
+        pn_delivery_settle(delivery);
+    } else {
+        sender->in_flight++;
+        load->in_flight++;
+    }
+    sender->sent++;
+    load->sent++;
+    socket_touch(sender->base.socket);
+}
+
+static bool can_send(const Sender *sender)
+{
+    return pn_link_credit(sender->base.link) > 0 && sender->in_flight < sender->window &&
+           (!sender->coordinator || coordinator_has_room(sender->coordinator));
+}
+
+void sender_wake(Sender *sender)
+{
+    if (sender->is_ready || sender->rate || !can_send(sender))
+        return;
+    sender->is_ready = true;
+    g_queue_push_tail_link(&sender->base.socket->load->ready, &sender->ready);
+}
+
+bool senders_send(Load *load)
+{
+    int64_t arrived = load->copies ? load->received / load->copies : load->sent;
+    int64_t last = MIN(load->send_max, arrived + load->lead_max);
+    for (int64_t bytes = 0; bytes < BYTES_PER_TURN;) {
+        if (!load->sending || !load->ready.length || load->sent >= last ||
+            load->in_flight >= load->in_flight_max)
+            return load->sending && !load->copies && load->sent == last;
+        Sender *sender = g_queue_pop_head_link(&load->ready)->data;
+        sender->is_ready = false;
+        if (can_send(sender)) {
+            send_one(sender);
+            bytes += sender->size;
+            sender_wake(sender);
+        }
+    }
+    return true;
+}
+
+static void send_what_is_due(evutil_socket_t fd, short what, void *data)
+{
+    Sender *sender = data;
+    int64_t due = (load_now() - sender->paced_from) * sender->rate / NANOSECONDS;
+    while (sender->base.socket->load->sending && sender->paced_sent < due && can_send(sender)) {
+        send_one(sender);
+        sender->paced_sent++;
+    }
+}
+
+void senders_start(Load *load)
+{
+    load->sending = true;
+    for (guint i = 0; i < load->senders->len; i++) {
+        Sender *sender = load->senders->pdata[i];
+        if (sender->rate) {
+            sender->paced_from = load_now();
+            sender->paced_sent = 0;
+            event_add(sender->pacer, &(struct timeval){0, 1000000 / sender->rate});
+        }
+    }
+}
+
+static void on_credit(Link *link)
+{
+    sender_wake((Sender *)link);
+}
+
+static void on_outcome(Link *link, pn_delivery_t *delivery)
+{
+    Sender *sender = (Sender *)link;
+    if (!pn_delivery_remote_state(delivery) && !pn_delivery_settled(delivery))
+        return;
+    if (!delivery_is_accepted(delivery)) {
+        const char *why =
+            pn_condition_get_description(pn_disposition_condition(pn_delivery_remote(delivery)));
+        load_fail("a send was not accepted: %s", why ? why : "no reason given");
+    }
+    pn_delivery_settle(delivery);
+    sender->in_flight--;
+    link->socket->load->in_flight--;
+    sender_wake(sender);
+}
+
+Sender *sender_new(Socket *socket, json_t *plan)
+{
+    Sender *sender = g_new(Sender, 1);
+    *sender = (Sender){.base = {.on_delivery = on_outcome, .on_credit = on_credit},
+                       .size = 1024,
+                       .durable = true,
+                       .priority = 4,
+                       .priorities = 1,
+                       .window = INT_MAX,
+                       .ready.data = sender};
+    const char *address, *capability = NULL, *correlation = NULL;
+    load_unpack(plan, "{ss s?s s?s s?i s?b s?b s?i s?i s?i s?i s?i s?i}", "address", &address,
+                "capability", &capability, "correlation", &correlation, "size", &sender->size,
+                "durable", &sender->durable, "settled", &sender->settled, "priority",
+                &sender->priority, "priorities", &sender->priorities, "keys", &sender->keys,
+                "window", &sender->window, "rate", &sender->rate, "transaction",
+                &sender->transaction);
+    if (sender->size < (int)sizeof(Stamp) || sender->priorities < 1 || sender->keys < 0)
+        load_fail("bad plan: size must be at least %zu, and priorities 1", sizeof(Stamp));
+    encode_head(sender, correlation);
+
+    Load *load = socket->load;
+    uint32_t streams = MAX(sender->keys, 1) * sender->priorities;
+    sender->sequences = g_new0(uint64_t, streams);
+    sender->first_stream = load->stream_count;
+    load->stream_count += streams;
+    sender->pacer = event_new(load->base, -1, EV_PERSIST, send_what_is_due, sender);
+
+    socket_add_link(socket, &sender->base, true, address, capability);
+    pn_link_set_snd_settle_mode(sender->base.link,
+                                sender->settled ? PN_SND_SETTLED : PN_SND_UNSETTLED);
+    pn_link_open(sender->base.link);
+    if (sender->transaction)
+        sender->coordinator = coordinator_new(sender);
+    return sender;
+}
+
+void sender_free(void *data)
+{
+    Sender *sender = data;
+    g_clear_pointer(&sender->coordinator, coordinator_free);
+    event_free(sender->pacer);
+    g_byte_array_unref(sender->head);
+    g_free(sender->sequences);
+    g_free(sender);
+}

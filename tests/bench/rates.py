@@ -1,0 +1,137 @@
+"""Workloads that compare busbridge's rate or latency with its peers'."""
+
+import json
+
+from bench.brokers import ArtemisBroker, Busbridge, RabbitBroker
+from bench.load import Usage, plan_for
+from bench.rounds import TIME
+from peers.cache import run
+
+SHOVELLING = (Busbridge, RabbitBroker)
+# Over AMQP 1.0, RabbitMQ's queues have neither transactions nor selectors.
+JMS_LIKE = (Busbridge, ArtemisBroker)
+
+
+def one_queue(kind=None, **plan):
+    return lambda broker: plan_for(broker.queue(kind), **plan)
+
+
+def selective(consumers):
+    """One connection of consumers, each selecting its own share of one queue."""
+
+    def define(broker):
+        route = broker.queue()
+        credit = max(10, 1000 // consumers)
+        receivers = [
+            route.sources[0] | {"selector": f"key = {key}", "key": key, "credit": credit}
+            for key in range(consumers)
+        ]
+        receiving = {"port": route.port, "receivers": receivers}
+        return {"connections": [receiving, route.sending(keys=consumers)]}
+
+    return define
+
+
+def durable(bench):
+    """Durable 1 KiB, 1,000 in flight"""
+    bench.compare(durable.__doc__, "5x quorum, 3x Artemis", one_queue())
+
+
+def priorities(bench):
+    """Durable 1 KiB, ten priorities"""
+    define = one_queue("priority", sender={"priority": 0, "priorities": 10})
+    bench.compare(priorities.__doc__, "15x priority queue, 3x Artemis", define)
+
+
+def mixed(bench):
+    """Durable 1 KiB, ten priorities, against quorum"""
+    define = one_queue(sender={"priority": 0, "priorities": 10})
+    bench.compare(mixed.__doc__, "3x quorum", define, SHOVELLING)
+
+
+def lone(bench):
+    """Durable, one send at a time, 1 producer"""
+    bench.compare(lone.__doc__, "2.5x quorum", one_queue(sender={"window": 1}))
+
+
+def lone_32(bench):
+    """Durable, one send at a time, 32 producers"""
+    bench.compare(lone_32.__doc__, "3x quorum", one_queue(producers=32, sender={"window": 1}))
+
+
+def presettled(bench):
+    """Pre-settled, not durable, 100 B"""
+    sender = {"size": 100, "durable": False, "settled": True}
+    define = one_queue("classic", sender=sender, receiver={"settled": True})
+    bench.compare(presettled.__doc__, "7x classic", define)
+
+
+def large(bench):
+    """Durable 64 KiB"""
+    define = one_queue(sender={"size": 64 << 10}, in_flight=200, lead=1000)
+    bench.compare(large.__doc__, "1.5x quorum", define)
+
+
+def fan_out(bench):
+    """Durable fan-out to 10 subscriptions, publications"""
+    bench.compare(fan_out.__doc__, "8x quorum", lambda b: plan_for(b.fan_out(10), lead=3000))
+
+
+def latency(bench):
+    """Median latency at 5,000 durable messages a second"""
+    bench.compare(latency.__doc__, "3x quorum", one_queue(sender={"rate": 5000}), unit=TIME)
+
+
+def slow_sync(bench):
+    """Durable 1 KiB with 1 ms added to each sync"""
+
+    def play(broker, plan):
+        before = bench.syncs.count()
+        with bench.syncs.slowed(0.001):
+            result = bench.load(broker, plan)
+        assert bench.syncs.count() > before, f"{broker.name} made no sync that could be slowed"
+        return result
+
+    bench.compare(slow_sync.__doc__, "4x quorum", one_queue(), play=play)
+
+
+def transacted(bench):
+    """Transactions of 100 sends, 1 producer"""
+    bench.compare(transacted.__doc__, "", one_queue(sender={"transaction": 100}), JMS_LIKE)
+
+
+def selectors(bench):
+    """10 selective consumers on one queue"""
+    bench.compare(selectors.__doc__, "", selective(10), JMS_LIKE)
+
+
+def hop(bench):
+    """Durable 1 KiB through one hop (RabbitMQ: a shovel)"""
+    bench.compare(hop.__doc__, "3x shovel", lambda broker: plan_for(broker.hop()), SHOVELLING)
+
+
+def far_hop(bench):
+    """One hop with a 50 ms round trip"""
+
+    def define(broker):
+        return plan_for(broker.hop(round_trip=0.05), lead=30000)
+
+    bench.compare(far_hop.__doc__, "20,000/s", define, SHOVELLING)
+
+
+def pull(bench):
+    """Durable 1 KiB through a pull link"""
+    bench.compare(pull.__doc__, "", lambda broker: plan_for(broker.pull()), [Busbridge])
+
+
+def run_client(broker, command):
+    with Usage(broker.pids()) as usage:
+        output = run(*command)
+    (line,) = (line for line in output.splitlines() if line.startswith("{"))
+    return json.loads(line) | {"memory": usage.memory}
+
+
+WORKLOADS = [
+    *(durable, priorities, mixed, lone, lone_32, presettled, large, fan_out, latency, slow_sync),
+    *(transacted, selectors, hop, far_hop, pull),
+]
