@@ -14,7 +14,7 @@ typedef struct {
     /* The rest is for the store's writer. */
     int lock_fd;
     bool may_fold_log; /* Whether closing may write the log into the file. */
-    int log_pages;
+    int log_pages, fold_at;
     int reserve_fd; /* A file with no name, whose space is given up when the disk fills. */
     bool has_reserve;
     uint64_t wanted_free;

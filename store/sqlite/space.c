@@ -9,7 +9,8 @@
 
 enum {
     MIB_PAGES = (1 << 20) / SQLITE_PAGE_BYTES,
-    FOLD_PAGES = 16 * MIB_PAGES,       /* A longer log means fewer writes, but longer pauses. */
+    SHORT_LOG_PAGES = 16 * MIB_PAGES,
+    LONG_LOG_PAGES = 64 * MIB_PAGES,
     BUSY_SLACK_PAGES = 64 * MIB_PAGES, /* Free pages that steady traffic will use again. */
     RESERVE_BYTES = 64 << 20,
     MEASURE_US = 500 * G_TIME_SPAN_MILLISECOND,
@@ -20,6 +21,9 @@ enum {
 static int note_commit(void *context, sqlite3 *handle, const char *name, int log_pages)
 {
     Sqlite *sqlite = context;
+    /* Pages that are used again are folded once, so a longer log means fewer writes. It also
+     * means longer pauses, which only large commits can afford. */
+    sqlite->fold_at = CLAMP(8 * (log_pages - sqlite->log_pages), SHORT_LOG_PAGES, LONG_LOG_PAGES);
     sqlite->log_pages = log_pages;
     sqlite->may_fold_log = true;
     return SQLITE_OK;
@@ -54,11 +58,12 @@ bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **er
     if (sqlite->reserve_fd < 0 || unlink(reserve) != 0)
         return files_fail(error, "create", reserve);
     sqlite->wanted_free = (uint64_t)options->free_disk;
+    sqlite->fold_at = SHORT_LOG_PAGES;
     sqlite->base.tend_after = MEASURE_US;
     sqlite3_wal_hook(sqlite->handle, note_commit, sqlite);
     measure(sqlite);
     g_autofree char *limit =
-        g_strdup_printf("PRAGMA journal_size_limit = %d", 2 * FOLD_PAGES * SQLITE_PAGE_BYTES);
+        g_strdup_printf("PRAGMA journal_size_limit = %d", 2 * LONG_LOG_PAGES * SQLITE_PAGE_BYTES);
     /* A commit that finds the file locked is retried; folding must never wait for a backup. */
     sqlite3_busy_timeout(sqlite->handle, 0);
     return sqlite_execute(sqlite, limit, error);
@@ -129,7 +134,7 @@ static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
     bool due = quiet || pressed || g_get_monotonic_time() >= sqlite->next_measure;
     if (due && !shrink(sqlite, quiet, error))
         return false;
-    if (sqlite->log_pages >= (pressed ? 1 : FOLD_PAGES) &&
+    if (sqlite->log_pages >= (pressed ? 1 : sqlite->fold_at) &&
         !fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error))
         return false;
     if (due || abs(sqlite->log_pages - sqlite->measured_pages) >= 4 * MIB_PAGES)
