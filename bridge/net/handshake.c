@@ -43,7 +43,8 @@ static void handshake_free(Handshake *handshake)
 
 static void refuse(Handshake *handshake, const char *why)
 {
-    g_warning("refused %s on %s: %s", stream_peer(handshake->exchange.stream),
+    /* Without the port, so that the log folds repeats. */
+    g_warning("refused %s on %s: %s", stream_host(handshake->exchange.stream),
               handshake->listener->url, why);
     handshake->step = STEP_REFUSED;
 }
