@@ -1,6 +1,6 @@
 pkg_check_modules(LOAD REQUIRED IMPORTED_TARGET libqpid-proton libevent_core openssl)
 
-file(GLOB sources CONFIGURE_DEPENDS load/*.c)
+file(GLOB sources CONFIGURE_DEPENDS loadgen/*.c)
 add_executable(loadgen ${sources})
 target_compile_options(loadgen PRIVATE ${BUSBRIDGE_WARNINGS})
 target_link_libraries(loadgen PRIVATE busmodel PkgConfig::LOAD)

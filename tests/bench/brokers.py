@@ -216,7 +216,7 @@ class RabbitBroker(PeerBroker):
 
     def crash_and_start(self, route):
         super().crash_and_start(route)
-        # An attach that comes before the queue has recovered is never answered.
+        # It listens before its queues have recovered.
         eventually(lambda: self.node.depth(route.target["address"].removeprefix("/queues/")))
 
     def hop(self, round_trip=0):

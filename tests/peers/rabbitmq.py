@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 
 import pika
 from harness import free_port
@@ -42,6 +43,7 @@ class RabbitMQ(Peer):
         prefix = install()
         self.scripts = prefix / "lib/rabbitmq/sbin"
         self.epmd = None
+        self.safe_from = 0
         (self.folder / "enabled_plugins").write_text(f"[{','.join(plugins)}].\n")
         (self.folder / "rabbitmq.conf").write_text(
             f"listeners.tcp.1 = 127.0.0.1:{self.port}\n"
@@ -80,6 +82,11 @@ class RabbitMQ(Peer):
                 self.epmd.wait()
                 self.epmd = None
 
+    def kill(self):
+        # A quorum queue that is killed within a second of its creation comes back empty.
+        time.sleep(max(0, self.safe_from - time.monotonic()))
+        super().kill()
+
     def ctl(self, *arguments):
         return run(self.scripts / "rabbitmqctl", "-q", *arguments, env=self.env)
 
@@ -96,6 +103,7 @@ class RabbitMQ(Peer):
             channel.queue_declare(name, durable=True, arguments=arguments)
             if topic:
                 channel.queue_bind(name, "amq.topic", topic)
+        self.safe_from = time.monotonic() + 2
         return f"/queues/{name}"
 
     def delete_queue(self, name):

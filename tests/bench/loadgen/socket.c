@@ -1,5 +1,5 @@
-/* tests/bench/load/socket.c: one AMQP connection to loopback, with one session. */
-#include "tests/bench/load/load.h"
+/* tests/bench/loadgen/socket.c: one AMQP connection to loopback, with one session. */
+#include "tests/bench/loadgen/load.h"
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>

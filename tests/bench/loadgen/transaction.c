@@ -1,6 +1,6 @@
-/* tests/bench/load/transaction.c: one transaction at a time for a sender, as Qpid JMS runs them:
+/* tests/bench/loadgen/transaction.c: one transaction at a time for a sender, as Qpid JMS runs them:
  * the commit follows the sends without waiting, and the next declare follows the commit. */
-#include "tests/bench/load/load.h"
+#include "tests/bench/loadgen/load.h"
 
 struct Coordinator {
     Link base;

@@ -1,4 +1,4 @@
-/* tests/bench/load/sender.c: a sending link. Its plan, with the defaults:
+/* tests/bench/loadgen/sender.c: a sending link. Its plan, with the defaults:
  *
  *   address, capability
  *   size 1024, durable true, settled false
@@ -8,7 +8,7 @@
  *   window: its own bound on sends without an outcome
  *   rate: messages a second. Such messages are timed, and exempt from the plan's bounds
  *   transaction: sends in each transaction */
-#include "tests/bench/load/load.h"
+#include "tests/bench/loadgen/load.h"
 #include <limits.h>
 
 enum { COUNTER_DIGITS = 10, BYTES_PER_TURN = 256 << 10 };

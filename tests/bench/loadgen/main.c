@@ -1,4 +1,4 @@
-/* tests/bench/load/main.c: runs the plan in the file named, and prints the result as JSON.
+/* tests/bench/loadgen/main.c: runs the plan in the file named, and prints the result as JSON.
  *
  * {"warm_up": SECONDS, "seconds": SECONDS, "send": COUNT, "receive": COUNT, "in_flight": 1000,
  *  "lead": 10000, "copies": 1,
@@ -7,7 +7,7 @@
  * Only the connections are required; sender.c and receiver.c give their members. Warm-up and
  * measurement each start with nothing under way and end when all that was sent has arrived. The
  * line "measuring" separates them. With `receive`, it only takes that many waiting messages. */
-#include "tests/bench/load/load.h"
+#include "tests/bench/loadgen/load.h"
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
-/* tests/bench/load/receiver.c: a receiving link, and the checks on what it gets. Its plan:
+/* tests/bench/loadgen/receiver.c: a receiving link, and the checks on what it gets. Its plan:
  *
  *   address, capability, selector
  *   settled false, credit 1000
  *   copy 0: which of each message's copies it gets
  *   key: the only key that it may get
  *   resume false: streams need not start at their first message */
-#include "tests/bench/load/load.h"
+#include "tests/bench/loadgen/load.h"
 #include <inttypes.h>
 
 enum { STREAMS_MAX = 1 << 20, ANY_KEY = -1 };

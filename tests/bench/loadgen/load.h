@@ -1,4 +1,4 @@
-/* tests/bench/load/load.h: a load generator for any AMQP 1.0 broker on loopback. One thread.
+/* tests/bench/loadgen/load.h: a load generator for any AMQP 1.0 broker on loopback. One thread.
  *
  * It reads a JSON plan (see main.c) and checks the count, order and content of all that arrives.
  * It shares the processor with the broker, so messages are encoded once and only patched. */
