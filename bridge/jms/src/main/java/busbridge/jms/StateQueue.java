@@ -1,0 +1,213 @@
+package busbridge.jms;
+
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Deque;
+import java.util.Enumeration;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.stream.Collectors;
+import javax.jms.BytesMessage;
+import javax.jms.DeliveryMode;
+import javax.jms.JMSException;
+import javax.jms.Message;
+import javax.jms.MessageConsumer;
+import javax.jms.MessageProducer;
+import javax.jms.Queue;
+import javax.jms.QueueBrowser;
+import javax.jms.Session;
+
+/**
+ * The link's state on the provider, changed in the same transactions as the messages it covers.
+ *
+ * <p>The <i>position</i> holds the marks and the newest requests. Each transaction consumes it and
+ * sends its successor, so it is also a lock: while another connector runs, or a dead one's
+ * transaction is unresolved, nobody else can get it. The <i>anchor</i> is never consumed, and tells
+ * a locked position from a new queue. Older requests lie in <i>pages</i>.
+ */
+final class StateQueue {
+    private static final int FORMAT = 1, PAGE_REQUESTS = 128;
+    private static final long PROBE_MILLIS = 500, RECLAIM_MILLIS = 30_000;
+    private static final String ANCHOR = "anchor", POSITION = "position", PAGE = "page";
+    private static final String KEY = "BusbridgeKey";
+
+    private static final class State {
+        final String stamp;
+        final Marks marks;
+        final List<Request> requests;
+
+        State(String stamp, Marks marks, List<Request> requests) {
+            this.stamp = stamp;
+            this.marks = marks;
+            this.requests = requests;
+        }
+    }
+
+    final Requests requests = new Requests();
+    private final Session session;
+    private final Queue queue;
+    private final int rememberedRequests;
+    private final Codec codec = new Codec();
+    private final MessageProducer producer;
+    private final Deque<State> pages = new ArrayDeque<>();
+    private int pagedRequests;
+    private String anchor;
+    private MessageConsumer positions;
+    private State position;
+    private State nextPosition, nextPage; // Sent, and not known to be committed.
+
+    StateQueue(Session session, Queue queue, int rememberedRequests) throws JMSException {
+        this.session = session;
+        this.queue = queue;
+        this.rememberedRequests = rememberedRequests;
+        producer = session.createProducer(queue);
+    }
+
+    /** False if the position is locked. */
+    boolean acquire() throws JMSException {
+        if (browse(ANCHOR).isEmpty()) {
+            State first = fresh(new Marks(Collections.emptyMap()), Collections.emptyList());
+            send(ANCHOR, first.stamp, first);
+            send(POSITION, first.stamp, first);
+            session.commit();
+        }
+        // Two connectors may both have found it new. Each then goes by the first anchor.
+        anchor = browse(ANCHOR).get(0).stamp;
+        positions = session.createConsumer(queue, selector(POSITION, anchor));
+        Message message = positions.receive(PROBE_MILLIS);
+        if (message == null) {
+            return false;
+        }
+        position = decode(message);
+        renew();
+        return true;
+    }
+
+    void loadRequests() throws JMSException {
+        for (State page : browse(PAGE)) {
+            page.requests.forEach(requests::add);
+            addPage(page);
+        }
+        position.requests.forEach(requests::add);
+    }
+
+    Marks marks() {
+        return position.marks;
+    }
+
+    /** Takes effect with the next commit. Stale marks do no harm meanwhile. */
+    void forget(String laneAddress) {
+        position =
+                new State(position.stamp, position.marks.without(laneAddress), position.requests);
+    }
+
+    /** Commits the session. Call reclaim next, or recover if this fails. */
+    void commit(Marks marks, List<Request> added) throws JMSException {
+        List<Request> newest = new ArrayList<>(position.requests);
+        newest.addAll(added);
+        if (newest.size() >= PAGE_REQUESTS) {
+            nextPage = fresh(new Marks(Collections.emptyMap()), newest);
+            send(PAGE, nextPage.stamp, nextPage);
+            newest = Collections.emptyList();
+        }
+        nextPosition = fresh(marks, newest);
+        send(POSITION, anchor, nextPosition);
+        session.commit();
+    }
+
+    /** Takes the position into a new transaction, and tells whether the last one committed. */
+    boolean reclaim() throws JMSException {
+        Message message = positions.receive(RECLAIM_MILLIS);
+        String stamp = message == null ? "" : decode(message).stamp;
+        boolean committed = nextPosition != null && stamp.equals(nextPosition.stamp);
+        if (!committed && !stamp.equals(position.stamp)) {
+            throw new JMSException("lost the position on the state queue");
+        }
+        State page = nextPage;
+        position = committed ? nextPosition : position;
+        nextPosition = nextPage = null;
+        if (committed && page != null) {
+            addPage(page);
+        }
+        return committed;
+    }
+
+    /** After any failure in the session. A commit that failed may still have happened. */
+    boolean recover() throws JMSException {
+        session.rollback();
+        boolean committed = reclaim();
+        renew();
+        return committed;
+    }
+
+    /**
+     * Replaces the position by a copy. That resets its delivery count, which each rollback brings
+     * closer to the provider's limit, and keeps the transaction that holds it short.
+     */
+    void renew() throws JMSException {
+        commit(position.marks, Collections.emptyList());
+        if (!reclaim()) {
+            throw new JMSException("the provider undid a commit on the state queue");
+        }
+    }
+
+    /** Old pages go with the next commit. If that fails, they go after the next start. */
+    private void addPage(State page) throws JMSException {
+        pages.add(page);
+        pagedRequests += page.requests.size();
+        while (pagedRequests - pages.peek().requests.size() >= rememberedRequests) {
+            State oldest = pages.remove();
+            pagedRequests -= oldest.requests.size();
+            oldest.requests.forEach(requests::remove);
+            MessageConsumer consumer = session.createConsumer(queue, selector(PAGE, oldest.stamp));
+            consumer.receive(PROBE_MILLIS);
+            consumer.close();
+        }
+    }
+
+    private static State fresh(Marks marks, List<Request> requests) {
+        return new State(UUID.randomUUID().toString(), marks, requests);
+    }
+
+    private static String selector(String kind, String key) {
+        return Names.STATE + " = '" + kind + "'"
+                + (key == null ? "" : " AND " + KEY + " = '" + key + "'");
+    }
+
+    private List<State> browse(String kind) throws JMSException {
+        List<State> found = new ArrayList<>();
+        QueueBrowser browser = session.createBrowser(queue, selector(kind, null));
+        for (Enumeration<?> messages = browser.getEnumeration(); messages.hasMoreElements();) {
+            found.add(decode((Message) messages.nextElement()));
+        }
+        browser.close();
+        return found;
+    }
+
+    private void send(String kind, String key, State state) throws JMSException {
+        BytesMessage message = session.createBytesMessage();
+        message.setStringProperty(Names.STATE, kind);
+        message.setStringProperty(KEY, key);
+        List<?> encoded =
+                state.requests.stream().map(Request::encoded).collect(Collectors.toList());
+        message.writeBytes(
+                codec.encode(Arrays.asList(FORMAT, state.stamp, state.marks.encoded(), encoded)));
+        producer.send(message, DeliveryMode.PERSISTENT, Message.DEFAULT_PRIORITY,
+                Message.DEFAULT_TIME_TO_LIVE);
+    }
+
+    private State decode(Message message) throws JMSException {
+        List<Object> fields = codec.decode(ToAmqp.bytes((BytesMessage) message));
+        if (!fields.get(0).equals(FORMAT)) {
+            throw new JMSException("the state queue was written by a newer connector");
+        }
+        List<Request> decoded = ((List<?>) fields.get(3))
+                                        .stream()
+                                        .map(Request::decode)
+                                        .collect(Collectors.toList());
+        return new State((String) fields.get(1), new Marks((Map<?, ?>) fields.get(2)), decoded);
+    }
+}
