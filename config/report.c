@@ -39,17 +39,29 @@ void report_free(Report *report)
     g_free(report);
 }
 
+static GString *start_line(Place place, const char *severity)
+{
+    GString *text = g_string_new(NULL);
+    for (const char *at = place.file; *at; at++)
+        g_string_append_c(text, g_ascii_iscntrl(*at) ? '?' : *at);
+    if (place.line)
+        g_string_append_printf(text, ":%u", place.line);
+    if (place.column)
+        g_string_append_printf(text, ":%u", place.column);
+    g_string_append_printf(text, ": %s: ", severity);
+    return text;
+}
+
+void report_locate_error(GError **error, Place place)
+{
+    g_autoptr(GString) start = start_line(place, "error");
+    g_prefix_error(error, "%s", start->str);
+}
+
 void report_add(Report *report, Place place, const char *hint, const char *format, ...)
 {
     if (report->count++ < FINDINGS_MAX) {
-        GString *text = g_string_new(NULL);
-        for (const char *at = place.file; *at; at++)
-            g_string_append_c(text, g_ascii_iscntrl(*at) ? '?' : *at);
-        if (place.line)
-            g_string_append_printf(text, ":%u", place.line);
-        if (place.column)
-            g_string_append_printf(text, ":%u", place.column);
-        g_string_append_printf(text, ": %s: ", report->severity);
+        GString *text = start_line(place, report->severity);
         va_list arguments;
         va_start(arguments, format);
         g_string_append_vprintf(text, format, arguments);

@@ -27,3 +27,6 @@ char *report_text(Report *report);
 
 /* Makes the findings one error. Returns whether there were none. */
 bool report_check(Report *report, GError **error);
+
+/* Turns a bare error into one that starts with its place, as a report's lines do. */
+void report_locate_error(GError **error, Place place);

@@ -267,7 +267,7 @@ static Settings *load(const char *path, bool location_only, GError **error)
 {
     g_autoptr(GString) text = config_file_read(path, error);
     if (text == NULL) {
-        g_prefix_error(error, "%s: error: ", path);
+        report_locate_error(error, (Place){.file = path});
         return NULL;
     }
     return parse(path, bytes_of_string(text), location_only, error);

@@ -1,0 +1,60 @@
+#include "config/import.h"
+#include "config/settings.h"
+#include "config/websphere/cell.h"
+#include "config/websphere/jndi.h"
+#include "config/websphere/liberty.h"
+#include "config/yaml_tree.h"
+
+#define LIBERTY_BUS "defaultBus"
+
+static bool read_path(Draft *draft, const char *path, const char *bus, GError **error)
+{
+    bool is_folder = g_file_test(path, G_FILE_TEST_IS_DIR);
+    g_autofree char *server_xml = is_folder ? path_from(path, "server.xml") : g_strdup(path);
+    bool is_cell =
+        is_folder ? !g_file_test(server_xml, G_FILE_TEST_EXISTS) : cell_is_bus_file(path);
+    if (!is_cell)
+        return liberty_import(draft, server_xml, bus ? bus : LIBERTY_BUS, error);
+    if (bus)
+        return bus_fail(error, BUS_ERROR_INVALID, "the buses of a cell keep their own names");
+    g_autofree char *folder = is_folder ? g_strdup(path) : g_path_get_dirname(path);
+    return cell_import(draft, folder, error);
+}
+
+static char *write_yaml(const Draft *draft)
+{
+    GString *out = g_string_new("# Imported from WebSphere, whose defaults are written out where "
+                                "they differ from busbridge's.\n"
+                                "data_dir: data\n"
+                                "listeners:\n");
+    for (guint i = 0; i < draft->buses->len; i++) {
+        g_autofree char *url = draft_url(draft, draft->buses->pdata[i]);
+        g_string_append_printf(out, "  - url: %s\n    bus: ", url);
+        yaml_append_text(out, draft->buses->pdata[i]);
+        g_string_append_c(out, '\n');
+    }
+    g_autofree char *buses = settings_export_buses(draft->topology);
+    return g_string_free(g_string_append(out, buses), false);
+}
+
+Import *import_websphere(const char *path, const char *bus, GError **error)
+{
+    g_autoptr(Draft) draft = draft_new();
+    if (!read_path(draft, path, bus, error))
+        return NULL;
+    g_autoptr(Import) import = g_new(Import, 1);
+    *import = (Import){write_yaml(draft), jndi_text(draft), report_text(draft->notes)};
+    /* A huge source can still give a file past the loader's limits. */
+    g_autoptr(Settings) loaded = settings_parse("(imported)", bytes_of(import->yaml), error);
+    return loaded ? g_steal_pointer(&import) : NULL;
+}
+
+void import_free(Import *import)
+{
+    if (import == NULL)
+        return;
+    g_free(import->yaml);
+    g_free(import->jndi);
+    g_free(import->notes);
+    g_free(import);
+}

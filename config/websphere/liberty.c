@@ -1,0 +1,224 @@
+/* What a Liberty server's messaging engine and JMS resources mean here. */
+#include "config/websphere/liberty.h"
+#include "config/websphere/jndi.h"
+
+#define DEFAULT_QUEUE "Default.Queue"
+#define DEAD "Liberty ignores it too"
+#define NO_COUNTERPART "busbridge has no such setting"
+
+static void note_setting(Draft *draft, const Definition *definition, Setting setting,
+                         const char *usual, const char *why)
+{
+    g_autofree char *subject = definition_describe(definition);
+    if (setting.text && !setting_is(setting, usual))
+        DRAFT_NOTE(draft, setting.place, "%s of %s is not carried over: %s", setting.name, subject,
+                   why);
+}
+
+static void write_out_defaults(Draft *draft, Definition *definition)
+{
+    /* A limit on the last resort for dead letters would only make them block their queues. */
+    if (strcmp(definition->name, SYSTEM_EXCEPTION_DESTINATION) != 0)
+        draft_set_text(draft, definition, "max_depth", WEBSPHERE_MAX_DEPTH);
+    draft_set_text(draft, definition, "default_priority", WEBSPHERE_PRIORITY);
+}
+
+static void import_attributes(Draft *draft, const Element *element, Definition *definition)
+{
+    static const struct {
+        const char *theirs, *ours;
+    } SAME[] = {
+        {"maxMessageDepth", "max_depth"},        {"maxRedeliveryCount", "max_failed_deliveries"},
+        {"sendAllowed", "send_allowed"},         {"receiveAllowed", "receive_allowed"},
+        {"maintainStrictOrder", "strict_order"},
+    };
+    write_out_defaults(draft, definition);
+    for (size_t i = 0; i < G_N_ELEMENTS(SAME); i++)
+        draft_set(draft, definition, SAME[i].ours, draft_get(draft, element, SAME[i].theirs));
+    draft_set_exception(draft, definition, draft_get(draft, element, "exceptionDestination"));
+
+    Setting policy = draft_get(draft, element, "failedDeliveryPolicy");
+    if (setting_is(policy, "KEEP_TRYING"))
+        draft_retry_forever(draft, definition);
+    else
+        note_setting(draft, definition, policy, "SEND_TO_EXCEPTION_DESTINATION",
+                     "failed messages go to the exception destination, and are never discarded");
+    note_setting(draft, definition, draft_get(draft, element, "redeliveryInterval"), "5000",
+                 NO_COUNTERPART);
+}
+
+static void import_alias(Draft *draft, const Element *element, Definition *alias)
+{
+    Setting target = draft_get(draft, element, "targetDestination");
+    draft_set_text(draft, alias, "target", target.text || target.unresolved ? NULL : DEFAULT_QUEUE);
+    draft_set(draft, alias, "target", target);
+    /* Liberty's alias cannot reopen a closed target, as ours would. */
+    Setting allowed = draft_get(draft, element, "sendAllowed");
+    if (!setting_is(allowed, "true"))
+        draft_set(draft, alias, "send_allowed", allowed);
+}
+
+static void import_destinations(Draft *draft, const Element *engine, const char *bus,
+                                const char *tag, DefinitionKind kind)
+{
+    guint at = 0;
+    for (const Element *element = NULL; (element = element_next(engine, tag, &at));) {
+        const char *id = element_value(element, "id");
+        Definition *definition = draft_define(draft, element, kind, bus, NULL, id);
+        if (definition == NULL)
+            continue;
+        g_autofree char *subject = definition_describe(definition);
+        if (strstr(id, "${"))
+            DRAFT_NOTE(draft, element->place,
+                       "%s keeps its name as written: Liberty expands no variable in an id",
+                       subject);
+        if (kind == DEFINITION_ALIAS)
+            import_alias(draft, element, definition);
+        else
+            import_attributes(draft, element, definition);
+        note_setting(
+            draft, definition, draft_get(draft, element, "forceReliability"), "AssuredPersistent",
+            "busbridge has no ceiling on reliability, and stores every persistent message");
+        draft_note_unused(draft, element, subject, DEAD);
+    }
+}
+
+static void add_if_absent(Draft *draft, const Element *engine, DefinitionKind kind, const char *bus,
+                          const char *name)
+{
+    const Definition *found = topology_find(draft->topology, kind, bus, NULL, name);
+    if (found == NULL || found->origin == ORIGIN_SYSTEM)
+        write_out_defaults(draft, draft_define(draft, engine, kind, bus, NULL, name));
+}
+
+static void import_engine(Draft *draft, const Element *engine, Definition *bus)
+{
+    /* On a clash of names, this is Liberty's order too. */
+    import_destinations(draft, engine, bus->name, "queue", DEFINITION_QUEUE);
+    add_if_absent(draft, engine, DEFINITION_QUEUE, bus->name, DEFAULT_QUEUE);
+    import_destinations(draft, engine, bus->name, "topicSpace", DEFINITION_TOPIC_SPACE);
+    add_if_absent(draft, engine, DEFINITION_TOPIC_SPACE, bus->name, DEFAULT_TOPIC_SPACE);
+    import_destinations(draft, engine, bus->name, "alias", DEFINITION_ALIAS);
+    element_value(engine, "id");
+    liberty_import_roles(draft, element_child(engine, "messagingSecurity"), bus);
+    draft_note_unused(draft, engine, "the messaging engine", NO_COUNTERPART);
+}
+
+/* A duration such as 90, 90s or 1m30s, as milliseconds. Other text comes back unchanged. */
+static char *in_milliseconds(const char *duration)
+{
+    static const struct {
+        const char *name;
+        gint64 milliseconds;
+    } UNITS[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", 86400000}, {"", 1000}};
+    gint64 total = 0;
+    for (const char *at = duration; at && *at;) {
+        char *unit = NULL;
+        gint64 count = g_ascii_strtoll(at, &unit, 10);
+        if (!g_ascii_isdigit(*at) || count > INT32_MAX || total > INT64_MAX / 2)
+            return g_strdup(duration);
+        size_t i = 0;
+        while (!g_str_has_prefix(unit, UNITS[i].name))
+            i++;
+        total += count * UNITS[i].milliseconds;
+        at = unit + strlen(UNITS[i].name);
+    }
+    /* Liberty's default is 0, which leaves the lifetime to the producer. */
+    return total ? g_strdup_printf("%" G_GINT64_FORMAT, total) : NULL;
+}
+
+static void import_jms_destination(Draft *draft, const Element *element, const Element *properties,
+                                   const char *jndi_name)
+{
+    bool is_topic = element_is(element, "jmsTopic");
+    Setting name = draft_get(draft, properties, is_topic ? "topicName" : "queueName");
+    Setting space = is_topic ? draft_get(draft, properties, "topicSpace") : (Setting){0};
+    g_autofree char *time_to_live =
+        in_milliseconds(draft_get(draft, properties, "timeToLive").text);
+    const char *usual = is_topic ? "Default.Topic" : DEFAULT_QUEUE;
+    JmsDestination destination = {
+        .place = element->place,
+        .jndi_name = name.unresolved || space.unresolved ? NULL : jndi_name,
+        .is_topic = is_topic,
+        .name = name.text && (*name.text || is_topic) ? name.text : usual,
+        .topic_space = space.text,
+        .delivery_mode = draft_get(draft, properties, "deliveryMode").text,
+        .priority = draft_get(draft, properties, "priority").text,
+        .time_to_live = time_to_live,
+    };
+    jndi_add_destination(draft, &destination);
+}
+
+static void import_jms_resource(Draft *draft, const Element *element)
+{
+    const char *jndi_name = draft_get(draft, element, "jndiName").text;
+    const char *label = jndi_name ? jndi_name : element_value(element, "id");
+    if (element_is(element, "jmsActivationSpec")) {
+        jndi_note_activation_spec(draft, element->place, label);
+        return;
+    }
+    g_autofree char *quoted = text_quote(label ? label : "");
+    g_autofree char *subject = g_strdup_printf("%s %s", element->name, quoted);
+    const Element *properties = element_child(element, "properties.wasJms");
+    if (properties == NULL) {
+        DRAFT_NOTE(draft, element->place,
+                   "%s is not carried over: it has no properties.wasJms, so it belongs to another "
+                   "provider",
+                   subject);
+        return;
+    }
+    if (g_str_has_suffix(element->name, "ConnectionFactory"))
+        jndi_add_factory(draft, element->place, jndi_name, NULL,
+                         draft_get(draft, properties, "clientID").text);
+    else
+        import_jms_destination(draft, element, properties, jndi_name);
+    element_value(element, "id");
+    draft_note_unused(draft, element, subject, "jndi.properties has no place for it");
+    draft_note_unused(draft, properties, subject, "jndi.properties has no place for it");
+}
+
+static bool has_engine_feature(const Element *server)
+{
+    const Element *features = element_child(server, "featureManager");
+    guint at = 0;
+    for (const Element *feature = NULL; (feature = element_next(features, "feature", &at));)
+        if (strcasestr(feature->text->str, "wasJmsServer") ||
+            strcasestr(feature->text->str, "messagingServer"))
+            return true;
+    return false;
+}
+
+bool liberty_import(Draft *draft, const char *server_xml, const char *bus_name, GError **error)
+{
+    static const char *const JMS_RESOURCES[] = {"jmsQueue",
+                                                "jmsTopic",
+                                                "jmsConnectionFactory",
+                                                "jmsQueueConnectionFactory",
+                                                "jmsTopicConnectionFactory",
+                                                "jmsActivationSpec",
+                                                NULL};
+    const Element *server = liberty_read_server(draft, server_xml, error);
+    if (server == NULL || !name_check(DEFINITION_BUS, bus_name, error))
+        return false;
+    Definition *bus = draft_define(draft, server, DEFINITION_BUS, NULL, NULL, bus_name);
+    const Element *engine = element_child(server, "messagingEngine");
+    if (engine == NULL && has_engine_feature(server))
+        engine = element_new(draft->files, "messagingEngine", server->place);
+    if (engine)
+        import_engine(draft, engine, bus);
+    else
+        DRAFT_NOTE(draft, server->place,
+                   "this server has no messaging engine, so it defines no destinations");
+    liberty_import_roles(draft, element_child(server, "messagingSecurity"), bus);
+    draft_finish(draft);
+
+    for (guint i = 0; i < server->children->len; i++) {
+        const Element *element = server->children->pdata[i];
+        if (g_strv_contains(JMS_RESOURCES, element->name))
+            import_jms_resource(draft, element);
+        else if (element_is(element, "wasJmsEndpoint"))
+            DRAFT_NOTE(draft, element->place,
+                       "wasJmsEndpoint is not carried over: clients connect to the AMQP listener");
+    }
+    return true;
+}
