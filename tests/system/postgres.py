@@ -1,0 +1,115 @@
+"""Debian's PostgreSQL on loopback, in a temporary folder."""
+
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import PATIENCE, eventually
+from peers.process import DIES_WITH_PARENT, Peer
+
+# PostgreSQL refuses to run as root.
+AS_OWNER = (
+    ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
+    if os.geteuid() == 0
+    else []
+)
+_names = itertools.count()
+
+
+def program(name):
+    found = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
+    return max(found, key=lambda path: int(path.parts[-3]))
+
+
+def url_of(database, *ports):
+    hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+    return f"postgresql://bridge@{hosts}/{database}"
+
+
+class Postgres(Peer):
+    """A new cluster, or a replica of `primary`. Bridges log in as `bridge`, an ordinary role.
+
+    Its default is asynchronous commit, so that every test also shows that being overridden.
+    """
+
+    READY = "database system is ready to accept"
+
+    def __init__(self, primary=None):
+        # Not under pytest's folder, which another user cannot enter.
+        super().__init__(tempfile.mkdtemp(prefix="busbridge-postgres-"))
+        if AS_OWNER:
+            shutil.chown(self.folder, "postgres")
+        self.data = self.folder / "data"
+        if primary:
+            source = ["-h", "127.0.0.1", "-p", primary.port, "-U", "postgres"]
+            self.tool("pg_basebackup", *source, "-D", self.data, "-R", "-N", "-c", "fast")
+        else:
+            self.tool("initdb", "-N", "-U", "postgres", "-A", "trust", "--no-locale", self.data)
+        self.has_role = primary is not None
+
+    def tool(self, name, *arguments):
+        done = subprocess.run(
+            [*AS_OWNER, program(name), *map(str, arguments)],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            check=False,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def command(self):
+        settings = [
+            "listen_addresses=127.0.0.1",
+            "unix_socket_directories=",
+            "shared_buffers=32MB",
+            "synchronous_commit=off",
+            "wal_retrieve_retry_interval=100ms",
+        ]
+        server = [program("postgres"), "-D", self.data, "-p", self.port]
+        # Changing user clears the wish to die with the parent.
+        return [*AS_OWNER, *DIES_WITH_PARENT, *server, *(f"--{each}" for each in settings)]
+
+    def sql(self, *statements, database="postgres"):
+        target = f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+        commands = (f"--command={statement}" for statement in statements)
+        return self.tool("psql", "-XqAt", "--set=ON_ERROR_STOP=1", *commands, target)
+
+    def new_database(self):
+        if not self.has_role:
+            self.sql("CREATE ROLE bridge LOGIN")
+            self.has_role = True
+        name = f"bus{next(_names)}"
+        self.sql(f"CREATE DATABASE {name} OWNER bridge")
+        return name
+
+    def new_url(self):
+        return url_of(self.new_database(), self.port)
+
+    def configure(self, setting, value):
+        self.sql(f"ALTER SYSTEM SET {setting} = '{value}'", "SELECT pg_reload_conf()")
+        eventually(lambda: self.sql(f"SHOW {setting}") == value, f"{setting} to change")
+
+    def wait_for_replica(self):
+        self.configure("synchronous_standby_names", "*")
+        states = "SELECT sync_state FROM pg_stat_replication"
+        eventually(lambda: self.sql(states) == "sync", "the replica to be synchronous")
+
+    def promote(self):
+        assert self.sql("SELECT pg_promote()") == "t"
+
+    def stop(self):
+        self.end(signal.SIGINT)
+
+    def kill(self):
+        """No checkpoint, and no flush of commits that were asynchronous."""
+        self.end(signal.SIGQUIT)
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
