@@ -18,7 +18,7 @@ typedef enum {
     PARAMETER_FLAG,
     PARAMETER_LIST, /* Of texts; its flag may be repeated. */
     PARAMETER_PATH, /* A text that the CLI makes absolute. */
-    PARAMETER_JSON, /* Has no flag: the CLI fills it. */
+    PARAMETER_JSON,
 } ParameterType;
 
 /* A member of an operation's arguments. Its flag is its name with dashes. */
@@ -26,11 +26,15 @@ typedef struct {
     const char *name;
     ParameterType type;
     const char *placeholder; /* In help: NAME, N, FILE… */
-    const char *help;
+    const char *help;        /* NULL for one that has no flag. */
     bool positional, required;
 } Parameter;
 
-/* A column of the CLI's table. A key that ends in "_seconds" prints as a duration. */
+/* A new reference to `given` as the parameter's type, which text is converted to; or NULL. */
+json_t *parameter_value(const Parameter *parameter, json_t *given, GError **error);
+
+/* A column of the CLI's table. A key that ends in "_seconds" prints as a duration. A column
+ * with no title is a flag, whose key is printed where it is true. */
 typedef struct {
     const char *key, *title;
 } Column;
@@ -43,6 +47,7 @@ enum {
     OPERATION_LOCAL = 1 << 4,    /* Names files on this machine, so only the socket may call it. */
     OPERATION_STANDBY = 1 << 5,  /* A standby answers it too. */
     OPERATION_LIVE = 1 << 6,     /* Means nothing unless a server is running. */
+    OPERATION_STORED = 1 << 7,   /* With no server, it starts from the store and not the file. */
 };
 
 typedef struct {
@@ -51,6 +56,7 @@ typedef struct {
     unsigned traits;
     const Parameter *parameters; /* Like `columns`, NULL or ended by a zeroed row. */
     const Column *columns;
+    unsigned attribute_kinds; /* The attributes of these kinds (KIND_BIT) are arguments too. */
     bool (*run)(AdminCall *call, GError **error);
 } Operation;
 

@@ -1,0 +1,222 @@
+#include "bridge/admin/message_view.h"
+#include "bridge/admin/figures.h"
+#include <inttypes.h>
+#include <sodium.h>
+
+enum { VALUE_BYTES = 512, SECTION_BYTES = 64 << 10, ITEM_COST = 4, DEPTH_MAX = 64 };
+
+/* What may still be shown. An array can claim billions of empty items, so each costs too. */
+typedef struct {
+    size_t left;
+    bool exceeded;
+} Budget;
+
+static size_t spend(Budget *budget, size_t wanted)
+{
+    size_t granted = MIN(wanted, budget->left);
+    budget->left -= granted;
+    budget->exceeded |= granted < wanted;
+    return granted;
+}
+
+static char *hex_of(Bytes bytes)
+{
+    return sodium_bin2hex(g_malloc(2 * bytes.size + 1), 2 * bytes.size + 1, bytes.data, bytes.size);
+}
+
+static json_t *bytes_view(Bytes bytes, bool text, Budget *budget)
+{
+    Bytes shown = {bytes.data, spend(budget, bytes.size)};
+    g_autofree char *content =
+        text ? g_utf8_make_valid((const char *)shown.data, (gssize)shown.size) : hex_of(shown);
+    return json_sprintf("%s%s%s", text ? "" : "0x", content, shown.size < bytes.size ? "..." : "");
+}
+
+static json_t *uuid_view(Bytes bytes)
+{
+    g_autofree char *hex = hex_of(bytes);
+    return json_sprintf("%.8s-%.4s-%.4s-%.4s-%s", hex, hex + 8, hex + 12, hex + 16, hex + 20);
+}
+
+static json_t *time_view(int64_t milliseconds)
+{
+    static const int64_t YEAR_10000 = INT64_C(253402300800000);
+    if (milliseconds < 0 || milliseconds >= YEAR_10000)
+        return json_integer(milliseconds);
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(milliseconds / 1000);
+    g_autofree char *text = g_date_time_format(time, "%FT%T");
+    return json_sprintf("%s.%03dZ", text, (int)(milliseconds % 1000));
+}
+
+static json_t *character_view(uint64_t code)
+{
+    char text[8] = {0};
+    g_unichar_to_utf8(code && g_unichar_validate(code) ? code : 0xFFFD, text);
+    return json_string(text);
+}
+
+static json_t *value_view(const WireValue *value, int depth, Budget *budget);
+
+static char *text_of(const json_t *json)
+{
+    if (json_is_string(json))
+        return g_strdup(json_string_value(json));
+    return json_dumps(json, JSON_ENCODE_ANY);
+}
+
+static json_t *compound_view(const WireValue *compound, int depth, Budget *budget)
+{
+    json_t *view = compound->type == WIRE_MAP ? json_object() : json_array();
+    WireItems items = wire_items(compound);
+    WireValue item, value;
+
+    while (depth < DEPTH_MAX && wire_items_next(&items, &item) && spend(budget, ITEM_COST)) {
+        if (compound->type != WIRE_MAP) {
+            json_array_append_new(view, value_view(&item, depth + 1, budget));
+        } else if (wire_items_next(&items, &value)) {
+            /* Keys within keys would double their escapes at each level. */
+            json_auto_t *key = item.type >= WIRE_LIST ? bytes_view(item.encoded, false, budget)
+                                                      : value_view(&item, depth + 1, budget);
+            g_autofree char *name = text_of(key);
+            json_object_set_new(view, name, value_view(&value, depth + 1, budget));
+        }
+    }
+    return view;
+}
+
+static json_t *value_view(const WireValue *value, int depth, Budget *budget)
+{
+    json_t *real;
+
+    switch (value->type) {
+    case WIRE_NULL:
+        return json_null();
+    case WIRE_BOOL:
+        return json_boolean(value->natural);
+    case WIRE_UNSIGNED:
+        return value->natural > INT64_MAX ? json_sprintf("%" PRIu64, value->natural)
+                                          : json_integer((json_int_t)value->natural);
+    case WIRE_SIGNED:
+        return json_integer(value->integer);
+    case WIRE_FLOAT:
+        real = json_real(value->real); /* JSON has no NaN or infinity. */
+        return real ? real : json_sprintf("%f", value->real);
+    case WIRE_CHAR:
+        return character_view(value->natural);
+    case WIRE_TIMESTAMP:
+        return time_view(value->integer);
+    case WIRE_UUID:
+        return uuid_view(value->content);
+    case WIRE_LIST:
+    case WIRE_MAP:
+    case WIRE_ARRAY:
+        return compound_view(value, depth, budget);
+    default:
+        return bytes_view(value->content, wire_is_text(value), budget);
+    }
+}
+
+json_t *message_view_value(WireValue value)
+{
+    return value_view(&value, 0, &(Budget){.left = VALUE_BYTES});
+}
+
+void message_view_summary(const Message *message, json_t *row)
+{
+    row_put_number(row, "priority", message_level(message));
+    json_object_set_new(row, "durable", json_boolean(message->durable));
+    row_put_number(row, "size", message_tail(message).size);
+    json_object_set_new(row, "message_id",
+                        message_view_value(message_property(message, PROPERTY_MESSAGE_ID)));
+    json_object_set_new(row, "correlation_id",
+                        message_view_value(message_property(message, PROPERTY_CORRELATION_ID)));
+    json_object_set_new(row, "subject",
+                        message_view_value(message_property(message, PROPERTY_SUBJECT)));
+    row_put_text(row, "topic", message->notes[NOTE_TOPIC]);
+}
+
+static json_t *map_section_view(const Message *message, Section section)
+{
+    Bytes bytes = message_section(message, section);
+    WireValue map;
+    if (!wire_read(&bytes, &map) || map.type != WIRE_MAP)
+        return json_object();
+    return compound_view(&map, 0, &(Budget){.left = SECTION_BYTES});
+}
+
+void message_view_sections(const Message *message, json_t *row)
+{
+    static const char *const names[PROPERTY_COUNT] = {
+        "message_id",       "user_id",          "to",
+        "subject",          "reply_to",         "correlation_id",
+        "content_type",     "content_encoding", "absolute_expiry_time",
+        "creation_time",    "group_id",         "group_sequence",
+        "reply_to_group_id"};
+    json_t *properties = json_object();
+
+    for (Property property = 0; property < PROPERTY_COUNT; property++)
+        if (message->properties[property])
+            json_object_set_new(properties, names[property],
+                                message_view_value(message_property(message, property)));
+    row_put_number(row, "delivery_count", message->delivery_count);
+    json_object_set_new(row, "expires",
+                        message->expires ? time_view(message->expires) : json_null());
+    json_object_set_new(row, "deliver_at",
+                        message->deliver_at ? time_view(message->deliver_at) : json_null());
+    json_object_set_new(row, "properties", properties);
+    json_object_set_new(row, "application_properties",
+                        map_section_view(message, SECTION_APPLICATION));
+    json_object_set_new(row, "annotations", map_section_view(message, SECTION_ANNOTATIONS));
+    json_object_set_new(row, "footer", map_section_view(message, SECTION_FOOTER));
+}
+
+static json_t *body_of(const char *encoding, json_t *content, size_t size, bool truncated)
+{
+    return json_pack("{ss so sI sb}", "encoding", encoding, "content", content, "size",
+                     (json_int_t)size, "truncated", truncated);
+}
+
+/* `shown` is the start of a body of `size` bytes, and may end within a character. */
+static json_t *plain_body(Bytes shown, size_t size, bool hex)
+{
+    const char *start = shown.size ? (const char *)shown.data : "", *end;
+    bool truncated = shown.size < size;
+    bool valid = g_utf8_validate_len(start, shown.size, &end);
+    gssize rest = start + shown.size - end;
+
+    if (!hex &&
+        (valid || (truncated && *end && g_utf8_get_char_validated(end, rest) == (gunichar)-2)))
+        return body_of("text", json_stringn(start, end - start), size, truncated);
+    g_autofree char *digits = hex_of(shown);
+    return body_of("hex", json_string(digits), size, truncated);
+}
+
+json_t *message_view_body(const Message *message, size_t limit, bool hex)
+{
+    Bytes whole = message_section(message, SECTION_BODY), rest = whole;
+    g_autoptr(GByteArray) plain = g_byte_array_new();
+    json_auto_t *values = json_array();
+    Budget budget = {.left = limit};
+    size_t size = 0;
+    WireValue section;
+
+    while (wire_read(&rest, &section)) {
+        if (section.type == WIRE_BINARY || wire_is_text(&section)) {
+            g_byte_array_append(plain, section.content.data, spend(&budget, section.content.size));
+            size += section.content.size;
+        } else if (hex) {
+            return plain_body((Bytes){whole.data, MIN(whole.size, limit)}, whole.size, true);
+        } else if (spend(&budget, ITEM_COST)) {
+            json_array_append_new(values, value_view(&section, 0, &budget));
+        }
+    }
+    if (json_array_size(values) == 0)
+        return plain_body((Bytes){plain->data, plain->len}, size, hex);
+    json_t *content = json_array_size(values) == 1 ? json_array_get(values, 0) : values;
+    return body_of("json", json_incref(content), whole.size, budget.exceeded);
+}
+
+char *message_body_text(const json_t *body)
+{
+    return text_of(json_object_get(body, "content"));
+}

@@ -1,0 +1,280 @@
+#include "bridge/admin/scan.h"
+#include "bridge/admin/figures.h"
+#include "busmodel/forward.h"
+
+/* A slice ends at the first of these. The last two keep its commit short. */
+enum { SLICE_US = 2000, SLICE_ENTRIES = 8192, SLICE_BYTES = 1 << 20 };
+
+static void scan_free(void *state)
+{
+    Scan *scan = state;
+    if (scan->data)
+        scan->free_data(scan->data);
+    g_clear_pointer(&scan->selector, selector_free);
+    g_clear_pointer(&scan->ids, g_hash_table_unref);
+    g_array_unref(scan->queues);
+    g_free(scan->label);
+    g_free(scan);
+}
+
+static bool read_ids(Scan *scan, json_t *ids, GError **error)
+{
+    size_t index;
+    json_t *text;
+    scan->ids = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    json_array_foreach (ids, index, text) {
+        guint64 id;
+        if (!g_ascii_string_to_unsigned(json_string_value(text), 10, 0, G_MAXUINT64, &id, NULL)) {
+            g_autofree char *quoted = text_quote(json_string_value(text));
+            return bus_fail(error, BUS_ERROR_INVALID, "%s is not an id from 'message list'",
+                            quoted);
+        }
+        g_hash_table_add(scan->ids, g_memdup2(&id, sizeof id));
+    }
+    return true;
+}
+
+Scan *scan_new(AdminCall *call, const char *label, GError **error)
+{
+    Scan *scan = g_new(Scan, 1);
+    *scan = (Scan){
+        .call = call,
+        .label = g_strdup(label),
+        .queues = g_array_new(false, false, sizeof(uint64_t)),
+        .limit = call_number(call, "limit", UINT64_MAX),
+        .before = call_number(call, "before", ENTRY_ID(call->broker->next_id, 0)),
+    };
+    call->state = scan;
+    call->free_state = scan_free;
+
+    json_t *ids = json_object_get(call->arguments, "id");
+    if (!call_selector(call, &scan->selector, error) || (ids && !read_ids(scan, ids, error)))
+        return NULL;
+    return scan;
+}
+
+void scan_add_queue(Scan *scan, const Queue *queue)
+{
+    g_array_append_val(scan->queues, queue->id);
+    scan->total += queue_depth(queue);
+}
+
+void scan_add_destination(Scan *scan, const Destination *destination)
+{
+    if (destination->queue)
+        scan_add_queue(scan, destination->queue);
+    for (GList *link = destination->subscriptions.head; link; link = link->next)
+        scan_add_queue(scan, OWNER_OF(link, Subscription, space_link)->queue);
+}
+
+static Queue *find_queue(Bus *bus, const char *name, GError **error)
+{
+    const Destination *named = bus_destination(bus, name);
+    guint64 id;
+
+    if (named && named->queue)
+        return named->queue;
+    if (!named && name[0] == '@' &&
+        g_ascii_string_to_unsigned(name + 1, 10, 1, G_MAXUINT64, &id, NULL)) {
+        Queue *queue = broker_queue(bus->broker, id);
+        if (queue && queue->bus == bus)
+            return queue;
+        fail_unknown(error, "queue", name, bus, NULL);
+        return NULL;
+    }
+    if (!named || named->kind == DEFINITION_ALIAS) {
+        Clues clues = {.role = ROLE_BROWSE, .address = name};
+        g_autoptr(Route) route = route_resolve(bus, NULL, &clues, error);
+        if (!route)
+            return NULL;
+        if (route->destination && route->destination->queue)
+            return route->destination->queue;
+    }
+    g_autofree char *quoted = text_quote(name);
+    bus_fail(error, BUS_ERROR_INVALID,
+             "%s is not a queue; a topic's messages wait on a --subscription", quoted);
+    return NULL;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+static Scan *scan_of_link(AdminCall *call, Bus *bus, const char *name, GError **error)
+{
+    const ForeignBus *foreign = lookup_foreign_bus(bus, name, error);
+    if (!foreign)
+        return NULL;
+    const char *next_hop = definition_text(foreign->definition, "next_hop");
+    if (next_hop) {
+        bus_fail(error, BUS_ERROR_INVALID, "messages for '%s' wait on the link to '%s'", name,
+                 next_hop);
+        return NULL;
+    }
+    g_autofree char *label = g_strdup_printf("the link to '%s'", name);
+    Scan *scan = scan_new(call, label, error);
+    if (!scan)
+        return NULL;
+    EACH_VALUE (Lane, lane, foreign->lanes)
+        scan_add_queue(scan, lane->queue);
+    g_array_sort(scan->queues, compare_ids);
+    return scan;
+}
+
+/* Subscriptions, lanes and temporary queues have no definition, and are for administrators. */
+static bool may_reach(const AdminCall *call, const Bus *bus, Role role, Definition *definition,
+                      GError **error)
+{
+    return (definition || call_may(call, bus, ROLE_ADMINISTER, NULL, error)) &&
+           call_may(call, bus, role, definition, error);
+}
+
+Scan *scan_of_target(AdminCall *call, Role role, const char *fallback, GError **error)
+{
+    const char *name = call_text(call, "queue"), *link = call_text(call, "link");
+    const char *subscription_name = call_text(call, "subscription");
+    int named = !!name + !!link + !!subscription_name;
+    if (named > 1 || (named == 0 && !fallback)) {
+        bus_fail(error, BUS_ERROR_INVALID, "name one queue, --subscription or --link");
+        return NULL;
+    }
+    Bus *bus = call_bus(call, ROLE_CONNECT, error);
+    if (!bus)
+        return NULL;
+    if (link)
+        return may_reach(call, bus, role, NULL, error) ? scan_of_link(call, bus, link, error)
+                                                       : NULL;
+
+    const Queue *queue;
+    if (subscription_name) {
+        const Subscription *subscription = lookup_subscription(bus, subscription_name, error);
+        queue = subscription ? subscription->queue : NULL;
+    } else {
+        queue = find_queue(bus, name ? name : fallback, error);
+    }
+    if (!queue)
+        return NULL;
+    Definition *definition = queue->destination ? queue->destination->definition : NULL;
+    if (!may_reach(call, queue->bus, role, definition, error))
+        return NULL;
+    Scan *scan = scan_new(call, queue->label, error);
+    if (scan)
+        scan_add_queue(scan, queue);
+    return scan;
+}
+
+static uint64_t current_queue(const Scan *scan)
+{
+    return g_array_index(scan->queues, uint64_t, scan->queue_index);
+}
+
+char *scan_cursor(const Scan *scan)
+{
+    return g_strdup_printf("%" PRIu64 ".%d.%" PRIu64, current_queue(scan), scan->cursor.levels_done,
+                           scan->cursor.id);
+}
+
+bool scan_seek(Scan *scan, const char *cursor, GError **error)
+{
+    g_auto(GStrv) parts = g_strsplit(cursor, ".", 3);
+    guint64 queue, levels, id;
+    if (g_strv_length(parts) != 3 ||
+        !g_ascii_string_to_unsigned(parts[0], 10, 0, G_MAXUINT64, &queue, NULL) ||
+        !g_ascii_string_to_unsigned(parts[1], 10, 0, PRIORITY_LEVELS, &levels, NULL) ||
+        !g_ascii_string_to_unsigned(parts[2], 10, 0, G_MAXUINT64, &id, NULL))
+        return bus_fail(error, BUS_ERROR_INVALID, "'after' takes a cursor from 'message list'");
+
+    while (scan->queue_index < scan->queues->len && current_queue(scan) < queue)
+        scan->queue_index++;
+    if (scan->queue_index < scan->queues->len && current_queue(scan) == queue)
+        scan->cursor = (QueueCursor){.levels_done = (int)levels, .id = id};
+    return true;
+}
+
+/* NULL at the end of the last queue. A queue that has gone counts as empty. */
+static Entry *next_entry(Scan *scan, Queue **queue)
+{
+    while (scan->queue_index < scan->queues->len) {
+        *queue = broker_queue(scan->call->broker, current_queue(scan));
+        Entry *entry = *queue ? queue_next(*queue, &scan->cursor) : NULL;
+        if (entry && entry->id < scan->before)
+            return entry;
+        if (entry) {
+            scan->cursor = (QueueCursor){.levels_done = scan->cursor.levels_done + 1};
+        } else {
+            scan->queue_index++;
+            scan->cursor = (QueueCursor){0};
+        }
+    }
+    return NULL;
+}
+
+static bool examine(Scan *scan, Queue *queue, Entry *entry, size_t *bytes, GError **error)
+{
+    g_autoptr(Message) message = NULL;
+
+    if (scan->ids && !g_hash_table_contains(scan->ids, &entry->id))
+        return true;
+    if (scan->selector || scan->calls->needs_message) {
+        if (!(message = queue_load(queue, entry)))
+            return bus_fail(error, BUS_ERROR_SYSTEM,
+                            "the store cannot read message %" PRIu64 "; see the server's log",
+                            entry->id);
+        *bytes += message->size;
+    }
+    if (scan->selector && !selector_matches(scan->selector, message, entry->failures))
+        return true;
+    if (scan->calls->skips_taken && entry->state == ENTRY_TAKEN) {
+        scan->in_flight++;
+        return true;
+    }
+    if (scan->calls->visit && !scan->calls->visit(scan, queue, entry, message, error))
+        return false;
+    scan->visited++;
+    return true;
+}
+
+static bool fail_part_way(const Scan *scan, GError **error)
+{
+    if (scan->visited)
+        g_prefix_error(error, "stopped after %" PRIu64 " message%s: ", scan->visited,
+                       plural(scan->visited));
+    return false;
+}
+
+static bool scan_slice(AdminCall *call, GError **error)
+{
+    Scan *scan = call->state;
+    int64_t deadline = g_get_monotonic_time() + SLICE_US;
+    size_t bytes = 0;
+
+    if (scan->calls->prepare && !scan->calls->prepare(scan, error))
+        return fail_part_way(scan, error);
+    for (int count = 0; count < SLICE_ENTRIES && bytes < SLICE_BYTES; count++) {
+        Queue *queue;
+        Entry *entry = scan->visited < scan->limit ? next_entry(scan, &queue) : NULL;
+        if (!entry)
+            return scan->calls->finish(call, error);
+        scan->examined++;
+        if (!examine(scan, queue, entry, &bytes, error))
+            return fail_part_way(scan, error);
+        if (g_get_monotonic_time() > deadline)
+            break;
+    }
+    call_progress(call, scan->examined, scan->total);
+    return call_continue(call, scan_slice);
+}
+
+bool scan_start(Scan *scan, const ScanCalls *calls)
+{
+    scan->calls = calls;
+    return call_continue(scan->call, scan_slice);
+}
+
+bool scan_remove(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
+{
+    queue_remove(queue, entry);
+    return true;
+}
