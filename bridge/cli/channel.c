@@ -1,0 +1,179 @@
+#include "bridge/cli/channel.h"
+#include "bridge/admin/socket.h"
+#include "bridge/cli/output.h"
+#include <errno.h>
+#include <unistd.h>
+
+typedef struct Channel {
+    FILE *socket;    /* Read through this, and written by its descriptor. */
+    Server *offline; /* Or this. */
+} Channel;
+
+typedef struct {
+    PieceTaker *take;
+    void *context;
+    bool done;
+    json_t *result;
+    GError *error;
+} Exchange;
+
+static Server *open_offline(const Invocation *invocation, GError **error)
+{
+    Settings *settings = settings_load(invocation->config, error);
+    if (settings && invocation->command->operation->traits & OPERATION_STORED)
+        g_clear_pointer(&settings->topology, topology_free);
+    return settings ? server_open_offline(settings, error) : NULL;
+}
+
+static bool channel_open(Invocation *invocation, GError **error)
+{
+    g_autoptr(Settings) location = settings_load_location(invocation->config, error);
+    if (!location)
+        return false;
+    Channel channel = {0};
+    int fd = admin_socket_connect(location->data_dir);
+
+    if (fd >= 0)
+        channel.socket = fdopen(fd, "r");
+    else if (errno != ENOENT && errno != ECONNREFUSED)
+        return bus_fail(error, BUS_ERROR_SYSTEM, "cannot reach the server in %s: %s%s",
+                        location->data_dir, g_strerror(errno),
+                        errno == EACCES ? "\n  hint: run this as the server's user, or root" : "");
+    else if (invocation->command->operation->traits & OPERATION_LIVE)
+        return bus_fail(error, BUS_ERROR_NOT_FOUND, "no server is running in %s",
+                        location->data_dir);
+    else if (!(channel.offline = open_offline(invocation, error)))
+        return false;
+    invocation->channel = g_memdup2(&channel, sizeof channel);
+    return true;
+}
+
+bool channel_close(Invocation *invocation, GError **error)
+{
+    g_autofree Channel *channel = g_steal_pointer(&invocation->channel);
+    if (channel && channel->socket)
+        fclose(channel->socket);
+    return !channel || !channel->offline || server_close(channel->offline, error);
+}
+
+static void on_piece(void *context, json_t *piece)
+{
+    Exchange *exchange = context;
+    const json_t *progress = json_object_get(piece, "progress");
+    if (progress)
+        print_progress(number_at(progress, "done"), number_at(progress, "total"));
+    else if (exchange->take && !exchange->error)
+        exchange->take(exchange->context, piece, &exchange->error);
+}
+
+static void on_done(void *context, json_t *result, const GError *error)
+{
+    Exchange *exchange = context;
+    exchange->done = true;
+    exchange->result = json_incref(result);
+    if (error && !exchange->error)
+        exchange->error = g_error_copy(error);
+}
+
+static void call_offline(Server *server, const Invocation *invocation, Exchange *exchange)
+{
+    g_autofree char *origin = admin_origin_of(getuid());
+    AdminRequest request = {invocation->command->operation->name, invocation->arguments, NULL,
+                            origin};
+    AdminCall *call =
+        admin_call(server->admin, &request, &(AdminReplies){on_piece, on_done, NULL}, exchange);
+
+    while (!exchange->done && !exchange->error) {
+        g_autoptr(GError) failure = NULL;
+        if (!server_turn(server, &failure) && !exchange->error)
+            exchange->error = g_steal_pointer(&failure);
+    }
+    if (!exchange->done)
+        admin_cancel(call);
+}
+
+static bool write_request(FILE *socket, const Invocation *invocation)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    json_auto_t *request = json_pack("{ss sO}", "operation", invocation->command->operation->name,
+                                     "arguments", invocation->arguments);
+    admin_frame_put(request, bytes);
+    for (ssize_t sent = 0, count; sent < (ssize_t)bytes->len; sent += count)
+        if ((count = write(fileno(socket), bytes->data + sent, bytes->len - sent)) < 0)
+            return false;
+    return true;
+}
+
+static json_t *read_frame(FILE *socket)
+{
+    uint32_t length;
+    if (fread(&length, sizeof length, 1, socket) != 1)
+        return NULL;
+    length = GUINT32_FROM_BE(length);
+    g_autofree char *text = g_malloc(length);
+    return fread(text, 1, length, socket) == length ? json_loadb(text, length, 0, NULL) : NULL;
+}
+
+static void call_server(FILE *socket, const Invocation *invocation, Exchange *exchange)
+{
+    bool sent = write_request(socket, invocation);
+    while (!exchange->done && !exchange->error) {
+        json_auto_t *frame = sent ? read_frame(socket) : NULL;
+        if (!frame)
+            bus_fail(&exchange->error, BUS_ERROR_SYSTEM,
+                     "the server closed the connection before it answered");
+        else if (text_at(frame, "error"))
+            bus_fail(&exchange->error, number_at(frame, "code"), "%s", text_at(frame, "error"));
+        else if (json_object_get(frame, "result"))
+            on_done(exchange, json_object_get(frame, "result"), NULL);
+        else
+            on_piece(exchange, json_object_get(frame, "piece"));
+    }
+}
+
+json_t *invoke(Invocation *invocation, PieceTaker *take, void *context, GError **error)
+{
+    Exchange exchange = {.take = take, .context = context};
+    if (!invocation->channel && !channel_open(invocation, error))
+        return NULL;
+    if (invocation->channel->socket)
+        call_server(invocation->channel->socket, invocation, &exchange);
+    else
+        call_offline(invocation->channel->offline, invocation, &exchange);
+    print_progress_end();
+
+    json_auto_t *result = exchange.result;
+    if (exchange.error) {
+        g_propagate_error(error, exchange.error);
+        return NULL;
+    }
+    if (!(invocation->command->operation->traits & OPERATION_CONFIRMS) ||
+        given_flag(invocation, "force"))
+        return json_incref(result);
+    if (!confirm(text_at(result, "confirm"), error))
+        return NULL;
+    json_object_set_new(invocation->arguments, "force", json_true());
+    json_object_set(invocation->arguments, "before", json_object_get(result, "before"));
+    return invoke(invocation, take, context, error);
+}
+
+void print_result(const Invocation *invocation, json_t *result)
+{
+    if (invocation->json)
+        print_json(result, false);
+    else if (json_is_array(result))
+        print_table(result, invocation->command->operation->columns);
+    else if (text_at(result, "summary"))
+        print_line(stdout, "%s", text_at(result, "summary"));
+    else
+        print_details(result);
+    print_note(text_at(result, "note"));
+}
+
+bool invoke_and_print(Invocation *invocation, GError **error)
+{
+    json_auto_t *result = invoke(invocation, NULL, NULL, error);
+    if (result)
+        print_result(invocation, result);
+    return result != NULL;
+}

@@ -1,0 +1,252 @@
+#include "bridge/cli/client.h"
+#include "bridge/net/dial.h"
+#include "busmodel/attributes.h"
+
+enum { PATIENCE_SECONDS = 10 }; /* For connecting, attaching and closing. */
+
+const Parameter CLIENT_OPTIONS[] = {
+    {.name = "bus", .placeholder = "BUS", .help = "The bus to connect to (default the listener's)"},
+    {.name = "url",
+     .placeholder = "URL",
+     .help = "amqp://HOST:PORT or amqps://HOST:PORT (default the file's listener)"},
+    {.name = "user", .placeholder = "NAME", .help = "The user to log in as"},
+    {.name = "password_file", .placeholder = "FILE", .help = "A file with that user's password"},
+    {.name = "ca_file",
+     .placeholder = "FILE",
+     .help = "The authority for the server's certificate"},
+    {.name = "certificate_file", .placeholder = "FILE", .help = "A certificate to log in with"},
+    {.name = "key_file", .placeholder = "FILE", .help = "That certificate's key"},
+    {0}};
+
+static void wait_for(Client *client, uint64_t seconds)
+{
+    evtimer_del(client->timer);
+    if (seconds)
+        evtimer_add(client->timer, &(struct timeval){.tv_sec = MIN(seconds, INT32_MAX)});
+}
+
+/* The peer's close shows that it has taken everything sent before ours. */
+void client_stop(Client *client)
+{
+    if (client->stopping)
+        return;
+    client->stopping = true;
+    if (client->connection) {
+        pn_connection_close(client->connection->driver.connection);
+        connection_touch(client->connection);
+        wait_for(client, PATIENCE_SECONDS);
+    }
+}
+
+void client_fail(Client *client, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    if (!client->error)
+        client->error = g_error_new_valist(BUS_ERROR, BUS_ERROR_SYSTEM, format, values);
+    va_end(values);
+    client_stop(client);
+}
+
+char *client_describe(const pn_condition_t *condition)
+{
+    const char *description = pn_condition_get_description((pn_condition_t *)condition);
+    const char *name = pn_condition_get_name((pn_condition_t *)condition);
+    return g_strdup_printf("%s (%s)", description ? description : "no reason was given",
+                           name ? name : "no condition");
+}
+
+static Client *heard_from(Endpoint *endpoint)
+{
+    Client *client = OWNER_OF(endpoint, Client, endpoint);
+    if (client->stopping || !client->attached)
+        return NULL;
+    wait_for(client, given_number(client->invocation, "timeout", client->calls->timeout_seconds));
+    return client;
+}
+
+static void on_flow(Endpoint *endpoint)
+{
+    Client *client = heard_from(endpoint);
+    if (client)
+        client->calls->ready(client);
+}
+
+static void on_attached(Endpoint *endpoint)
+{
+    OWNER_OF(endpoint, Client, endpoint)->attached = true;
+    on_flow(endpoint);
+}
+
+static void on_delivery(Endpoint *endpoint, pn_delivery_t *delivery)
+{
+    Client *client = heard_from(endpoint);
+    if (client)
+        client->calls->delivery(client, delivery);
+}
+
+static void on_detached(Endpoint *endpoint, Ending ending, const pn_condition_t *why,
+                        GError **error)
+{
+    Client *client = OWNER_OF(endpoint, Client, endpoint);
+    /* Where the whole connection ends, on_closed has the reason. */
+    if (client->stopping || (ending != ENDING_CLOSED && ending != ENDING_DETACHED))
+        return;
+    g_autofree char *reason = why ? client_describe(why) : NULL;
+    client_fail(client, "%s", reason ? reason : "the server detached the link");
+}
+
+static void on_closed(Connection *connection, const char *why)
+{
+    Client *client = connection->owner;
+    client->connection = NULL;
+    client->closed = true;
+    if (!client->stopping)
+        client_fail(client, "the connection to %s ended: %s", client->url,
+                    why ? why : "closed by the server");
+}
+
+static void on_opened(Connection *connection)
+{
+}
+
+static bool refuse_link(Connection *connection, pn_link_t *link, GError **error)
+{
+    return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "this client takes no links");
+}
+
+static void attach(Client *client, const char *container)
+{
+    static const EndpointCalls calls = {on_attached, on_flow, on_delivery, on_detached};
+    const char *name = given_text(client->invocation, "name");
+    bool sends = client->calls->sends;
+    pn_session_t *session = pn_session(client->connection->driver.connection);
+    pn_link_t *link = (sends ? pn_sender : pn_receiver)(session, name ? name : container);
+
+    pn_terminus_set_address(sends ? pn_link_target(link) : pn_link_source(link),
+                            given_text(client->invocation, "address"));
+    if (client->calls->describe)
+        client->calls->describe(client, link);
+    endpoint_bind(&client->endpoint, &calls, client->connection, link);
+    pn_session_open(session);
+    pn_link_open(link);
+}
+
+static void on_dialled(void *context, Stream *stream, const char *failure)
+{
+    static const ConnectionCalls calls = {on_opened, refuse_link, on_closed};
+    Client *client = context;
+    if (!stream) {
+        client->closed = true;
+        client_fail(client, "cannot connect to %s: %s", client->url, failure);
+        return;
+    }
+    g_autofree char *unique = g_uuid_string_random();
+    g_autofree char *container = g_strconcat("busbridge-cli-", unique, NULL);
+    client->connection = connection_new(&client->network, stream, (Bytes){0}, &calls, client);
+    pn_connection_t *connection = client->connection->driver.connection;
+    pn_connection_set_container(connection, container);
+    pn_connection_set_hostname(connection, given_text(client->invocation, "bus"));
+    pn_connection_open(connection);
+    attach(client, container);
+    connection_touch(client->connection);
+    wait_for(client, PATIENCE_SECONDS);
+}
+
+static void on_timeout(evutil_socket_t fd, short what, void *context)
+{
+    Client *client = context;
+    if (client->attached && !client->stopping) {
+        client->calls->silent(client);
+        return;
+    }
+    client_fail(client, "%s did not answer within %d seconds", client->url, PATIENCE_SECONDS);
+    connection_close(client->connection, NULL, NULL);
+}
+
+/* The standard dialect counts for most, then the bus, then needing no certificate. */
+static int merit_of(const ListenerSettings *listener, const char *bus)
+{
+    return 4 * !listener->mqlight + 2 * (g_strcmp0(listener->bus, bus) == 0) +
+           !listener->address.tls;
+}
+
+static char *url_of(const HostPort *address)
+{
+    const char *host = g_str_equal(address->host, "0.0.0.0") ? "127.0.0.1"
+                       : g_str_equal(address->host, "::")    ? "::1"
+                                                             : address->host;
+    return g_strdup_printf(strchr(host, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
+                           address->tls ? "amqps" : "amqp", host, address->port);
+}
+
+static bool choose_server(Client *client, GError **error)
+{
+    const char *url = given_text(client->invocation, "url");
+    if (url) {
+        /* Checked before any message quotes it, as it might hold a password. */
+        HostPort address = {0};
+        if (host_port_parse_url(url, &address, error))
+            client->url = g_strdup(url);
+        host_port_clear(&address);
+        client->limits = LIMITS_DEFAULT;
+        return client->url != NULL;
+    }
+
+    g_autoptr(Settings) settings = settings_load_location(client->invocation->config, error);
+    if (!settings)
+        return false;
+    if (settings->listeners->len == 0)
+        return bus_fail(error, BUS_ERROR_INVALID, "the file has no listener, so give --url");
+    const ListenerSettings *best = settings->listeners->pdata[0];
+    const char *named = given_text(client->invocation, "bus"), *bus = named ? named : best->bus;
+    for (guint i = 1; i < settings->listeners->len; i++)
+        if (merit_of(settings->listeners->pdata[i], bus) > merit_of(best, bus))
+            best = settings->listeners->pdata[i];
+    client->url = url_of(&best->address);
+    client->limits = settings->limits;
+    return true;
+}
+
+static bool check_pair(const Invocation *invocation, const char *one, const char *other,
+                       const char *flags, GError **error)
+{
+    return !given(invocation, one) == !given(invocation, other) ||
+           bus_fail(error, BUS_ERROR_INVALID, "%s go together", flags);
+}
+
+bool client_run(Client *client, const Invocation *invocation, const ClientCalls *calls,
+                GError **error)
+{
+    client->invocation = invocation;
+    client->calls = calls;
+    if (!check_pair(invocation, "user", "password_file", "--user and --password-file", error) ||
+        !check_pair(invocation, "certificate_file", "key_file", "--certificate-file and --key-file",
+                    error) ||
+        !choose_server(client, error))
+        return false;
+
+    struct event_base *base = event_base_new();
+    DialRequest request = {
+        .url = client->url,
+        .user = given_text(invocation, "user"),
+        .password_file = given_text(invocation, "password_file"),
+        .tls = {.certificate_file = (char *)given_text(invocation, "certificate_file"),
+                .key_file = (char *)given_text(invocation, "key_file"),
+                .ca_file = (char *)given_text(invocation, "ca_file")},
+        .timeout_seconds = PATIENCE_SECONDS};
+    client->network = (Network){.base = base, .limits = &client->limits};
+    client->timer = evtimer_new(base, on_timeout, client);
+    dial_start(base, &request, on_dialled, client);
+    while (!client->closed) {
+        event_base_loop(base, EVLOOP_ONCE);
+        network_flush(&client->network);
+    }
+    network_clear(&client->network);
+    event_free(client->timer);
+    event_base_free(base);
+    g_free(client->url);
+    if (client->error)
+        g_propagate_error(error, client->error);
+    return client->error == NULL;
+}

@@ -1,0 +1,282 @@
+#include "bridge/cli/parse.h"
+#include "busmodel/attributes.h"
+#include <stdio.h>
+
+typedef struct {
+    Invocation *invocation;
+    GStringChunk *texts; /* What the option entries point to. */
+    gboolean json, help;
+} Parser;
+
+static const Parameter *find_in(const Parameter *parameters, const char *name)
+{
+    for (; parameters && parameters->name; parameters++)
+        if (g_str_equal(parameters->name, name))
+            return parameters;
+    return NULL;
+}
+
+static const Parameter *find_parameter(const Command *command, const char *name)
+{
+    const Parameter *option = find_in(command->options, name);
+    return option ? option : find_in(command->operation->parameters, name);
+}
+
+static char *name_of_flag(const char *flag)
+{
+    return g_strdelimit(g_strdup(flag + strspn(flag, "-")), "-", '_');
+}
+
+static bool takes_next(const Command *command, const char *flag)
+{
+    g_autofree char *name = name_of_flag(flag);
+    const Parameter *parameter = command ? find_parameter(command, name) : NULL;
+    if (parameter)
+        return parameter->type != PARAMETER_FLAG;
+    return g_strv_contains((const char *[]){"c", "config", "bus", NULL}, name) ||
+           (command && attribute_find(name));
+}
+
+GPtrArray *parse_words(const Command *command, char **arguments)
+{
+    GPtrArray *words = g_ptr_array_new();
+    for (char **argument = arguments; *argument; argument++) {
+        if (**argument != '-')
+            g_ptr_array_add(words, *argument);
+        else if (argument[1] && takes_next(command, *argument))
+            argument++;
+    }
+    return words;
+}
+
+bool parse_names_command(const Command *command, char **arguments)
+{
+    g_auto(GStrv) name = g_strsplit(command->operation->name, " ", -1);
+    g_autoptr(GPtrArray) words = parse_words(command, arguments);
+    for (guint i = 0; name[i]; i++)
+        if (i >= words->len || !g_str_equal(name[i], words->pdata[i]))
+            return false;
+    return true;
+}
+
+static json_t *text_value(const char *label, const char *text, GError **error)
+{
+    json_t *value = json_string(text);
+    if (!value)
+        bus_fail(error, BUS_ERROR_INVALID, "%s is not valid UTF-8", label);
+    return value;
+}
+
+static bool set_parameter(Invocation *invocation, const Parameter *parameter, const char *label,
+                          const char *text, GError **error)
+{
+    bool is_option = find_in(invocation->command->options, parameter->name) == parameter;
+    json_t *values = is_option ? invocation->options : invocation->arguments;
+    json_t *earlier = json_object_get(values, parameter->name);
+    g_autofree char *path =
+        parameter->type == PARAMETER_PATH ? g_canonicalize_filename(text, NULL) : NULL;
+    json_auto_t *raw = text_value(label, path ? path : text, error);
+    json_auto_t *value = raw ? parameter_value(parameter, raw, error) : NULL;
+
+    if (!value)
+        return false;
+    if (earlier && parameter->type == PARAMETER_LIST)
+        json_array_extend(earlier, value);
+    else if (earlier && parameter->type != PARAMETER_FLAG)
+        return bus_fail(error, BUS_ERROR_INVALID, "%s is given twice", label);
+    else
+        json_object_set(values, parameter->name, value);
+    return true;
+}
+
+/* It stays text, for the operation to parse. A repeated list grows. */
+static bool set_attribute(Invocation *invocation, const Attribute *attribute, const char *label,
+                          const char *text, GError **error)
+{
+    const char *earlier = given_text(invocation, attribute->name);
+    if (earlier && !attribute->list)
+        return bus_fail(error, BUS_ERROR_INVALID, "%s is given twice", label);
+    g_autofree char *joined = earlier ? g_strjoin(",", earlier, text, NULL) : g_strdup(text);
+    json_t *value = text_value(label, joined, error);
+    return value && json_object_set_new(invocation->arguments, attribute->name, value) == 0;
+}
+
+static gboolean on_flag(const char *flag, const char *value, void *context, GError **error)
+{
+    Invocation *invocation = ((Parser *)context)->invocation;
+    g_autofree char *name = name_of_flag(flag);
+    const Parameter *parameter = find_parameter(invocation->command, name);
+    const char *text = value ? value : "true";
+
+    return parameter ? set_parameter(invocation, parameter, flag, text, error)
+                     : set_attribute(invocation, attribute_find(name), flag, text, error);
+}
+
+static void add_flag(GOptionGroup *group, Parser *parser, const char *name, int flags,
+                     const char *help, const char *placeholder)
+{
+    GOptionEntry entries[] = {{g_strdelimit(g_string_chunk_insert(parser->texts, name), "_", '-'),
+                               0, flags, G_OPTION_ARG_CALLBACK, on_flag,
+                               g_string_chunk_insert(parser->texts, help), placeholder},
+                              {0}};
+    g_option_group_add_entries(group, entries);
+}
+
+static void add_parameters(GOptionGroup *group, Parser *parser, const Parameter *parameter)
+{
+    /* As file names, values arrive unconverted whatever the locale. */
+    for (; parameter && parameter->name; parameter++)
+        if (parameter->help && !parameter->positional)
+            add_flag(group, parser, parameter->name,
+                     parameter->type == PARAMETER_FLAG ? G_OPTION_FLAG_NO_ARG
+                                                       : G_OPTION_FLAG_FILENAME,
+                     parameter->help, parameter->placeholder);
+}
+
+static const char *placeholder_of(const Attribute *attribute)
+{
+    static const char *const words[ATTRIBUTE_FLAG + 1] = {[ATTRIBUTE_NAME] = "NAME",
+                                                          [ATTRIBUTE_ADDRESS] = "ADDRESS",
+                                                          [ATTRIBUTE_NUMBER] = "N",
+                                                          [ATTRIBUTE_CHOICE] = "CHOICE",
+                                                          [ATTRIBUTE_FLAG] = "BOOL"};
+    if (attribute->list)
+        return "LIST";
+    return words[attribute->type] ? words[attribute->type] : "TEXT";
+}
+
+static void add_attributes(GOptionGroup *group, Parser *parser, unsigned kinds)
+{
+    for (const Attribute *attribute = ATTRIBUTES; attribute->name; attribute++) {
+        if (!(attribute->kinds & kinds))
+            continue;
+        g_autoptr(GString) help = g_string_new(attribute->help);
+        for (const char *const *choice = attribute->choices; choice && *choice; choice++)
+            g_string_append_printf(help, "%s %s", choice == attribute->choices ? ":" : ",",
+                                   *choice);
+        if (attribute->fallback)
+            g_string_append_printf(help, " (default %s)", attribute->fallback);
+        int optional = attribute->type == ATTRIBUTE_FLAG ? G_OPTION_FLAG_OPTIONAL_ARG : 0;
+        add_flag(group, parser, attribute->name, G_OPTION_FLAG_FILENAME | optional, help->str,
+                 placeholder_of(attribute));
+    }
+}
+
+static GOptionContext *context_new(Parser *parser)
+{
+    const Command *command = parser->invocation->command;
+    GOptionContext *context = g_option_context_new(NULL);
+    GOptionGroup *group = g_option_group_new(NULL, NULL, NULL, parser, NULL);
+    GOptionEntry json[] = {{"json", 0, 0, G_OPTION_ARG_NONE, &parser->json, "Print JSON", NULL},
+                           {0}};
+    GOptionEntry common[] = {
+        {"config", 'c', 0, G_OPTION_ARG_FILENAME, &parser->invocation->config, CONFIG_HELP, "FILE"},
+        {"help", 'h', 0, G_OPTION_ARG_NONE, &parser->help, "Show this help", NULL},
+        {0}};
+
+    add_parameters(group, parser, command->operation->parameters);
+    add_parameters(group, parser, command->options);
+    add_attributes(group, parser, command->operation->attribute_kinds);
+    if (!command->without_json)
+        g_option_group_add_entries(group, json);
+    g_option_group_add_entries(group, common);
+    g_option_context_set_main_group(context, group);
+    g_option_context_set_help_enabled(context, false);
+    return context;
+}
+
+static char *usage_of(const Operation *operation)
+{
+    GString *usage = g_string_new(NULL);
+    g_string_printf(usage, "busbridge %s", operation->name);
+    for (const Parameter *word = operation->parameters; word && word->name; word++)
+        if (word->positional)
+            g_string_append_printf(usage, word->required ? " %s" : " [%s]", word->placeholder);
+    for (const Parameter *flag = operation->parameters; flag && flag->name; flag++)
+        if (flag->required && !flag->positional)
+            g_string_append_printf(usage, " --%s %s", flag->name, flag->placeholder);
+    return g_string_free(g_string_append(usage, " [OPTION...]"), false);
+}
+
+bool parse_print_help(const Command *command)
+{
+    const Operation *operation = command->operation;
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(BUFSIZ);
+    Parser parser = {.invocation = &(Invocation){.command = command}, .texts = texts};
+    g_autoptr(GOptionContext) context = context_new(&parser);
+    g_autofree char *usage = usage_of(operation);
+    g_autofree char *help = g_option_context_get_help(context, true, NULL);
+    const char *heading = "\nArguments:\n";
+
+    printf("Usage:\n  %s\n\n%s.\n", usage, operation->summary);
+    if (operation->details)
+        printf("\n%s\n", operation->details);
+    for (const Parameter *word = operation->parameters; word && word->name; word++) {
+        if (word->positional) {
+            printf("%s  %-12s  %s\n", heading, word->placeholder, word->help);
+            heading = "";
+        }
+    }
+    printf("\n%s\n", g_strchomp(strstr(help, "Options:")));
+    return true;
+}
+
+static bool set_words(Invocation *invocation, char **words, GError **error)
+{
+    const Operation *operation = invocation->command->operation;
+    g_autofree char *usage = usage_of(operation);
+
+    for (const Parameter *parameter = operation->parameters; parameter && parameter->name;
+         parameter++) {
+        if (parameter->positional && *words &&
+            !set_parameter(invocation, parameter, parameter->placeholder, *words++, error))
+            return false;
+        if (parameter->required && !given(invocation, parameter->name))
+            return bus_fail(error, BUS_ERROR_INVALID, "%s%s is missing\n  usage: %s",
+                            parameter->positional ? "" : "--",
+                            parameter->positional ? parameter->placeholder : parameter->name,
+                            usage);
+    }
+    g_autofree char *extra = *words ? text_quote(*words) : NULL;
+    return !extra || bus_fail(error, BUS_ERROR_INVALID, "unexpected %s\n  usage: %s", extra, usage);
+}
+
+static void choose_config(Invocation *invocation)
+{
+    const char *from_environment = g_getenv("BUSBRIDGE_CONFIG");
+    if (!invocation->config)
+        invocation->config = g_strdup(
+            from_environment && *from_environment ? from_environment : BUSBRIDGE_DEFAULT_CONFIG);
+}
+
+bool parse_arguments(Invocation *invocation, char **arguments, GError **error)
+{
+    const char *name = invocation->command->operation->name;
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(BUFSIZ);
+    Parser parser = {.invocation = invocation, .texts = texts};
+    g_autoptr(GOptionContext) context = context_new(&parser);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(GPtrArray) rest = g_ptr_array_new();
+
+    g_ptr_array_add(rest, "busbridge");
+    for (char **argument = arguments; *argument; argument++)
+        g_ptr_array_add(rest, *argument);
+    int count = (int)rest->len;
+    g_ptr_array_add(rest, NULL);
+    char **left = (char **)rest->pdata;
+    if (!g_option_context_parse(context, &count, &left, &failure))
+        return bus_fail(error, BUS_ERROR_INVALID, "%s\n  hint: see 'busbridge %s --help'",
+                        failure->message, name);
+    invocation->json = parser.json;
+    invocation->help = parser.help;
+    choose_config(invocation);
+
+    /* GLib leaves the "--" in place when a word after it starts with a dash. */
+    g_ptr_array_set_size(rest, count);
+    guint separator;
+    if (g_ptr_array_find_with_equal_func(rest, "--", g_str_equal, &separator))
+        g_ptr_array_remove_index(rest, separator);
+    guint skipped = MIN(strchr(name, ' ') ? 3U : 2U, rest->len);
+    g_ptr_array_add(rest, NULL);
+    return invocation->help || set_words(invocation, (char **)rest->pdata + skipped, error);
+}

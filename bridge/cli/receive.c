@@ -1,0 +1,181 @@
+/* bridge/cli/receive.c: the `receive` command. It accepts a message only once it is written out. */
+#include "bridge/admin/call.h"
+#include "bridge/admin/message_view.h"
+#include "bridge/cli/client.h"
+#include "bridge/cli/output.h"
+#include <proton/codec.h>
+
+enum { WINDOW = 256, TIMEOUT_SECONDS = 5, DRAIN_SECONDS = 1 };
+
+typedef struct {
+    Client client;
+    Message *partial;
+    uint64_t wanted, granted, received;
+} Receiver;
+
+static void describe_source(Client *client, pn_link_t *link)
+{
+    const char *selector = given_text(client->invocation, "selector");
+    pn_terminus_t *source = pn_link_source(link);
+
+    if (given_flag(client->invocation, "browse"))
+        pn_terminus_set_distribution_mode(source, PN_DIST_MODE_COPY);
+    if (selector) {
+        static const char key[] = "jms-selector";
+        pn_data_t *filter = pn_terminus_filter(source);
+        pn_data_put_map(filter);
+        pn_data_enter(filter);
+        pn_data_put_symbol(filter, pn_bytes(strlen(key), key));
+        pn_data_put_described(filter);
+        pn_data_enter(filter);
+        pn_data_put_ulong(filter, AMQP_SELECTOR_FILTER);
+        pn_data_put_string(filter, pn_bytes(strlen(selector), selector));
+    }
+}
+
+/* It never asks for more than it will take. */
+static void grant_credit(Client *client)
+{
+    Receiver *receiver = OWNER_OF(client, Receiver, client);
+    uint64_t outstanding = receiver->granted - receiver->received;
+    uint64_t more = MIN(receiver->wanted - receiver->granted, WINDOW - outstanding);
+
+    if (receiver->received == receiver->wanted) {
+        client_stop(client);
+    } else if (more > 0 && outstanding <= WINDOW / 2) {
+        pn_link_flow(client->endpoint.link, (int)more);
+        receiver->granted += more;
+    }
+}
+
+static void write_raw(const Message *message)
+{
+    Bytes rest = message_section(message, SECTION_BODY);
+    for (WireValue section; wire_read(&rest, &section);) {
+        bool plain = section.type == WIRE_BINARY || wire_is_text(&section);
+        Bytes bytes = plain ? section.content : section.encoded;
+        fwrite(bytes.data, 1, bytes.size, stdout);
+    }
+}
+
+static void write_message(const Invocation *invocation, const Message *message)
+{
+    if (given_flag(invocation, "raw")) {
+        write_raw(message);
+        return;
+    }
+    /* Enough for all of any body but an array of very many empty items. */
+    size_t whole = (size_t)8 * message->size;
+    json_auto_t *view = json_object(), *body = message_view_body(message, whole, false);
+    if (!invocation->json && !given_flag(invocation, "verbose")) {
+        g_autofree char *text = message_body_text(body);
+        print_lines(stdout, text);
+        return;
+    }
+    message_view_summary(message, view);
+    message_view_sections(message, view);
+    json_object_set(view, "body", body);
+    if (invocation->json) {
+        print_json(view, true);
+    } else {
+        print_message(view);
+        putchar('\n');
+    }
+}
+
+static bool take(const Client *client, Message *message, GError **error)
+{
+    if (!message_scan(message, g_get_real_time() / 1000, (int)client->limits.nesting, error))
+        return false;
+    write_message(client->invocation, message);
+    return output_flush(error);
+}
+
+static void on_transfer(Client *client, pn_delivery_t *delivery)
+{
+    Receiver *receiver = OWNER_OF(client, Receiver, client);
+    const Frame *frame = client->connection->frame;
+    bool aborted = pn_delivery_aborted(delivery), last = aborted || !pn_delivery_partial(delivery);
+
+    if (!frame || frame->code != AMQP_TRANSFER)
+        return;
+    receiver->partial = message_append(receiver->partial, frame->payload, last);
+    if (receiver->partial->size > G_MAXINT32)
+        client_fail(client, "the message is larger than 2 GiB");
+    if (!last)
+        return;
+
+    g_autoptr(Message) message = g_steal_pointer(&receiver->partial);
+    g_autoptr(GError) failure = NULL;
+    if (aborted) {
+        receiver->granted--;
+    } else if (take(client, message, &failure)) {
+        pn_delivery_update(delivery, PN_ACCEPTED);
+        receiver->received++;
+    } else {
+        pn_delivery_update(delivery, PN_RELEASED);
+    }
+    pn_delivery_settle(delivery);
+    if (failure)
+        client_fail(client, "%s", failure->message);
+    else
+        grant_credit(client);
+}
+
+static void on_silence(Client *client)
+{
+    const Receiver *receiver = OWNER_OF(client, Receiver, client);
+    if (given_flag(client->invocation, "all"))
+        client_stop(client);
+    else if (receiver->received == 0)
+        client_fail(client, "no message arrived in time");
+    else
+        client_fail(client, "only %" PRIu64 " of %" PRIu64 " messages arrived in time",
+                    receiver->received, receiver->wanted);
+}
+
+static bool receive_messages(Invocation *invocation, GError **error)
+{
+    bool all = given_flag(invocation, "all");
+    ClientCalls calls = {.timeout_seconds = all ? DRAIN_SECONDS : TIMEOUT_SECONDS,
+                         .describe = describe_source,
+                         .ready = grant_credit,
+                         .delivery = on_transfer,
+                         .silent = on_silence};
+    Receiver receiver = {.wanted = given_number(invocation, "count", all ? UINT64_MAX : 1)};
+
+    /* Under a made-up name, the subscription would fill with nobody to resume it. */
+    if (g_str_has_prefix(given_text(invocation, "address"), "dsub://") &&
+        !given(invocation, "name"))
+        return bus_fail(error, BUS_ERROR_INVALID,
+                        "a dsub:// address needs the subscription's --name");
+    bool received = client_run(&receiver.client, invocation, &calls, error);
+    g_clear_pointer(&receiver.partial, message_unref);
+    return received;
+}
+
+static const Parameter PARAMETERS[] = {
+    PARAMETER_WORD("address", "ADDRESS", "A queue, topic://PATTERN or dsub://PATTERN"),
+    {"count", PARAMETER_NUMBER, "N", .help = "Take N messages (default 1)"},
+    {"all", PARAMETER_FLAG, .help = "Take messages until none arrives within the timeout"},
+    {"timeout", PARAMETER_NUMBER, "SECONDS",
+     .help = "The wait for each message; 0 has no end (default 5, or 1 with --all)"},
+    PARAMETER_SELECTOR,
+    {"browse", PARAMETER_FLAG, .help = "Leave the messages on the queue"},
+    {"name", PARAMETER_TEXT, "NAME", .help = "The link's name, which names a dsub:// subscription"},
+    {"verbose", PARAMETER_FLAG, .help = "Print priority and properties too"},
+    {"raw", PARAMETER_FLAG, .help = "Write the body's exact bytes, unescaped"},
+    {0}};
+
+const Command receive_command = {
+    .operation =
+        &(const Operation){
+            .name = "receive",
+            .summary = "Receive messages over AMQP, and print their bodies",
+            .details =
+                "A body that is not text prints as hex. Without --all, it exits with 2 when\n"
+                "fewer messages arrive than were asked for.",
+            .parameters = PARAMETERS},
+    .options = CLIENT_OPTIONS,
+    .run = receive_messages,
+};
