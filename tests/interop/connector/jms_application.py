@@ -6,6 +6,7 @@ import urllib.request
 from pathlib import Path
 
 from harness import PATIENCE
+
 from peers.cache import cached
 from peers.java import compile_java, maven_classpath
 

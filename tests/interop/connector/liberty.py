@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness import free_port
 from jms_application import GSON, Application, compile_application
+
 from peers.cache import cached, run
 from peers.java import SMALL_JVM, maven_classpath
 from peers.process import Peer

@@ -29,7 +29,7 @@ final class Application {
     private static final int BATCH = 1000;
 
     private record Listener(Connection connection, Session session, Destination destination,
-                            MessageConsumer consumer) {}
+            MessageConsumer consumer) {}
 
     private final ConnectionFactory factory;
     private final Map<String, Listener> listeners = new ConcurrentHashMap<>();
@@ -66,10 +66,11 @@ final class Application {
             Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
             connection.start();
             Destination destination =
-                name.equals("temporary") ? session.createTemporaryQueue() : find(session, name);
+                    name.equals("temporary") ? session.createTemporaryQueue() : find(session, name);
             if (operation.equals("listen")) {
-                listeners.put(name, new Listener(connection, session, destination,
-                                                 session.createConsumer(destination)));
+                listeners.put(name,
+                        new Listener(connection, session, destination,
+                                session.createConsumer(destination)));
                 connection = null;
                 return null;
             }
@@ -104,90 +105,98 @@ final class Application {
         throws JMSException {
         JsonArray ids = new JsonArray();
         for (JsonElement item : request.getAsJsonArray("messages")) {
-            JsonObject json = item.getAsJsonObject();
-            Message message = JsonMessages.build(session, json);
-            if (json.has("reply_to"))
-                message.setJMSReplyTo(find(session, json.get("reply_to").getAsString()));
-            boolean persistent = !json.has("persistent") || json.get("persistent").getAsBoolean();
-            producer.send(message,
-                          persistent ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT,
-                          json.has("priority") ? json.get("priority").getAsInt() : 4,
-                          json.has("ttl") ? json.get("ttl").getAsLong() : 0);
-            ids.add(message.getJMSMessageID());
-        }
-        session.commit();
-        return ids;
-    }
+                        JsonObject json = item.getAsJsonObject();
+                        Message message = JsonMessages.build(session, json);
+                        if (json.has("reply_to"))
+                            message.setJMSReplyTo(
+                                    find(session, json.get("reply_to").getAsString()));
+                        boolean persistent =
+                                !json.has("persistent") || json.get("persistent").getAsBoolean();
+                        producer.send(message,
+                                persistent ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT,
+                                json.has("priority") ? json.get("priority").getAsInt() : 4,
+                                json.has("ttl") ? json.get("ttl").getAsLong() : 0);
+                        ids.add(message.getJMSMessageID());
+                    }
+                    session.commit();
+                    return ids;
+            }
 
-    private static Message next(MessageConsumer consumer, JsonObject request) throws JMSException {
-        long wait = request.get("wait_ms").getAsLong();
-        return wait == 0 ? consumer.receiveNoWait() : consumer.receive(wait);
-    }
+            private static Message next(MessageConsumer consumer, JsonObject request)
+                    throws JMSException {
+                long wait = request.get("wait_ms").getAsLong();
+                return wait == 0 ? consumer.receiveNoWait() : consumer.receive(wait);
+            }
 
-    private JsonElement receive(Session session, MessageConsumer consumer, JsonObject request)
-        throws JMSException {
-        JsonArray received = new JsonArray();
-        Message message;
-        while (received.size() < request.get("count").getAsInt() &&
-               (message = next(consumer, request)) != null) {
-            if (message.getJMSReplyTo() != null)
-                replyTo.put(message.getJMSMessageID(), message.getJMSReplyTo());
-            received.add(JsonMessages.describe(message));
-        }
-        session.commit();
-        return received;
-    }
-
-    /** Rolls back until the message stays away or `count` is reached; gives the attempts. */
-    private static JsonElement fail(Session session, MessageConsumer consumer, JsonObject request)
-        throws JMSException {
-        int attempts = 0;
-        for (; attempts < request.get("count").getAsInt() && next(consumer, request) != null;
-             attempts++)
-            session.rollback();
-        return new JsonPrimitive(attempts);
-    }
-
-    /** Sends numbered persistent messages, a batch to a transaction. */
-    private static JsonElement produce(Session session, MessageProducer producer,
-                                       JsonObject request) throws JMSException {
-        int first = request.get("first").getAsInt();
-        int count = request.get("count").getAsInt();
-        int[] priorities = new int[request.getAsJsonArray("priorities").size()];
-        for (int i = 0; i < priorities.length; i++)
-            priorities[i] = request.getAsJsonArray("priorities").get(i).getAsInt();
-        byte[] body = new byte[request.get("size").getAsInt()];
-        for (int i = 0; i < count; i++) {
-            BytesMessage message = session.createBytesMessage();
-            message.writeBytes(body);
-            message.setIntProperty("number", first + i);
-            producer.send(message, DeliveryMode.PERSISTENT,
-                          priorities[(first + i) % priorities.length], 0);
-            if ((i + 1) % BATCH == 0)
+            private JsonElement receive(Session session, MessageConsumer consumer,
+                    JsonObject request) throws JMSException {
+                JsonArray received = new JsonArray();
+                Message message;
+                while (received.size() < request.get("count").getAsInt()
+                        && (message = next(consumer, request)) != null) {
+                    if (message.getJMSReplyTo() != null)
+                        replyTo.put(message.getJMSMessageID(), message.getJMSReplyTo());
+                    received.add(JsonMessages.describe(message));
+                }
                 session.commit();
-        }
-        session.commit();
-        return null;
-    }
+                return received;
+            }
 
-    /** Consumes and reads numbered messages, a batch to a transaction; gives their numbers. */
-    private static JsonElement drain(Session session, MessageConsumer consumer, JsonObject request)
-        throws JMSException {
-        JsonArray numbers = new JsonArray();
-        BytesMessage message;
-        while (numbers.size() < request.get("count").getAsInt() &&
-               (message = (BytesMessage)next(consumer, request)) != null) {
-            message.readBytes(new byte[(int)message.getBodyLength()]);
-            numbers.add(message.getLongProperty("number"));
-            if (numbers.size() % BATCH == 0)
+            /**
+             * Rolls back until the message stays away or `count` is reached; gives the attempts.
+             */
+            private static JsonElement fail(Session session, MessageConsumer consumer,
+                    JsonObject request) throws JMSException {
+                int attempts = 0;
+                for (; attempts < request.get("count").getAsInt()
+                        && next(consumer, request) != null;
+                        attempts++)
+                    session.rollback();
+                return new JsonPrimitive(attempts);
+            }
+
+            /** Sends numbered persistent messages, a batch to a transaction. */
+            private static JsonElement produce(Session session, MessageProducer producer,
+                    JsonObject request) throws JMSException {
+                int first = request.get("first").getAsInt();
+                int count = request.get("count").getAsInt();
+                int[] priorities = new int[request.getAsJsonArray("priorities").size()];
+                for (int i = 0; i < priorities.length; i++)
+                    priorities[i] = request.getAsJsonArray("priorities").get(i).getAsInt();
+                byte[] body = new byte[request.get("size").getAsInt()];
+                for (int i = 0; i < count; i++) {
+                    BytesMessage message = session.createBytesMessage();
+                    message.writeBytes(body);
+                    message.setIntProperty("number", first + i);
+                    producer.send(message, DeliveryMode.PERSISTENT,
+                            priorities[(first + i) % priorities.length], 0);
+                    if ((i + 1) % BATCH == 0)
+                        session.commit();
+                }
                 session.commit();
-        }
-        session.commit();
-        return numbers;
-    }
+                return null;
+            }
 
-    private static JsonElement depth(Session session, Queue queue) throws JMSException {
-        Enumeration<?> messages = session.createBrowser(queue).getEnumeration();
-        return new JsonPrimitive(Collections.list(messages).size());
-    }
-}
+            /**
+             * Consumes and reads numbered messages, a batch to a transaction; gives their numbers.
+             */
+            private static JsonElement drain(Session session, MessageConsumer consumer,
+                    JsonObject request) throws JMSException {
+                JsonArray numbers = new JsonArray();
+                BytesMessage message;
+                while (numbers.size() < request.get("count").getAsInt()
+                        && (message = (BytesMessage) next(consumer, request)) != null) {
+                    message.readBytes(new byte[(int) message.getBodyLength()]);
+                    numbers.add(message.getLongProperty("number"));
+                    if (numbers.size() % BATCH == 0)
+                        session.commit();
+                }
+                session.commit();
+                return numbers;
+            }
+
+            private static JsonElement depth(Session session, Queue queue) throws JMSException {
+                Enumeration<?> messages = session.createBrowser(queue).getEnumeration();
+                return new JsonPrimitive(Collections.list(messages).size());
+            }
+        }

@@ -12,13 +12,14 @@ public final class ApplicationServer {
 
     public static void main(String[] arguments) throws Exception {
         Application application =
-            new Application(InitialContext.<ConnectionFactory>doLookup("jms/Bus"));
-        HttpServer server = HttpServer.create(
-            new InetSocketAddress(InetAddress.getLoopbackAddress(), Integer.parseInt(arguments[0])),
-            0);
+                new Application(InitialContext.<ConnectionFactory>doLookup("jms/Bus"));
+        HttpServer server =
+                HttpServer.create(new InetSocketAddress(InetAddress.getLoopbackAddress(),
+                                          Integer.parseInt(arguments[0])),
+                        0);
         server.createContext("/", exchange -> {
             String body =
-                new String(exchange.getRequestBody().readAllBytes(), StandardCharsets.UTF_8);
+                    new String(exchange.getRequestBody().readAllBytes(), StandardCharsets.UTF_8);
             byte[] answer = application.handle(body).getBytes(StandardCharsets.UTF_8);
             exchange.sendResponseHeaders(200, answer.length);
             exchange.getResponseBody().write(answer);
@@ -26,5 +27,6 @@ public final class ApplicationServer {
         });
         server.setExecutor(Executors.newCachedThreadPool());
         server.start();
+        System.out.println("application ready");
     }
 }

@@ -27,13 +27,14 @@ public final class ApplicationServlet extends HttpServlet {
 
     @Override
     protected void doPost(HttpServletRequest request, HttpServletResponse response)
-        throws IOException {
+            throws IOException {
         String body = new String(request.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
         // The container would end a listener's session with the request that made it.
         String answer =
-            CompletableFuture
-                .supplyAsync(() -> application.handle(body), task -> new Thread(task).start())
-                .join();
+                CompletableFuture
+                        .supplyAsync(
+                                () -> application.handle(body), task -> new Thread(task).start())
+                        .join();
         response.getOutputStream().write(answer.getBytes(StandardCharsets.UTF_8));
     }
 }

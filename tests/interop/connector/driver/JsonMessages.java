@@ -30,14 +30,15 @@ final class JsonMessages {
             message.setJMSType(json.get("type").getAsString());
         if (json.has("properties"))
             for (String name : json.getAsJsonObject("properties").keySet())
-                message.setObjectProperty(name, value(json.getAsJsonObject("properties").get(name)));
+                message.setObjectProperty(
+                        name, value(json.getAsJsonObject("properties").get(name)));
         return message;
     }
 
     private static Message withBody(Session session, JsonObject json) throws JMSException {
         if (json.has("text"))
             return session.createTextMessage(
-                json.get("text").isJsonNull() ? null : json.get("text").getAsString());
+                    json.get("text").isJsonNull() ? null : json.get("text").getAsString());
         if (json.has("bytes")) {
             BytesMessage message = session.createBytesMessage();
             message.writeBytes(Base64.getDecoder().decode(json.get("bytes").getAsString()));
@@ -51,12 +52,11 @@ final class JsonMessages {
         }
         if (json.has("stream")) {
             StreamMessage message = session.createStreamMessage();
-            for (JsonElement item : json.getAsJsonArray("stream"))
-                message.writeObject(value(item));
+            for (JsonElement item : json.getAsJsonArray("stream")) message.writeObject(value(item));
             return message;
         }
         if (json.has("object"))
-            return session.createObjectMessage((Serializable)value(json.get("object")));
+            return session.createObjectMessage((Serializable) value(json.get("object")));
         return session.createMessage();
     }
 
@@ -69,12 +69,14 @@ final class JsonMessages {
         json.addProperty("persistent", message.getJMSDeliveryMode() == 2);
         json.addProperty("expiration", message.getJMSExpiration());
         if (message.getJMSReplyTo() instanceof Queue)
-            json.addProperty("reply_to", "queue:" + ((Queue)message.getJMSReplyTo()).getQueueName());
+            json.addProperty(
+                    "reply_to", "queue:" + ((Queue) message.getJMSReplyTo()).getQueueName());
         if (message.getJMSReplyTo() instanceof Topic)
-            json.addProperty("reply_to", "topic:" + ((Topic)message.getJMSReplyTo()).getTopicName());
+            json.addProperty(
+                    "reply_to", "topic:" + ((Topic) message.getJMSReplyTo()).getTopicName());
         JsonObject properties = new JsonObject();
         for (Enumeration<?> names = message.getPropertyNames(); names.hasMoreElements();) {
-            String name = (String)names.nextElement();
+            String name = (String) names.nextElement();
             properties.add(name, pair(message.getObjectProperty(name)));
         }
         json.add("properties", properties);
@@ -84,28 +86,28 @@ final class JsonMessages {
 
     private static void describeBody(Message message, JsonObject json) throws JMSException {
         if (message instanceof TextMessage) {
-            json.addProperty("text", ((TextMessage)message).getText());
+            json.addProperty("text", ((TextMessage) message).getText());
         } else if (message instanceof BytesMessage) {
-            byte[] bytes = new byte[(int)((BytesMessage)message).getBodyLength()];
-            ((BytesMessage)message).readBytes(bytes);
+            byte[] bytes = new byte[(int) ((BytesMessage) message).getBodyLength()];
+            ((BytesMessage) message).readBytes(bytes);
             json.addProperty("bytes", Base64.getEncoder().encodeToString(bytes));
         } else if (message instanceof MapMessage) {
             JsonObject map = new JsonObject();
-            for (Enumeration<?> all = ((MapMessage)message).getMapNames(); all.hasMoreElements();) {
-                String name = (String)all.nextElement();
-                map.add(name, pair(((MapMessage)message).getObject(name)));
+            for (Enumeration<?> all = ((MapMessage) message).getMapNames();
+                    all.hasMoreElements();) {
+                String name = (String) all.nextElement();
+                map.add(name, pair(((MapMessage) message).getObject(name)));
             }
             json.add("map", map);
         } else if (message instanceof StreamMessage) {
             JsonArray items = new JsonArray();
             try {
-                while (true)
-                    items.add(pair(((StreamMessage)message).readObject()));
+                while (true) items.add(pair(((StreamMessage) message).readObject()));
             } catch (MessageEOFException end) {
                 json.add("stream", items);
             }
         } else if (message instanceof ObjectMessage) {
-            json.add("object", pair(((ObjectMessage)message).getObject()));
+            json.add("object", pair(((ObjectMessage) message).getObject()));
         }
     }
 
@@ -138,14 +140,14 @@ final class JsonMessages {
         pair.add(value.getClass().getSimpleName());
         pair.add(value instanceof byte[] bytes ? Base64.getEncoder().encodeToString(bytes)
                                                : value.toString());
-        return pair;
-    }
+                return pair;
+        }
 
-    /** The connector does not have this class, so it could not deserialize one. */
-    record Parcel(String label) implements Serializable {
-        @Override
-        public String toString() {
-            return label;
+        /** The connector does not have this class, so it could not deserialize one. */
+        record Parcel(String label) implements Serializable {
+            @Override
+            public String toString() {
+                return label;
+            }
         }
     }
-}

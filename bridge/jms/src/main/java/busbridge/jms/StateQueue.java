@@ -30,7 +30,7 @@ import javax.jms.Session;
  */
 final class StateQueue {
     private static final int FORMAT = 1, PAGE_REQUESTS = 128;
-    private static final long PROBE_MILLIS = 500, RECLAIM_MILLIS = 30_000;
+    private static final long STILL_MILLIS = 250, PROBE_MILLIS = 2_000, RECLAIM_MILLIS = 30_000;
     private static final String ANCHOR = "anchor", POSITION = "position", PAGE = "page";
     private static final String KEY = "BusbridgeKey";
 
@@ -67,15 +67,22 @@ final class StateQueue {
     }
 
     /** False if the position is locked. */
-    boolean acquire() throws JMSException {
-        if (browse(ANCHOR).isEmpty()) {
+    boolean acquire() throws JMSException, InterruptedException {
+        if (browse(ANCHOR, null).isEmpty()) {
             State first = fresh(new Marks(Collections.emptyMap()), Collections.emptyList());
             send(ANCHOR, first.stamp, first);
             send(POSITION, first.stamp, first);
             session.commit();
         }
-        // Two connectors may both have found it new. Each then goes by the first anchor.
-        anchor = browse(ANCHOR).get(0).stamp;
+        // A working connector lets go of the position at each commit. Only one that has lain still
+        // for a while is free; a consumer waiting for it would snatch it.
+        List<String> earlier = stamps(POSITION, null);
+        Thread.sleep(STILL_MILLIS);
+        // Two connectors may both have found the queue new. Each then goes by the first anchor.
+        anchor = stamps(ANCHOR, null).get(0);
+        if (Collections.disjoint(earlier, stamps(POSITION, anchor))) {
+            return false;
+        }
         positions = session.createConsumer(queue, selector(POSITION, anchor));
         Message message = positions.receive(PROBE_MILLIS);
         if (message == null) {
@@ -87,7 +94,7 @@ final class StateQueue {
     }
 
     void loadRequests() throws JMSException {
-        for (State page : browse(PAGE)) {
+        for (State page : browse(PAGE, null)) {
             page.requests.forEach(requests::add);
             addPage(page);
         }
@@ -177,9 +184,13 @@ final class StateQueue {
                 + (key == null ? "" : " AND " + KEY + " = '" + key + "'");
     }
 
-    private List<State> browse(String kind) throws JMSException {
+    private List<String> stamps(String kind, String key) throws JMSException {
+        return browse(kind, key).stream().map(state -> state.stamp).collect(Collectors.toList());
+    }
+
+    private List<State> browse(String kind, String key) throws JMSException {
         List<State> found = new ArrayList<>();
-        QueueBrowser browser = session.createBrowser(queue, selector(kind, null));
+        QueueBrowser browser = session.createBrowser(queue, selector(kind, key));
         for (Enumeration<?> messages = browser.getEnumeration(); messages.hasMoreElements();) {
             found.add(decode((Message) messages.nextElement()));
         }
