@@ -43,7 +43,7 @@ def mqlight_node_command():
 
 
 class Driver:
-    """`bridge` has a standard listener first, and an MQ Light one last. `facts` answer questions."""
+    """`bridge` has a standard listener first and an MQ Light one last. `facts` are answers."""
 
     def __init__(self, command, bridge, **facts):
         self.command, self.bridge = command, bridge
