@@ -10,7 +10,7 @@
 
 enum {
     RETRY_US = 100 * G_TIME_SPAN_MILLISECOND,
-    STALL_PATIENCE_US = 10 * G_TIME_SPAN_SECOND, /* Of writer_wait. */
+    PATIENCE_US = 10 * G_TIME_SPAN_SECOND, /* Of the model's thread, where it waits. */
 };
 
 struct Writer {
@@ -223,8 +223,10 @@ StoreClaim writer_claim(Writer *writer, GError **error)
     if (writer->thread == NULL)
         writer->thread = g_thread_new("store", run, writer);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    int64_t until = g_get_monotonic_time() + PATIENCE_US;
     while (!writer->tried && writer->failure == NULL)
-        g_cond_wait(&writer->news, &writer->lock);
+        if (!g_cond_wait_until(&writer->news, &writer->lock, until))
+            writer->tried = true; /* The claim goes on, but a standby can answer meanwhile. */
     if (writer->failure) {
         g_propagate_error(error, g_error_copy(writer->failure));
         return STORE_FAILED;
@@ -275,7 +277,7 @@ bool writer_wait(Writer *writer, Batch **batch, GError **error)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     *batch = NULL;
     while (writer->batch && !writer->committed && writer->failure == NULL) {
-        int64_t until = g_get_monotonic_time() + STALL_PATIENCE_US;
+        int64_t until = g_get_monotonic_time() + PATIENCE_US;
         if (!g_cond_wait_until(&writer->news, &writer->lock, until) && writer->status.stalled)
             return bus_fail(error, BUS_ERROR_SYSTEM, "%s", writer->status.problem);
     }

@@ -1,5 +1,6 @@
 """Debian's PostgreSQL on loopback, in a temporary folder."""
 
+import http.client
 import itertools
 import os
 import shutil
@@ -28,6 +29,19 @@ def program(name):
 def url_of(database, *ports):
     hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
     return f"postgresql://bridge@{hosts}/{database}"
+
+
+def health(port):
+    """The role that a bridge's /healthz reports, or None while it is not listening."""
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+    try:
+        connection.request("GET", "/healthz")
+        answer = connection.getresponse().read().decode()
+    except ConnectionError:
+        return None
+    finally:
+        connection.close()
+    return next((role for role in ("standby", "active") if role in answer), None)
 
 
 class Postgres(Peer):

@@ -1,0 +1,189 @@
+"""An active and a standby process on PostgreSQL with a synchronous replica, judged by ledgers.
+
+For a soak: FAILOVERS=50 FAILOVER_SEED=N pytest -s tests/interop/postgres -k under_load
+"""
+
+import contextlib
+import os
+import random
+import signal
+import socket
+import statistics
+import time
+
+import pytest
+import rawamqp as amqp
+from harness import PATIENCE, eventually, free_port
+from ledger import Findings, Ledger, Producer, Proxy, drain
+from linking import bus, wait_link
+from postgres import Postgres, health, url_of
+
+FAILOVERS = int(os.environ.get("FAILOVERS", "4"))
+SEED = int(os.environ.get("FAILOVER_SEED", "1"))
+SHARE = 3000  # Messages from each producer around one fault.
+
+
+class Node:
+    """A bridge that reaches each database server through a proxy of its own."""
+
+    def __init__(self, stack, make_bridge, buses, database, servers):
+        self.http = free_port()
+        self.proxies = [stack.enter_context(Proxy(server.port)) for server in servers]
+        self.void = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        url = url_of(database, *(proxy.port for proxy in self.proxies))
+        top = f"store: {url}\nhttp: 127.0.0.1:{self.http}\nlimits: {{cache_memory: 1MiB}}"
+        self.bridge = make_bridge(buses, top=top, start=False).start(wait=False)
+        stack.callback(self.bridge.stop)
+
+    def wait_role(self, role):
+        eventually(lambda: health(self.http) == role, f"{self.bridge.folder} to be {role}")
+
+    def accepts(self):
+        with contextlib.suppress(OSError, EOFError, amqp.Refused):
+            with amqp.Client(self.bridge.port) as client:
+                sender = client.open().attach(amqp.target("Probe"))
+                return client.send(sender, amqp.message(durable=True)).code == amqp.ACCEPTED
+        return False
+
+    @contextlib.contextmanager
+    def killed(self):
+        self.bridge.kill()
+        yield
+        self.bridge.start(wait=False)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self.bridge.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.bridge.process.send_signal(signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def cut_off(self):
+        """Nothing is refused or closed: old connections and new ones just get no answer."""
+        ports = [proxy.far_port for proxy in self.proxies]
+        for proxy in self.proxies:
+            proxy.far_port = self.void.getsockname()[1]
+            proxy.stall(PATIENCE)
+        yield
+        self.wait_role("standby")  # It must give up its clients without being told.
+        for proxy, port in zip(self.proxies, ports):
+            proxy.far_port = port
+            proxy.cut()
+
+
+def wait_for_pair(nodes):
+    """Returns the active node and the standby."""
+    active = eventually(lambda: next((n for n in nodes if n.accepts()), None), "an active node")
+    (standby,) = (node for node in nodes if node is not active)
+    standby.wait_role("standby")
+    return active, standby
+
+
+def fail_over(nodes, fault):
+    """Returns the seconds until the standby accepted a durable message."""
+    active, standby = wait_for_pair(nodes)
+    if fault == "cut_off":
+        time.sleep(1.5)  # The owner learns at its next heartbeat that it has a standby.
+    with getattr(active, fault)():
+        start = time.monotonic()
+        eventually(standby.accepts, "the standby to take over")
+        seconds = time.monotonic() - start
+    active.wait_role("standby")
+    return seconds
+
+
+def plan_faults(dice):
+    rest = dice.choices(["killed", "frozen", "cut_off"], [3, 1, 1], k=FAILOVERS)
+    faults = ["killed", "frozen", "cut_off", "killed", *rest][:FAILOVERS]
+    faults += ["database crash"] * (1 + FAILOVERS // 10) + ["database restart"] * (FAILOVERS // 10)
+    dice.shuffle(faults)
+    return [*faults[:-1], "promotion", faults[-1]]
+
+
+@pytest.fixture
+def stack(make_bridge):
+    with contextlib.ExitStack() as cleanups:
+        yield cleanups
+
+
+def test_failovers_under_load_lose_and_repeat_nothing(stack, make_bridge):
+    dice, times = random.Random(SEED), {}
+    server = stack.enter_context(Postgres())
+    database = server.new_database()
+    replica = stack.enter_context(Postgres(primary=server))
+    server.wait_for_replica()
+
+    last = make_bridge(bus("C", ["Direct", "Relayed"]))
+    buses = bus("B", ["Probe"], [{"name": "C", "url": last.url}])
+    nodes = [Node(stack, make_bridge, buses, database, [server, replica]) for _ in range(2)]
+    routes = [{"name": "B", "url": [n.bridge.url for n in nodes]}, {"name": "C", "next_hop": "B"}]
+    first = make_bridge(bus("A", foreign=routes))
+
+    ledgers = {"Direct": Ledger(SEED), "Relayed": Ledger(SEED + 1)}
+    ports = {"Direct": [node.bridge.port for node in nodes], "Relayed": [first.port]}
+    producers = [
+        stack.enter_context(Producer(ledger, ports[name], f"queue://{name}?busName=C"))
+        for name, ledger in ledgers.items()
+    ]
+    for fault in plan_faults(dice):
+        wait_for_pair(nodes)
+        for producer in producers:
+            producer.allow(SHARE)
+        time.sleep(dice.uniform(0, 0.1))
+        if fault == "promotion":
+            server.kill()
+            server = replica
+            server.promote()
+        elif fault.startswith("database"):
+            (server.kill if fault == "database crash" else server.stop)()
+            server.start()
+        else:
+            times.setdefault(fault, []).append(fail_over(nodes, fault))
+        for producer in producers:
+            producer.wait()
+
+    wait_link(first, "B", depth=0)
+    wait_link(wait_for_pair(nodes)[0].bridge, "C", depth=0)
+    for fault, seconds in times.items():
+        middle = statistics.median(seconds)
+        print(f"{fault}: {len(seconds)} takeovers, median {middle:.2f} s, most {max(seconds):.2f} s")
+    for name, ledger in ledgers.items():
+        drain(ledger, last.port, name)
+        print(name, ledger)
+        assert ledger.findings() == Findings()
+        assert ledger.accepted > len(ledger) / 2
+
+
+def test_nothing_is_accepted_while_the_synchronous_replica_is_away(stack, make_bridge):
+    server = stack.enter_context(Postgres())
+    url = server.new_url()
+    replica = stack.enter_context(Postgres(primary=server))
+    server.wait_for_replica()
+    bridge, ledger = make_bridge(bus("A", ["Q"]), top=f"store: {url}"), Ledger()
+    stack.callback(bridge.stop)
+    replica.stop()
+
+    waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND usename = 'bridge'"
+    with Producer(ledger, [bridge.port], "Q") as producer:
+        producer.allow(1)
+        pid = eventually(lambda: server.sql(waiting), "the commit to wait")
+        # The server now reports success for a commit that the replica does not have.
+        server.sql(f"SELECT pg_cancel_backend({pid})")
+        eventually(lambda: server.sql(waiting) not in ("", pid), "the bridge to wait again")
+        assert ledger.accepted == 0
+        replica.start()
+        producer.wait()
+    drain(ledger, bridge.port, "Q")
+    assert (ledger.accepted, ledger.findings()) == (1, Findings())
+
+
+def test_an_idle_owner_that_was_frozen_drops_its_clients(stack, make_bridge):
+    server = stack.enter_context(Postgres())
+    database = server.new_database()
+    nodes = [Node(stack, make_bridge, bus("A", ["Probe"]), database, [server]) for _ in range(2)]
+    with amqp.Client(wait_for_pair(nodes)[0].bridge.port) as client:
+        client.open()
+        fail_over(nodes, "frozen")
+        client.wait_closed()

@@ -1,0 +1,103 @@
+"""The SQLite store as an operator meets it: start-up refusals, backups, and a disk with no room."""
+
+import resource
+
+import rawamqp as amqp
+from harness import eventually
+from ledger import Findings, Ledger, Producer, drain
+from linking import bodies, bus, receive, send
+
+BUS = bus("A", ["Q"])
+
+
+def refusal_to_serve(bridge):
+    done = bridge.cli("serve", status=2)
+    assert "ready" not in done.stdout
+    return done.stderr
+
+
+def test_a_second_server_is_refused_and_the_first_goes_on(make_bridge):
+    bridge = make_bridge(BUS)
+    assert "in use by another process" in refusal_to_serve(bridge)
+    send(bridge.connect(), "Q", "still here")
+    assert bridge.depth("Q") == 1
+
+
+def test_a_damaged_store_stops_start_up_until_a_backup_is_restored(make_bridge, tmp_path):
+    bridge, backup = make_bridge(BUS), tmp_path / "backup.db"
+    send(bridge.connect(), "Q", "saved")
+    assert bridge.json("store", "backup", backup)["messages"] == 1
+    send(bridge.connect(), "Q", "too late")
+    assert "in use" in bridge.cli("store", "restore", backup, "--force", status=2).stderr
+    bridge.stop()
+
+    store = bridge.folder / "data/store.db"
+    damaged = store.read_bytes()[:20000]
+    store.write_bytes(damaged)
+    assert "is damaged" in refusal_to_serve(bridge)
+    assert "is damaged" in bridge.cli("store", "check", status=2).stderr
+    assert store.read_bytes() == damaged
+
+    bridge.cli("store", "check", backup)
+    bridge.cli("store", "restore", backup, "--force")
+    assert bridge.start().depth("Q") == 1
+    assert bodies(receive(bridge.connect(), "Q", 1)) == ["saved"]
+
+
+def test_a_damaged_body_is_not_delivered_and_holds_up_no_other(make_bridge):
+    bridge = make_bridge(BUS)
+    for body in ("before", "the spoilt one", "after"):
+        send(bridge.connect(), "Q", body)
+    bridge.stop()
+    store = bridge.folder / "data/store.db"
+    store.write_bytes(store.read_bytes().replace(b"the spoilt one", b"the spoiLt one"))
+
+    assert "fails its checksum" in bridge.cli("store", "check", status=2).stderr
+    assert bodies(receive(bridge.start().connect(), "Q", 2)) == ["before", "after"]
+    assert "fails its checksum" in bridge.log()
+
+
+def test_a_backup_under_load_holds_all_that_was_accepted_before_it(make_bridge, tmp_path):
+    bridge, ledger, backup = make_bridge(BUS), Ledger(size=1000), tmp_path / "backup.db"
+    with Producer(ledger, [bridge.port], "Q") as producer:
+        producer.allow(2000)
+        producer.wait()
+        producer.allow(8000)
+        saved = bridge.json("store", "backup", backup)["messages"]
+        producer.wait()
+
+    other = make_bridge(BUS, start=False)
+    other.cli("store", "restore", backup)
+    assert drain(ledger, other.start().port, "Q") == saved >= 2000
+    assert all(ledger.arrivals[:saved])
+    assert ledger.findings() == Findings(lost=10000 - saved)
+
+
+def test_producers_wait_out_a_write_that_finds_no_room(make_bridge):
+    bridge, ledger = make_bridge(BUS), Ledger(size=1000)
+    unlimited = resource.RLIM_INFINITY
+    resource.prlimit(bridge.process.pid, resource.RLIMIT_FSIZE, (1 << 20, unlimited))
+    with Producer(ledger, [bridge.port], "Q") as producer:
+        producer.allow(5000)
+        eventually(lambda: "the disk is full" in bridge.log(), "the log to say why")
+        assert ledger.accepted < 2100
+        resource.prlimit(bridge.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+        producer.wait()
+    bridge.kill()
+    drain(ledger, bridge.start().port, "Q")
+    assert (ledger.accepted, ledger.findings()) == (5000, Findings())
+
+
+def test_below_the_free_disk_limit_producers_get_no_credit_and_consumers_drain(make_bridge):
+    bridge = make_bridge(BUS)
+    send(bridge.connect(), "Q", "one", "two")
+    bridge.stop()
+    bridge.configure(BUS, "limits: {free_disk: 1000000GiB}")
+    with amqp.Client(bridge.start().port) as client:
+        client.open().write(amqp.attach_frame(0, amqp.target("Q")))
+        client.expect(amqp.ATTACH)
+        assert bodies(receive(bridge.connect(), "Q", 2)) == ["one", "two"]
+        client.detach(0)
+        assert not any(got.code == amqp.FLOW and got.fields[6] for got in client.skipped)
+    bridge.stop()
+    assert bridge.json("store", "check")["messages"] == 0
