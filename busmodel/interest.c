@@ -87,6 +87,18 @@ Subscription *interest_open_proxy(Bus *bus, const Identity *who, const char *pee
     return subscription_open(route, &request, error);
 }
 
+/* Without what is past the limits on a client's subscriptions. */
+static json_t *bounded(const json_t *patterns, const Limits *limits)
+{
+    json_t *kept = json_array(), *item;
+    size_t i;
+    json_array_foreach (patterns, i, item)
+        if (i < (size_t)limits->subscriptions &&
+            json_string_length(json_object_get(item, "pattern")) <= (size_t)limits->name_length)
+            json_array_append(kept, item);
+    return kept;
+}
+
 static Subscription *apply_mapping(Bus *bus, const Identity *who, const char *peer, json_t *mapping)
 {
     const char *remote, *local;
@@ -100,9 +112,10 @@ static Subscription *apply_mapping(Bus *bus, const Identity *who, const char *pe
     Subscription *proxy = subscription_find(bus, SUBSCRIPTION_PROXY, client, remote);
     if (proxy == NULL)
         proxy = interest_open_proxy(bus, who, peer, remote, local, NULL);
-    if (proxy != NULL && !json_equal(proxy->interest, patterns) &&
+    json_auto_t *wanted = bounded(patterns, &bus->broker->limits);
+    if (proxy != NULL && !json_equal(proxy->interest, wanted) &&
         subscription_check_owner(proxy, who, NULL))
-        subscription_set_interest(proxy, json_incref(patterns));
+        subscription_set_interest(proxy, json_incref(wanted));
     return proxy;
 }
 

@@ -128,7 +128,16 @@ static void carrier_free(Duty *duty)
     g_free(carrier);
 }
 
-static const DutyCalls CARRIER_CALLS = {.start = start, .free = carrier_free};
+static void describe(const Duty *duty, json_t *row)
+{
+    const Carrier *carrier = OWNER_OF(duty, Carrier, duty);
+    if (duty->working && duty->error == NULL && queue_depth(carrier->lane->queue) > 0 &&
+        carrier->sender.in_flight == 0 && pn_link_credit(duty->endpoint->link) <= 0)
+        json_object_update_new(row, json_pack("{ssss}", "state", "blocked", "last_error",
+                                              "the far side has no room for more"));
+}
+
+static const DutyCalls CARRIER_CALLS = {.start = start, .free = carrier_free, .describe = describe};
 
 static void retire(Carrier *carrier)
 {

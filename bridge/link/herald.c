@@ -5,7 +5,7 @@
 #include "busmodel/interest.h"
 
 /* Each message holds the whole interest, so changes are gathered for ten times what it costs. */
-enum { GATHER_FACTOR = 10, LISTENER_WINDOW = 4 };
+enum { GATHER_FACTOR = 10, LISTENER_WINDOW = 4, NOTICE_BYTES = 8 << 20 };
 
 struct Herald {
     Duty duty;
@@ -151,6 +151,11 @@ static void on_notice(Inlet *inlet, Message *message, pn_delivery_t *delivery)
     WireValue text;
     json_t *notice = NULL;
 
+    if (body.size > NOTICE_BYTES) {
+        endpoint_end(&inlet->endpoint, false, "amqp:resource-limit-exceeded",
+                     "the patterns that its subscribers want take more than 8 MiB");
+        return;
+    }
     if (wire_read(&body, &text) && text.type == WIRE_STRING)
         notice = json_loadb((const char *)text.content.data, text.content.size, 0, NULL);
     json_t *mappings = json_object_get(notice, "mappings");

@@ -26,6 +26,7 @@ class Ledger:
         self.random = random.Random(seed)
         self.size = size
         self.fates, self.priorities, self.arrivals = bytearray(), bytearray(), bytearray()
+        self.arrived_priorities = bytearray()
         self.latest = [-1] * 10
         self.out_of_order = self.damaged = 0
         self.headers = [section(HEADER, [True, ubyte(priority)]) for priority in range(10)]
@@ -62,6 +63,7 @@ class Ledger:
         if number >= len(self) or (body, priority) != (self.body(number), self.priorities[number]):
             self.damaged += 1
             return
+        self.arrived_priorities.append(priority)
         if not self.arrivals[number]:
             self.out_of_order += number < self.latest[priority]
             self.latest[priority] = max(self.latest[priority], number)

@@ -32,7 +32,7 @@ class _Flow:
     def __init__(self, near, far):
         self.near, self.far = near, far
         self.stalled_until = 0
-        self.deaf = False
+        self.deaf = self.mute = False
 
 
 class Proxy:
@@ -71,6 +71,11 @@ class Proxy:
         for flow in self.flows[:]:
             flow.deaf = True
 
+    def mute(self):
+        """The same, the other way round."""
+        for flow in self.flows[:]:
+            flow.mute = True
+
     def abandon(self, seconds):
         """Cuts the near side alone. What it had sent reaches the far side after `seconds`."""
         self.stall(seconds)
@@ -106,9 +111,9 @@ class Proxy:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 time.sleep(max(flow.stalled_until - time.monotonic(), 0))
-                if sink is flow.far:
+                if sink is flow.far and not flow.mute:
                     sink.sendall(data)
                     self.forwarded += len(data)
-                elif not flow.deaf:
+                elif sink is flow.near and not flow.deaf:
                     sink.sendall(self.edit(data) if self.edit else data)
         _shut(source, sink)

@@ -15,6 +15,15 @@ def bus(name, queues=(), foreign=(), **more):
     return f"- {json.dumps({'name': name} | {k: v for k, v in lists.items() if v})}\n"
 
 
+def to(name, peer, **more):
+    """A foreign bus at anything that has a `url`."""
+    return {"name": name, "url": peer.url, **more}
+
+
+def at(name, port, **more):
+    return {"name": name, "url": f"amqp://127.0.0.1:{port}", **more}
+
+
 def link(bridge, name, on=None):
     """What `link list` says of a foreign bus."""
     (row,) = (
