@@ -44,9 +44,10 @@ class Liberty(Peer):
     READY = "CWWKF0011I"
 
     def __init__(self, folder, features, xml, jvm=SMALL_JVM):
-        super().__init__(folder, {"WLP_USER_DIR": str(folder)})
+        # As under Liberty's own script, the server's folder is the working folder.
+        super().__init__(folder / "servers/test", {"WLP_USER_DIR": str(folder)})
         self.jvm = jvm
-        self.home = self.folder / "servers/test"
+        self.home = self.folder
         self.dropins = self.home / "dropins"
         self.dropins.mkdir(parents=True)
         self.server_xml = self.home / "server.xml"

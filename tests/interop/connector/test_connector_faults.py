@@ -1,0 +1,178 @@
+"""The jar under chosen faults: lost acknowledgements, a second connector, odd providers."""
+
+import base64
+import subprocess
+
+import pytest
+from connectors import (
+    EXCEPTIONS,
+    OWN_QUEUES,
+    JarConnector,
+    archive,
+    link,
+    link_settings,
+    wait_until_linked,
+    write_properties,
+)
+from harness import PATIENCE, eventually, free_port
+from ledger.proxy import Proxy
+from linking import bodies, receive, send, wait_depth
+from proton import Message
+from providers import FACTORY, ArtemisProvider
+
+from peers.java import SMALL_JVM, maven_classpath
+
+BUSES = """
+- name: Orders
+  queues: [{name: FromLegacy}]
+  foreign_buses:
+    - {name: Legacy, kind: jms, pull: [{from: Out, to: FromLegacy}]}
+"""
+TO_IN = "queue://In?busName=Legacy"
+
+
+@pytest.fixture(scope="module")
+def provider(tmp_path_factory):
+    with ArtemisProvider(tmp_path_factory.mktemp("artemis"), {"In": None, "Out": None}) as running:
+        yield running
+
+
+def texts(messages):
+    return [message["text"] for message in messages]
+
+
+def test_lost_acknowledgements_double_nothing(provider, make_bridge, tmp_path):
+    bridge, jms = make_bridge(BUSES), provider.application
+    triggers = [b"sent once"]
+
+    def stall_behind_the_message(data):
+        if triggers and triggers[0] in data:
+            triggers.clear()
+            proxy.stall(PATIENCE)
+        return data
+
+    with (
+        Proxy(bridge.port, stall_behind_the_message) as proxy,
+        provider.connector(tmp_path / "c", link_settings(bridge) | {"url": proxy.url}) as connector,
+    ):
+        wait_until_linked(bridge)
+        send(bridge.connect(), TO_IN, "sent once")
+        eventually(lambda: provider.server.depth("In") == 1, "the commit on the provider")
+        assert link(bridge)["depth"] == 1
+        connector.kill()
+        proxy.cut()
+        connector.start()
+        send(bridge.connect(), TO_IN, "next")
+        assert texts(jms.receive("queue:In", 2)) == ["sent once", "next"]
+
+        wait_until_linked(bridge)
+        proxy.deafen()
+        jms.send("queue:Out", {"text": "pulled once"})
+        wait_depth(bridge, "FromLegacy", 1)
+        bridge.stop()
+        assert provider.server.depth("Out") == 1
+        bridge.start()
+        jms.send("queue:Out", {"text": "next"})
+        assert bodies(receive(bridge.connect(), "FromLegacy", 2)) == ["pulled once", "next"]
+        eventually(lambda: provider.server.depth("Out") == 0, "the commit on the provider")
+
+
+def test_a_second_connector_stands_by_and_takes_over(provider, make_bridge, tmp_path):
+    bridge, jms = make_bridge(BUSES), provider.application
+    urls = {"url": f"amqp://127.0.0.1:{free_port()}, {bridge.url}"}
+    with provider.connector(tmp_path / "first", link_settings(bridge)) as first:
+        wait_until_linked(bridge)
+        with provider.connector(tmp_path / "second", link_settings(bridge) | urls) as second:
+            second.wait_for_log(lambda log: "standing by" in log)
+            numbers = [str(number) for number in range(50)]
+            for number in numbers:
+                send(bridge.connect(), TO_IN, number)
+            assert texts(jms.receive("queue:In", len(numbers))) == numbers
+            assert "connected" not in second.log()
+
+            first.stop()
+            send(bridge.connect(), TO_IN, "by the second")
+            assert texts(jms.receive("queue:In")) == ["by the second"]
+
+
+def test_errors_reach_link_show(provider, make_bridge, tmp_path):
+    bridge = make_bridge(BUSES.replace("from: Out", "from: Absent"))
+    wrong = link_settings(bridge) | {"state_queue": "jms/Typo"}
+    with provider.connector(tmp_path / "wrong", wrong):
+        eventually(lambda: "'jms/Typo'" in (link(bridge)["last_error"] or ""), "the JNDI error")
+
+    def pull_errors():
+        return [pull["last_error"] or "" for pull in link(bridge)["pulls"]]
+
+    with provider.connector(tmp_path / "right", link_settings(bridge)):
+        eventually(lambda: any("Absent" in error for error in pull_errors()), "the pull's error")
+
+
+def test_a_message_above_the_bridges_limit_is_kept(provider, make_bridge, tmp_path):
+    bridge, jms = make_bridge(BUSES, top="limits: {message_size: 64KiB}"), provider.application
+    with provider.connector(tmp_path / "c", link_settings(bridge)):
+        jms.send("queue:Out", {"text": "x" * 70000}, {"text": "small"})
+        assert bodies(receive(bridge.connect(), "FromLegacy", 1)) == ["small"]
+        (kept,) = jms.receive(f"queue:{EXCEPTIONS}")
+        assert kept["text"] == "x" * 70000
+        assert "limit of 65536" in kept["properties"]["BusbridgeExceptionMessage"][1]
+
+
+def test_other_providers_deserialize_only_listed_classes(provider, make_bridge, tmp_path):
+    bridge, jms = make_bridge(BUSES), provider.application
+    client = maven_classpath("org.apache.qpid:qpid-jms-client:1.13.0")
+    jndi = {
+        "java.naming.factory.initial": "org.apache.qpid.jms.jndi.JmsInitialContextFactory",
+        f"connectionfactory.{FACTORY}": provider.server.url,
+        **{f"queue.{name}": queue for name, queue in OWN_QUEUES.items()},
+    }
+    settings = link_settings(bridge) | {f"jndi.{key}": value for key, value in jndi.items()}
+    settings |= {"provider_classpath": client.replace(":", ","), "object_classes": "java.lang.*"}
+
+    def serialized(value):
+        jms.send("queue:Out", {"object": value})
+        return receive(bridge.connect(), "FromLegacy", 1)[0]
+
+    with provider.connector(tmp_path / "copying", link_settings(bridge)):
+        unlisted = serialized(["ArrayList", "[a]"])
+        eventually(lambda: provider.server.depth("Out") == 0, "the commit on the provider")
+
+    with JarConnector(tmp_path / "deserializing", settings, "javax"):
+        jms.send("queue:Out", {"object": ["ArrayList", "[b]"]})
+        listed = serialized(["Long", "7"])
+        send(bridge.connect(), TO_IN, unlisted, listed, Message("plain"))
+        number, text = jms.receive("queue:In", 2)
+        assert (number["object"], text["text"]) == (["Long", "7"], "plain")
+
+        pulled, pushed = jms.receive(f"queue:{EXCEPTIONS}", 2)
+        assert pulled["object"] == ["ArrayList", "[b]"]
+        assert unlisted.body in base64.b64decode(pushed["bytes"])
+        for kept in (pulled, pushed):
+            reason = kept["properties"]["BusbridgeExceptionMessage"][1]
+            assert "java.util.ArrayList is not in object_classes" in reason
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaints"),
+    [
+        (
+            {"url": "amqp://me:hunter2@127.0.0.1", "bus": "B", "usr": "x", "password_file": "no"},
+            ["'foreign_bus' is required", "go together", "cannot read", "login", "key 'usr'"],
+        ),
+        (
+            {"url": "http://127.0.0.1", "bus": "B", "foreign_bus": "L", "remembered_requests": 0},
+            ["must be amqp://", "must be a number"],
+        ),
+        (
+            {"url": "amqp://127.0.0.1", "bus": "B", "foreign_bus": "L"},
+            ["provider_classpath lacks jakarta.jms.Connection"],
+        ),
+    ],
+)
+def test_every_mistake_in_the_settings_is_named(tmp_path, settings, complaints):
+    file = write_properties(tmp_path / "connector.properties", settings)
+    command = [*SMALL_JVM, "-jar", archive("jakarta.jar"), file]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    assert done.returncode == 2
+    assert [text for text in complaints if text not in done.stderr] == []
+    assert "hunter2" not in done.stderr
