@@ -62,7 +62,7 @@ static Bytes take_level(const char **rest)
     return (Bytes){(const uint8_t *)start, end - start};
 }
 
-static bool level_is(Bytes level, char wildcard)
+static bool level_is(Bytes level, uint8_t wildcard)
 {
     return level.size == 1 && level.data[0] == wildcard;
 }
