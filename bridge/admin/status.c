@@ -18,23 +18,32 @@ G_GNUC_PRINTF(2, 3) static void add_problem(json_t *problems, const char *format
     va_end(values);
 }
 
-static void add_link_problems(json_t *problems, const json_t *links)
+static const char *text_of(const json_t *row, const char *key)
 {
+    return json_string_value(json_object_get(row, key));
+}
+
+static void add_link_problems(json_t *problems, const json_t *link)
+{
+    static const char *const duties[] = {"lanes", "pulls", "mappings"};
+    const char *state = text_of(link, "state");
+    const char *reason =
+        g_str_equal(state, "stopped") ? "'link start' resumes it" : text_of(link, "last_error");
+    g_autofree char *name =
+        g_strdup_printf("the link from '%s' to '%s'", text_of(link, "bus"), text_of(link, "name"));
     size_t index;
-    json_t *link;
-    json_array_foreach (links, index, link) {
-        const char *bus, *name, *state;
-        json_int_t depth;
-        const char *reason = json_string_value(json_object_get(link, "last_error"));
-        if (json_unpack(link, "{ss ss ss sI}", "bus", &bus, "name", &name, "state", &state, "depth",
-                        &depth) != 0)
-            continue;
-        if (g_str_equal(state, "stopped"))
-            reason = "'link start' resumes it";
-        if (reason && !g_str_equal(state, "up"))
-            add_problem(problems, "the link from '%s' to '%s' is %s with %lld waiting: %s", bus,
-                        name, state, depth, reason);
-    }
+    json_t *duty;
+
+    if (reason && !g_str_equal(state, "up"))
+        add_problem(problems, "%s is %s with %lld waiting: %s", name, state,
+                    json_integer_value(json_object_get(link, "depth")), reason);
+    if (text_of(link, "warning"))
+        add_problem(problems, "%s: %s", name, text_of(link, "warning"));
+    for (size_t i = 0; i < G_N_ELEMENTS(duties); i++)
+        json_array_foreach (json_object_get(link, duties[i]), index, duty)
+            if (g_strcmp0(text_of(duty, "state"), "blocked") == 0)
+                add_problem(problems, "%s is blocked for one of its %s: %s", name, duties[i],
+                            text_of(duty, "last_error"));
 }
 
 static void add_queue_problems(json_t *problems, const Queue *queue)
@@ -79,7 +88,8 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
         json_array_append_new(bus_rows, bus_row(call, buses->pdata[i]));
         link_rows_append(call, buses->pdata[i], link_rows);
     }
-    add_link_problems(problems, link_rows);
+    for (size_t i = 0; i < json_array_size(link_rows); i++)
+        add_link_problems(problems, json_array_get(link_rows, i));
     EACH_VALUE (Queue, queue, call->broker->queues) {
         if (g_ptr_array_find(buses, queue->bus, NULL)) {
             figures_add(&figures, queue);
