@@ -1,0 +1,276 @@
+/* bridge/console/metrics.c: the model's figures in Prometheus's text format. */
+#include "bridge/console/request.h"
+#include "bridge/link/links.h"
+#include "busmodel/access.h"
+#include "busmodel/forward.h"
+#include "busmodel/queue.h"
+#include "busmodel/subscription.h"
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef enum {
+    DEPTH,
+    IN_FLIGHT,
+    CONSUMERS,
+    OLDEST,
+    ENQUEUED,
+    DEQUEUED,
+    EXPIRED,
+    DEAD_LETTERED,
+    FIGURE_COUNT,
+} Figure;
+
+static const struct {
+    const char *name, *help;
+} FIGURES[FIGURE_COUNT] = {
+    [DEPTH] = {"busbridge_queue_depth", "Messages held, those in flight included."},
+    [IN_FLIGHT] = {"busbridge_queue_in_flight", "Messages delivered and not yet settled."},
+    [CONSUMERS] = {"busbridge_queue_consumers", "Attached consumers."},
+    [OLDEST] = {"busbridge_queue_oldest_age_seconds", "Age of the oldest message; 0 when empty."},
+    [ENQUEUED] = {"busbridge_queue_enqueued_total", "Messages added."},
+    [DEQUEUED] = {"busbridge_queue_dequeued_total", "Messages consumed or forwarded."},
+    [EXPIRED] = {"busbridge_queue_expired_total", "Messages that expired."},
+    [DEAD_LETTERED] = {"busbridge_queue_dead_lettered_total",
+                       "Messages moved to an exception destination."},
+};
+
+/* The queues that share one set of labels. That is one queue, except for the short-lived ones:
+ * their generated names would flood the monitoring system, so each bus's are added up. */
+typedef struct {
+    bool temporary; /* Then it has no counters, as their sum would fall when a queue goes. */
+    uint64_t figures[FIGURE_COUNT];
+    uint64_t by_priority[PRIORITY_LEVELS];
+    char labels[];
+} Series;
+
+static void add_label(GString *labels, const char *name, const char *value)
+{
+    g_autofree char *valid = g_utf8_make_valid(value ? value : "", -1);
+    g_string_append(labels, labels->len ? "," : "");
+    g_string_append(labels, name);
+    g_string_append(labels, "=\"");
+    for (const char *at = valid; *at; at++) {
+        if (*at == '\\' || *at == '"' || *at == '\n')
+            g_string_append_c(labels, '\\');
+        g_string_append_c(labels, *at == '\n' ? 'n' : *at);
+    }
+    g_string_append_c(labels, '"');
+}
+
+static void start_labels(GString *labels, const Bus *bus)
+{
+    g_string_truncate(labels, 0);
+    add_label(labels, "bus", bus->name);
+}
+
+/* Counters end in _total. */
+static void put_family(GString *out, const char *name, const char *help)
+{
+    g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+                           g_str_has_suffix(name, "_total") ? "counter" : "gauge");
+}
+
+static void put_sample(GString *out, const char *name, const char *labels, uint64_t value)
+{
+    char number[32];
+    snprintf(number, sizeof number, "} %ju\n", (uintmax_t)value);
+    g_string_append(out, name);
+    g_string_append_c(out, '{');
+    g_string_append(out, labels);
+    g_string_append(out, number);
+}
+
+static void put_single(GString *out, const char *name, const char *help, double value)
+{
+    char number[G_ASCII_DTOSTR_BUF_SIZE];
+    put_family(out, name, help);
+    g_string_append_printf(out, "%s %s\n", name,
+                           g_ascii_formatd(number, sizeof number, "%.15g", value));
+}
+
+static bool is_temporary(const Queue *queue)
+{
+    return queue->lane ? g_str_has_prefix(queue->lane->far_name, "#P2P/") : !queue->durable;
+}
+
+static void label_queue(GString *labels, const Queue *queue)
+{
+    start_labels(labels, queue->bus);
+    if (is_temporary(queue)) {
+        add_label(labels, "kind", "temporary");
+    } else if (queue->lane) {
+        add_label(labels, "kind", "link");
+        add_label(labels, "name", queue->lane->first_hop->name);
+        add_label(labels, "address", queue->lane->address);
+    } else if (queue->subscription) {
+        add_label(labels, "kind", "subscription");
+        add_label(labels, "name", queue->subscription->name);
+        add_label(labels, "topic_space", queue->subscription->space->name);
+        add_label(labels, "client", queue->subscription->client);
+    } else {
+        add_label(labels, "kind", "queue");
+        add_label(labels, "name", queue->destination->name);
+    }
+}
+
+static void add_to_series(Series *series, const Queue *queue)
+{
+    uint64_t *figures = series->figures, age = MAX(queue_oldest_age(queue), 0);
+    figures[DEPTH] += queue_depth(queue);
+    figures[IN_FLIGHT] += queue->taken;
+    figures[CONSUMERS] += queue->consumers.length;
+    figures[OLDEST] = MAX(figures[OLDEST], age);
+    figures[ENQUEUED] += queue->enqueued;
+    figures[DEQUEUED] += queue->dequeued;
+    figures[EXPIRED] += queue->expired;
+    figures[DEAD_LETTERED] += queue->dead_lettered;
+    for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
+        series->by_priority[priority] += prioq_level_count(&queue->entries, priority);
+}
+
+/* Series by labels. */
+static GHashTable *gather_series(const Broker *broker, GHashTable *buses)
+{
+    GHashTable *gathered = name_table_new(NULL, g_free);
+    g_autoptr(GString) labels = g_string_new(NULL);
+    EACH_VALUE (Queue, queue, broker->queues) {
+        if (!g_hash_table_contains(buses, queue->bus))
+            continue;
+        label_queue(labels, queue);
+        Series *series = g_hash_table_lookup(gathered, labels->str);
+        if (series == NULL) {
+            series = g_malloc0(sizeof *series + labels->len + 1);
+            memcpy(series->labels, labels->str, labels->len);
+            series->temporary = is_temporary(queue);
+            g_hash_table_insert(gathered, series->labels, series);
+        }
+        add_to_series(series, queue);
+    }
+    return gathered;
+}
+
+static void put_queues(GString *out, const Broker *broker, GHashTable *buses)
+{
+    g_autoptr(GHashTable) gathered = gather_series(broker, buses);
+    for (Figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        put_family(out, FIGURES[figure].name, FIGURES[figure].help);
+        EACH_VALUE (Series, series, gathered)
+            if (figure < ENQUEUED || !series->temporary)
+                put_sample(out, FIGURES[figure].name, series->labels, series->figures[figure]);
+    }
+
+    const char *name = "busbridge_queue_priority_depth";
+    put_family(out, name, "Messages held, for each priority that has any.");
+    EACH_VALUE (Series, series, gathered)
+        for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
+            if (series->by_priority[priority]) {
+                g_autofree char *labels =
+                    g_strdup_printf("%s,priority=\"%d\"", series->labels, priority);
+                put_sample(out, name, labels, series->by_priority[priority]);
+            }
+}
+
+static void put_topic_spaces(GString *out, GHashTable *buses)
+{
+    const char *name = "busbridge_topic_space_published_total";
+    put_family(out, name, "Publications, whether or not a subscription matched.");
+    g_autoptr(GString) labels = g_string_new(NULL);
+    EACH_VALUE (Bus, bus, buses)
+        EACH_VALUE (Destination, space, bus->destinations)
+            if (space->kind == DEFINITION_TOPIC_SPACE && space->definition) {
+                start_labels(labels, bus);
+                add_label(labels, "name", space->name);
+                put_sample(out, name, labels->str, space->published);
+            }
+}
+
+static void put_links(GString *out, const Links *links, GHashTable *buses)
+{
+    const char *up_name = "busbridge_link_up", *state_name = "busbridge_link_state";
+    g_autoptr(GString) states = g_string_new(NULL);
+    g_autoptr(GString) labels = g_string_new(NULL);
+    put_family(out, up_name, "Whether the link to a foreign bus is connected.");
+    put_family(states, state_name, "1 for the state that the link is in.");
+    EACH_VALUE (Bus, bus, buses)
+        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
+            json_auto_t *link = links_describe(links, foreign);
+            const char *state = json_string_value(json_object_get(link, "state"));
+            start_labels(labels, bus);
+            add_label(labels, "name", foreign->name);
+            if (strcmp(state, "indirect") != 0)
+                put_sample(out, up_name, labels->str, strcmp(state, "up") == 0);
+            add_label(labels, "state", state);
+            put_sample(states, state_name, labels->str, 1);
+        }
+    g_string_append(out, states->str);
+}
+
+static void put_store(GString *out, Store *store)
+{
+    StoreStatus status = store_status(store);
+    put_single(out, "busbridge_store_commits_total", "Synced commits.", status.commits);
+    put_single(out, "busbridge_store_commit_seconds_total", "Time spent in commits.",
+               status.commit_seconds);
+    put_single(out, "busbridge_store_size_bytes", "Size of the store.", status.size);
+    put_single(out, "busbridge_store_free_disk_bytes", "Free space on the store's disk.",
+               status.free_disk);
+    put_single(out, "busbridge_store_short_of_space", "Whether producers wait for disk space.",
+               status.short_of_space);
+    put_single(out, "busbridge_store_stalled", "Whether a commit is being retried.",
+               status.stalled);
+}
+
+static void put_process(GString *out, const Server *server)
+{
+    put_family(out, "busbridge_build_info", "The running version.");
+    put_sample(out, "busbridge_build_info", "version=\"" BUSBRIDGE_VERSION "\"", 1);
+    put_single(out, "busbridge_active", "1 while serving; 0 in a standby.", server->broker != NULL);
+    put_single(out, "process_start_time_seconds", "When the process started.",
+               server->started / 1e3);
+    put_single(out, "process_cpu_seconds_total", "CPU time used.",
+               (double)clock() / CLOCKS_PER_SEC);
+    g_autofree char *sizes = NULL;
+    if (g_file_get_contents("/proc/self/statm", &sizes, NULL, NULL))
+        put_single(out, "process_resident_memory_bytes", "Resident memory.",
+                   g_ascii_strtod(strchr(sizes, ' '), NULL) * sysconf(_SC_PAGESIZE));
+}
+
+static void put_model(GString *out, const Server *server, const Identity *who)
+{
+    const Broker *broker = server->broker;
+    put_single(out, "busbridge_connections", "Open AMQP connections, those of links included.",
+               server->network.connections.length);
+    put_single(out, "busbridge_message_memory_bytes", "Memory held by messages and their indexes.",
+               message_memory() + prioq_memory());
+    put_single(out, "busbridge_message_memory_limit_bytes", "The level at which producers wait.",
+               broker->limits.total_memory);
+
+    g_autoptr(GHashTable) buses = g_hash_table_new(NULL, NULL);
+    EACH_VALUE (Bus, bus, broker->buses)
+        if (who->user == NULL || access_check(bus, who, ROLE_CONNECT, NULL, 0, NULL, NULL))
+            g_hash_table_add(buses, bus);
+    put_store(out, server->store);
+    put_links(out, server->links, buses);
+    put_topic_spaces(out, buses);
+    put_queues(out, broker, buses);
+}
+
+static void free_text(const void *text, size_t size, void *unused)
+{
+    g_free((void *)text);
+}
+
+void metrics_serve(Request *request)
+{
+    const Server *server = request->site->server;
+    GString *out = g_string_new(NULL);
+    put_process(out, server);
+    if (server->broker)
+        put_model(out, server, &request->who);
+
+    size_t size = out->len;
+    evbuffer_add_reference(evhttp_request_get_output_buffer(request->http),
+                           g_string_free(out, FALSE), size, free_text, NULL);
+    request_reply(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
+}

@@ -1,0 +1,209 @@
+/* bridge/console/request.c: decides what a request is for and who sent it, and replies. */
+#include "bridge/console/request.h"
+#include "bridge/net/gate.h"
+#include <sodium.h>
+
+static const char *const COMMON_HEADERS[][2] = {
+    {"Cache-Control", "no-store"},
+    {"X-Content-Type-Options", "nosniff"},
+    {"Referrer-Policy", "same-origin"},
+    {"Cross-Origin-Resource-Policy", "same-origin"},
+    {"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; "
+                                "frame-ancestors 'none'; require-trusted-types-for 'script'"},
+};
+
+const char *request_header(const Request *request, const char *name)
+{
+    return evhttp_find_header(evhttp_request_get_input_headers(request->http), name);
+}
+
+static void send_reply(struct evhttp_request *http, int status, const char *content_type)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(http);
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMON_HEADERS); i++)
+        evhttp_add_header(headers, COMMON_HEADERS[i][0], COMMON_HEADERS[i][1]);
+    evhttp_add_header(headers, "Content-Type", content_type);
+    if (status == HTTP_UNAUTHORIZED)
+        evhttp_add_header(headers, "WWW-Authenticate", "Basic realm=\"busbridge\"");
+    if (status == HTTP_BADMETHOD)
+        evhttp_add_header(headers, "Allow", "GET, HEAD, POST");
+    if (evhttp_request_get_command(http) == EVHTTP_REQ_HEAD)
+        evbuffer_drain(evhttp_request_get_output_buffer(http), SIZE_MAX);
+    evhttp_send_reply(http, status, NULL, NULL);
+}
+
+static int append_json(const char *text, size_t size, void *buffer)
+{
+    return evbuffer_add(buffer, text, size);
+}
+
+static void send_json(struct evhttp_request *http, int status, const json_t *body)
+{
+    struct evbuffer *out = evhttp_request_get_output_buffer(http);
+    json_dump_callback(body, append_json, out, JSON_COMPACT | JSON_ENCODE_ANY);
+    evbuffer_add(out, "\n", 1);
+    send_reply(http, status, "application/json");
+}
+
+static void request_free(Request *request)
+{
+    g_queue_unlink(&request->site->requests, &request->link);
+    g_free(request->who.user);
+    g_free(request->host);
+    g_free(request->origin);
+    g_free(request);
+}
+
+void request_reply(Request *request, int status, const char *content_type)
+{
+    send_reply(request->http, status, content_type);
+    request_free(request);
+}
+
+void request_reply_json(Request *request, int status, const json_t *body)
+{
+    if (request->http)
+        send_json(request->http, status, body);
+    request_free(request);
+}
+
+void request_fail(Request *request, int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    json_auto_t *body = json_pack("{ss}", "error", valid);
+    request_reply_json(request, status, body);
+}
+
+void requests_abandon(Site *site, bool cancel)
+{
+    json_auto_t *body = json_pack("{ss}", "error", "the server is stopping or has moved");
+    for (GList *link = site->requests.head, *next; link; link = next) {
+        next = link->next;
+        Request *request = link->data;
+        if (request->http)
+            send_json(g_steal_pointer(&request->http), HTTP_SERVUNAVAIL, body);
+        g_clear_pointer(&request->login, login_cancel);
+        if (cancel)
+            g_clear_pointer(&request->call, admin_cancel);
+        if (request->call == NULL)
+            request_free(request);
+    }
+}
+
+/* Short of space is still healthy: consumers must reach it to make room. */
+static void serve_health(Request *request)
+{
+    const Server *server = request->site->server;
+    bool stalled = server->broker && store_status(server->store).stalled;
+    const char *state = !server->broker ? "standby" : stalled ? "stalled" : "active";
+    json_auto_t *body = json_pack("{ss}", "status", state);
+    request_reply_json(request, server->broker && !stalled ? HTTP_OK : HTTP_SERVUNAVAIL, body);
+}
+
+static void serve_asset(Request *request)
+{
+    const char *path = strcmp(request->path, "/") == 0 ? "/index.html" : request->path;
+    for (const Asset *asset = console_assets; asset->path; asset++) {
+        if (strcmp(asset->path, path) == 0) {
+            evbuffer_add_reference(evhttp_request_get_output_buffer(request->http),
+                                   asset->content.data, asset->content.size, NULL, NULL);
+            request_reply(request, HTTP_OK, asset->content_type);
+            return;
+        }
+    }
+    request_fail(request, HTTP_NOTFOUND, "no such page; try /, /healthz, /metrics or " API_PATH);
+}
+
+static void on_login(void *context, LoginResult result, const char *user)
+{
+    Request *request = context;
+    request->login = NULL;
+    if (result == LOGIN_ACCEPTED) {
+        request->who.user = g_strdup(user);
+        request->serve(request);
+        return;
+    }
+    g_warning("refused an HTTP login from %s", request->host);
+    if (result == LOGIN_THROTTLED)
+        request_fail(request, HTTP_TOO_MANY, "too many wrong passwords; wait a minute");
+    else
+        request_fail(request, HTTP_UNAUTHORIZED, "wrong user or password");
+}
+
+/* False unless `authorization` holds Basic credentials. */
+static bool start_login(Request *request, const char *authorization)
+{
+    static const char SCHEME[] = "Basic ";
+    if (g_ascii_strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
+        return false;
+    const char *encoded = authorization + strlen(SCHEME);
+    size_t room = strlen(encoded), size;
+    g_autofree char *user = g_malloc0(room + 1);
+    char *colon = NULL;
+    if (sodium_base642bin((uint8_t *)user, room, encoded, room, " ", &size, NULL,
+                          sodium_base64_VARIANT_ORIGINAL) == 0 &&
+        size == strlen(user) && (colon = strchr(user, ':'))) {
+        *colon = '\0';
+        Logins *logins = gate_logins(request->site->server->gate);
+        request->login = login_start(logins, request->host, user, colon + 1, on_login, request);
+    }
+    sodium_memzero(user, room);
+    return colon != NULL;
+}
+
+/* Serves it once its credentials, if it has or needs any, are checked. */
+static void identify(Request *request, void (*serve)(Request *request))
+{
+    const Site *site = request->site;
+    const char *authorization = request_header(request, "Authorization");
+    request->serve = serve;
+    if (host_port_is_loopback(&site->address) && !(authorization && site->server->gate))
+        serve(request);
+    else if (site->server->gate == NULL)
+        request_fail(request, HTTP_SERVUNAVAIL, "this process is a standby, and has no users yet");
+    else if (authorization == NULL || !start_login(request, authorization))
+        request_fail(request, HTTP_UNAUTHORIZED, "log in with HTTP Basic authentication");
+}
+
+static void route(Request *request)
+{
+    enum evhttp_cmd_type method = evhttp_request_get_command(request->http);
+    const char *path = request->path, *foreignness = request_foreignness(request);
+    bool is_api = strcmp(path, API_PATH) == 0 || g_str_has_prefix(path, API_PATH "/");
+    if (foreignness)
+        request_fail(request, HTTP_FORBIDDEN, "%s", foreignness);
+    else if (!(method & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | (is_api ? EVHTTP_REQ_POST : 0))))
+        request_fail(request, HTTP_BADMETHOD, "use GET, or POST for the API");
+    else if (is_api)
+        identify(request, api_serve);
+    else if (strcmp(path, "/metrics") == 0)
+        identify(request, metrics_serve);
+    else if (strcmp(path, "/healthz") == 0)
+        serve_health(request);
+    else
+        serve_asset(request);
+}
+
+void request_arrive(struct evhttp_request *http, void *site)
+{
+    HostPort peer = {0};
+    uint16_t port;
+    evhttp_connection_get_peer(evhttp_request_get_connection(http), &peer.host, &port);
+    peer.port = port;
+    g_autofree char *address = host_port_format(&peer);
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
+
+    Request *request = g_new(Request, 1);
+    *request = (Request){.site = site,
+                         .http = http,
+                         .path = path ? path : "",
+                         .host = g_strdup(peer.host),
+                         .origin = g_strconcat("HTTP ", address, NULL),
+                         .link.data = request};
+    g_queue_push_tail_link(&request->site->requests, &request->link);
+    route(request);
+}

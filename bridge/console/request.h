@@ -1,0 +1,61 @@
+/* bridge/console/request.h: one HTTP request, from its arrival to its reply. */
+#pragma once
+#include "bridge/admin/admin.h"
+#include "bridge/net/login.h"
+#include <event2/buffer.h>
+#include <event2/http.h>
+
+enum {
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_CONFLICT = 409,
+    HTTP_UNSUPPORTED_TYPE = 415,
+    HTTP_TOO_MANY = 429,
+};
+
+/* What requests need to know of their listener. */
+typedef struct {
+    Server *server;
+    HostPort address;
+    GQueue requests; /* Those under way. */
+} Site;
+
+typedef struct Request {
+    Site *site;
+    struct evhttp_request *http; /* NULL once answered by requests_abandon. */
+    const char *path;
+    char *host, *origin; /* The client's IP address; the same with its port, for the log. */
+    Identity who;
+    void (*serve)(struct Request *request);
+    Login *login;
+    AdminCall *call;
+    GList link;
+} Request;
+
+/* evhttp's callback, with a Site. */
+void request_arrive(struct evhttp_request *http, void *site);
+
+/* Answers the site's requests with 503. With `cancel`, their work stops too; otherwise an
+ * operation runs on, as it may be the one that is calling. */
+void requests_abandon(Site *site, bool cancel);
+
+const char *request_header(const Request *request, const char *name);
+
+/* Each of these ends the request and frees it. The first sends the output buffer. */
+void request_reply(Request *request, int status, const char *content_type);
+void request_reply_json(Request *request, int status, const json_t *body);
+void request_fail(Request *request, int status, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* origin.c: NULL, or why its Host or Origin header shows that another site sent it. */
+const char *request_foreignness(const Request *request);
+
+#define API_PATH "/api/v1"
+void api_serve(Request *request);
+void metrics_serve(Request *request);
+
+/* A file of page/, compiled in by assets.cmake. The table ends with a zeroed row. */
+typedef struct {
+    const char *path, *content_type;
+    Bytes content;
+} Asset;
+extern const Asset console_assets[];
