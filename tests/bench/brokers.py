@@ -9,8 +9,10 @@ import shutil
 import signal
 import struct
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from harness import Bridge, eventually
+from postgres import Postgres
 
 from bench.delay_proxy import DelayProxy
 from bench.load import TOOLS, plan_for, run_load
@@ -76,7 +78,7 @@ class Broker:
         return [node.process.pid for node in self.nodes if node.process]
 
     def signal(self, how):
-        for pid in self.pids():
+        for pid in Broker.pids(self):
             os.kill(pid, how)
 
     @contextlib.contextmanager
@@ -116,6 +118,18 @@ class Busbridge(Broker):
         super().__init__(folder, env | {"G_SLICE": ""})
         self.buses = []
         self.top = ""
+        self.database = None
+
+    def use_postgres(self):
+        self.database = self.cleanup.enter_context(Postgres())
+        self.top = f"store: {self.database.new_url()}"
+
+    def pids(self):
+        if self.database is None:
+            return super().pids()
+        server = self.database.process.pid
+        workers = Path(f"/proc/{server}/task/{server}/children").read_text().split()
+        return [*super().pids(), server, *map(int, workers)]
 
     def add_node(self, listeners=({},)):
         node = Bridge(self.folder / str(len(self.nodes)), "", listeners=listeners, env=self.env)
@@ -165,7 +179,7 @@ class Busbridge(Broker):
     def reset(self):
         nodes = self.nodes
         self.signal(signal.SIGCONT)
-        self.nodes, self.buses, self.top = [], [], ""
+        self.nodes, self.buses, self.top, self.database = [], [], "", None
         self.cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
         for node in nodes:
             self.cleanup.callback(node.stop)

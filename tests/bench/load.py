@@ -80,7 +80,7 @@ def _result(process):
 
 
 def run_load(plan, pids=()):
-    """The generator's result, with the `cpu` and `memory` of `pids`. For the plan: loadgen/main.c."""
+    """The result of a plan (see loadgen/main.c), with the `cpu` and `memory` of `pids`."""
     with _measuring(plan) as process, Usage(pids) as usage:
         result = _result(process)
     assert result["messages"] > 0, "nothing was sent"

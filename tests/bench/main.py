@@ -8,14 +8,14 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from bench import backlogs, chart, growth, operations, rates, report
+from bench import backlogs, chart, clients, growth, operations, rates, report
 from bench.brokers import ArtemisBroker, Busbridge, RabbitBroker, SyncDelay
 from bench.rounds import Bench
 from peers.cache import CACHE
 
 WORKLOADS = {
     workload.__name__.replace("_", "-"): workload
-    for module in (rates, backlogs, growth, operations)
+    for module in (rates, clients, backlogs, growth, operations)
     for workload in module.WORKLOADS
 }
 BROKERS = {kind.name.lower(): kind for kind in (Busbridge, RabbitBroker, ArtemisBroker)}

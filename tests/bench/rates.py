@@ -1,15 +1,12 @@
 """Workloads that compare busbridge's rate or latency with its peers'."""
 
-import json
-
 from bench.brokers import ArtemisBroker, Busbridge, RabbitBroker
-from bench.load import Usage, plan_for
+from bench.load import plan_for
 from bench.rounds import TIME
-from peers.cache import run
 
-SHOVELLING = (Busbridge, RabbitBroker)
+WITH_RABBITMQ = (Busbridge, RabbitBroker)
 # Over AMQP 1.0, RabbitMQ's queues have neither transactions nor selectors.
-JMS_LIKE = (Busbridge, ArtemisBroker)
+WITH_ARTEMIS = (Busbridge, ArtemisBroker)
 
 
 def one_queue(kind=None, **plan):
@@ -46,7 +43,7 @@ def priorities(bench):
 def mixed(bench):
     """Durable 1 KiB, ten priorities, against quorum"""
     define = one_queue(sender={"priority": 0, "priorities": 10})
-    bench.compare(mixed.__doc__, "3x quorum", define, SHOVELLING)
+    bench.compare(mixed.__doc__, "3x quorum", define, WITH_RABBITMQ)
 
 
 def lone(bench):
@@ -97,17 +94,17 @@ def slow_sync(bench):
 
 def transacted(bench):
     """Transactions of 100 sends, 1 producer"""
-    bench.compare(transacted.__doc__, "", one_queue(sender={"transaction": 100}), JMS_LIKE)
+    bench.compare(transacted.__doc__, "", one_queue(sender={"transaction": 100}), WITH_ARTEMIS)
 
 
 def selectors(bench):
     """10 selective consumers on one queue"""
-    bench.compare(selectors.__doc__, "", selective(10), JMS_LIKE)
+    bench.compare(selectors.__doc__, "", selective(10), WITH_ARTEMIS)
 
 
 def hop(bench):
     """Durable 1 KiB through one hop (RabbitMQ: a shovel)"""
-    bench.compare(hop.__doc__, "3x shovel", lambda broker: plan_for(broker.hop()), SHOVELLING)
+    bench.compare(hop.__doc__, "3x shovel", lambda broker: plan_for(broker.hop()), WITH_RABBITMQ)
 
 
 def far_hop(bench):
@@ -116,7 +113,7 @@ def far_hop(bench):
     def define(broker):
         return plan_for(broker.hop(round_trip=0.05), lead=30000)
 
-    bench.compare(far_hop.__doc__, "20,000/s", define, SHOVELLING)
+    bench.compare(far_hop.__doc__, "20,000/s", define, WITH_RABBITMQ)
 
 
 def pull(bench):
@@ -124,14 +121,18 @@ def pull(bench):
     bench.compare(pull.__doc__, "", lambda broker: plan_for(broker.pull()), [Busbridge])
 
 
-def run_client(broker, command):
-    with Usage(broker.pids()) as usage:
-        output = run(*command)
-    (line,) = (line for line in output.splitlines() if line.startswith("{"))
-    return json.loads(line) | {"memory": usage.memory}
+def postgresql(bench):
+    """Durable 1 KiB on PostgreSQL, whose CPU and memory count as ours"""
+
+    def define(broker):
+        if isinstance(broker, Busbridge):
+            broker.use_postgres()
+        return plan_for(broker.queue())
+
+    bench.compare(postgresql.__doc__, "1x quorum", define, WITH_RABBITMQ)
 
 
 WORKLOADS = [
     *(durable, priorities, mixed, lone, lone_32, presettled, large, fan_out, latency, slow_sync),
-    *(transacted, selectors, hop, far_hop, pull),
+    *(transacted, selectors, hop, far_hop, pull, postgresql),
 ]

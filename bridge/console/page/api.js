@@ -49,5 +49,7 @@ export async function postConfirmed(path, parameters) {
   dialog.returnValue = "";
   dialog.showModal();
   await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
-  return dialog.returnValue === "yes" ? post(path, { ...parameters, force: true }) : null;
+  if (dialog.returnValue !== "yes") return null;
+  // "before" spares what arrived while they were thinking.
+  return post(path, { ...parameters, before: preview.before, force: true });
 }

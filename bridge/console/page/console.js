@@ -54,7 +54,8 @@ async function refresh() {
     if (status.buses) views.totals.add(status, status.now);
     const content = await view.refresh?.(status);
     if (mine !== turn) return;
-    server.replaceChildren(badge(status.state), `${status.version}, up ${duration(status.uptime_seconds)}`);
+    const uptime = duration(status.uptime_seconds);
+    server.replaceChildren(badge(status.state), `${status.version}, up ${uptime}`);
     morph(main.lastChild, html("div", {}, content));
     report("refresh", "");
   } catch (error) {

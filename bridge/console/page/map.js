@@ -71,11 +71,12 @@ function drawEdge(edge, edges) {
   const label = link.depth ? `${link.state} · ${compact(link.depth)}` : link.state;
   const width = 20 + label.length * 6.4;
   const [tipX, tipY] = points[3], back = Math.sign(points[2][0] - tipX) * 9;
+  const arrow = [tipX - back / 3, tipY, tipX + back, tipY - 5, tipX + back, tipY + 5];
   return svg("a", { class: `edge ${tone}`, href: href("link", { bus: link.bus, name: link.name }) },
     svg("title", {}, `${link.bus} → ${link.name}: ${link.state}, ${count(link.depth)} waiting`,
       link.last_error && `\n${link.last_error}`),
     svg("path", { d: `M${points[0]}C${points.slice(1).join(" ")}` }),
-    svg("polygon", { points: [tipX - back / 3, tipY, tipX + back, tipY - 5, tipX + back, tipY + 5] }),
+    svg("polygon", { points: arrow }),
     svg("rect", { x: x - width / 2, y: y - 11, width, height: 22, rx: 11 }),
     svg("text", { class: "middle", x, y: y + 4 }, label));
 }

@@ -15,7 +15,8 @@ function detailOf({ body, properties, application_properties, annotations, ...ro
     section("Application properties", application_properties),
     section("Annotations", annotations),
     body && [
-      html("h3", {}, `Body: ${size(body.size)}, as ${body.encoding}`, body.truncated && ", cut short"),
+      html("h3", {}, `Body: ${size(body.size)}, as ${body.encoding}`,
+        body.truncated && ", cut short"),
       html("pre", {}, text(body.content)),
     ]);
 }
@@ -33,11 +34,12 @@ class Browser {
   }
 
   button(label, action, attributes = {}) {
-    return html("button", { type: "button", onclick: () => this.act(action), ...attributes }, label);
+    return html("button", { onclick: () => this.act(action), ...attributes }, label);
   }
 
   async load(after) {
-    const page = await get("message/list", { ...this.target, selector: this.selector, limit: PAGE, after });
+    const { target, selector } = this;
+    const page = await get("message/list", { ...target, selector, limit: PAGE, after });
     this.rows = after ? [...this.rows, ...page] : page;
     this.draw(page.length === PAGE);
   }
@@ -65,11 +67,12 @@ class Browser {
   draw(more) {
     const dead = this.rows.some((row) => row.failed_address);
     const columns = [
-      ["", ({ id }) => html("input", { type: "checkbox", value: id, "aria-label": `Message ${id}` })],
+      ["", ({ id }) => html("input", { type: "checkbox", value: id, "aria-label": id })],
       ["Id", ({ id }) => this.button(id, () => this.show(id), { class: "plain" })],
       ["Priority", "priority", count], ["State", "state"], ["Age", "age_seconds", duration],
       ["Size", "size", size], ["Failures", "failures", count],
-      ...(dead ? [["Failed at", "failed_address"], ["Reason", "reason"]] : [["Message id", "message_id"]]),
+      ...(dead ? [["Failed at", "failed_address"], ["Reason", "reason"]]
+        : [["Message id", "message_id"]]),
       ["Body", (row) => html("code", {}, text(row.preview))],
     ];
     const matching = this.selector ? { selector: this.selector } : {};
@@ -88,13 +91,14 @@ class Browser {
 
 export function messages(target, redraw, act) {
   const browser = new Browser(target, act);
-  const selector = html("input", { type: "search", placeholder: "Selector, such as JMSPriority > 4" });
+  const selector = html("input", { type: "search", placeholder: "Selector: JMSPriority > 4" });
   const onsubmit = (event) => {
     event.preventDefault();
     browser.selector = selector.value.trim();
     act(() => browser.load());
   };
-  const title = target.queue ?? (target.link ? `Link to ${target.link}` : `Subscription ${target.subscription}`);
+  const title = target.queue ??
+    (target.link ? `Link to ${target.link}` : `Subscription ${target.subscription}`);
   const search = html("form", { onsubmit }, selector, html("button", {}, "Search"));
   act(() => browser.load());
   return {

@@ -26,7 +26,8 @@ export const heading = (title, note, ...actions) =>
     html("h1", {}, title), html("span", { class: "muted" }, note), actions);
 
 function rateTiles(history) {
-  return [["In a second", count(history.latest("in"))], ["Out a second", count(history.latest("out"))]];
+  const rate = (key) => (history.latest(key) == null ? "–" : `${count(history.latest(key))}/s`);
+  return [["Arriving", rate("in")], ["Leaving", rate("out")]];
 }
 
 export const overview = () => ({
@@ -43,7 +44,8 @@ export const overview = () => ({
         ["Store", size(status.store.size), status.store.short_of_space ? "bad" : ""]),
       status.problems.length + dead.length > 0 && html("ul", { class: "notice warn" },
         status.problems.map((problem) => html("li", {}, problem)),
-        dead.length > 0 && html("li", { class: "review" }, "Review dead letters:", dead.map(review))),
+        dead.length > 0 && html("li", { class: "review" }, "Review dead letters:",
+          dead.map(review))),
       card("Buses and links", busMap(status.buses, status.links)),
       charts(totals),
     ];
@@ -70,13 +72,15 @@ function listing(title, path, columns) {
   };
 }
 
-const browse = (row, target) => row.depth > 0 && link("Browse", "messages", { bus: row.bus, ...target });
+const browse = (row, target) =>
+  row.depth > 0 && link("Browse", "messages", { bus: row.bus, ...target });
 
 export const destinations = listing("Destinations", "destination/list", [
   ["Name", ({ bus, name, kind }) =>
     kind === "foreign" ? name : link(name, "destination", { bus, name })],
   ["Bus", "bus"],
-  ["Kind", (row) => [row.kind, row.target && ` → ${row.target}`, row.orphaned && badge("orphaned")]],
+  ["Kind", (row) =>
+    [row.kind, row.target && ` → ${row.target}`, row.orphaned && badge("orphaned")]],
   ...QUEUE_COLUMNS,
   ["Expired", "expired", count],
   ["Dead-lettered", "dead_lettered", count],
@@ -118,7 +122,8 @@ export function destination({ bus, name }) {
           ...rateTiles(history)),
         charts(history),
         html("div", { class: "columns" }, attributes,
-          row.depth_by_priority && card("Waiting, by priority", priorityChart(row.depth_by_priority))),
+          row.depth_by_priority &&
+            card("Waiting, by priority", priorityChart(row.depth_by_priority))),
       ];
     },
   };
@@ -134,7 +139,8 @@ export function linkDetail({ bus, name }, redraw, act) {
     return rows.length > 0 && card(title, table([...columns, ...DUTY_COLUMNS], rows));
   };
   return {
-    head: heading(name, `link from ${bus}`, link("Browse messages", "messages", { bus, link: name }),
+    head: heading(name, `link from ${bus}`,
+      link("Browse messages", "messages", { bus, link: name }),
       button("Stop", "link/stop"), button("Start", "link/start")),
     async refresh() {
       const row = await get("link/show", { bus, name });
@@ -142,10 +148,12 @@ export function linkDetail({ bus, name }, redraw, act) {
         tiles(["State", badge(row.state)], ["Kind", row.kind], ["Waiting", count(row.depth)],
           ["Oldest", duration(row.oldest_seconds)], ["Retry in", duration(row.retry_in_seconds)]),
         card("Connection", pairs({
-          url: row.url, "next hop": row.next_hop, "last error": row.last_error, warning: row.warning,
+          url: row.url, "next hop": row.next_hop,
+          "last error": row.last_error, warning: row.warning,
         })),
         card("Transmission queues", table([["Address", "address"], ["Waiting", "depth", count],
-          ["Oldest", "oldest_seconds", duration], ...DUTY_COLUMNS], row.lanes.slice(0, ROWS_SHOWN))),
+          ["Oldest", "oldest_seconds", duration], ...DUTY_COLUMNS],
+          row.lanes.slice(0, ROWS_SHOWN))),
         duties("Pulls", row.pulls),
         duties("Topic space mappings", row.mappings),
       ];
