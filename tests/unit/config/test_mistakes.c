@@ -31,7 +31,7 @@ Test(mistakes, in_the_yaml_itself)
         {"- a", "1:1: error: expected the keys of the file, but found a list"},
         {"buses:\n\t- name: A", "hint: indent with spaces, not tabs"},
         {"buses: [{name: \"A}]\n", "while scanning a quoted scalar that starts on line 1"},
-        {"buses:\n- name: caf\xe9\n", "2:13: error: invalid trailing UTF-8 octet"},
+        {"buses:\n- name: caf\xe9\n", "2:12: error: incomplete UTF-8 octet sequence"},
         {"buses: [{name: A}]\nbuses: [{name: B}]", "2:1: error: the key 'buses' is repeated"},
         {"buses: [{name: &a A, description: *a}]", "1:35: error: YAML aliases are not supported"},
         {"buses: [{name: A, <<: {description: x}}]", "1:19: error: merge keys"},
