@@ -20,7 +20,7 @@ typedef struct {
 } DiskPlan;
 
 /* Becomes SQLite's default VFS. Once in a process. */
-void disk_install(const DiskPlan *plan);
+void disk_install(const DiskPlan *wanted);
 
 /* Whether the planned fault has happened. */
 bool disk_has_struck(void);

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from harness import PATIENCE, eventually
+
 from peers.process import DIES_WITH_PARENT, Peer
 
 # PostgreSQL refuses to run as root.

@@ -39,10 +39,10 @@ class Node:
         eventually(lambda: health(self.http) == role, f"{self.bridge.folder} to be {role}")
 
     def accepts(self):
-        with contextlib.suppress(OSError, EOFError, amqp.Refused):
-            with amqp.Client(self.bridge.port) as client:
-                sender = client.open().attach(amqp.target("Probe"))
-                return client.send(sender, amqp.message(durable=True)).code == amqp.ACCEPTED
+        refusals = contextlib.suppress(OSError, EOFError, amqp.Refused)
+        with refusals, amqp.Client(self.bridge.port) as client:
+            sender = client.open().attach(amqp.target("Probe"))
+            return client.send(sender, amqp.message(durable=True)).code == amqp.ACCEPTED
         return False
 
     @contextlib.contextmanager
@@ -148,7 +148,9 @@ def test_failovers_under_load_lose_and_repeat_nothing(stack, make_bridge):
     wait_link(wait_for_pair(nodes)[0].bridge, "C", depth=0)
     for fault, seconds in times.items():
         middle = statistics.median(seconds)
-        print(f"{fault}: {len(seconds)} takeovers, median {middle:.2f} s, most {max(seconds):.2f} s")
+        print(
+            f"{fault}: {len(seconds)} takeovers, median {middle:.2f} s, most {max(seconds):.2f} s"
+        )
     for name, ledger in ledgers.items():
         drain(ledger, last.port, name)
         print(name, ledger)

@@ -47,7 +47,7 @@ Message *sample_message(uint64_t entry, size_t size);
 bool is_sample(const Message *message, uint64_t entry, size_t size);
 
 /* Adds sample messages in `slots`, held by `queue`. */
-void add_segment(Batch *batch, uint64_t segment, uint64_t slots, size_t size, uint64_t queue);
+void add_segment(Batch *batch, uint64_t id, uint64_t slots, size_t size, uint64_t queue);
 void add_hold(Batch *batch, uint64_t segment, uint64_t slots, uint64_t queue);
 void add_change(GArray *changes, uint64_t entry, uint64_t queue, uint32_t failures);
 void add_record(Batch *batch, const char *kind, const char *key, const char *text);
