@@ -156,13 +156,14 @@ static Place place_of_offset(const char *path, Bytes text, size_t offset)
     return place;
 }
 
-static bool line_has_tab(Bytes text, size_t line)
+/* Whether one of the lines from `first` to `last` holds `part`. */
+static bool lines_hold(Bytes text, size_t first, size_t last, const char *part)
 {
-    for (size_t i = 0; i < text.size; i++) {
-        if (line == 0 && text.data[i] == '\t')
+    size_t length = strlen(part);
+    for (size_t i = 0, line = 0; i + length <= text.size && line <= last; i++) {
+        if (line >= first && memcmp(text.data + i, part, length) == 0)
             return true;
-        if (text.data[i] == '\n' && line-- == 0)
-            break;
+        line += text.data[i] == '\n';
     }
     return false;
 }
@@ -176,8 +177,11 @@ static void report_syntax(Builder *builder, const yaml_parser_t *parser, Bytes t
         return;
     }
     const char *hint = "check the indentation, and put text that holds punctuation in quotes";
-    if (line_has_tab(text, parser->problem_mark.line))
+    size_t line = parser->problem_mark.line;
+    if (lines_hold(text, line, line, "\t"))
         hint = "indent with spaces, not tabs";
+    else if (lines_hold(text, line ? line - 1 : 0, line, "\u00a0"))
+        hint = "there is a no-break space on this line or the one above; use an ordinary space";
     g_autofree char *context = parser->context
                                    ? g_strdup_printf(" %s that starts on line %zu", parser->context,
                                                      parser->context_mark.line + 1)

@@ -1,5 +1,5 @@
 # One of two linked buses; warehouse.yaml is the other. deploy/quickstart runs both.
-data_dir: orders-data               # Relative to this file.
+data_dir: data/orders               # Relative to this file.
 http: 127.0.0.1:8672                # The console, /metrics and /healthz.
 listeners:
   - url: amqp://127.0.0.1:5672

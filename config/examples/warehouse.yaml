@@ -1,5 +1,5 @@
 # One of two linked buses; orders.yaml is the other. deploy/quickstart runs both.
-data_dir: warehouse-data
+data_dir: data/warehouse
 listeners:
   - url: amqp://127.0.0.1:5673
 buses:

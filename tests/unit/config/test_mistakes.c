@@ -30,6 +30,7 @@ Test(mistakes, in_the_yaml_itself)
         {"buses: []", "1:1: error: the file defines no bus"},
         {"- a", "1:1: error: expected the keys of the file, but found a list"},
         {"buses:\n\t- name: A", "hint: indent with spaces, not tabs"},
+        {"data_dir:\u00a0d\nbuses: [{name: A}]", "hint: there is a no-break space"},
         {"buses: [{name: \"A}]\n", "while scanning a quoted scalar that starts on line 1"},
         {"buses:\n- name: caf\xe9\n", "2:12: error: incomplete UTF-8 octet sequence"},
         {"buses: [{name: A}]\nbuses: [{name: B}]", "2:1: error: the key 'buses' is repeated"},

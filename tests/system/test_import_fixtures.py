@@ -1,0 +1,78 @@
+"""`config import` on whole servers and cells, and the result at work."""
+
+import re
+import subprocess
+
+import yaml
+from harness import BINARY, ROOT
+
+FIXTURES = ROOT / "tests/system/fixtures"
+
+
+def run_import(folder, path, tmp_path):
+    """Returns the buses by name, the JNDI file and the notes."""
+    jndi = tmp_path / "jndi.properties"
+    command = [BINARY, "config", "import", path, "--jndi", jndi]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    assert "not-for-export" not in done.stdout + done.stderr + jndi.read_text()
+    (tmp_path / "imported.yaml").write_text(done.stdout)
+    subprocess.run([BINARY, "config", "check", "-c", tmp_path / "imported.yaml"], check=True)
+    return by_name(yaml.safe_load(done.stdout)["buses"]), jndi.read_text(), done.stderr
+
+
+def by_name(entries):
+    return {entry["name"]: entry for entry in entries}
+
+
+def start(make_bridge, buses):
+    listeners = [{"bus": name} for name in buses]
+    return make_bridge(yaml.safe_dump(list(buses.values())), listeners=listeners)
+
+
+def test_a_liberty_server(make_bridge, tmp_path):
+    buses, jndi, notes = run_import(FIXTURES / "liberty", "server.xml", tmp_path)
+    bus = buses["defaultBus"]
+    assert by_name(bus["queues"])["NewOrders"] == {
+        "name": "NewOrders",
+        "default_priority": 0,
+        "max_depth": 2000,
+        "max_failed_deliveries": 3,
+        "exception_destination": "Failed",
+        "senders": ["shop"],
+        "receivers": ["group:warehouse"],
+        "browsers": ["group:warehouse"],
+    }
+    assert by_name(bus["topic_spaces"])["Prices"]["topics"] == [{"name": "drinks", "receivers": ["shop"]}]
+    assert (bus["connectors"], bus["creators"]) == (["shop", "group:warehouse"], ["shop"])
+    assert "senders" not in bus
+
+    manual = (ROOT / "docs/import.md").read_text()
+    assert re.search(r"```properties\n(.*?)```", manual, re.S)[1] == jndi
+    assert re.search(r"```text\n(.*?)```", manual, re.S)[1] in notes
+
+    bridge = start(make_bridge, buses)
+    bridge.cli("send", re.search(r"queue.jms/Orders = (.*)", jndi)[1], "an order")
+    assert bridge.cli("receive", "NewOrders").stdout == "an order\n"
+
+
+def test_a_traditional_cell(make_bridge, tmp_path):
+    buses, jndi, notes = run_import(FIXTURES, "cell", tmp_path)
+    orders = buses["Orders"]
+    depths = {queue["name"]: queue["max_depth"] for queue in orders["queues"]}
+    assert depths == {"NewOrders": 2000, "Failed": 80000, "Dispatch": 80000}
+    assert by_name(orders["queues"])["NewOrders"]["delivery_mode"] == "persistent"
+    assert orders["foreign_buses"] == [
+        {"name": "Bank", "kind": "jms", "default_priority": 6, "exception_destination": "Failed"},
+        {"name": "Clearing", "next_hop": "Bank", "send_allowed": False},
+        {"name": "Warehouse", "topic_space_mappings": [{"remote": "Stock", "local": "Prices"}]},
+    ]
+    assert orders["foreign_destinations"] == [{"name": "PAY@QM1", "bus": "Bank", "default_priority": 9}]
+    assert "connectionfactory.jms/Warehouse = amqp://127.0.0.1:5673\n" in jndi
+    assert "queue.jms/Picks = Picks?busName=Warehouse&timeToLive=60000\n" in jndi
+    assert "cell/buses/Orders/sib-destinations.xml:7: note: the mediation of queue" in notes
+
+    bridge = start(make_bridge, buses)
+    for address in ("Picking", "Dispatch"):
+        bridge.cli("send", address, f"by {address}", "--bus", "Orders")
+    received = bridge.cli("receive", "Picks", "--bus", "Warehouse", "--count", 2)
+    assert received.stdout == "by Picking\nby Dispatch\n"
