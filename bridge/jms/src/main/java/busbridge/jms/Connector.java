@@ -12,9 +12,7 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.logging.Level;
 import java.util.logging.Logger;
-import javax.jms.Connection;
 import javax.jms.JMSException;
-import javax.jms.Session;
 import javax.naming.NamingException;
 import org.apache.qpid.proton.engine.Link;
 import org.apache.qpid.proton.engine.Receiver;
@@ -81,14 +79,12 @@ public final class Connector implements Runnable, AutoCloseable {
     }
 
     private void attempt() throws InterruptedException {
-        Connection connection = null;
         try {
             Provider provider = new Provider(settings);
-            connection = provider.connect();
-            Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
-            connection.start();
-            serve(provider, session);
-        } catch (NamingException | JMSException | IOException | RuntimeException | Error failure) {
+            try (StateQueue state = new StateQueue(provider, settings.rememberedRequests)) {
+                serve(provider, state);
+            }
+        } catch (NamingException | JMSException | RuntimeException | Error failure) {
             LOG.log(Level.FINE, "the provider failed", failure);
             String problem = "the JMS provider failed: " + Failures.describe(failure);
             complain(problem);
@@ -102,14 +98,11 @@ public final class Connector implements Runnable, AutoCloseable {
                 puller.join(STOP_MILLIS);
             }
             pullers.clear();
-            Provider.close(connection);
         }
     }
 
-    private void serve(Provider provider, Session session)
+    private void serve(Provider provider, StateQueue state)
             throws JMSException, InterruptedException {
-        StateQueue state =
-                new StateQueue(session, provider.stateQueue, settings.rememberedRequests);
         if (!state.acquire()) {
             // The bridge is not told: a new connection would evict the connector that has it.
             complain("standing by: another connector, or its unfinished transaction, holds the "
@@ -117,8 +110,7 @@ public final class Connector implements Runnable, AutoCloseable {
             return;
         }
         state.loadRequests();
-        LaneWriter writer =
-                new LaneWriter(state, new JmsSender(provider, session, state.requests, objects));
+        LaneWriter writer = new LaneWriter(state, provider, objects);
         Bridge current = dial((from, link) -> adopt(from, link, provider, writer, state.requests));
         if (current == null) {
             return;

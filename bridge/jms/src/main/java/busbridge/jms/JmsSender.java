@@ -85,7 +85,7 @@ final class JmsSender {
                 ready -> exceptions.put(ready, arrival.level, address, reason));
     }
 
-    /** A producer may outlive its destination, so none is kept through a failure or a lull. */
+    /** A producer may outlive its destination, so none is kept through a lull. */
     void closeProducers() {
         for (MessageProducer producer : producers.values()) {
             try {

@@ -18,15 +18,19 @@ final class LaneWriter {
     private static final long RENEW_MILLIS = 5_000;
 
     private final StateQueue state;
-    private final JmsSender sender;
+    private final Provider provider;
+    private final ObjectBodies objects;
+    private JmsSender sender;
     private final Map<String, Lane> lanes = new HashMap<>();
     // Filled by the bridge's reading thread, and guarded by the bridge's monitor.
     private final Deque<Runnable> changes = new ArrayDeque<>();
     private final Set<Lane> ready = new LinkedHashSet<>();
 
-    LaneWriter(StateQueue state, JmsSender sender) {
+    LaneWriter(StateQueue state, Provider provider, ObjectBodies objects) throws JMSException {
         this.state = state;
-        this.sender = sender;
+        this.provider = provider;
+        this.objects = objects;
+        sender = newSender();
     }
 
     /** Answered between transactions, when all that an older link brought is in the marks. */
@@ -72,6 +76,10 @@ final class LaneWriter {
                 }
             }
         }
+    }
+
+    private JmsSender newSender() throws JMSException {
+        return new JmsSender(provider, state.session(), state.requests, objects);
     }
 
     private Lane nextLane(Bridge bridge) {
@@ -123,9 +131,10 @@ final class LaneWriter {
             }
             state.commit(state.marks().after(lane, batch), requests);
         } catch (JMSException | RuntimeException failure) {
-            if (!state.recover()) {
+            boolean committed = state.recover();
+            sender = newSender();
+            if (!committed) {
                 requests.forEach(state.requests::remove);
-                sender.closeProducers();
                 return failure;
             }
             lane.accept(batch.size());

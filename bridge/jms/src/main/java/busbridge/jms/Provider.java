@@ -45,12 +45,16 @@ final class Provider {
     }
 
     /** Each session needs its own connection: an application server allows no more. */
-    Connection connect() throws JMSException, IOException {
+    Connection connect() throws JMSException {
         if (settings.providerUser == null) {
             return factory.createConnection();
         }
-        return factory.createConnection(
-                settings.providerUser, Settings.password(settings.providerPasswordFile));
+        try {
+            return factory.createConnection(
+                    settings.providerUser, Settings.password(settings.providerPasswordFile));
+        } catch (IOException failure) {
+            throw new JMSException("cannot read provider_password_file: " + failure);
+        }
     }
 
     /** Rolls back whatever is open. Null is allowed. */

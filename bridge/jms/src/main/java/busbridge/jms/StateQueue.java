@@ -11,6 +11,7 @@ import java.util.Map;
 import java.util.UUID;
 import java.util.stream.Collectors;
 import javax.jms.BytesMessage;
+import javax.jms.Connection;
 import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
 import javax.jms.Message;
@@ -28,7 +29,7 @@ import javax.jms.Session;
  * transaction is unresolved, nobody else can get it. The <i>anchor</i> is never consumed, and tells
  * a locked position from a new queue. Older requests lie in <i>pages</i>.
  */
-final class StateQueue {
+final class StateQueue implements AutoCloseable {
     private static final int FORMAT = 1, PAGE_REQUESTS = 128;
     private static final long STILL_MILLIS = 250, PROBE_MILLIS = 2_000, RECLAIM_MILLIS = 30_000;
     private static final String ANCHOR = "anchor", POSITION = "position", PAGE = "page";
@@ -47,27 +48,40 @@ final class StateQueue {
     }
 
     final Requests requests = new Requests();
-    private final Session session;
+    private final Provider provider;
     private final Queue queue;
     private final int rememberedRequests;
     private final Codec codec = new Codec();
-    private final MessageProducer producer;
     private final Deque<State> pages = new ArrayDeque<>();
     private int pagedRequests;
     private String anchor;
+    private Connection connection;
+    private Session session;
+    private MessageProducer producer;
     private MessageConsumer positions;
     private State position;
     private State nextPosition, nextPage; // Sent, and not known to be committed.
 
-    StateQueue(Session session, Queue queue, int rememberedRequests) throws JMSException {
-        this.session = session;
-        this.queue = queue;
+    StateQueue(Provider provider, int rememberedRequests) {
+        this.provider = provider;
+        this.queue = provider.stateQueue;
         this.rememberedRequests = rememberedRequests;
-        producer = session.createProducer(queue);
+    }
+
+    /** The session that commits with the position. Each recovery replaces it. */
+    Session session() {
+        return session;
+    }
+
+    @Override
+    public void close() {
+        Provider.close(connection);
+        connection = null;
     }
 
     /** False if the position is locked. */
     boolean acquire() throws JMSException, InterruptedException {
+        connect();
         if (browse(ANCHOR, null).isEmpty()) {
             State first = fresh(new Marks(Collections.emptyMap()), Collections.emptyList());
             send(ANCHOR, first.stamp, first);
@@ -142,9 +156,14 @@ final class StateQueue {
         return committed;
     }
 
-    /** After any failure in the session. A commit that failed may still have happened. */
+    /**
+     * After any failure in the session, and tells whether its commit happened after all. It starts
+     * afresh, because the bus's remote client cannot even roll back after a failed commit.
+     */
     boolean recover() throws JMSException {
-        session.rollback();
+        close();
+        connect();
+        positions = session.createConsumer(queue, selector(POSITION, anchor));
         boolean committed = reclaim();
         renew();
         return committed;
@@ -159,6 +178,13 @@ final class StateQueue {
         if (!reclaim()) {
             throw new JMSException("the provider undid a commit on the state queue");
         }
+    }
+
+    private void connect() throws JMSException {
+        connection = provider.connect();
+        session = connection.createSession(true, Session.SESSION_TRANSACTED);
+        producer = session.createProducer(queue);
+        connection.start();
     }
 
     /** Old pages go with the next commit. If that fails, they go after the next start. */
