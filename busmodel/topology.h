@@ -93,15 +93,15 @@ bool topology_check(const Topology *topology, TopologyProblem *report, void *con
 bool topology_validate(const Topology *topology, GError **error);
 
 /* What `current` becomes when `file` is applied: the file's definitions match the file, the
- * CLI's stay, and those that left the file stay as orphans while `depth` finds messages in them.
+ * CLI's stay, and those that left the file stay as orphans while `measure` finds messages in them.
  * What a staying definition refers to stays too. Fails rather than replace something that holds
  * messages, or give an invalid result. */
 typedef uint64_t DefinitionDepth(void *context, const Definition *definition);
-Topology *topology_merge_file(const Topology *current, const Topology *file, DefinitionDepth *depth,
-                              void *context, GError **error);
+Topology *topology_merge_file(const Topology *current, const Topology *file,
+                              DefinitionDepth *measure, void *context, GError **error);
 
 /* `current` without the orphans that are drained and that nothing needs; NULL if there are none. */
-Topology *topology_sweep_orphans(const Topology *current, DefinitionDepth *depth, void *context);
+Topology *topology_sweep_orphans(const Topology *current, DefinitionDepth *measure, void *context);
 
 /* Calls `visit` for each difference, sorted. `before` or `after` is NULL where absent. */
 typedef void TopologyChange(void *context, Definition *before, Definition *after);

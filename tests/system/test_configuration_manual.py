@@ -77,7 +77,9 @@ def cells(child):
     if "enum" in child:
         values = ", ".join(f"`{choice}`" for choice in child["enum"])
     elif child.get("type") == "integer":
-        values = f"{child['minimum']} " + (f"to {child['maximum']}" if child["maximum"] < 99 else "up")
+        values = f"{child['minimum']} " + (
+            f"to {child['maximum']}" if child["maximum"] < 99 else "up"
+        )
     else:
         values = "list" if "anyOf" in child else "flag" if child["type"] == "boolean" else "text"
     default = json.dumps(child["default"]).strip('"') if "default" in child else ""

@@ -44,7 +44,9 @@ def test_the_package_holds_what_the_manual_lists(package):
 
 
 def test_installing_stays_inside_its_prefix(tmp_path):
-    output_of("cmake", "--install", BUILD, "--prefix", "/opt/bus", env={**os.environ, "DESTDIR": tmp_path})
+    output_of(
+        "cmake", "--install", BUILD, "--prefix", "/opt/bus", env={**os.environ, "DESTDIR": tmp_path}
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["opt"]
     assert (tmp_path / "opt/bus/bin/busbridge").exists()
 

@@ -42,7 +42,9 @@ def test_a_liberty_server(make_bridge, tmp_path):
         "receivers": ["group:warehouse"],
         "browsers": ["group:warehouse"],
     }
-    assert by_name(bus["topic_spaces"])["Prices"]["topics"] == [{"name": "drinks", "receivers": ["shop"]}]
+    assert by_name(bus["topic_spaces"])["Prices"]["topics"] == [
+        {"name": "drinks", "receivers": ["shop"]}
+    ]
     assert (bus["connectors"], bus["creators"]) == (["shop", "group:warehouse"], ["shop"])
     assert "senders" not in bus
 
@@ -66,7 +68,9 @@ def test_a_traditional_cell(make_bridge, tmp_path):
         {"name": "Clearing", "next_hop": "Bank", "send_allowed": False},
         {"name": "Warehouse", "topic_space_mappings": [{"remote": "Stock", "local": "Prices"}]},
     ]
-    assert orders["foreign_destinations"] == [{"name": "PAY@QM1", "bus": "Bank", "default_priority": 9}]
+    assert orders["foreign_destinations"] == [
+        {"name": "PAY@QM1", "bus": "Bank", "default_priority": 9}
+    ]
     assert "connectionfactory.jms/Warehouse = amqp://127.0.0.1:5673\n" in jndi
     assert "queue.jms/Picks = Picks?busName=Warehouse&timeToLive=60000\n" in jndi
     assert "cell/buses/Orders/sib-destinations.xml:7: note: the mediation of queue" in notes
