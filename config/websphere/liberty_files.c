@@ -34,6 +34,35 @@ static void merge_attributes(Element *into, const Element *from)
     }
 }
 
+static void note_discarded(Draft *draft, const Element *top, const Element *element)
+{
+    if (g_str_has_prefix(top->name, "messaging") || g_str_has_prefix(top->name, "jms"))
+        DRAFT_NOTE(draft, element->place,
+                   "this %s is not carried over: an include's onConflict discards it",
+                   draft_quote(draft, element->name));
+}
+
+/* With REPLACE, one included queue displaces every earlier queue, but no topic space. */
+static void drop_replaced_lists(Draft *draft, Element *merged, const Element *replacement)
+{
+    g_autoptr(GHashTable) names = name_table_new(NULL, NULL);
+    for (guint i = 0; i < replacement->children->len; i++)
+        g_hash_table_add(names, (void *)((Element *)replacement->children->pdata[i])->name);
+    int kept = 0;
+    for (guint i = 0; i < merged->children->len; i++) {
+        Element *earlier = merged->children->pdata[i];
+        if (!g_hash_table_contains(names, earlier->name)) {
+            merged->children->pdata[kept++] = earlier;
+            continue;
+        }
+        note_discarded(draft, merged, earlier);
+        g_autofree char *identity = identity_of(earlier);
+        if (identity)
+            g_hash_table_remove(merged->index, identity);
+    }
+    g_ptr_array_set_size(merged->children, kept);
+}
+
 /* An element from a file is copied; one that has an index was merged already, and is taken. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the XML, which is bounded.
 static void merge_child(Draft *draft, Element *parent, Element *child, Conflict conflict)
@@ -42,14 +71,10 @@ static void merge_child(Draft *draft, Element *parent, Element *child, Conflict 
     if (parent->index == NULL)
         parent->index = name_table_new(g_free, NULL);
     Element *merged = identity ? g_hash_table_lookup(parent->index, identity) : NULL;
-    bool is_messaging =
-        g_str_has_prefix(child->name, "messaging") || g_str_has_prefix(child->name, "jms");
-    if (merged && conflict != CONFLICT_MERGE && is_messaging)
-        DRAFT_NOTE(draft, conflict == CONFLICT_IGNORE ? child->place : merged->place,
-                   "this %s is not carried over: an include's onConflict discards it",
-                   draft_quote(draft, child->name));
-    if (merged && conflict == CONFLICT_IGNORE)
+    if (merged && conflict == CONFLICT_IGNORE) {
+        note_discarded(draft, child, child);
         return;
+    }
 
     if (merged == NULL) {
         merged = child->index ? child : element_new(draft->files, child->name, child->place);
@@ -59,10 +84,7 @@ static void merge_child(Draft *draft, Element *parent, Element *child, Conflict 
         if (merged == child)
             return;
     } else if (conflict == CONFLICT_REPLACE) {
-        merged->place = child->place;
-        g_array_set_size(merged->attributes, 0);
-        g_ptr_array_set_size(merged->children, 0);
-        g_clear_pointer(&merged->index, g_hash_table_unref);
+        drop_replaced_lists(draft, merged, child);
     }
     g_string_assign(merged->text, child->text->str);
     merge_attributes(merged, child);

@@ -48,12 +48,11 @@ static void expect_rows(const Row *rows, size_t count)
 
 #define INCLUDING(rule)                                                                            \
     FILES("server.xml",                                                                            \
-          SERVER(ENGINE(                                                                           \
-              "<queue id='q' maxMessageDepth='1' maxRedeliveryCount='2'/>") "<include "            \
-                                                                            "location='in/"        \
-                                                                            "more.xml' "           \
-                                                                            "onConflict='" rule    \
-                                                                            "'/>"),                \
+          SERVER(ENGINE("<queue id='q' maxMessageDepth='1' maxRedeliveryCount='2'/>"               \
+                        "<queue id='p'/><topicSpace id='s'/>") "<include "                         \
+                                                               "location='in/"                     \
+                                                               "more.xml' "                        \
+                                                               "onConflict='" rule "'/>"),         \
           "in/more.xml", SERVER(DEPTH("7")))
 
 Test(import, liberty_files_merge_in_order)
@@ -61,6 +60,8 @@ Test(import, liberty_files_merge_in_order)
     const Row rows[] = {
         {INCLUDING("MERGE"), "max_depth: 7\n        max_failed_deliveries: 2\n", "note:"},
         {INCLUDING("REPLACE"), "max_depth: 7\n", "max_failed_deliveries"},
+        {INCLUDING("REPLACE"), "- name: s\n", "- name: p\n"},
+        {INCLUDING("REPLACE"), "server.xml:1: note: this 'queue' is not carried over", NULL},
         {INCLUDING("IGNORE"), "max_depth: 1\n", "max_depth: 7"},
         {FILES("server.xml", SERVER(DEPTH("1") DEPTH("7"))), "max_depth: 7\n", "note:"},
         {FILES("server.xml", SERVER(DEPTH("7")), "configDropins/defaults/a.xml",
