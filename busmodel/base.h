@@ -77,3 +77,20 @@ GHashTable *name_table_new(GDestroyNotify free_key, GDestroyNotify free_value);
 typedef struct {
     char *user; /* NULL for an anonymous client. */
 } Identity;
+
+/* Puts an embedded link on a list, or takes it off; either is harmless when it is so already. */
+static inline void list_join(GQueue *list, GList *link, void *owner)
+{
+    if (link->data == NULL) {
+        link->data = owner;
+        g_queue_push_tail_link(list, link);
+    }
+}
+
+static inline void list_leave(GQueue *list, GList *link)
+{
+    if (link->data != NULL) {
+        g_queue_unlink(list, link);
+        link->data = NULL;
+    }
+}

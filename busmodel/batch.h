@@ -16,8 +16,8 @@ enum { SEGMENT_SLOTS = 64, SEGMENT_BYTES = 128 << 10 };
 typedef struct {
     uint64_t id;
     uint32_t count;                   /* Slots in use. */
-    size_t bytes;                     /* Past SEGMENT_BYTES by one message at most. */
-    Message *messages[SEGMENT_SLOTS]; /* References; NULL in slots that are not stored. */
+    size_t bytes;                     /* Past SEGMENT_BYTES only for a single message. */
+    Message *messages[SEGMENT_SLOTS]; /* References. */
 } Segment;
 
 typedef struct {

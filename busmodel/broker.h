@@ -104,13 +104,16 @@ struct Broker {
     size_t sealed_bytes;                 /* Of the batch that the store has now. */
     GQueue sealing, waiting, committing; /* Waiters. */
 
-    GQueue busy;         /* Queues with dispatching to do. */
-    GQueue expiring;     /* Queues that may hold messages with a lifetime. */
-    GQueue abandoned;    /* Subscriptions counting down their ttl. */
-    GTree *delayed;      /* Entries by delivery time. */
+    GQueue busy;      /* Queues with dispatching to do. */
+    GQueue expiring;  /* Queues that may hold messages with a lifetime. */
+    GQueue abandoned; /* Subscriptions counting down their ttl. */
+    GTree *delayed;   /* Entries by delivery time. */
+    GQueue movers, blocked_movers;
     GQueue transactions; /* Those with work, oldest first. */
     int64_t next_sweep;
     bool has_orphans;
+    bool paging_failed; /* Dispatch is tried again at the next sweep. */
+    uint64_t publications;
     Pager *pager;
     GPtrArray *matches; /* Scratch for publishing. */
 };
@@ -158,8 +161,8 @@ void broker_put_record(Broker *broker, const char *kind, const char *key, json_t
  * entry id. False shows that the store was replaced or restored since. */
 bool broker_issued(const Broker *broker, const char *run, uint64_t entry);
 
-/* Wakes `waiter` once everything changed so far is synced; never from within this call. Does
- * nothing if it is already waiting for the batch being filled. */
+/* Wakes `waiter` once everything changed so far is synced; never from within this call. A
+ * waiter that waits for an earlier batch moves on to this one. */
 void broker_after_commit(Broker *broker, Waiter *waiter);
 /* Wakes `waiter` just before the batch is handed over, to add a record once for many messages. */
 void broker_before_commit(Broker *broker, Waiter *waiter);

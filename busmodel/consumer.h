@@ -25,10 +25,10 @@ struct Consumer {
 
     Queue *queue;
     View *view;
-    bool ready, draining;
+    bool ready;
     uint64_t turn;        /* When it was last served, for fair shares. */
     GSequence *set_aside; /* Entries of its message groups that wait for its credit. */
-    GList queue_link, ready_link, drain_link;
+    GList queue_link, ready_link, owed_link, drain_link;
 };
 
 /* `selector` may be NULL, and is taken. It starts not ready. */

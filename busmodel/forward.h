@@ -11,7 +11,8 @@ struct Lane {
     char *topic;   /* Set where the first hop needs a link for each topic; else see NOTE_TOPIC. */
     char *address; /* All of the above as an address. */
     Queue *queue;
-    void *carrier; /* For the layer that sends it, which is evicted when the lane goes. */
+    void *carrier;       /* For the layer that sends it, which is evicted when the lane goes. */
+    struct Mover *mover; /* Instead, when it is emptied inside the process. */
 };
 
 /* Finds or makes the route's lane. */

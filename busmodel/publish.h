@@ -14,7 +14,7 @@ typedef struct {
 bool publish(Route *route, Message *message, Publication *publication, GError **error);
 
 /* Promises room for `message` on each of its queues, and adds them to `reserved`; the caller
- * lowers their `reserved` again. */
+ * zeroes their `reserved` again. */
 bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
                      GError **error);
 

@@ -5,10 +5,11 @@
 
 typedef struct Dispatch Dispatch;
 
-/* Where a level's next message can join the batch being filled. */
+/* The newest end of one priority level. */
 typedef struct {
-    uint64_t segment;
-    uint32_t segment_index, hold_index; /* Into the batch, plus one; 0 for none. */
+    uint64_t last_id;
+    uint64_t shown_below; /* Entries from this id on are yet to be offered to consumers. */
+    uint32_t segment_index, hold_index; /* Of the last entry, in its batch, plus one; or 0. */
 } QueueTail;
 
 struct Queue {
@@ -24,21 +25,22 @@ struct Queue {
     Prioq entries;
     uint64_t taken;    /* Entries that consumers hold. */
     uint64_t reserved; /* Room promised while a transaction is checked. */
+    uint64_t stored;   /* Entries that the store holds. */
     uint64_t enqueued, dequeued, expired, dead_lettered; /* Since start. */
     GQueue consumers;
 
     Dispatch *dispatch;   /* While it has consumers. */
     QueueTail *tails;     /* One for each level; made on first use. */
-    uint64_t shown_from;  /* Entries from this id on are yet to be offered to consumers. */
-    uint16_t fresh;       /* A bit for each level that has such entries. */
+    uint16_t fresh;       /* A bit for each level with entries that are yet to be offered. */
     uint32_t next_expiry; /* No entry expires before this second; 0 if none can. */
     GList busy_link, expiring_link;
     Waiter commit;
+    uint64_t awaited_batch;
 };
 
 /* `id` is 0 for a new queue. */
 Queue *queue_new(Bus *bus, uint64_t id, char *label, bool durable);
-/* Evicts its consumers with `reason`, and drops its messages and its record. */
+/* Evicts its consumers with `reason`, and drops its messages. */
 void queue_delete(Queue *queue, const char *reason);
 
 static inline uint64_t queue_depth(const Queue *queue)
@@ -69,3 +71,7 @@ typedef struct {
 /* The next entry in any state, or NULL. It is valid until the queue next changes. */
 Entry *queue_next(const Queue *queue, QueueCursor *cursor);
 Entry *queue_find(const Queue *queue, uint64_t id);
+Entry *queue_find_at(const Queue *queue, int priority, uint64_t id);
+
+/* Whether a link empties it: it is a lane, or a proxy subscription's. */
+bool queue_leaves_bus(const Queue *queue);

@@ -23,8 +23,9 @@ typedef struct {
     const char *address; /* The link's target or source. */
     DestinationType annotation;
     const char *to;
-    bool mqlight; /* Bare names are topics, and `to` may be a URL. */
-    bool explain; /* Fill the route's `steps`. */
+    const char *topic; /* Replaces the address's own, for a lane that carries many. */
+    bool mqlight;      /* Bare names are topics, and `to` may be a URL. */
+    bool explain;      /* Fill the route's `steps`. */
 } Clues;
 
 typedef struct {
@@ -58,8 +59,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Route, route_free)
 /* Keeps a link's last route for as long as clues and topology stay the same. Zeroed is empty. */
 typedef struct {
     Route *route;
+    bool settled;
     DestinationType annotation;
-    char *to;
+    char *to, *topic;
 } RouteCache;
 
 /* The route for one message on a link with these clues; borrowed until the next call. */

@@ -28,8 +28,9 @@ struct Subscription {
     Selector *selector; /* Or NULL. */
     char *no_local;     /* The container id whose publications it skips; or NULL. */
     Identity owner;
-    bool trusted;    /* Made by the bridge itself, so no role is checked. */
-    uint32_t ttl;    /* MQ Light: seconds that it outlives its last subscriber. */
+    AccessCache access;
+    bool trusted; /* Last opened by the bridge, or before any user existed: no role is checked. */
+    uint32_t ttl; /* MQ Light: seconds that it outlives its last subscriber. */
     int64_t ends_at; /* While that counts down; epoch milliseconds. */
     Queue *queue;
 

@@ -13,6 +13,9 @@ Transaction *transaction_new(Bus *bus, const Identity *who, const char *client, 
 bool transaction_send(Transaction *transaction, const Clues *link, Message *message,
                       GError **error);
 
+/* Makes the commit fail, because part of the work was refused. */
+void transaction_doom(Transaction *transaction, const GError *cause);
+
 /* Takes over an entry from its consumer. */
 void transaction_settle(Transaction *transaction, Consumer *consumer, Entry *entry,
                         Outcome outcome);

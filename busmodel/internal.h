@@ -1,0 +1,66 @@
+/* busmodel/internal.h: what the model's files ask of each other. Not for the layers above. */
+#pragma once
+#include "busmodel/consumer.h"
+#include "busmodel/forward.h"
+
+/* records.c */
+uint64_t broker_take_id(Broker *broker);
+
+/* apply.c */
+#define RECORD_DEFINITION "definition"
+/* broker_apply, without writing the definitions. */
+void broker_build(Broker *broker, Topology *topology);
+void broker_release_orphans(Broker *broker);
+
+/* journal.c: gives an entry its id on each queue, and writes the batch. */
+Segment *journal_open_segment(Queue *const *queues, size_t count, Message *message);
+uint64_t journal_hold(Queue *queue, const Segment *segment, const Entry *entry,
+                      const Message *message);
+uint64_t journal_memory_id(Queue *queue, uint8_t priority);
+
+/* queue.c */
+QueueTail *queue_tail(Queue *queue, int priority);
+/* Appends, and starts its timers. */
+Entry *queue_append(Queue *queue, Entry *entry, int64_t deliver_at);
+void queue_evict_consumers(Queue *queue, BusError code, const char *reason);
+void queue_set_policy(Queue *queue, Policy policy);
+
+/* pager.c */
+void pager_free(Pager *pager);
+
+/* dispatch.c */
+void dispatch_wake(Queue *queue);
+/* Makes an entry ready again, in its place. */
+void dispatch_return(Queue *queue, Entry *entry);
+void dispatch_run(Queue *queue);
+
+/* consumer.c */
+void consumer_refresh(Consumer *consumer);
+
+/* timers.c */
+void delay_add(Queue *queue, const Entry *entry, int64_t deliver_at);
+void queue_expire(Queue *queue, Entry *entry, const Message *message);
+
+/* subscription.c */
+#define RECORD_SUBSCRIPTION "subscription"
+bool subscription_restore(Broker *broker, json_t *record);
+void subscriptions_sweep(Broker *broker);
+
+/* forward.c */
+#define RECORD_LANE "lane"
+#define RECORD_STOPPED_LINK "stopped-link"
+bool lane_restore(Broker *broker, json_t *record);
+char *foreign_record_key(const ForeignBus *foreign);
+
+/* mover.c */
+void mover_start(Lane *lane);
+void movers_stop(Broker *broker);
+void movers_start(Broker *broker);
+void movers_retry(Broker *broker);
+void movers_sweep(Broker *broker);
+
+/* transaction.c */
+void transactions_sweep(Broker *broker);
+
+/* Writes or deletes the record of what owns `queue`, under the queue's id. Takes `value`. */
+void queue_put_record(const Queue *queue, const char *kind, json_t *value);

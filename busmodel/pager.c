@@ -1,0 +1,87 @@
+/* Reads bodies back from the store a segment at a time, and keeps the last few segments. */
+#include "busmodel/internal.h"
+
+typedef struct {
+    Segment segment;
+    GList link;
+} Page;
+
+struct Pager {
+    GHashTable *pages; /* By a pointer to the segment id. */
+    GQueue by_use;     /* Least recently used first. */
+    size_t bytes;
+};
+
+static void page_drop(Pager *pager, Page *page)
+{
+    list_leave(&pager->by_use, &page->link);
+    g_hash_table_remove(pager->pages, &page->segment.id);
+    pager->bytes -= page->segment.bytes;
+    for (int slot = 0; slot < SEGMENT_SLOTS; slot++)
+        message_unref(page->segment.messages[slot]);
+    g_free(page);
+}
+
+static void pager_shrink(Pager *pager, size_t bytes)
+{
+    while (pager->bytes > bytes)
+        page_drop(pager, pager->by_use.head->data);
+}
+
+void pager_free(Pager *pager)
+{
+    if (pager == NULL)
+        return;
+    pager_shrink(pager, 0);
+    g_hash_table_unref(pager->pages);
+    g_free(pager);
+}
+
+static Page *page_read(Broker *broker, uint64_t segment, GError **error)
+{
+    Page *page = g_new0(Page, 1);
+    page->segment = (Segment){.id = segment, .bytes = sizeof(Page)};
+    bool read =
+        broker->hooks.page(broker->hooks.page_context, segment, page->segment.messages, error);
+    for (int slot = 0; slot < SEGMENT_SLOTS; slot++)
+        if (page->segment.messages[slot] != NULL)
+            page->segment.bytes += sizeof(Message) + page->segment.messages[slot]->size;
+    broker->pager->bytes += page->segment.bytes;
+    g_hash_table_insert(broker->pager->pages, &page->segment.id, page);
+    if (read)
+        return page;
+    page_drop(broker->pager, page);
+    return NULL;
+}
+
+Message *queue_load(Queue *queue, const Entry *entry)
+{
+    if (entry->message != NULL)
+        return message_ref(entry->message);
+    Broker *broker = queue->bus->broker;
+    if (broker->pager == NULL) {
+        broker->pager = g_new0(Pager, 1);
+        broker->pager->pages = g_hash_table_new(g_int64_hash, g_int64_equal);
+    }
+
+    Pager *pager = broker->pager;
+    g_autoptr(GError) error = NULL;
+    uint64_t segment = ENTRY_SEGMENT(entry->id);
+    Page *page = g_hash_table_lookup(pager->pages, &segment);
+    if (page == NULL)
+        page = page_read(broker, segment, &error);
+    Message *message = page ? page->segment.messages[ENTRY_SLOT(entry->id)] : NULL;
+    if (page != NULL) {
+        if (message != NULL)
+            message_ref(message);
+        list_leave(&pager->by_use, &page->link);
+        list_join(&pager->by_use, &page->link, page);
+        pager_shrink(pager, (size_t)broker->limits.cache_memory / 4);
+    }
+    if (message == NULL) {
+        broker->paging_failed = true;
+        g_critical("cannot read message %" G_GUINT64_FORMAT " of %s: %s", entry->id, queue->label,
+                   error ? error->message : "the store does not have it");
+    }
+    return message;
+}
