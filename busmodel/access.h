@@ -22,7 +22,7 @@ bool access_check(const Bus *bus, const Identity *who, Role role, Definition *co
                   size_t length, const char *topic, GError **error);
 
 /* For an existing temporary destination, whose random name is the permission to reply to it:
- * sending takes ROLE_CONNECT, and consuming ROLE_CREATE_TEMPORARY. */
+ * sending takes no role, and consuming takes ROLE_CREATE_TEMPORARY. */
 bool access_check_temporary(const Bus *bus, const Identity *who, Role role, GError **error);
 
 /* Whether `who` may attach a subscription with this pattern; `path` is as above. */
