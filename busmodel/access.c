@@ -1,4 +1,5 @@
 #include "busmodel/access.h"
+#include "busmodel/queue.h"
 #include "busmodel/subscription.h"
 #include "busmodel/users.h"
 
@@ -202,7 +203,12 @@ bool access_allows_publication(Subscription *subscription, const char *topic)
     AccessCache *cache = &subscription->access;
 
     /* Only its creator can subscribe to a temporary topic, which has no definition. */
-    if (subscription->trusted || space->definition == NULL || !access_enforced(broker))
+    if (space->definition == NULL || !access_enforced(broker))
+        return true;
+    /* One from before the first user collects for whoever resumes it, but a client that stayed
+     * attached gets only what its roles allow. */
+    if (subscription->trusted &&
+        (subscription->kind == SUBSCRIPTION_PROXY || subscription->queue->consumers.length == 0))
         return true;
     if (!cache->known || cache->generation != broker->generation)
         *cache = (AccessCache){true, broker->generation, owner_may_receive(subscription)};
