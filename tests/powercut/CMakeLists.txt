@@ -8,4 +8,4 @@ add_test(NAME powercut COMMAND powercut --cuts 60)
 add_test(NAME powercut_kills COMMAND powercut --kill-everywhere)
 add_test(NAME powercut_notices_missing_syncs COMMAND powercut --cuts 60 --ignore-syncs)
 set_tests_properties(powercut_notices_missing_syncs PROPERTIES
-                     PASS_REGULAR_EXPRESSION "was accepted and is lost|is damaged")
+                     PASS_REGULAR_EXPRESSION "message [0-9]+ (was accepted|is where)|is damaged")
