@@ -20,9 +20,10 @@ static bool changes(const AdminCall *call)
            (!(call->operation->traits & OPERATION_CONFIRMS) || call_flag(call, "force"));
 }
 
+/* A call that only counts waits too: sealing the batch gives later messages higher ids. */
 static void resume_when_safe(AdminCall *call)
 {
-    if (changes(call))
+    if (call->operation->traits & OPERATION_CHANGES)
         broker_after_commit(call->broker, &call->commit);
     else
         schedule(call, 0);

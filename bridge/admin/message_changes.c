@@ -154,6 +154,7 @@ static bool move_one(Scan *scan, Queue *queue, Entry *entry, Message *message, G
 {
     g_autoptr(Message) copy = message_copy(message);
     /* It starts a new journey, which may pass buses that it has been to. */
+    copy->arrived = scan->call->broker->now;
     message_set_note(copy, NOTE_TOPIC, NULL);
     message_set_note(copy, NOTE_VIA, NULL);
     message_set_note(copy, NOTE_SEEN, NULL);

@@ -92,16 +92,17 @@ def test_the_table_lines_up(make_bridge):
     ]
 
 
-def test_a_confirmed_purge_spares_what_came_after_the_question(make_bridge):
+@pytest.mark.parametrize("flags", [(), ("--non-durable",)])
+def test_a_confirmed_purge_spares_what_came_after_the_question(make_bridge, flags):
     bridge = make_bridge(ORDERS)
-    bridge.cli("send", "A", "old", "--count", 3)
+    bridge.cli("send", "A", "old", "--count", 3, *flags)
     with on_terminal(bridge, "destination", "purge", "A") as terminal:
         assert terminal.question("[y/N] ") == "Purge 3 messages from queue 'A'? [y/N] "
         terminal.type("")
         assert terminal.status() == 2
     with on_terminal(bridge, "destination", "purge", "A") as terminal:
         assert "3 messages" in terminal.question("[y/N] ")
-        bridge.cli("send", "A", "new")
+        bridge.cli("send", "A", "new", *flags)
         terminal.type("y")
         assert terminal.status() == 0
     assert bodies(bridge, "A") == ["new"]
