@@ -38,11 +38,17 @@ static void send_interest(Herald *herald, json_t *mappings)
     connection_touch(herald->endpoint.connection);
 }
 
+/* By name, because it may be going in the same change of topology as the link. */
+static Bus *bus_in_process(const Link *link)
+{
+    return broker_bus(link->links->server->broker, link->foreign->name);
+}
+
 static bool can_tell(const Herald *herald)
 {
     const Link *link = herald->duty.link;
     if (link->mode == LINK_IN_PROCESS)
-        return link->foreign->in_process != NULL;
+        return bus_in_process(link) != NULL;
     return herald->duty.working && pn_link_credit(herald->endpoint.link) > 0;
 }
 
@@ -52,7 +58,7 @@ static void tell(Herald *herald, json_t *mappings)
     const Link *link = herald->duty.link;
 
     if (link->mode == LINK_IN_PROCESS)
-        interest_apply(link->foreign->in_process, NULL, link->foreign->bus->name, mappings);
+        interest_apply(bus_in_process(link), NULL, link->foreign->bus->name, mappings);
     else if (!json_equal(mappings, herald->told))
         send_interest(herald, mappings);
     json_decref(herald->told);

@@ -1,11 +1,12 @@
 /* bridge/link/link.c: gets and keeps the connection to one foreign bus. */
 #include "bridge/link/carrier.h"
 #include "bridge/link/herald.h"
-#include "bridge/link/mapping.h"
 #include "bridge/link/pull.h"
+#include "bridge/link/reroute.h"
 
 /* A connection that lasted this long starts the back-off afresh. */
 enum { STEADY_MILLISECONDS = 5000 };
+enum { REROUTE_MILLISECONDS = 20 };
 
 /* A change to any of these takes a new connection. */
 static const char *const CONNECTION_ATTRIBUTES[] = {
@@ -85,6 +86,11 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     const Definition *definition = link->definition;
     Server *server = link->links->server;
 
+    if (link->mode == LINK_INDIRECT) {
+        if (!reroute_some(link->foreign))
+            timer_start(link->timer, REROUTE_MILLISECONDS);
+        return;
+    }
     if (link->peer != NULL) {
         peer_close(link->peer, NULL, "the far side did not answer the AMQP open in time");
         return;
@@ -195,7 +201,7 @@ Link *link_new(Links *links, ForeignBus *foreign)
     link->lanes_closed = tally_read(&tally).closed;
     tally_clear(&tally);
 
-    if (link->mode == LINK_DIALS && !link->stopped)
+    if (link->mode == LINK_INDIRECT || (link->mode == LINK_DIALS && !link->stopped))
         timer_start(link->timer, 0);
     if (link->mode == LINK_INBOUND && !link->stopped)
         find_caller(link);
