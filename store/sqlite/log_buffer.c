@@ -106,7 +106,9 @@ static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int
     Buffered *log = buffered(file);
     *log = (Buffered){.below = file->pMethods, .methods = *file->pMethods};
     log->methods.xWrite = write_through;
-    if (flags & SQLITE_OPEN_WAL) {
+    /* Without this property, SQLite pads a commit with pages that follow its sync. */
+    bool sync_is_last = log->below->xDeviceCharacteristics(file) & SQLITE_IOCAP_POWERSAFE_OVERWRITE;
+    if ((flags & SQLITE_OPEN_WAL) && sync_is_last) {
         log->methods.xWrite = log_write;
         log->methods.xRead = log_read;
         log->methods.xSync = log_sync;
