@@ -21,12 +21,14 @@ typedef struct {
     Broker *broker; /* NULL in a client, which then cannot use inlets and outlets. */
 
     GQueue connections, unflushed, paused;
+    GQueue leaving;       /* Closed, and saying goodbye. */
     GQueue starved;       /* Inlets that are owed credit. */
     GQueue large;         /* Inlets in the middle of a message, oldest first. */
     size_t partial_bytes; /* Of messages still arriving. */
     bool withhold;        /* The store is short of space, or stalled. */
     uint64_t last_id;
     uint8_t *input; /* Shared read buffer. */
+    size_t input_size;
 } Network;
 
 typedef enum {
@@ -60,6 +62,8 @@ typedef struct {
     bool (*attached)(Connection *connection, pn_link_t *link, GError **error);
     /* Called once, after every endpoint has ended. The connection is then off limits. */
     void (*closed)(Connection *connection, const char *why);
+    /* The condition to refuse a link with. NULL means condition_of. */
+    const char *(*condition)(Connection *connection, const GError *error);
 } ConnectionCalls;
 
 struct Connection {
@@ -98,11 +102,12 @@ bool connection_has_room(Connection *connection, Endpoint *endpoint);
 /* Counts bytes given to pn_link_send against that room. With `now`, has Proton frame them. */
 void connection_wrote(Connection *connection, size_t size, bool now);
 
-/* Stops reading until network_resume. */
+/* Stops reading, and goes on. */
 void connection_pause(Connection *connection);
-void network_resume(Network *network);
+void connection_resume(Connection *connection);
 
-/* Writes what is pending, and frees connections that are finished. Call once a loop turn. */
+/* Writes what is pending, and frees connections that are finished. Call once a loop turn, and do
+ * not wait for events while `unflushed` has more. */
 void network_flush(Network *network);
 /* Drops every connection at once. */
 void network_clear(Network *network);
@@ -111,6 +116,15 @@ void endpoint_bind(Endpoint *endpoint, const EndpointCalls *calls, Connection *c
                    pn_link_t *link);
 /* Calls `ended` now, then detaches: with `closed` for good. `condition` may be NULL. */
 void endpoint_end(Endpoint *endpoint, bool closed, const char *condition, const char *description);
+
+/* From `ended`: accepts a delivery after the next commit, though its link has gone by then. */
+void endpoint_accept_later(Endpoint *endpoint, pn_delivery_t *delivery);
+
+/* The transaction that a delivery state names, with `outcome` set to what it wraps; else 0, with
+ * `outcome` set to the state. */
+uint64_t transaction_of_state(const WireValue *state, WireValue *outcome);
+/* Our transaction ids are eight bytes; any other id reads as one that does not exist. */
+uint64_t transaction_of_id(const WireValue *id);
 
 /* The AMQP condition for a model error. */
 const char *condition_of(const GError *error);

@@ -14,7 +14,7 @@ typedef struct {
     /* Caps the outstanding credit; asked again as queues drain. May be NULL. */
     uint32_t (*room)(Inlet *inlet);
     void (*opened)(Inlet *inlet); /* As in EndpointCalls; may be NULL. */
-    /* As in EndpointCalls. Answers that still waited for their commit are never sent. */
+    /* As in EndpointCalls. Acceptances that wait for their commit still follow it. */
     void (*ended)(Inlet *inlet, Ending ending, const pn_condition_t *why);
 } InletCalls;
 
@@ -27,9 +27,10 @@ struct Inlet {
     uint64_t transaction; /* The one that the current message names; 0 for none. */
 
     Message *partial;
+    bool foreign_format;
     int64_t progressed_at;
     size_t typical_size;
-    GArray *unanswered;
+    GArray *unanswered; /* Deliveries to accept, each with its batch. */
     Waiter commit;
     GList starved_link, large_link;
 };

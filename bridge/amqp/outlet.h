@@ -10,8 +10,9 @@ typedef struct Outlet Outlet;
 /* What is about to be sent. Its tag is the entry's id (8 bytes, big-endian) and priority (1). */
 typedef struct {
     const Entry *entry;
-    Message *message; /* A reference, which may be swapped for an edited copy. */
-    GByteArray *head; /* Holds the header. Delivery annotations may be appended. */
+    Message *message;    /* A reference, which may be swapped for an edited copy. */
+    const char *refusal; /* If set, nothing is sent and the entry is rejected for this. */
+    GByteArray *head;    /* Holds the header. Delivery annotations may be appended. */
 } Departure;
 
 /* What the peer said of a delivery. */
@@ -41,11 +42,13 @@ struct Outlet {
     bool presettled;  /* Sends settled, so at most once. */
     bool counts_loss; /* A lost connection counts as a failed delivery of what was unsettled. */
     bool evicted;
+    Outcome default_outcome; /* Of a delivery that is settled without one. */
 
     bool held;
-    GQueue unsettled;
+    GQueue unsettled; /* Deliveries. */
+    GByteArray *head;
     struct Sending *sending; /* A large message on its way out. */
-    GPtrArray *to_settle;    /* Deliveries whose peer awaits our settlement. */
+    GPtrArray *to_settle;    /* Deliveries whose peer awaits our settlement, each with its batch. */
     Waiter commit;
 };
 
@@ -57,3 +60,6 @@ bool outlet_start(Outlet *outlet, Queue *queue, Selector *selector, GError **err
 
 /* While held, it starts no delivery. */
 void outlet_hold(Outlet *outlet, bool held);
+
+/* What a delivery state means from a client. */
+Outcome outcome_of(const WireValue *state, Outcome otherwise);

@@ -1,0 +1,426 @@
+#include "bridge/amqp/connection_io.h"
+#include "bridge/log.h"
+#include <event2/buffer.h>
+
+enum {
+    READ_SIZE = 256 << 10,
+    ROOM = 256 << 10,      /* Unwritten bytes at which deliveries wait. */
+    BACKLOG_MAX = 2 << 20, /* Unwritten bytes at which we stop reading. */
+    GOODBYE_MS = 2000,
+    CHANNEL_MAX = 4095,
+};
+
+static const uint8_t PROTOCOL_HEADER[] = {'A', 'M', 'Q', 'P', 0, 1, 0, 0};
+
+static int64_t monotonic_ms(void)
+{
+    return g_get_monotonic_time() / 1000;
+}
+
+void connection_touch(Connection *connection)
+{
+    list_join(&connection->network->unflushed, &connection->io->unflushed_link, connection);
+}
+
+static void tell_owner(Connection *connection, Ending ending, const pn_condition_t *error,
+                       const char *why)
+{
+    ConnectionIo *io = connection->io;
+    if (io->closed)
+        return;
+    io->closed = true;
+    io->deadline = monotonic_ms() + GOODBYE_MS;
+    list_leave(&connection->network->connections, &connection->network_link);
+    list_leave(&connection->network->paused, &io->paused_link);
+    list_join(&connection->network->leaving, &connection->network_link, connection);
+    endpoints_end(connection, NULL, ending, error);
+    connection->calls->closed(connection, why);
+    connection_touch(connection);
+}
+
+static void lose(Connection *connection, const char *why)
+{
+    tell_owner(connection, ENDING_LOST, NULL, why);
+    connection->io->finished = true;
+    connection_touch(connection);
+}
+
+static void say_goodbye(Connection *connection)
+{
+    pn_connection_t *amqp = connection->driver.connection;
+    if (pn_connection_state(amqp) & PN_LOCAL_UNINIT)
+        pn_connection_open(amqp);
+    pn_connection_close(amqp);
+    connection_touch(connection);
+}
+
+static void close_as(Connection *connection, Ending ending, const char *condition,
+                     const char *description)
+{
+    if (connection->io->closed)
+        return;
+    condition_set(pn_connection_condition(connection->driver.connection), condition, description);
+    tell_owner(connection, ending, NULL, description ? description : "closed by this side");
+    say_goodbye(connection);
+}
+
+void connection_close(Connection *connection, const char *condition, const char *description)
+{
+    close_as(connection, ENDING_ORDERLY, condition, description);
+}
+
+static void committed(Waiter *waiter)
+{
+    Connection *connection = OWNER_OF(waiter, ConnectionIo, commit)->connection;
+    endpoints_finish_lingering(connection);
+    if (pn_connection_state(connection->driver.connection) & PN_REMOTE_CLOSED)
+        say_goodbye(connection);
+    connection_touch(connection);
+}
+
+static char *describe(pn_condition_t *condition)
+{
+    const char *description = pn_condition_get_description(condition);
+    return description ? g_strdup_printf("%s (%s)", description, pn_condition_get_name(condition))
+                       : g_strdup(pn_condition_get_name(condition));
+}
+
+/* Our answer waits for the commit, so that a clean close means the acknowledgements are safe. */
+static void peer_closed(Connection *connection)
+{
+    pn_condition_t *condition = pn_connection_remote_condition(connection->driver.connection);
+    bool failed = pn_condition_is_set(condition);
+    g_autofree char *why = failed ? describe(condition) : g_strdup("closed by the peer");
+    tell_owner(connection, failed ? ENDING_LOST : ENDING_ORDERLY, failed ? condition : NULL, why);
+    if (connection->network->broker != NULL) {
+        connection->io->deadline = monotonic_ms() + connection->io->limits.idle_seconds * 1000;
+        broker_after_commit(connection->network->broker, &connection->io->commit);
+    } else {
+        say_goodbye(connection);
+    }
+}
+
+static void transport_failed(Connection *connection)
+{
+    pn_condition_t *condition = pn_transport_condition(connection->driver.transport);
+    bool silent =
+        g_strcmp0(pn_condition_get_description(condition), "local-idle-timeout expired") == 0;
+    g_autofree char *why =
+        silent ? g_strdup("the peer fell silent (limits.idle_seconds)") : describe(condition);
+    tell_owner(connection, ENDING_LOST, NULL, why ? why : "the peer broke the protocol");
+}
+
+static void handle_events(Connection *connection)
+{
+    for (pn_event_t *event;
+         (event = pn_connection_driver_next_event(&connection->driver)) != NULL;) {
+        pn_event_type_t type = pn_event_type(event);
+        if (type == PN_CONNECTION_REMOTE_CLOSE) {
+            peer_closed(connection);
+        } else if (connection->io->closed) {
+            continue;
+        } else if (type == PN_CONNECTION_REMOTE_OPEN) {
+            connection->io->deadline = 0;
+            connection->calls->opened(connection);
+        } else if (type == PN_TRANSPORT_ERROR || type == PN_TRANSPORT_TAIL_CLOSED) {
+            transport_failed(connection);
+        } else if (connection->frame != NULL) {
+            endpoint_handle(connection, event);
+        }
+    }
+}
+
+/* Gives Proton a frame without its payload. */
+static void feed(Connection *connection, uint16_t channel, Bytes performative)
+{
+    uint32_t size = FRAME_HEADER_SIZE + (uint32_t)performative.size;
+    pn_rwbytes_t room = pn_connection_driver_read_buffer_sized(&connection->driver, size);
+    if (room.size < size)
+        return;
+    uint8_t header[] = {size >> 24, size >> 16, size >> 8, size, 2, 0, channel >> 8, channel};
+    memcpy(room.start, header, sizeof header);
+    if (performative.size > 0)
+        memcpy(room.start + sizeof header, performative.data, performative.size);
+    pn_connection_driver_read_done(&connection->driver, size);
+}
+
+static void refuse_input(Connection *connection, const GError *error)
+{
+    log_connection(G_LOG_LEVEL_WARNING, connection->id, NULL, "closed: %s", error->message);
+    close_as(connection, ENDING_LOST,
+             error->code == BUS_ERROR_MALFORMED ? "amqp:connection:framing-error"
+                                                : condition_of(error),
+             error->message);
+}
+
+/* Returns what is left: the start of a frame. */
+static Bytes handle_input(Connection *connection, Bytes input)
+{
+    ConnectionIo *io = connection->io;
+    g_autoptr(GError) error = NULL;
+    if (!io->greeted) {
+        if (input.size < sizeof PROTOCOL_HEADER)
+            return input;
+        io->greeted = true;
+        if (memcmp(input.data, PROTOCOL_HEADER, sizeof PROTOCOL_HEADER) != 0)
+            bus_fail(&error, BUS_ERROR_MALFORMED, "the peer did not send the AMQP 1.0 header");
+        pn_transport_push(connection->driver.transport, (const char *)PROTOCOL_HEADER,
+                          sizeof PROTOCOL_HEADER);
+        input = (Bytes){input.data + sizeof PROTOCOL_HEADER, input.size - sizeof PROTOCOL_HEADER};
+    }
+    /* Events of our own making must not be taken for those of the next frame. */
+    handle_events(connection);
+    Frame frame;
+    while (error == NULL && !io->closed &&
+           screen_frame(io->screen, input, &frame, &error) == SCREEN_PASSED) {
+        connection->frame = &frame;
+        feed(connection, frame.channel, frame.performative);
+        handle_events(connection);
+        connection->frame = NULL;
+        input = (Bytes){input.data + frame.size, input.size - frame.size};
+    }
+    if (error != NULL)
+        refuse_input(connection, error);
+    return io->closed ? (Bytes){0} : input;
+}
+
+static void read_input(Connection *connection, bool from_stream)
+{
+    Network *network = connection->network;
+    ConnectionIo *io = connection->io;
+    size_t held = io->unread ? io->unread->len : 0;
+    if (network->input_size < held + READ_SIZE) {
+        network->input_size = held + READ_SIZE + (size_t)io->limits.frame_size;
+        network->input = g_realloc(network->input, network->input_size);
+    }
+    ssize_t size =
+        from_stream ? stream_read(connection->stream, network->input + held, READ_SIZE) : 0;
+    if (size < 0) {
+        lose(connection, stream_error(connection->stream));
+        return;
+    }
+    if (io->closed)
+        return;
+    if (held > 0)
+        memcpy(network->input, io->unread->data, held);
+    g_clear_pointer(&io->unread, g_byte_array_unref);
+    if (network->broker != NULL)
+        network->broker->now = g_get_real_time() / 1000;
+    Bytes rest = handle_input(connection, (Bytes){network->input, held + (size_t)size});
+    if (rest.size > 0)
+        io->unread = g_byte_array_append(g_byte_array_sized_new((guint)rest.size), rest.data,
+                                         (guint)rest.size);
+}
+
+static void stream_ready(void *context, bool readable, bool writable)
+{
+    Connection *connection = context;
+    if (readable && !connection->io->finished)
+        read_input(connection, true);
+    connection_touch(connection);
+}
+
+static void timer_fired(evutil_socket_t unused, short what, void *context)
+{
+    Connection *connection = context;
+    ConnectionIo *io = connection->io;
+    io->timer_at = 0;
+    if (!io->greeted && !io->finished)
+        read_input(connection, false);
+    if (io->deadline != 0 && monotonic_ms() >= io->deadline)
+        lose(connection, "no AMQP open in time (limits.handshake_seconds)");
+    connection_touch(connection);
+}
+
+static void arm_timer(ConnectionIo *io, int64_t at, int64_t now)
+{
+    if (at == 0 || (io->timer_at != 0 && io->timer_at <= at))
+        return;
+    int64_t wait = MAX(at - now, 0);
+    io->timer_at = at;
+    evtimer_add(io->timer, &(struct timeval){wait / 1000, wait % 1000 * 1000});
+}
+
+Connection *connection_new(Network *network, Stream *stream, Bytes unread,
+                           const ConnectionCalls *calls, void *owner)
+{
+    Connection *connection = g_new(Connection, 1);
+    ConnectionIo *io = g_new(ConnectionIo, 1);
+    int64_t now = monotonic_ms();
+    *connection = (Connection){.network = network,
+                               .calls = calls,
+                               .owner = owner,
+                               .id = ++network->last_id,
+                               .stream = stream,
+                               .role = "client",
+                               .since = g_get_real_time() / 1000,
+                               .io = io};
+    *io = (ConnectionIo){.connection = connection,
+                         .limits = *network->limits,
+                         .screen = screen_new(&io->limits),
+                         .output = evbuffer_new(),
+                         .timer = evtimer_new(network->base, timer_fired, connection),
+                         .deadline = now + network->limits->handshake_seconds * 1000,
+                         .commit.wake = committed};
+    if (pn_connection_driver_init(&connection->driver, NULL, NULL) != 0)
+        g_error("out of memory for a connection");
+    pn_transport_t *transport = connection->driver.transport;
+    pn_transport_set_max_frame(transport, (uint32_t)io->limits.frame_size);
+    pn_transport_set_channel_max(transport, CHANNEL_MAX);
+    pn_transport_set_idle_timeout(transport, (pn_millis_t)(io->limits.idle_seconds * 1000));
+    pn_connection_driver_bind(&connection->driver);
+
+    if (unread.size > 0) {
+        io->unread = g_byte_array_append(g_byte_array_new(), unread.data, (guint)unread.size);
+        arm_timer(io, now, now);
+    }
+    list_join(&network->connections, &connection->network_link, connection);
+    stream_set_callback(stream, stream_ready, connection);
+    connection_touch(connection);
+    return connection;
+}
+
+static void connection_free(Connection *connection)
+{
+    ConnectionIo *io = connection->io;
+    list_leave(&connection->network->leaving, &connection->network_link);
+    list_leave(&connection->network->unflushed, &io->unflushed_link);
+    waiter_cancel(&io->commit);
+    pn_connection_driver_destroy(&connection->driver);
+    stream_free(connection->stream);
+    screen_free(io->screen);
+    evbuffer_free(io->output);
+    event_free(io->timer);
+    g_clear_pointer(&io->unread, g_byte_array_unref);
+    g_clear_pointer(&io->lingering, g_ptr_array_unref);
+    g_free(connection->identity.user);
+    g_free(io);
+    g_free(connection);
+}
+
+void connection_frame(Connection *connection)
+{
+    pn_bytes_t bytes = pn_connection_driver_write_buffer(&connection->driver);
+    for (; bytes.size > 0;
+         bytes = pn_connection_driver_write_done(&connection->driver, bytes.size)) {
+        /* One chain takes a whole turn's output, so that it leaves in one write. */
+        if (evbuffer_get_length(connection->io->output) == 0)
+            evbuffer_expand(connection->io->output,
+                            bytes.size + connection->io->unframed + connection->io->unframed / 4);
+        evbuffer_add(connection->io->output, bytes.start, bytes.size);
+    }
+    connection->io->unframed = 0;
+}
+
+bool connection_has_room(Connection *connection, Endpoint *endpoint)
+{
+    ConnectionIo *io = connection->io;
+    if (evbuffer_get_length(io->output) + io->unframed < ROOM &&
+        pn_session_outgoing_bytes(pn_link_session(endpoint->link)) < ROOM)
+        return true;
+    list_join(&io->blocked, &endpoint->blocked_link, endpoint);
+    return false;
+}
+
+void connection_wrote(Connection *connection, size_t size, bool now)
+{
+    connection->io->unframed += size;
+    if (now)
+        connection_frame(connection);
+    connection_touch(connection);
+}
+
+void connection_pause(Connection *connection)
+{
+    if (connection->io->closed)
+        return;
+    list_join(&connection->network->paused, &connection->io->paused_link, connection);
+    connection_touch(connection);
+}
+
+void connection_resume(Connection *connection)
+{
+    list_leave(&connection->network->paused, &connection->io->paused_link);
+    feed(connection, 0, (Bytes){0});
+    connection_touch(connection);
+}
+
+static void write_output(Connection *connection)
+{
+    struct evbuffer *output = connection->io->output;
+    while (evbuffer_get_length(output) > 0) {
+        size_t size = evbuffer_get_contiguous_space(output);
+        if (size < ROOM / 4)
+            size = MIN(evbuffer_get_length(output), ROOM);
+        ssize_t written =
+            stream_write(connection->stream, evbuffer_pullup(output, (ssize_t)size), size);
+        if (written < 0)
+            lose(connection, stream_error(connection->stream));
+        if (written <= 0)
+            return;
+        evbuffer_drain(output, (size_t)written);
+    }
+}
+
+static void wake_blocked(Connection *connection)
+{
+    GQueue *blocked = &connection->io->blocked;
+    for (guint left = blocked->length; left > 0 && blocked->head != NULL &&
+                                       evbuffer_get_length(connection->io->output) < ROOM / 2;
+         left--) {
+        Endpoint *endpoint = blocked->head->data;
+        list_leave(blocked, &endpoint->blocked_link);
+        if (endpoint->calls->flow != NULL)
+            endpoint->calls->flow(endpoint);
+    }
+}
+
+static void flush(Connection *connection, int64_t now)
+{
+    ConnectionIo *io = connection->io;
+    bool paused = io->paused_link.data != NULL;
+    if (paused)
+        feed(connection, 0, (Bytes){0}); /* Its silence is our doing. */
+    int64_t tick = io->closed ? 0 : pn_transport_tick(connection->driver.transport, now);
+    connection_frame(connection);
+    handle_events(connection);
+    write_output(connection);
+    if (io->finished)
+        return;
+    wake_blocked(connection);
+
+    size_t unwritten = evbuffer_get_length(io->output);
+    if (!io->shut && unwritten == 0 && pn_connection_driver_write_closed(&connection->driver)) {
+        io->shut = true;
+        tell_owner(connection, ENDING_LOST, NULL, "the peer broke the protocol");
+        io->deadline = now + GOODBYE_MS;
+        stream_shutdown(connection->stream);
+    }
+    stream_want(connection->stream, !paused && unwritten<BACKLOG_MAX, unwritten> 0);
+    arm_timer(io, tick, now);
+    arm_timer(io, io->deadline, now);
+}
+
+void network_flush(Network *network)
+{
+    int64_t now = network->unflushed.length > 0 ? monotonic_ms() : 0;
+    for (guint left = network->unflushed.length; left > 0 && network->unflushed.head != NULL;
+         left--) {
+        Connection *connection = network->unflushed.head->data;
+        list_leave(&network->unflushed, &connection->io->unflushed_link);
+        if (!connection->io->finished)
+            flush(connection, now);
+        if (connection->io->finished)
+            connection_free(connection);
+    }
+}
+
+void network_clear(Network *network)
+{
+    while (network->connections.head != NULL)
+        tell_owner(network->connections.head->data, ENDING_ORDERLY, NULL, "the bridge is stopping");
+    while (network->leaving.head != NULL)
+        connection_free(network->leaving.head->data);
+    g_clear_pointer(&network->input, g_free);
+    network->input_size = 0;
+}

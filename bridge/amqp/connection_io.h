@@ -1,0 +1,36 @@
+/* bridge/amqp/connection_io.h: what connection.c (bytes and timers) and endpoint.c (sessions and
+ * links) share. */
+#pragma once
+#include "bridge/amqp/connection.h"
+
+typedef struct ConnectionIo {
+    Connection *connection;
+    Limits limits; /* As they were when it opened, since the peer was told some of them. */
+    Screen *screen;
+    GByteArray *unread; /* The start of a frame; or NULL. */
+    struct evbuffer *output;
+    size_t unframed; /* Given to Proton, and not yet in `output`. */
+    struct event *timer;
+    int64_t timer_at, deadline; /* Monotonic milliseconds. The deadline is for open or goodbye. */
+
+    bool greeted;         /* The protocol header has come. */
+    bool closed;          /* Its owner has been told. */
+    bool shut;            /* Everything is written. */
+    bool finished;        /* To be freed at the next flush. */
+    GQueue blocked;       /* Endpoints that wait for room. */
+    GPtrArray *lingering; /* Ended links with deliveries to accept after the commit. */
+    Waiter commit;
+    GList unflushed_link, paused_link;
+} ConnectionIo;
+
+/* Moves what Proton has to say into `output`. */
+void connection_frame(Connection *connection);
+
+/* Handles an event of a session, link or delivery. */
+void endpoint_handle(Connection *connection, pn_event_t *event);
+/* Ends those of one session, or with NULL all. */
+void endpoints_end(Connection *connection, const pn_session_t *session, Ending ending,
+                   const pn_condition_t *why);
+void endpoints_finish_lingering(Connection *connection);
+
+void condition_set(pn_condition_t *condition, const char *name, const char *description);
