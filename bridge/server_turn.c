@@ -69,7 +69,7 @@ void server_wake_at(Server *server, int64_t at, int64_t now)
     if (loop->timer_at != 0 && loop->timer_at <= at)
         return;
     loop->timer_at = at;
-    evtimer_add(loop->timer, &(struct timeval){(at - now) / 1000, (at - now) % 1000 * 1000});
+    event_add(loop->timer, &(struct timeval){(at - now) / 1000, (at - now) % 1000 * 1000});
 }
 
 /* Returns when to try again at the latest. */

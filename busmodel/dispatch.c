@@ -209,10 +209,11 @@ static bool step(Queue *queue, View *view)
     }
     uint64_t id = entry->id;
     g_autoptr(Message) message = queue_load(queue, entry);
-    if (message == NULL)
+    /* A damaged message stays for the operator. A link's position must not pass it. */
+    if (message == NULL && (queue->bus->broker->paging_failed || queue_leaves_bus(queue)))
         return false;
-    if (!expire_if_due(queue, entry, message) && view_wants(view, entry, message) &&
-        !hand_out(queue, view, entry, message))
+    if (message != NULL && !expire_if_due(queue, entry, message) &&
+        view_wants(view, entry, message) && !hand_out(queue, view, entry, message))
         return false;
     view->cursors[priority] = id + 1;
     return true;

@@ -79,9 +79,10 @@ Message *queue_load(Queue *queue, const Entry *entry)
         pager_shrink(pager, (size_t)broker->limits.cache_memory / 4);
     }
     if (message == NULL) {
-        broker->paging_failed = true;
-        g_critical("cannot read message %" G_GUINT64_FORMAT " of %s: %s", entry->id, queue->label,
-                   error ? error->message : "the store does not have it");
+        /* Damage does not pass, so there is no point in trying again. */
+        broker->paging_failed |= error != NULL && error->code != BUS_ERROR_MALFORMED;
+        g_warning("cannot read message %" G_GUINT64_FORMAT " of %s: %s", entry->id, queue->label,
+                  error ? error->message : "the store does not have it");
     }
     return message;
 }

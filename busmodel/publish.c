@@ -38,8 +38,7 @@ static bool subscription_wants(Subscription *subscription, const Message *messag
         return false;
     if (subscription->selector != NULL && !selector_matches(subscription->selector, message, 0))
         return false;
-    return !roles || subscription->trusted || subscription->space->definition == NULL ||
-           access_allows_publication(subscription, topic);
+    return !roles || access_allows_publication(subscription, topic);
 }
 
 /* Leaves the queues in broker->matches. */

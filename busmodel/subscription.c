@@ -180,8 +180,8 @@ void subscription_delete(Subscription *subscription, const char *reason)
 bool subscription_check_owner(const Subscription *subscription, const Identity *who, GError **error)
 {
     const char *owner = subscription->owner.user;
-    if (who == NULL || owner == NULL || g_strcmp0(owner, who->user) == 0 ||
-        !access_enforced(subscription->space->bus->broker))
+    if (who == NULL || (owner == NULL && subscription->trusted) ||
+        g_strcmp0(owner, who->user) == 0 || !access_enforced(subscription->space->bus->broker))
         return true;
     return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "subscription '%s' belongs to another user",
                     subscription->name);
@@ -189,11 +189,12 @@ bool subscription_check_owner(const Subscription *subscription, const Identity *
 
 static Subscription *resume(Subscription *subscription, const SubscriptionRequest *request)
 {
-    if (KINDS[subscription->kind].single)
+    const char *user = request->who ? request->who->user : NULL;
+    if (KINDS[subscription->kind].single || g_strcmp0(subscription->owner.user, user) != 0)
         queue_evict_consumers(subscription->queue, BUS_ERROR_IN_USE,
                               "a newer link took over its subscription");
     list_leave(&subscription->space->bus->broker->abandoned, &subscription->abandoned_link);
-    const char *user = request->who ? request->who->user : NULL;
+
     bool trusted = is_trusted(subscription->space->bus, request->who);
     if (g_strcmp0(subscription->owner.user, user) == 0 && subscription->trusted == trusted &&
         g_strcmp0(subscription->address, request->address) == 0 && subscription->ends_at == 0 &&

@@ -11,13 +11,6 @@ static const Dialect MQLIGHT = {.name = "mqlight",
                                 .stores_unsettled = true,
                                 .refusal = "amqp:not-allowed"};
 
-const char *client_condition(const Client *client, const GError *error)
-{
-    return client->dialect->refusal != NULL && error->code != BUS_ERROR_UNAUTHORIZED
-               ? client->dialect->refusal
-               : condition_of(error);
-}
-
 void terminus_read(const Connection *connection, bool source, Terminus *terminus)
 {
     const WireValue *value = &connection->frame->fields[source ? ATTACH_SOURCE : ATTACH_TARGET];
@@ -106,6 +99,7 @@ static void client_opened(Connection *connection)
     }
     if (!claim_id(client))
         return;
+    connection->refusal = client->dialect->refusal;
     pn_data_fill(pn_connection_offered_capabilities(amqp), "@T[ssss]", PN_SYMBOL, "ANONYMOUS-RELAY",
                  "SHARED-SUBS", "DELAYED_DELIVERY", SOLE_CONNECTION);
     pn_data_fill(pn_connection_properties(amqp), "{sSsSsS}", "product", "busbridge", "version",
@@ -143,13 +137,7 @@ static void client_closed(Connection *connection, const char *why)
     g_free(client);
 }
 
-static const char *link_condition(Connection *connection, const GError *error)
-{
-    return client_condition(connection->owner, error);
-}
-
-static const ConnectionCalls CALLS = {client_opened, client_attached, client_closed,
-                                      link_condition};
+static const ConnectionCalls CALLS = {client_opened, client_attached, client_closed};
 
 void client_admit(Server *server, const Admission *admission)
 {

@@ -31,9 +31,6 @@ void client_admit(Server *server, const Admission *admission);
 /* After a change of topology or users: closes what is not allowed any more. */
 void clients_review(Server *server);
 
-/* The condition that this client should get for `error`. */
-const char *client_condition(const Client *client, const GError *error);
-
 /* A source or target of the attach being handled. */
 typedef struct {
     bool present;

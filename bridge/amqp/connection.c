@@ -238,7 +238,7 @@ static void arm_timer(ConnectionIo *io, int64_t at, int64_t now)
         return;
     int64_t wait = MAX(at - now, 0);
     io->timer_at = at;
-    evtimer_add(io->timer, &(struct timeval){wait / 1000, wait % 1000 * 1000});
+    event_add(io->timer, &(struct timeval){wait / 1000, wait % 1000 * 1000});
 }
 
 Connection *connection_new(Network *network, Stream *stream, Bytes unread,

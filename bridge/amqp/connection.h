@@ -62,8 +62,6 @@ typedef struct {
     bool (*attached)(Connection *connection, pn_link_t *link, GError **error);
     /* Called once, after every endpoint has ended. The connection is then off limits. */
     void (*closed)(Connection *connection, const char *why);
-    /* The condition to refuse a link with. NULL means condition_of. */
-    const char *(*condition)(Connection *connection, const GError *error);
 } ConnectionCalls;
 
 struct Connection {
@@ -77,8 +75,9 @@ struct Connection {
 
     Bus *bus; /* Set by the owner; the connection is closed if the bus goes. */
     Identity identity;
-    const char *role;        /* For lists: "client", "mqlight" or "link". */
-    int64_t since;           /* Epoch milliseconds. */
+    const char *refusal; /* The one condition that the peer takes as final for a link; or NULL. */
+    const char *role;    /* For lists: "client", "mqlight" or "link". */
+    int64_t since;       /* Epoch milliseconds. */
     uint64_t received, sent; /* Messages. */
     GQueue endpoints;
 
@@ -128,3 +127,5 @@ uint64_t transaction_of_id(const WireValue *id);
 
 /* The AMQP condition for a model error. */
 const char *condition_of(const GError *error);
+/* The same for refusing a link on this connection. */
+const char *connection_condition(const Connection *connection, const GError *error);

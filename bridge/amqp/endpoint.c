@@ -20,6 +20,13 @@ const char *condition_of(const GError *error)
     return CONDITIONS[error->domain == BUS_ERROR ? error->code : BUS_ERROR_SYSTEM];
 }
 
+const char *connection_condition(const Connection *connection, const GError *error)
+{
+    return connection->refusal != NULL && error->code != BUS_ERROR_UNAUTHORIZED
+               ? connection->refusal
+               : condition_of(error);
+}
+
 void condition_set(pn_condition_t *condition, const char *name, const char *description)
 {
     if (name == NULL)
@@ -182,9 +189,7 @@ static void peer_attached(Connection *connection, pn_link_t *link)
 
     log_connection(G_LOG_LEVEL_WARNING, connection->id, pn_link_name(link), "refused: %s",
                    error->message);
-    condition_set(pn_link_condition(link),
-                  calls->condition ? calls->condition(connection, error) : condition_of(error),
-                  error->message);
+    condition_set(pn_link_condition(link), connection_condition(connection, error), error->message);
     if ((endpoint = pn_link_get_context(link)) != NULL)
         unbind(endpoint, ENDING_ORDERLY, NULL, NULL);
     detach(link, true);

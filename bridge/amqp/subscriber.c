@@ -315,8 +315,8 @@ void subscribers_review(Client *client)
         log_connection(G_LOG_LEVEL_WARNING, client->connection->id,
                        pn_link_name(subscriber->outlet.endpoint.link), "closed: %s",
                        error->message);
-        endpoint_end(&subscriber->outlet.endpoint, true, client_condition(client, error),
-                     error->message);
+        endpoint_end(&subscriber->outlet.endpoint, true,
+                     connection_condition(client->connection, error), error->message);
         if (ends_others)
             link = client->subscribers.head;
     }
