@@ -32,7 +32,8 @@ class LibertyProvider:
 
     def __init__(self, folder, queues, topics=(), jvm=SMALL_JVM):
         self.jvm = jvm
-        xml = '<fileStore logFileSize="50" fileStoreSize="2000"/><topicSpace id="Prices"/>'
+        xml = '<fileStore logFileSize="50" fileStoreSize="2000"/>'
+        xml += '<topicSpace id="Prices"/><queue id="Closed" sendAllowed="false"/>'
         for name, depth in {**dict.fromkeys(OWN_QUEUES.values()), **queues}.items():
             policy = 'failedDeliveryPolicy="KEEP_TRYING"' if name == STATE else ""
             xml += f'<queue id="{name}" maxMessageDepth="{depth or 1000000}" {policy}/>'

@@ -1,7 +1,8 @@
-"""The jar under chosen faults: lost acknowledgements, a second connector, odd providers."""
+"""The jar with lost acknowledgements, a second connector, TLS and login, and bad settings."""
 
 import base64
 import subprocess
+from pathlib import Path
 
 import pytest
 from connectors import (
@@ -19,6 +20,7 @@ from ledger.proxy import Proxy
 from linking import bodies, receive, send, wait_depth
 from proton import Message
 from providers import FACTORY, ArtemisProvider
+from secure import Authority, add_user, password_of
 
 from peers.java import SMALL_JVM, maven_classpath
 
@@ -150,6 +152,51 @@ def test_other_providers_deserialize_only_listed_classes(provider, make_bridge, 
         for kept in (pulled, pushed):
             reason = kept["properties"]["BusbridgeExceptionMessage"][1]
             assert "java.util.ArrayList is not in object_classes" in reason
+
+
+def secured(make_bridge, folder):
+    """A bridge whose second listener has TLS and login, and the authority behind it."""
+    authority = Authority(folder / "authority")
+    roles = "\n  connectors: [everyone]\n  senders: [everyone]\n  receivers: [everyone]\n"
+    tls = authority.issue("bridge", "IP:127.0.0.1") | {"ca_file": authority.file}
+    bridge = make_bridge(BUSES.rstrip() + roles, listeners=[{"anonymous": True}, tls])
+    add_user(bridge, "Legacy")
+    return bridge, authority
+
+
+def assert_messages_cross(bridge, jms):
+    jms.send("queue:Out", {"text": "up"})
+    assert bodies(receive(bridge.connect(), "FromLegacy", 1)) == ["up"]
+    send(bridge.connect(), TO_IN, "down")
+    assert texts(jms.receive("queue:In")) == ["down"]
+
+
+def test_tls_and_password_are_both_checked(provider, make_bridge, tmp_path):
+    bridge, authority = secured(make_bridge, tmp_path)
+    trusted, password = tmp_path / "trusted.pem", tmp_path / "password"
+    trusted.write_text(Path(Authority(tmp_path / "stranger").file).read_text())
+    password.write_text("wrong\n")
+    # The certificate has the address but not the name.
+    urls = f"amqps://localhost:{bridge.ports[1]}, {bridge.urls[1]}"
+    settings = {"url": urls, "ca_file": trusted, "user": "Legacy", "password_file": password}
+
+    with provider.connector(tmp_path / "c", link_settings(bridge) | settings) as connector:
+        connector.wait_for_log(lambda log: "PKIX path" in log)
+        trusted.write_text(Path(authority.file).read_text())
+        connector.wait_for_log(lambda log: "refused the login" in log)
+        assert "No name matching localhost" in connector.log()
+        assert link(bridge)["state"] == "waiting"
+
+        password.write_text(password_of("Legacy") + "\n")
+        assert_messages_cross(bridge, provider.application)
+        assert password_of("Legacy") not in connector.log()
+
+
+def test_login_by_certificate(provider, make_bridge, tmp_path):
+    bridge, authority = secured(make_bridge, tmp_path)
+    settings = {"url": bridge.urls[1], "ca_file": authority.file, **authority.issue("Legacy")}
+    with provider.connector(tmp_path / "c", link_settings(bridge) | settings):
+        assert_messages_cross(bridge, provider.application)
 
 
 @pytest.mark.parametrize(

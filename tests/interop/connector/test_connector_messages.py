@@ -24,6 +24,9 @@ BUSES = """
         - {from: Wide, to: Narrow}
         - {from: "topic://news", to: "topic://"}
 """
+BUS_ONLY_PULL = """\
+        - {from: "topic://fx//.?topicSpace=Prices", to: "topic://"}
+"""
 QUEUES = {"In": None, "Out": None, "Wide": None, "Back": None, "Small": 5}
 TO_IN = "queue://In?busName=Legacy"
 JMS_TYPE = symbol("x-opt-jms-msg-type")
@@ -84,7 +87,9 @@ def body_of(jms):
 @pytest.fixture(scope="module", params=PROVIDERS)
 def world(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    bridge = Bridge(folder / "bridge", BUSES)
+    bridge = Bridge(
+        folder / "bridge", BUSES + (BUS_ONLY_PULL if request.param == "liberty" else "")
+    )
     with contextlib.ExitStack() as stack:
         stack.callback(bridge.start().stop)
         provider = PROVIDERS[request.param](folder / "provider", QUEUES, ["news", "prices"])
@@ -226,6 +231,23 @@ def test_topics_both_ways(world, jms, amqp):
     amqp.send("topic://prices?busName=Legacy", Message("from AMQP"))
     assert jms.receive(prices)[0]["text"] == "from AMQP"
     jms.call("unlisten", prices)
+
+
+@pytest.mark.parametrize("world", ["liberty"], indirect=True)
+def test_topic_spaces_and_wildcards_on_the_bus(jms, amqp):
+    amqp.listen("topic://fx/eur/usd")
+    for topic in ("fx/eur/usd?busName=Legacy", "fx/gbp?busName=Legacy&topicSpace=Prices"):
+        amqp.send(f"topic://{topic}", Message("not wanted"))
+    amqp.send("topic://fx/eur/usd?busName=Legacy&topicSpace=Prices", Message("there and back"))
+    assert amqp.receive("topic://fx/eur/usd").body == "there and back"
+
+
+@pytest.mark.parametrize("world", ["liberty"], indirect=True)
+def test_a_refusal_at_the_commit_is_set_aside(jms, amqp):
+    amqp.send("queue://Closed?busName=Legacy", Message("one"), Message("two"))
+    for text in ("one", "two"):
+        kept, why, _ = set_aside(jms)
+        assert kept["text"] == text and "send disallowed" in why
 
 
 @pytest.mark.parametrize("reply_to", ["temporary", "queue:Back"])

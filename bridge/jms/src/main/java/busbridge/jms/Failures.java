@@ -2,6 +2,7 @@ package busbridge.jms;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.regex.Pattern;
 import javax.jms.InvalidDestinationException;
 import javax.jms.JMSException;
 import javax.jms.MessageFormatException;
@@ -10,20 +11,22 @@ import javax.jms.ResourceAllocationException;
 /** Sorts exceptions, and puts them into words. */
 final class Failures {
     private static final int CAUSES = 8, CHARACTERS = 1000;
+    // What a provider reports at the commit has no JMS class, and from a remote bus it is only
+    // text.
+    /** The bus's codes for send disallowed, reliability too high, and a bad topic. */
+    private static final Pattern REFUSED = Pattern.compile("(CWSIK0017E|CWSIK0033E|CWSIP0372E):");
+    private static final Pattern FULL = Pattern.compile("CWSIK0025E:|ActiveMQAddressFullException");
 
     private Failures() {}
 
     /** Whether the message itself is at fault, so that trying it again is of no use. */
     static boolean isPermanent(Throwable failure) {
         return failure instanceof InvalidDestinationException
-                || failure instanceof MessageFormatException
-                || causedBy(failure, "SIDiscriminatorSyntaxException");
+                || failure instanceof MessageFormatException || mentions(failure, REFUSED);
     }
 
     static boolean isFull(Throwable failure) {
-        return failure instanceof ResourceAllocationException
-                || causedBy(failure, "LimitExceededException")
-                || causedBy(failure, "ActiveMQAddressFullException");
+        return failure instanceof ResourceAllocationException || mentions(failure, FULL);
     }
 
     /** One bounded line, with the causes that add something. */
@@ -48,10 +51,8 @@ final class Failures {
         return new MessageFormatException(reason + ": " + describe(cause));
     }
 
-    /** By name, because the providers' own exceptions are not on the compiler's class path. */
-    private static boolean causedBy(Throwable failure, String className) {
-        return causes(failure).stream().anyMatch(
-                cause -> cause.getClass().getName().endsWith(className));
+    private static boolean mentions(Throwable failure, Pattern pattern) {
+        return causes(failure).stream().anyMatch(cause -> pattern.matcher(cause.toString()).find());
     }
 
     private static List<Throwable> causes(Throwable failure) {
