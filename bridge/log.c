@@ -107,10 +107,9 @@ static void format_json(GString *line, const LogEvent *event)
     append_time(line);
     g_autofree char *link = event->link ? g_utf8_make_valid(event->link, -1) : NULL;
     g_autofree char *text = g_utf8_make_valid(event->text, -1);
-    json_auto_t *object =
-        json_pack("{ss ss so* ss* ss}", "time", line->str, "level", level_name(event->level),
-                  "connection", event->connection ? json_integer(event->connection) : NULL, "link",
-                  link, "message", text);
+    json_auto_t *object = json_pack(
+        "{ss ss so* ss* ss}", "time", line->str, "level", level_name(event->level), "connection",
+        event->connection ? json_integer(event->connection) : NULL, "link", link, "message", text);
     char *dumped = json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII);
     g_string_assign(line, dumped);
     free(dumped);

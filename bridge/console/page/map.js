@@ -1,7 +1,7 @@
 // The map of buses and links. Messages flow from left to right where the topology allows.
 import { compact, count, href, html, svg, toneOf } from "./dom.js";
 
-const BOX = { width: 200, height: 62 }, COLUMN = 430, ROW = 84, MARGIN = 12, BEND = 30;
+const BOX = { width: 200, height: 62 }, COLUMN = 460, ROW = 80, MARGIN = 8;
 
 const shorten = (name, most) =>
   [...name].length > most ? `${[...name].slice(0, most - 1).join("")}…` : name;
@@ -48,35 +48,42 @@ function place(nodes, edges) {
   }
 }
 
-// The four points of a cubic curve from box to box.
-function curveOf({ from, to }, edges) {
-  const side = Math.sign(to.x - from.x), half = BOX.width / 2;
-  const shift = edges.some((edge) => edge.from === to && edge.to === from) ? BEND / 2 : 0;
-  if (side === 0) {
-    const x = from.x + half, reach = x + 90 + (to.y > from.y ? 6 * shift : 0);
-    return [[x, from.y], [reach, from.y], [reach, to.y], [x + 4, to.y]];
-  }
-  const [x1, x2] = [from.x + side * half, to.x - side * (half + 4)];
-  const [y1, y2] = [from.y - side * shift, to.y - side * shift];
-  return [[x1, y1], [x1 + side * 90, y1], [x2 - side * 150, y2], [x2, y2]];
+// A route is an SVG path, the place for its label, and the tip and direction of its arrow.
+function routeWithinColumn(from, to) {
+  const x = from.x + BOX.width / 2, reach = to.y > from.y ? 200 : 80;
+  return {
+    path: `M${x},${from.y}C${x + reach},${from.y} ${x + reach},${to.y} ${x},${to.y}`,
+    label: [x + reach * 0.75, (from.y + to.y) / 2],
+    tip: [x, to.y, -1],
+  };
 }
 
-function drawEdge(edge, edges) {
-  const { link } = edge, points = curveOf(edge, edges), tone = toneOf(link.state);
-  const alone = Math.abs(edge.from.y - edge.to.y) < 1 || edge.from.x === edge.to.x;
-  const t = alone ? 0.5 : 0.75, u = 1 - t;
-  const weights = [u ** 3, 3 * u * u * t, 3 * u * t * t, t ** 3];
-  const [x, y] = [0, 1].map((axis) =>
-    points.reduce((sum, point, index) => sum + point[axis] * weights[index], 0));
+// Fans out from the left box, then runs level into the right one, where there is room for a label.
+function routeAcross(from, to, twoWay) {
+  const direction = Math.sign(to.x - from.x);
+  const [left, right] = direction > 0 ? [from, to] : [to, from];
+  const x1 = left.x + BOX.width / 2, x2 = right.x - BOX.width / 2;
+  const y2 = right.y - (twoWay ? direction * 14 : 0);
+  const y1 = left.y + 26 * Math.tanh((y2 - left.y) / (left.y === right.y ? 24 : 110));
+  return {
+    path: `M${x1},${y1}C${x1 + 55},${y1} ${x1 + 40},${y2} ${x1 + 100},${y2}H${x2}`,
+    label: [x2 - 85, y2],
+    tip: direction > 0 ? [x2, y2, 1] : [x1, y1, -1],
+  };
+}
+
+function drawEdge({ link, from, to }, edges) {
+  const twoWay = edges.some((edge) => edge.from === to && edge.to === from);
+  const { path, label: [x, y], tip: [tipX, tipY, direction] } =
+    from.x === to.x ? routeWithinColumn(from, to) : routeAcross(from, to, twoWay);
   const label = link.depth ? `${link.state} · ${compact(link.depth)}` : link.state;
-  const width = 20 + label.length * 6.4;
-  const [tipX, tipY] = points[3], back = Math.sign(points[2][0] - tipX) * 9;
-  const arrow = [tipX - back / 3, tipY, tipX + back, tipY - 5, tipX + back, tipY + 5];
-  return svg("a", { class: `edge ${tone}`, href: href("link", { bus: link.bus, name: link.name }) },
+  const width = 22 + label.length * 6.8, back = tipX - direction * 10;
+  const target = href("link", { bus: link.bus, name: link.name });
+  return svg("a", { class: `edge ${toneOf(link.state)}`, href: target },
     svg("title", {}, `${link.bus} → ${link.name}: ${link.state}, ${count(link.depth)} waiting`,
       link.last_error && `\n${link.last_error}`),
-    svg("path", { d: `M${points[0]}C${points.slice(1).join(" ")}` }),
-    svg("polygon", { points: arrow }),
+    svg("path", { d: path }),
+    svg("polygon", { points: [tipX, tipY, back, tipY - 5, back, tipY + 5] }),
     svg("rect", { x: x - width / 2, y: y - 11, width, height: 22, rx: 11 }),
     svg("text", { class: "middle", x, y: y + 4 }, label));
 }
@@ -102,7 +109,7 @@ export function busMap(buses, links) {
   place(nodes, edges);
   const right = Math.max(...nodes.map(({ x }) => x)) + BOX.width / 2 + MARGIN;
   const loops = edges.some(({ from, to }) => from.x === to.x);
-  const width = right + (loops ? 200 : 0);
+  const width = right + (loops ? 220 : 0);
   const height = Math.max(...nodes.map(({ y }) => y)) + BOX.height / 2 + MARGIN;
   return html("div", { class: "scroll" }, svg("svg", { class: "map", width, height },
     edges.map((edge) => drawEdge(edge, edges)), nodes.map(drawNode)));

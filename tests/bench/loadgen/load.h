@@ -94,10 +94,10 @@ pn_terminus_t *socket_add_link(Socket *socket, Link *link, bool sending, const c
 void socket_touch(Socket *socket);
 void sockets_flush(Load *load);
 void socket_close(Socket *socket);
-void socket_free(void *socket);
+void socket_free(void *data);
 
 Sender *sender_new(Socket *socket, json_t *plan);
-void sender_free(void *sender);
+void sender_free(void *data);
 /* Call whenever it may have become able to send. */
 void sender_wake(Sender *sender);
 void senders_start(Load *load);
@@ -105,7 +105,7 @@ void senders_start(Load *load);
 bool senders_send(Load *load);
 
 Link *receiver_new(Socket *socket, json_t *plan);
-void receiver_free(void *receiver);
+void receiver_free(void *data);
 
 Coordinator *coordinator_new(Sender *sender);
 void coordinator_free(Coordinator *coordinator);
