@@ -232,7 +232,7 @@ bool access_check_peer(const Bus *bus, const Identity *who, const char *peer, GE
     else if (foreign == NULL && !user_in_group(bus->broker, who->user, LINKS_GROUP))
         why = "that takes a foreign_buses entry, or the user in group '" LINKS_GROUP "'";
     else
-        return true;
+        return access_check(bus, who, ROLE_CONNECT, NULL, 0, NULL, error);
     g_autofree char *subject = describe(who);
     return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "%s may not act as the link from bus '%s': %s",
                     subject, peer, why);

@@ -40,5 +40,5 @@ typedef struct {
  * with different roles. Asked for each match while roles are enforced. */
 bool access_allows_publication(Subscription *subscription, const char *topic);
 
-/* Whether `who` may act as the link from bus `peer`. */
+/* Whether `who` may connect, and act as the link from bus `peer`. */
 bool access_check_peer(const Bus *bus, const Identity *who, const char *peer, GError **error);
