@@ -227,7 +227,8 @@ def test_the_listener_moves_and_stops_live(bridge, web):
     with socket.create_server(("127.0.0.1", moved.port)):
         bridge.configure(ORDERS, moved.setting)
         assert "cannot serve http" in bridge.cli("config", "apply", status=2).stderr
-    assert web.post("/api/v1/config/apply", {}).status == 503  # It moves its own listener.
+    with pytest.raises(ConnectionError):
+        web.post("/api/v1/config/apply", {})  # It closes the listener that it came through.
     assert moved.get("/healthz").status == 200
     bridge.configure(ORDERS)
     bridge.cli("config", "apply")
