@@ -18,7 +18,7 @@ typedef struct {
 
 static bool is_place(const Trace *trace, const char *bus, const char *name)
 {
-    return g_str_equal(trace->bus, bus) && (!trace->name || g_str_equal(trace->name, name));
+    return g_str_equal(trace->bus, bus) && (!trace->name || g_strcmp0(trace->name, name) == 0);
 }
 
 static bool concerns_place(const Trace *trace, const TraceEvent *event)

@@ -147,8 +147,7 @@ json_t *invoke(Invocation *invocation, PieceTaker *take, void *context, GError *
         g_propagate_error(error, exchange.error);
         return NULL;
     }
-    if (!(invocation->command->operation->traits & OPERATION_CONFIRMS) ||
-        given_flag(invocation, "force"))
+    if (!text_at(result, "confirm"))
         return json_incref(result);
     if (!confirm(text_at(result, "confirm"), error))
         return NULL;

@@ -18,7 +18,7 @@ const Parameter CLIENT_OPTIONS[] = {
     {.name = "key_file", .placeholder = "FILE", .help = "That certificate's key"},
     {0}};
 
-static void wait_for(Client *client, uint64_t seconds)
+static void wait_for(CliClient *client, uint64_t seconds)
 {
     evtimer_del(client->timer);
     if (seconds)
@@ -26,7 +26,7 @@ static void wait_for(Client *client, uint64_t seconds)
 }
 
 /* The peer's close shows that it has taken everything sent before ours. */
-void client_stop(Client *client)
+void cli_client_stop(CliClient *client)
 {
     if (client->stopping)
         return;
@@ -38,17 +38,17 @@ void client_stop(Client *client)
     }
 }
 
-void client_fail(Client *client, const char *format, ...)
+void cli_client_fail(CliClient *client, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
     if (!client->error)
         client->error = g_error_new_valist(BUS_ERROR, BUS_ERROR_SYSTEM, format, values);
     va_end(values);
-    client_stop(client);
+    cli_client_stop(client);
 }
 
-char *client_describe(const pn_condition_t *condition)
+char *cli_client_describe(const pn_condition_t *condition)
 {
     const char *description = pn_condition_get_description((pn_condition_t *)condition);
     const char *name = pn_condition_get_name((pn_condition_t *)condition);
@@ -56,9 +56,9 @@ char *client_describe(const pn_condition_t *condition)
                            name ? name : "no condition");
 }
 
-static Client *heard_from(Endpoint *endpoint)
+static CliClient *heard_from(Endpoint *endpoint)
 {
-    Client *client = OWNER_OF(endpoint, Client, endpoint);
+    CliClient *client = OWNER_OF(endpoint, CliClient, endpoint);
     if (client->stopping || !client->attached)
         return NULL;
     wait_for(client, given_number(client->invocation, "timeout", client->calls->timeout_seconds));
@@ -67,20 +67,20 @@ static Client *heard_from(Endpoint *endpoint)
 
 static void on_flow(Endpoint *endpoint)
 {
-    Client *client = heard_from(endpoint);
+    CliClient *client = heard_from(endpoint);
     if (client)
         client->calls->ready(client);
 }
 
 static void on_attached(Endpoint *endpoint)
 {
-    OWNER_OF(endpoint, Client, endpoint)->attached = true;
+    OWNER_OF(endpoint, CliClient, endpoint)->attached = true;
     on_flow(endpoint);
 }
 
 static void on_delivery(Endpoint *endpoint, pn_delivery_t *delivery)
 {
-    Client *client = heard_from(endpoint);
+    CliClient *client = heard_from(endpoint);
     if (client)
         client->calls->delivery(client, delivery);
 }
@@ -88,22 +88,22 @@ static void on_delivery(Endpoint *endpoint, pn_delivery_t *delivery)
 static void on_detached(Endpoint *endpoint, Ending ending, const pn_condition_t *why,
                         GError **error)
 {
-    Client *client = OWNER_OF(endpoint, Client, endpoint);
+    CliClient *client = OWNER_OF(endpoint, CliClient, endpoint);
     /* Where the whole connection ends, on_closed has the reason. */
     if (client->stopping || (ending != ENDING_CLOSED && ending != ENDING_DETACHED))
         return;
-    g_autofree char *reason = why ? client_describe(why) : NULL;
-    client_fail(client, "%s", reason ? reason : "the server detached the link");
+    g_autofree char *reason = why ? cli_client_describe(why) : NULL;
+    cli_client_fail(client, "%s", reason ? reason : "the server detached the link");
 }
 
 static void on_closed(Connection *connection, const char *why)
 {
-    Client *client = connection->owner;
+    CliClient *client = connection->owner;
     client->connection = NULL;
     client->closed = true;
     if (!client->stopping)
-        client_fail(client, "the connection to %s ended: %s", client->url,
-                    why ? why : "closed by the server");
+        cli_client_fail(client, "the connection to %s ended: %s", client->url,
+                        why ? why : "closed by the server");
 }
 
 static void on_opened(Connection *connection)
@@ -115,7 +115,7 @@ static bool refuse_link(Connection *connection, pn_link_t *link, GError **error)
     return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "this client takes no links");
 }
 
-static void attach(Client *client, const char *container)
+static void attach(CliClient *client, const char *container)
 {
     static const EndpointCalls calls = {on_attached, on_flow, on_delivery, on_detached};
     const char *name = given_text(client->invocation, "name");
@@ -135,10 +135,10 @@ static void attach(Client *client, const char *container)
 static void on_dialled(void *context, Stream *stream, const char *failure)
 {
     static const ConnectionCalls calls = {on_opened, refuse_link, on_closed};
-    Client *client = context;
+    CliClient *client = context;
     if (!stream) {
         client->closed = true;
-        client_fail(client, "cannot connect to %s: %s", client->url, failure);
+        cli_client_fail(client, "cannot connect to %s: %s", client->url, failure);
         return;
     }
     g_autofree char *unique = g_uuid_string_random();
@@ -155,12 +155,12 @@ static void on_dialled(void *context, Stream *stream, const char *failure)
 
 static void on_timeout(evutil_socket_t fd, short what, void *context)
 {
-    Client *client = context;
+    CliClient *client = context;
     if (client->attached && !client->stopping) {
         client->calls->silent(client);
         return;
     }
-    client_fail(client, "%s did not answer within %d seconds", client->url, PATIENCE_SECONDS);
+    cli_client_fail(client, "%s did not answer within %d seconds", client->url, PATIENCE_SECONDS);
     connection_close(client->connection, NULL, NULL);
 }
 
@@ -180,7 +180,7 @@ static char *url_of(const HostPort *address)
                            address->tls ? "amqps" : "amqp", host, address->port);
 }
 
-static bool choose_server(Client *client, GError **error)
+static bool choose_server(CliClient *client, GError **error)
 {
     const char *url = given_text(client->invocation, "url");
     if (url) {
@@ -215,8 +215,8 @@ static bool check_pair(const Invocation *invocation, const char *one, const char
            bus_fail(error, BUS_ERROR_INVALID, "%s go together", flags);
 }
 
-bool client_run(Client *client, const Invocation *invocation, const ClientCalls *calls,
-                GError **error)
+bool cli_client_run(CliClient *client, const Invocation *invocation, const CliClientCalls *calls,
+                    GError **error)
 {
     client->invocation = invocation;
     client->calls = calls;

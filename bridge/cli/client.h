@@ -2,21 +2,22 @@
 #pragma once
 #include "bridge/cli/command.h"
 
-typedef struct Client Client;
+typedef struct CliClient CliClient;
 
 typedef struct {
     bool sends;
-    int timeout_seconds;                               /* The default for --timeout. */
-    void (*describe)(Client *client, pn_link_t *link); /* Before it attaches; may be NULL. */
-    void (*ready)(Client *client); /* The link is attached, or has new credit or room. */
-    void (*delivery)(Client *client, pn_delivery_t *delivery);
-    void (*silent)(Client *client); /* Nothing came within the timeout; it must stop the client. */
-} ClientCalls;
+    int timeout_seconds;                                  /* The default for --timeout. */
+    void (*describe)(CliClient *client, pn_link_t *link); /* Before it attaches; may be NULL. */
+    void (*ready)(CliClient *client); /* The link is attached, or has new credit or room. */
+    void (*delivery)(CliClient *client, pn_delivery_t *delivery);
+    void (*silent)(
+        CliClient *client); /* Nothing came within the timeout; it must stop the client. */
+} CliClientCalls;
 
 /* Embedded in its owner, zeroed. */
-struct Client {
+struct CliClient {
     const Invocation *invocation;
-    const ClientCalls *calls;
+    const CliClientCalls *calls;
     Endpoint endpoint;
     Limits limits;
     bool stopping;
@@ -30,14 +31,14 @@ struct Client {
 };
 
 /* Connects, attaches to the invocation's "address", and runs until the client is stopped. */
-bool client_run(Client *client, const Invocation *invocation, const ClientCalls *calls,
-                GError **error);
+bool cli_client_run(CliClient *client, const Invocation *invocation, const CliClientCalls *calls,
+                    GError **error);
 
 /* These close the connection in good order. The first failure is the one reported. */
-void client_stop(Client *client);
-void client_fail(Client *client, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void cli_client_stop(CliClient *client);
+void cli_client_fail(CliClient *client, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* "DESCRIPTION (CONDITION)". */
-char *client_describe(const pn_condition_t *condition);
+char *cli_client_describe(const pn_condition_t *condition);
 
 extern const Parameter CLIENT_OPTIONS[];

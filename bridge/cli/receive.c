@@ -8,12 +8,12 @@
 enum { WINDOW = 256, TIMEOUT_SECONDS = 5, DRAIN_SECONDS = 1 };
 
 typedef struct {
-    Client client;
+    CliClient client;
     Message *partial;
     uint64_t wanted, granted, received;
 } Receiver;
 
-static void describe_source(Client *client, pn_link_t *link)
+static void describe_source(CliClient *client, pn_link_t *link)
 {
     const char *selector = given_text(client->invocation, "selector");
     pn_terminus_t *source = pn_link_source(link);
@@ -34,14 +34,14 @@ static void describe_source(Client *client, pn_link_t *link)
 }
 
 /* It never asks for more than it will take. */
-static void grant_credit(Client *client)
+static void grant_credit(CliClient *client)
 {
     Receiver *receiver = OWNER_OF(client, Receiver, client);
     uint64_t outstanding = receiver->granted - receiver->received;
     uint64_t more = MIN(receiver->wanted - receiver->granted, WINDOW - outstanding);
 
     if (receiver->received == receiver->wanted) {
-        client_stop(client);
+        cli_client_stop(client);
     } else if (more > 0 && outstanding <= WINDOW / 2) {
         pn_link_flow(client->endpoint.link, (int)more);
         receiver->granted += more;
@@ -83,7 +83,7 @@ static void write_message(const Invocation *invocation, const Message *message)
     }
 }
 
-static bool take(const Client *client, Message *message, GError **error)
+static bool take(const CliClient *client, Message *message, GError **error)
 {
     if (!message_scan(message, g_get_real_time() / 1000, (int)client->limits.nesting, error))
         return false;
@@ -91,7 +91,7 @@ static bool take(const Client *client, Message *message, GError **error)
     return output_flush(error);
 }
 
-static void on_transfer(Client *client, pn_delivery_t *delivery)
+static void on_transfer(CliClient *client, pn_delivery_t *delivery)
 {
     Receiver *receiver = OWNER_OF(client, Receiver, client);
     const Frame *frame = client->connection->frame;
@@ -101,7 +101,7 @@ static void on_transfer(Client *client, pn_delivery_t *delivery)
         return;
     receiver->partial = message_append(receiver->partial, frame->payload, last);
     if (receiver->partial->size > G_MAXINT32)
-        client_fail(client, "the message is larger than 2 GiB");
+        cli_client_fail(client, "the message is larger than 2 GiB");
     if (!last)
         return;
 
@@ -117,31 +117,31 @@ static void on_transfer(Client *client, pn_delivery_t *delivery)
     }
     pn_delivery_settle(delivery);
     if (failure)
-        client_fail(client, "%s", failure->message);
+        cli_client_fail(client, "%s", failure->message);
     else
         grant_credit(client);
 }
 
-static void on_silence(Client *client)
+static void on_silence(CliClient *client)
 {
     const Receiver *receiver = OWNER_OF(client, Receiver, client);
     if (given_flag(client->invocation, "all"))
-        client_stop(client);
+        cli_client_stop(client);
     else if (receiver->received == 0)
-        client_fail(client, "no message arrived in time");
+        cli_client_fail(client, "no message arrived in time");
     else
-        client_fail(client, "only %" PRIu64 " of %" PRIu64 " messages arrived in time",
-                    receiver->received, receiver->wanted);
+        cli_client_fail(client, "only %" PRIu64 " of %" PRIu64 " messages arrived in time",
+                        receiver->received, receiver->wanted);
 }
 
 static bool receive_messages(Invocation *invocation, GError **error)
 {
     bool all = given_flag(invocation, "all");
-    ClientCalls calls = {.timeout_seconds = all ? DRAIN_SECONDS : TIMEOUT_SECONDS,
-                         .describe = describe_source,
-                         .ready = grant_credit,
-                         .delivery = on_transfer,
-                         .silent = on_silence};
+    CliClientCalls calls = {.timeout_seconds = all ? DRAIN_SECONDS : TIMEOUT_SECONDS,
+                            .describe = describe_source,
+                            .ready = grant_credit,
+                            .delivery = on_transfer,
+                            .silent = on_silence};
     Receiver receiver = {.wanted = given_number(invocation, "count", all ? UINT64_MAX : 1)};
 
     /* Under a made-up name, the subscription would fill with nobody to resume it. */
@@ -149,7 +149,7 @@ static bool receive_messages(Invocation *invocation, GError **error)
         !given(invocation, "name"))
         return bus_fail(error, BUS_ERROR_INVALID,
                         "a dsub:// address needs the subscription's --name");
-    bool received = client_run(&receiver.client, invocation, &calls, error);
+    bool received = cli_client_run(&receiver.client, invocation, &calls, error);
     g_clear_pointer(&receiver.partial, message_unref);
     return received;
 }

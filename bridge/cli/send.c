@@ -9,7 +9,7 @@
 enum { WINDOW = 1024, TIMEOUT_SECONDS = 30 };
 
 typedef struct {
-    Client client;
+    CliClient client;
     const Invocation *invocation;
     GByteArray *header, *application, *body, *encoded;
     uint64_t count, sent, answered, accepted;
@@ -149,7 +149,7 @@ static void encode_next(const Sender *sender, GByteArray *out)
     }
 }
 
-static void send_more(Client *client)
+static void send_more(CliClient *client)
 {
     Sender *sender = OWNER_OF(client, Sender, client);
     pn_link_t *link = client->endpoint.link;
@@ -164,11 +164,11 @@ static void send_more(Client *client)
         sender->sent++;
     }
     if (sender->answered == sender->count)
-        client_stop(client);
+        cli_client_stop(client);
 }
 
 /* After a refusal it sends no more, and waits to learn what became of the rest. */
-static void on_outcome(Client *client, pn_delivery_t *delivery)
+static void on_outcome(CliClient *client, pn_delivery_t *delivery)
 {
     Sender *sender = OWNER_OF(client, Sender, client);
     uint64_t state = pn_delivery_remote_state(delivery);
@@ -177,7 +177,8 @@ static void on_outcome(Client *client, pn_delivery_t *delivery)
     if (state == PN_ACCEPTED) {
         sender->accepted++;
     } else if (!sender->refusal) {
-        sender->refusal = client_describe(pn_disposition_condition(pn_delivery_remote(delivery)));
+        sender->refusal =
+            cli_client_describe(pn_disposition_condition(pn_delivery_remote(delivery)));
         sender->count = sender->sent;
     }
     sender->answered++;
@@ -185,12 +186,12 @@ static void on_outcome(Client *client, pn_delivery_t *delivery)
     send_more(client);
 }
 
-static void on_silence(Client *client)
+static void on_silence(CliClient *client)
 {
     const Sender *sender = OWNER_OF(client, Sender, client);
-    client_fail(client, sender->sent > sender->answered
-                            ? "the server did not answer in time"
-                            : "the server gave no credit in time; see 'busbridge status'");
+    cli_client_fail(client, sender->sent > sender->answered
+                                ? "the server did not answer in time"
+                                : "the server gave no credit in time; see 'busbridge status'");
 }
 
 static bool report(const Sender *sender, uint64_t wanted, GError *failure, GError **error)
@@ -215,11 +216,11 @@ static bool report(const Sender *sender, uint64_t wanted, GError *failure, GErro
 
 static bool send_messages(Invocation *invocation, GError **error)
 {
-    static const ClientCalls calls = {.sends = true,
-                                      .timeout_seconds = TIMEOUT_SECONDS,
-                                      .ready = send_more,
-                                      .delivery = on_outcome,
-                                      .silent = on_silence};
+    static const CliClientCalls calls = {.sends = true,
+                                         .timeout_seconds = TIMEOUT_SECONDS,
+                                         .ready = send_more,
+                                         .delivery = on_outcome,
+                                         .silent = on_silence};
     g_autoptr(GByteArray) header = g_byte_array_new(), application = g_byte_array_new(),
                           body = g_byte_array_new(), encoded = g_byte_array_new();
     uint64_t wanted = given_number(invocation, "count", 1);
@@ -235,7 +236,7 @@ static bool send_messages(Invocation *invocation, GError **error)
         !put_application(given(invocation, "property"), application, error) ||
         !put_fixed_body(invocation, body, error))
         return false;
-    client_run(&sender.client, invocation, &calls, &failure);
+    cli_client_run(&sender.client, invocation, &calls, &failure);
     bool sent = report(&sender, wanted, failure, error);
     g_free(sender.refusal);
     return sent;

@@ -18,6 +18,7 @@ LINKED = """
     - {name: Depot, next_hop: Stock}
 - name: Stock
   queues: [{name: Invoices}]
+  foreign_buses: [{name: Depot, inbound: true}]
 """
 
 
@@ -122,7 +123,8 @@ def test_a_stopped_link_holds_its_messages_across_a_restart(make_bridge):
     bridge.cli("send", "Billing", "held")
     bridge.kill()
     bridge.start()
-    states = {row["name"]: (row["state"], row["depth"]) for row in bridge.json("link", "list")}
+    links = bridge.json("link", "list", "--bus", "Orders")
+    states = {row["name"]: (row["state"], row["depth"]) for row in links}
     assert states == {"Stock": ("stopped", 1), "Depot": ("indirect", 0)}
     assert "Invoices" in bridge.cli("link", "show", "Stock", "--bus", "Orders").stdout
     assert "is stopped with 1 waiting" in bridge.cli("status").stdout
