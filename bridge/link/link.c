@@ -77,7 +77,6 @@ static void on_dialled(void *context, Stream *stream, const char *failure)
         return;
     }
     link->peer = peer_dialled(link, stream);
-    timer_start(link->timer, link->links->server->broker->limits.handshake_seconds * 1000);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
@@ -89,10 +88,6 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (link->mode == LINK_INDIRECT) {
         if (!reroute_some(link->foreign))
             timer_start(link->timer, REROUTE_MILLISECONDS);
-        return;
-    }
-    if (link->peer != NULL) {
-        peer_close(link->peer, NULL, "the far side did not answer the AMQP open in time");
         return;
     }
     DialRequest request = {
@@ -129,7 +124,6 @@ void link_connected(Link *link, Peer *peer)
     link->peer = peer;
     peer->link = link;
     peer->opened_at = now_of(link);
-    evtimer_del(link->timer);
     g_message("link from '%s' to '%s': connected with %s", link->foreign->bus->name,
               link->foreign->name, stream_peer(peer->connection->stream));
 
@@ -144,8 +138,6 @@ void link_lost(Link *link, const char *why)
 {
     const Peer *peer = g_steal_pointer(&link->peer);
 
-    if (why == NULL)
-        why = "the far side closed the connection";
     if (link->mode != LINK_DIALS) {
         link_fail(link, "%s", why);
         return;

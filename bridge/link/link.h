@@ -29,7 +29,7 @@ struct Link {
 
     Dial *dial;
     Peer *peer;
-    struct event *timer; /* For the next attempt, or the end of the handshake. */
+    struct event *timer; /* For the next attempt to dial, or to reroute. */
     size_t url_index;
     unsigned failures;
     char *error;   /* The last one, kept after recovery. */

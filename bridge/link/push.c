@@ -139,9 +139,7 @@ static void on_ended(Outlet *outlet, Ending ending, const pn_condition_t *why, G
     Carrier *carrier = carrier_of(outlet);
     const char *condition = why ? pn_condition_get_name((pn_condition_t *)why) : NULL;
     /* Some brokers answer the attach before they refuse it. A connection's error is no answer. */
-    bool refused =
-        carrier->sender.round_trip == 0 && ending != ENDING_LOST &&
-        !(pn_connection_state(outlet->endpoint.connection->driver.connection) & PN_REMOTE_CLOSED);
+    bool refused = carrier->sender.round_trip == 0 && ending != ENDING_LOST;
 
     sender_clear(&carrier->sender);
     g_clear_pointer(&carrier->pause, event_free);

@@ -155,7 +155,6 @@ static void on_marks_committed(Waiter *waiter)
     Receiver *receiver = OWNER_OF(waiter, Receiver, barrier);
     property_put_marks(pn_link_properties(receiver->inlet.endpoint.link), receiver->marks.levels);
     inlet_open(&receiver->inlet);
-    connection_touch(receiver->peer->connection);
 }
 
 /* `stream` names the lane or mapping among those of this peer. */
@@ -174,7 +173,6 @@ static void start(Receiver *receiver, pn_link_t *link, const char *stream)
 
     inlet_bind(&receiver->inlet, &RECEIVER_CALLS, peer->connection, link);
     receiver->inlet.window = RECEIVER_WINDOW;
-    pn_link_set_max_message_size(link, broker->limits.message_size);
     receiver->barrier.wake = on_marks_committed;
     broker_after_commit(broker, &receiver->barrier);
 }

@@ -27,7 +27,6 @@ void sender_bind(Sender *sender, const OutletCalls *calls, Connection *connectio
     *sender =
         (Sender){.paused = true, .max_window = max_window, .commit.wake = on_refusal_committed};
     outlet_bind(&sender->outlet, calls, connection, link);
-    sender->outlet.consumer.overrides = POLICY_UNSET;
     sender->outlet.held = true;
 }
 

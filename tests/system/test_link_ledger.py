@@ -10,7 +10,7 @@ import time
 import pytest
 from ledger import Findings, Ledger, Producer, Proxy, drain
 from ledger.proxy import spoil_marks
-from linking import EXCEPTIONS, bus, send, wait_depth, wait_link
+from linking import EXCEPTIONS, bus, send, to, wait_depth, wait_link
 
 MESSAGES = int(os.environ.get("LEDGER_MESSAGES", "24000"))
 KILLS = int(os.environ.get("LEDGER_KILLS", "6"))
@@ -41,9 +41,9 @@ def test_two_hops_lose_repeat_and_reorder_nothing(make_bridge):
     dice, ledger = random.Random(SEED), Ledger(SEED)
     last = make_bridge(bus("C", ["Q"]))
     with Proxy(last.port) as second_hop:
-        middle = make_bridge(bus("B", foreign=[{"name": "C", "url": second_hop.url}]))
+        middle = make_bridge(bus("B", foreign=[to("C", second_hop)]))
         with Proxy(middle.port) as first_hop:
-            routes = [{"name": "B", "url": first_hop.url}, {"name": "C", "next_hop": "B"}]
+            routes = [to("B", first_hop), {"name": "C", "next_hop": "B"}]
             first = make_bridge(bus("A", foreign=routes))
             bridges, share = [first, middle, last], MESSAGES // (2 * KILLS)
 
@@ -79,7 +79,7 @@ def test_lost_acceptances_repeat_only_without_marks(make_bridge, fault, edit):
     ledger = Ledger()
     far = make_bridge(bus("B", ["Q", "Other"]))
     with Proxy(far.port, edit) as proxy:
-        near = make_bridge(bus("A", foreign=[{"name": "B", "url": proxy.url}]))
+        near = make_bridge(bus("A", foreign=[to("B", proxy)]))
         with Producer(ledger, [near.port], "queue://Q?busName=B") as producer:
             producer.allow(1)
             producer.wait()

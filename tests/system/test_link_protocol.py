@@ -1,0 +1,153 @@
+"""The link protocol as its page states it, spoken frame by frame in the connector's place."""
+
+import pytest
+import rawamqp as amqp
+from linking import EXCEPTIONS, bodies, bus, link, reason, receive, send, wait_error, wait_link
+from rawamqp import Described, Symbol
+
+ACCEPTED = Described(amqp.ACCEPTED, [])
+
+
+def symbols(**pairs):
+    return {Symbol(f"busbridge-{key}"): value for key, value in pairs.items()}
+
+
+class Far(amqp.Client):
+    def __init__(self, bridge, protocol=1):
+        super().__init__(bridge.port)
+        self.open(properties=symbols(bus="Far", protocol=protocol))
+
+    def answer_attach(self, address, **properties):
+        """Waits for the bridge to attach to `address`, and answers with its handle."""
+        while True:
+            attach = self.expect(amqp.ATTACH).fields
+            if attach[5 if attach[2] else 6].value[0] == address:
+                break
+        ends = [amqp.source(address), amqp.target(address), None, None, 0, None, None, None]
+        head = [attach[0], attach[1], not attach[2], None, None]
+        self.write(amqp.frame(amqp.ATTACH, [*head, *ends, symbols(**properties)]))
+        if attach[2]:
+            while self.expect(amqp.FLOW).fields[4] != attach[1]:
+                pass
+        return attach[1]
+
+    def attach_lane(self, address="queue://Q?busName=A", run="run-1"):
+        """Returns the bridge's properties."""
+        ends = [amqp.source(None), amqp.target(address), None, None, 0, None, None, None]
+        self.write(amqp.frame(amqp.ATTACH, ["lane", 0, False, None, None, *ends, symbols(run=run)]))
+        properties = self.expect(amqp.ATTACH).fields[13]
+        self.expect(amqp.FLOW)
+        return properties
+
+    def carry(self, tag):
+        self.write(amqp.frame(amqp.TRANSFER, [0, self.deliveries, tag, 0], text("x")))
+        self.deliveries += 1
+        return self.expect(amqp.DISPOSITION).fields[4]
+
+
+def text(body, **annotations):
+    keyed = {Symbol(f"x-opt-busbridge-{key}"): value for key, value in annotations.items()}
+    return (
+        amqp.section(amqp.HEADER, [True])
+        + amqp.section(amqp.DELIVERY_ANNOTATIONS, keyed)
+        + amqp.section(amqp.VALUE, body)
+    )
+
+
+def tag(number, level):
+    return number.to_bytes(8, "big") + bytes([level])
+
+
+@pytest.fixture
+def with_connector(make_bridge):
+    far = {"name": "Far", "kind": "jms", "pull": [{"from": "IN", "to": "Q"}]}
+    return make_bridge(bus("A", ["Q"], [far]))
+
+
+def test_marks_outlive_a_crash_and_go_with_a_close(make_bridge):
+    bridge = make_bridge(bus("A", ["Q"]))
+    with Far(bridge) as far:
+        assert far.attach_lane()["busbridge-marks"] == []
+        for number, level in (70, 4), (65, 9), (71, 4):
+            assert far.carry(tag(number, level)) == ACCEPTED
+    bridge.kill()
+
+    with Far(bridge.start()) as older, Far(bridge) as newer:
+        assert older.attach_lane(run="run-2")["busbridge-taken"] == 3
+        older.carry(tag(200, 9))
+        assert newer.attach_lane()["busbridge-marks"] == [[4, "run-1", 71], [9, "run-2", 200]]
+        assert older.refusal().condition == "amqp:link:stolen"
+        newer.detach(0, closed=True)
+        assert newer.attach_lane()["busbridge-marks"] == []
+    assert bridge.depth("Q") == 4
+
+
+def test_mistakes_are_named(make_bridge):
+    bridge = make_bridge(bus("A", ["Q"]))
+    with pytest.raises(amqp.Refused, match="link protocol 2"):
+        Far(bridge, protocol=2).refusal()
+    with Far(bridge) as far, pytest.raises(amqp.Refused, match="busbridge-run"):
+        far.attach_lane(run="")
+    with Far(bridge) as far, pytest.raises(amqp.Refused, match="cannot consume"):
+        far.attach(amqp.source("Q"))
+    for bad in (b"short", tag(1, 10), tag(2**63, 1)):
+        with Far(bridge) as far, pytest.raises(amqp.Refused, match="tag"):
+            far.attach_lane()
+            far.carry(bad)
+    assert bridge.depth("Q") == 0
+
+
+def test_a_batch_that_comes_again_is_dropped(with_connector):
+    def pull(*batches):
+        with Far(with_connector) as far:
+            handle = far.answer_attach("IN")
+            for batch, ids in enumerate(batches):
+                for name in ids:
+                    far.send(handle, text(name, id=name, batch=batch))
+
+    pull("ab", "cd")
+    with_connector.kill()
+    with_connector.start()
+    pull("dce")
+    pull("c", "def", "a")  # The first "a" was confirmed, so this is another message.
+    assert "".join(bodies(receive(with_connector.connect(), "Q", 7))) == "abcdefa"
+    assert with_connector.depth("Q") == 0
+
+
+def test_replies_and_failures_from_the_connector(with_connector):
+    with Far(with_connector) as far:
+        handle = far.answer_attach("$replies")
+        far.send(handle, text("reply", to="queue://Q?busName=A", batch=1))
+        far.send(handle, text("rest", to="Q", failure="class is not allowed", batch=1))
+        far.write(amqp.frame(amqp.CLOSE, [Described(amqp.ERROR, [Symbol("x:y"), "no provider"])]))
+        wait_error(with_connector, "Far", "no provider")
+    assert link(with_connector, "Far")["state"] == "waiting"
+    assert bodies(receive(with_connector.connect(), "Q", 1)) == ["reply"]
+    (dead,) = receive(with_connector.connect(), EXCEPTIONS, 1)
+    assert (dead.body, reason(dead)[1]) == ("rest", "class is not allowed")
+
+
+def test_a_rejection_is_settled_only_once_it_is_safe(with_connector):
+    address = "queue://OUT?busName=Far"
+    send(with_connector.connect(), address, "odd")
+    with Far(with_connector) as far:
+        far.credit(far.answer_attach(address, marks=[]), 1)
+        number = far.expect(amqp.TRANSFER).fields[1]
+        why = Described(amqp.ERROR, [Symbol("amqp:decode-error"), "no JMS form"])
+        outcome = Described(amqp.REJECTED, [why])
+        far.write(amqp.frame(amqp.DISPOSITION, [True, number, None, False, outcome]))
+        while not far.expect(amqp.DISPOSITION).fields[3]:
+            pass
+        with_connector.kill()
+    wait_link(with_connector.start(), "Far", depth=0)
+    assert "no JMS form" in reason(receive(with_connector.connect(), EXCEPTIONS, 1)[0])[1]
+
+
+def test_a_lane_pipelines(with_connector):
+    """A thousand leave before the first is accepted."""
+    address = "queue://OUT?busName=Far"
+    send(with_connector.connect(), address, *range(1000))
+    with Far(with_connector) as far:
+        far.credit(far.answer_attach(address, marks=[]), 5000)
+        tags = [far.expect(amqp.TRANSFER).fields[2] for _ in range(1000)]
+    assert tags == sorted(set(tags))

@@ -1,0 +1,161 @@
+"""Publishing to a foreign topic space, and topic space mappings."""
+
+import contextlib
+
+import pytest
+from harness import eventually, free_port
+from ledger import Proxy
+from linking import at, bodies, bus, link, send, take, to, wait_error
+from proton import Timeout
+
+SPACE = [{"name": "S"}]
+MAPPED = {"topic_space_mappings": [{"remote": "S", "local": "S"}]}
+
+
+def topic(name):
+    return f"topic://{name}?topicSpace=S"
+
+
+def wait_interest(publisher, subscriber, name):
+    """Publishes until one comes through, then takes the rest of those that did."""
+
+    def heard():
+        send(publisher, topic(name), "probe")
+        with contextlib.suppress(Timeout):
+            return subscriber.receive(timeout=0.05)
+
+    eventually(heard, f"interest in {name}")
+    subscriber.accept()
+    send(publisher, topic(name), "last probe")
+    while take(subscriber, 1)[0].body == "probe":
+        pass
+
+
+@pytest.fixture(params=["processes", "in-process"])
+def make_buses(request, make_bridge):
+    """Takes {bus: the buses whose space it maps}, and returns a client of each."""
+
+    def make(mapped):
+        ports = {name: free_port() for name in mapped}
+        if request.param == "in-process":
+            text = "".join(
+                bus(name, foreign=[{"name": far, **MAPPED} for far in fars], topic_spaces=SPACE)
+                for name, fars in mapped.items()
+            )
+            bridge = make_bridge(text, listeners=[{"bus": name} for name in mapped])
+            return [bridge.connect(n) for n in range(len(mapped))]
+        bridges = [
+            make_bridge(
+                bus(name, foreign=[at(f, ports[f], **MAPPED) for f in fars], topic_spaces=SPACE),
+                port=ports[name],
+            )
+            for name, fars in reversed(mapped.items())
+        ]
+        return [bridge.connect() for bridge in reversed(bridges)]
+
+    return make
+
+
+def test_publishing_to_a_foreign_topic_space(make_bridge):
+    far = make_bridge(bus("B", topic_spaces=SPACE))
+    near = make_bridge(bus("A", foreign=[to("B", far)]))
+    subscriber, publisher = far.connect().create_receiver(topic("fx/*")), near.connect()
+    for name in ("fx/eur", "metal/gold", "fx/usd"):
+        send(publisher, topic(name) + "&busName=B", name)
+    assert bodies(take(subscriber, 2)) == ["fx/eur", "fx/usd"]
+
+
+def test_interest_passes_along_a_chain(make_buses):
+    a, _, c = make_buses({"A": "B", "B": "C", "C": ""})
+    subscriber = a.create_receiver(topic("fx/*"), credit=10)
+    wait_interest(c, subscriber, "fx/eur")
+    send(c, topic("metal/gold"), "unwanted")
+    send(c, topic("fx/usd"), "wanted", priority=7)
+    (got,) = take(subscriber, 1)
+    assert (got.body, got.priority) == ("wanted", 7)
+
+
+@pytest.mark.parametrize(
+    "mapped",
+    [{"A": "B", "B": "A"}, {"A": "B", "B": "C", "C": "A"}, {"A": "BC", "B": "AC", "C": "AB"}],
+    ids=["pair", "ring", "mesh"],
+)
+def test_a_cycle_does_not_echo(make_buses, mapped):
+    clients = make_buses(mapped)
+    # Interest travels whole, so once a later subscription is heard of, so is this one.
+    subscribers = [client.create_receiver(topic("t"), credit=50) for client in clients]
+    for n, client in enumerate(clients):
+        for m, publisher in enumerate(clients):
+            probe = client.create_receiver(topic(f"probe{n}{m}"), credit=10)
+            wait_interest(publisher, probe, f"probe{n}{m}")
+
+    for turn in range(3):
+        for n, client in enumerate(clients):
+            send(client, topic("t"), [turn, n])
+        for subscriber in subscribers:
+            got = bodies(take(subscriber, len(clients)))
+            assert sorted(got) == [[turn, n] for n in range(len(clients))]
+
+
+def test_only_wanted_topics_cross_and_each_once(make_bridge):
+    far = make_bridge(bus("B", topic_spaces=SPACE))
+    crossed = bytearray()
+    with Proxy(far.port, edit=lambda data: crossed.extend(data) or data) as proxy:
+        near = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
+        client, publisher = near.connect(), far.connect()
+        wide, narrow = (client.create_receiver(topic(t), credit=50) for t in ("fx/*", "fx/eur"))
+        wait_interest(publisher, wide, "fx/usd")
+        send(publisher, topic("metal/gold"), "<unwanted>")
+        send(publisher, topic("fx/eur"), "<wanted>")
+        assert bodies(take(wide, 1) + take(narrow, 1)) == ["<wanted>"] * 2
+
+        wide.close()
+        wait_interest(publisher, client.create_receiver(topic("later"), credit=10), "later")
+        send(publisher, topic("fx/usd"), "<unwanted>")
+        send(publisher, topic("fx/eur"), "<still>")
+        assert bodies(take(narrow, 1)) == ["<still>"]
+    assert (crossed.count(b"<wanted>"), crossed.count(b"<unwanted>")) == (1, 0)
+
+
+def test_a_durable_subscriber_gets_each_publication_once_through_faults(make_bridge):
+    far = make_bridge(bus("B", topic_spaces=SPACE))
+    with Proxy(far.port) as proxy:
+        near = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
+        address = "dsub://t?topicSpace=S"
+
+        def subscribe():
+            return near.connect().create_receiver(address, name="kept", credit=50)
+
+        subscriber = subscribe()
+        wait_interest(far.connect(), subscriber, "t")
+        subscriber.close()
+        near.stop()
+        send(far.connect(), topic("t"), *range(20))
+        far.kill()
+        far.start()
+        near.start()
+        subscriber = subscribe()
+        assert bodies(take(subscriber, 20)) == list(range(20))
+
+        proxy.mute()
+        send(far.connect(), topic("t"), *range(20, 30))
+        assert bodies(take(subscriber, 10)) == list(range(20, 30))
+        far.kill()
+        send(far.start().connect(), topic("t"), "last")
+        assert bodies(take(subscriber, 1)) == ["last"]
+
+
+def test_a_mapping_says_what_is_missing_and_takes_its_proxy_along(make_bridge):
+    far = make_bridge(bus("B"))
+    near = make_bridge(bus("A", foreign=[to("B", far, **MAPPED)], topic_spaces=SPACE))
+    subscriber = near.connect().create_receiver(topic("t"), credit=10)
+    wait_error(near, "B", "mapping of 'S'")
+
+    far.cli("destination", "create", "topic-space", "S")
+    wait_interest(far.connect(), subscriber, "t")
+    assert [row["state"] for row in link(near, "B")["mappings"]] == ["up"]
+    assert len(far.json("subscription", "list")) == 1
+
+    near.configure(bus("A", foreign=[to("B", far)], topic_spaces=SPACE))
+    near.cli("config", "apply")
+    eventually(lambda: not far.json("subscription", "list"), "the proxy to go")
