@@ -35,7 +35,7 @@ public final class CaseRunner {
             } catch (Exception failure) {
                 StringWriter trace = new StringWriter();
                 failure.printStackTrace(new PrintWriter(trace));
-                System.out.println("failed\t" + trace.toString().replace('\n', '\t'));
+                System.out.println("failed\t" + trace.toString().replaceAll("\n\t?", "\t"));
             }
         }
     }

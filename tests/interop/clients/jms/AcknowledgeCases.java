@@ -54,9 +54,8 @@ public class AcknowledgeCases extends JmsScenario {
 
     public void individualAcknowledgeCoversOneMessage() throws Exception {
         send(queue, "1", "2", "3");
-        try (Connection connection = connect()) {
-            MessageConsumer consumer =
-                    connection.createSession(INDIVIDUAL_ACKNOWLEDGE).createConsumer(queue);
+        try (Session individual = connect().createSession(INDIVIDUAL_ACKNOWLEDGE)) {
+            MessageConsumer consumer = individual.createConsumer(queue);
             expect(consumer, "1", "2").acknowledge();
         }
         MessageConsumer consumer = session.createConsumer(queue);

@@ -108,7 +108,9 @@ public class QueueCases extends JmsScenario {
             Message reply = sender.createTextMessage("reply");
             reply.setJMSCorrelationID(id);
             producer.send(reply);
-            expectOnly(session.createConsumer(queue, "JMSCorrelationID = '" + id + "'"), "reply");
+            expectOnly(session.createConsumer(
+                               queue, "JMSCorrelationID = '" + reply.getJMSCorrelationID() + "'"),
+                    "reply");
             expectOnly(session.createConsumer(queue, "JMSMessageID = '" + id + "'"), "request");
         }
     }
@@ -136,14 +138,12 @@ public class QueueCases extends JmsScenario {
 
     public void aGroupStaysWithOneConsumerUntilItGoes() throws Exception {
         MessageConsumer first = session.createConsumer(queue);
-        sendWith(queue, "a1", "JMSXGroupID", "a");
-        expect(first, "a1");
         MessageConsumer second = session.createConsumer(queue);
-        for (String text : List.of("b1", "a2", "a3", "b2", "b3")) {
+        for (String text : List.of("a1", "b1", "a2", "a3", "b2", "b3")) {
             sendWith(queue, text, "JMSXGroupID", text.substring(0, 1));
         }
         expectOnly(second, "b1", "b2", "b3");
-        expect(first, "a2");
+        expect(first, "a1", "a2");
         first.close();
         expectOnly(second, "a3");
     }

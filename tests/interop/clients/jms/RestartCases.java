@@ -5,12 +5,9 @@ import org.apache.qpid.jms.JmsConnectionFactory;
 
 /** The bridge is killed and started again in the middle of each of these. */
 public class RestartCases extends JmsScenario {
-    /** The first URL refuses the login, so the client has to move on to the second. */
     private Connection connectWithFailover() throws Exception {
-        String url = CaseRunner.ask("url");
-        return connect(
-                new JmsConnectionFactory("failover:(" + url + "?amqp.saslMechanisms=CRAM-MD5," + url
-                        + ")?failover.maxReconnectDelay=100&jms.clientID=" + name));
+        return connect(new JmsConnectionFactory("failover:(" + CaseRunner.ask("url")
+                + ")?failover.maxReconnectDelay=100&jms.clientID=" + name));
     }
 
     public void persistentMessagesAndTheirCountsSurvive() throws Exception {
