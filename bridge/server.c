@@ -181,16 +181,18 @@ static Server *server_new(Settings *settings, GError **error)
     return server;
 }
 
-/* Loads the store and applies the file to it. */
+/* Loads the store and applies the file's topology to it, if the settings have one. */
 static bool load(Server *server, GError **error)
 {
     g_autoptr(Broker) broker = broker_new(&server->settings->limits, epoch_ms());
     if (!store_load(server->store, broker, error))
         return false;
-    Topology *topology = broker_merge_file(broker, server->settings->topology, error);
-    if (topology == NULL)
-        return false;
-    broker_apply(broker, topology);
+    if (server->settings->topology != NULL) {
+        Topology *topology = broker_merge_file(broker, server->settings->topology, error);
+        if (topology == NULL)
+            return false;
+        broker_apply(broker, topology);
+    }
     if (!store_flush(server->store, broker, error))
         return false;
     server->network.limits = &broker->limits;

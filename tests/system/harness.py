@@ -103,6 +103,7 @@ class Bridge:
             process.stdout.close()
             for connection in self.connections:
                 try:
+                    connection.timeout = 0.05  # A killed bridge never answers the close.
                     connection.close()
                 except ProtonException:
                     pass

@@ -1,0 +1,71 @@
+#include "busmodel/message_edit.h"
+#include <criterion/criterion.h>
+
+#define BYTES(literal) ((Bytes){(const uint8_t *)(literal), sizeof(literal) - 1})
+#define HEADER "\x00\x53\x70\xc0\x06\x03\x41\x50\x0c\x52\x64" /* Durable, priority 12, 100 ms. */
+#define PROPERTIES "\x00\x53\x73\xc0\x05\x01\xa0\x02\x00\xff"
+#define DATA "\x00\x53\x75\xa0\x01x"
+#define VALUE "\x00\x53\x77\x40"
+#define FOOTER "\x00\x53\x78\xc1\x01\x00"
+
+Test(message, says_what_is_malformed)
+{
+    const struct {
+        Bytes bytes;
+        const char *want;
+    } rows[] = {
+        {BYTES(""), "no sections"},
+        {BYTES("\xa1\x01x"), "byte 0 is not a section"},
+        {BYTES(DATA "\x00\x53\x75\xa0\x09x"), "byte 6 is cut short"},
+        {BYTES(DATA HEADER), "header section at byte 6 is repeated or out of order"},
+        {BYTES(VALUE VALUE), "body section at byte 4 is repeated"},
+        {BYTES(DATA VALUE), "body section at byte 6 is repeated"},
+        {BYTES("\x00\x53\x75\xa1\x01x"), "wrong type"},
+        {BYTES("\x00\x53\x70\xc0\x04\x01\xa1\x01x"), "field of the wrong type"},
+        {BYTES("\x00\x53\x74\xc1\x02\x01\x40"), "a key but no value"},
+        {BYTES("\x00\x53\x77\xc0\x02\x09\x40"), "cut short"},
+        {BYTES("\x00\x53\x77\xc0\x05\x01\xc0\x02\x01\x45"), "nested deeper"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        g_autoptr(GError) error = NULL;
+        cr_assert_null(message_parse(rows[i].bytes, 0, 2, &error), "row %zu", i);
+        cr_expect(strstr(error->message, rows[i].want), "row %zu: %s", i, error->message);
+    }
+}
+
+Test(message, keeps_its_envelope_and_bytes_through_the_stored_form)
+{
+    g_autoptr(Message) message =
+        message_parse(BYTES(HEADER PROPERTIES DATA DATA FOOTER), 5000, 8, NULL);
+    message_note_add(message, NOTE_VIA, "A");
+    g_autoptr(GByteArray) stored = g_byte_array_new();
+    message_put_envelope(message, stored);
+    wire_put_raw(stored, message_tail(message));
+
+    g_autoptr(Message) loaded = message_from_stored((Bytes){stored->data, stored->len});
+    cr_expect(bytes_equal(message_tail(loaded), BYTES(PROPERTIES DATA DATA FOOTER)));
+    cr_expect(loaded->durable && loaded->priority == 12 && message_level(loaded) == 9);
+    cr_expect(message_note_has(loaded, NOTE_VIA, "A") && !message_note_has(loaded, NOTE_VIA, ""));
+
+    g_autoptr(GByteArray) header = g_byte_array_new();
+    message_put_header(loaded, 2, 5040, header);
+    g_autoptr(Message) sent = message_parse((Bytes){header->data, header->len}, 0, 8, NULL);
+    cr_expect(sent->durable && sent->priority == 12 && sent->expires == 60 &&
+              sent->delivery_count == 2);
+}
+
+Test(message, an_edit_touches_only_its_own_field)
+{
+    g_autoptr(Message) message = message_parse(BYTES(HEADER PROPERTIES DATA FOOTER), 0, 8, NULL);
+    g_autoptr(Message) edited = message_with_text_property(message, PROPERTY_REPLY_TO, "Q");
+    cr_expect(bytes_equal(message_property(edited, PROPERTY_REPLY_TO).content, BYTES("Q")));
+    cr_expect(bytes_equal(message_property(edited, PROPERTY_MESSAGE_ID).encoded,
+                          BYTES("\xa0\x02\x00\xff")));
+
+    g_autoptr(Message) marked =
+        message_with_pairs(message, SECTION_APPLICATION, "k", BYTES("\xa1\x01k\x41"), 2);
+    cr_expect_eq(message_lookup(marked, SECTION_APPLICATION, "k").natural, 1);
+    g_autoptr(Message) unmarked =
+        message_with_pairs(marked, SECTION_APPLICATION, "k", (Bytes){0}, 0);
+    cr_expect(bytes_equal(message_tail(unmarked), message_tail(message)));
+}
