@@ -19,6 +19,8 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --window-size=1320,1000"
 )
+FIND = """return [...document.querySelectorAll(arguments[0])]
+    .find((node) => node.checkVisibility() && node.textContent.includes(arguments[1]))"""
 MARKUP = "<img src=x onerror=alert(1)><b id=planted>&amp;'\""
 
 
@@ -32,20 +34,14 @@ class Page:
         return self.until(lambda driver: driver.find_element(By.CSS_SELECTOR, selector))
 
     def shows(self, text, selector="main"):
-        def has_text(driver):
-            return any(text in e.text for e in driver.find_elements(By.CSS_SELECTOR, selector))
-
-        self.until(has_text, f"{selector} to show {text!r}")
+        """The first visible element that matches and holds the text."""
+        return self.until(
+            lambda driver: driver.execute_script(FIND, selector, text),
+            f"{selector} to show {text!r}",
+        )
 
     def click(self, text, selector="a, button"):
-        def clicked(driver):
-            for element in driver.find_elements(By.CSS_SELECTOR, selector):
-                if text in element.text:
-                    element.click()
-                    return True
-            return False
-
-        self.until(clicked, f"{text!r} to click")
+        self.until(lambda _: self.shows(text, selector).click() or True)
 
     def log_in(self, user, password):
         self.shows("Password", "#login")
