@@ -34,9 +34,21 @@ TO_IN = "queue://In?busName=Legacy"
 
 
 @pytest.fixture(scope="module")
-def provider(tmp_path_factory):
+def artemis(tmp_path_factory):
     with ArtemisProvider(tmp_path_factory.mktemp("artemis"), {"In": None, "Out": None}) as running:
         yield running
+
+
+@pytest.fixture
+def provider(artemis):
+    """An earlier test's connector may have ended before it committed its last pull."""
+
+    def emptied():
+        artemis.application.waiting("queue:Out")
+        return artemis.server.depth("Out") == 0
+
+    eventually(emptied, "an empty queue")
+    return artemis
 
 
 def texts(messages):
@@ -87,8 +99,9 @@ def test_a_second_connector_stands_by_and_takes_over(provider, make_bridge, tmp_
         with provider.connector(tmp_path / "second", link_settings(bridge) | urls) as second:
             second.wait_for_log(lambda log: "standing by" in log)
             numbers = [str(number) for number in range(50)]
+            connection = bridge.connect()
             for number in numbers:
-                send(bridge.connect(), TO_IN, number)
+                send(connection, TO_IN, number)
             assert texts(jms.receive("queue:In", len(numbers))) == numbers
             assert "connected" not in second.log()
 

@@ -10,6 +10,7 @@ import proton
 import pytest
 from connectors import EXCEPTIONS, REPLIES, STATE, link, link_settings, wait_until_linked
 from harness import Bridge, eventually
+from linking import send
 from proton import Message, symbol
 from providers import PROVIDERS
 
@@ -116,15 +117,11 @@ def amqp(world):
 
 class Client:
     def __init__(self, bridge):
-        self.bridge = bridge
         self.connection = bridge.connect()
         self.receivers = {}
 
     def send(self, address, *messages):
-        sender = self.connection.create_sender(address)
-        for message in messages:
-            sender.send(message)
-        sender.close()
+        send(self.connection, address, *messages)
 
     def listen(self, address):
         if address not in self.receivers:
@@ -355,16 +352,17 @@ def test_a_full_queue_on_the_bridge_leaves_messages_on_the_provider(world, jms, 
 
 def test_old_requests_are_forgotten_and_the_newest_survive_restarts(world, jms):
     client = Client(world.bridge)
-    client.send(
-        TO_IN, *(Message(id=f"r-{n}", reply_to="Answers", durable=True) for n in range(600))
-    )
-    requests = jms.receive("queue:In", 600)
+    requests = []
+    for first in range(0, 600, 150):  # Requests are forgotten a transaction at a time.
+        ids = (f"r-{number}" for number in range(first, first + 150))
+        client.send(TO_IN, *(Message(id=name, reply_to="Answers", durable=True) for name in ids))
+        requests += jms.receive("queue:In", 150)
+    client.connection.close()
 
     world.connector.kill()
     world.bridge.kill()
     for number in (0, 400, 599):
         answer(jms, requests[number], "id")
-    assert jms.depth(f"queue:{STATE}") <= 6
     jms.send(world.provider.topic("news"), {"text": "while away"})
     client = Client(world.bridge.start())
     client.listen("topic://news")
@@ -373,3 +371,5 @@ def test_old_requests_are_forgotten_and_the_newest_survive_restarts(world, jms):
     assert [client.receive("Answers").correlation_id for _ in range(2)] == ["r-400", "r-599"]
     assert set_aside(jms)[0]["correlation_id"] == requests[0]["id"]
     assert client.receive("topic://news").body == "while away"
+    eventually(lambda: jms.depth(f"queue:{STATE}") <= 3, "an anchor and two pages of requests")
+    client.connection.close()
