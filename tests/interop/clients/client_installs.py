@@ -19,7 +19,11 @@ JORAM = (
     "org.fusesource.joram-jms-tests:joram-jms-tests:1.0",
     "junit:junit:4.13.2",
 )
-MQLIGHT_JAVA = ("com.ibm.mqlight:mqlight-api:1.0.2016062300", "junit:junit:4.13.2")
+MQLIGHT_JAVA = (
+    "com.ibm.mqlight:mqlight-api:1.0.2016062300",
+    "org.slf4j:slf4j-nop:1.7.5",
+    "junit:junit:4.13.2",
+)
 PROTONJ2 = ("org.apache.qpid:protonj2-client:1.0.0-M23",)
 NODE_PACKAGES = ("mqlight@2.0.2019041500", "rhea@3.0.5")
 GO_AMQP = "github.com/Azure/go-amqp@v1.7.0"

@@ -68,7 +68,13 @@ def secured(tmp_path_factory):
         *("-keystore", trust_store, "-storepass", PASSWORD),
     )
     tls = {"certificate_file": str(certificate), "key_file": str(key), "anonymous": False}
-    buses = "- {name: Orders, queues: [{name: Restricted, senders: [bob]}]}"
+    buses = """
+        - name: Orders
+          connectors: [ann]
+          senders: [ann]
+          receivers: [ann]
+          queues: [{name: Restricted, senders: []}]
+    """
     with serving(folder, buses, [tls, {**tls, "dialect": "mqlight"}]) as bridge:
         bridge.cli("user", "add", "ann", stdin=PASSWORD + "\n")
         facts = {"certificate": certificate, "trust_store": trust_store}

@@ -2,7 +2,6 @@ import static org.junit.Assert.*;
 
 import com.ibm.mqlight.api.*;
 import java.util.List;
-import java.util.concurrent.TimeUnit;
 
 /** IBM's Java client. cases.js has the same cases for the Node client. */
 public class LightCases extends LightScenario {
@@ -102,7 +101,7 @@ public class LightCases extends LightScenario {
         receiver.subscribe(name, lasting());
         reconnectReceiver();
         awaitAnswer(1, "subscriptions", name);
-        receiver.subscribe(name, atLeastOnce().setTtl(1, TimeUnit.SECONDS));
+        receiver.subscribe(name, atLeastOnce().setTtl(1000));
         receiver.stop();
         awaitAnswer(0, "subscriptions", name);
     }

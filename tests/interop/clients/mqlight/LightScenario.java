@@ -101,7 +101,7 @@ abstract class LightScenario extends Scenario {
     }
 
     static SubscribeOptions.SubscribeOptionsBuilder lasting() {
-        return atLeastOnce().setTtl(1, TimeUnit.HOURS);
+        return atLeastOnce().setTtl(3_600_000);
     }
 
     Client create(ClientOptions.ClientOptionsBuilder options) throws IOException {
