@@ -53,6 +53,14 @@ def test_text_bytes_and_json_cross_between_clients(drivers, sender, receiver):
         drivers[client].run(CLIENTS[client][1] + step, f"{sender}-to-{receiver}")
 
 
+@pytest.mark.parametrize("receiver", ["java", "node"])
+def test_other_jms_bodies_do_not_stop_a_subscriber(drivers, receiver):
+    steps, name = CLIENTS[receiver][1], f"others-to-{receiver}"
+    drivers[receiver].run(steps + "leaveSubscription", name)
+    drivers["jms"].run("JmsSteps.sendBodiesThatMqLightLacks", name)
+    drivers[receiver].run(steps + "expectFiveOthersThenText", name)
+
+
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
     """A bridge with TLS and one user, and the facts that a client needs to log in."""

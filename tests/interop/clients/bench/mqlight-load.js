@@ -41,6 +41,7 @@ async function main() {
   const messages = await pump(sender, inbox, Number(duration));
   console.log(JSON.stringify({ messages, seconds: (performance.now() - start) / 1000 }));
   await Promise.all([sender.stop(), receiver.stop()]);
+  process.exit(0); // A client that has sent leaves a timer running.
 }
 
 main();

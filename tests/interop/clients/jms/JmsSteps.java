@@ -1,6 +1,7 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
+import java.util.List;
 
 /** Steps of the tests that involve several clients or another bridge. */
 public class JmsSteps extends JmsScenario {
@@ -19,6 +20,19 @@ public class JmsSteps extends JmsScenario {
         bytes.writeBytes(SAMPLE_BYTES);
         session.createProducer(target).send(bytes);
         send(target, SAMPLE_JSON);
+    }
+
+    public void sendBodiesThatMqLightLacks() throws Exception {
+        MapMessage map = session.createMapMessage();
+        map.setInt("n", 1);
+        StreamMessage stream = session.createStreamMessage();
+        stream.writeInt(1);
+        MessageProducer producer = session.createProducer(topic);
+        for (Message message :
+                List.of(map, stream, session.createObjectMessage(1), session.createTextMessage(),
+                        session.createMessage(), session.createTextMessage("last"))) {
+            producer.send(message);
+        }
     }
 
     public void expectSamples() throws Exception {

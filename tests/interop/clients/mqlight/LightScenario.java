@@ -43,6 +43,12 @@ abstract class LightScenario extends Scenario {
             deliveries.add(delivery);
         }
 
+        @Override
+        public void onMalformed(
+                NonBlockingClient client, Void context, MalformedDelivery delivery) {
+            deliveries.add(delivery);
+        }
+
         /** Returns the last of them. */
         Delivery expect(String... texts) throws InterruptedException {
             Delivery delivery = null;
@@ -59,7 +65,7 @@ abstract class LightScenario extends Scenario {
     }
 
     static final class Client extends NonBlockingClientAdapter<Void> {
-        /** "started", "restarted", or the exception that stopped the client. */
+        /** "started", "retrying", "stopped", or the exception that stopped the client. */
         final BlockingQueue<Object> events = new LinkedBlockingQueue<>();
         NonBlockingClient api;
 
@@ -69,8 +75,8 @@ abstract class LightScenario extends Scenario {
         }
 
         @Override
-        public void onRestarted(NonBlockingClient client, Void context) {
-            events.add("restarted");
+        public void onRetrying(NonBlockingClient client, Void context, ClientException cause) {
+            events.add("retrying");
         }
 
         @Override

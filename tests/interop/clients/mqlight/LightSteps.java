@@ -39,6 +39,14 @@ public class LightSteps extends LightScenario {
         }
     }
 
+    public void expectFiveOthersThenText() throws Exception {
+        Inbox inbox = subscribe();
+        for (int i = 0; i < 5; i++) {
+            next(inbox.deliveries);
+        }
+        inbox.expect("last");
+    }
+
     private Client logIn(String password) throws Exception {
         return create(ClientOptions.builder()
                               .setCredentials(CaseRunner.ask("user"), password)
@@ -46,12 +54,11 @@ public class LightSteps extends LightScenario {
     }
 
     public void logInOverTls() throws Exception {
-        assertEquals(com.ibm.mqlight.api.SecurityException.class,
-                next(logIn("wrong").events).getClass());
         Client client = logIn(CaseRunner.ask("password"));
         assertEquals("started", next(client.events));
         Inbox inbox = client.subscribe(name, atLeastOnce());
         client.send(name, SAMPLE_TEXT);
         inbox.expect(SAMPLE_TEXT);
+        assertEquals("retrying", next(logIn("wrong").events));
     }
 }

@@ -37,7 +37,9 @@ module.exports = {
   async aPublishedWildcardIsRefused(scenario, name) {
     const [sender, receiver] = await pair(scenario);
     const inbox = await receiver.subscribe(`${name}/#`, { qos: 1 });
-    await assert.rejects(sender.send(`${name}/#`, 'wild'), /wildcard/);
+    await assert.rejects(sender.send(`${name}/#`, 'wild'), (error) =>
+      JSON.stringify(error).includes('wildcard'),
+    );
     await sender.send(name, 'tame');
     await inbox.expect('tame');
   },

@@ -20,12 +20,17 @@ class Inbox {
     this.arrivals.emit('message', data, delivery);
   }
 
+  async next() {
+    const { value } = await this.messages.next();
+    this.unread--;
+    return value;
+  }
+
   // Returns the delivery of the last of them.
   async expect(...bodies) {
     let data, delivery;
     for (const body of bodies) {
-      [data, delivery] = (await this.messages.next()).value;
-      this.unread--;
+      [data, delivery] = await this.next();
       assert.deepEqual(data, body);
     }
     return delivery;

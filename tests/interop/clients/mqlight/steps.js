@@ -31,6 +31,12 @@ module.exports = {
     await inbox.expect(BYTES, fromJms ? JSON.stringify(OBJECT) : OBJECT);
   },
 
+  async expectFiveOthersThenText(scenario, name) {
+    const inbox = await subscribe(scenario, name);
+    for (let count = 0; count < 5; count++) await inbox.next();
+    await inbox.expect('last');
+  },
+
   async logInOverTls(scenario, name) {
     const login = {
       user: await scenario.ask('user'),
