@@ -2,6 +2,8 @@
 #include "bridge/net/dial.h"
 #include "busmodel/attributes.h"
 
+#define CONTAINER_PREFIX "busbridge-" /* A server's is followed by its bus. */
+
 enum { PATIENCE_SECONDS = 10 }; /* For connecting, attaching and closing. */
 
 const Parameter CLIENT_OPTIONS[] = {
@@ -106,10 +108,6 @@ static void on_closed(Connection *connection, const char *why)
                         why ? why : "closed by the server");
 }
 
-static void on_opened(Connection *connection)
-{
-}
-
 static bool refuse_link(Connection *connection, pn_link_t *link, GError **error)
 {
     return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "this client takes no links");
@@ -132,6 +130,20 @@ static void attach(CliClient *client, const char *container)
     pn_link_open(link);
 }
 
+/* A server puts a connection whose hostname is no bus of its own on the listener's bus. */
+static void on_opened(Connection *connection)
+{
+    CliClient *client = connection->owner;
+    const char *bus = given_text(client->invocation, "bus");
+    const char *server = pn_connection_remote_container(connection->driver.connection);
+
+    if (bus && server && g_str_has_prefix(server, CONTAINER_PREFIX) &&
+        !g_str_equal(server + strlen(CONTAINER_PREFIX), bus))
+        cli_client_fail(client, "%s has no bus '%s'", client->url, bus);
+    else
+        attach(client, pn_connection_get_container(connection->driver.connection));
+}
+
 static void on_dialled(void *context, Stream *stream, const char *failure)
 {
     static const ConnectionCalls calls = {on_opened, refuse_link, on_closed};
@@ -142,13 +154,12 @@ static void on_dialled(void *context, Stream *stream, const char *failure)
         return;
     }
     g_autofree char *unique = g_uuid_string_random();
-    g_autofree char *container = g_strconcat("busbridge-cli-", unique, NULL);
+    g_autofree char *container = g_strconcat(CONTAINER_PREFIX "cli-", unique, NULL);
     client->connection = connection_new(&client->network, stream, (Bytes){0}, &calls, client);
     pn_connection_t *connection = client->connection->driver.connection;
     pn_connection_set_container(connection, container);
     pn_connection_set_hostname(connection, given_text(client->invocation, "bus"));
     pn_connection_open(connection);
-    attach(client, container);
     connection_touch(client->connection);
     wait_for(client, PATIENCE_SECONDS);
 }
