@@ -222,7 +222,7 @@ StoreClaim writer_claim(Writer *writer, GError **error)
 {
     if (writer->thread == NULL)
         writer->thread = g_thread_new("store", run, writer);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     int64_t until = g_get_monotonic_time() + PATIENCE_US;
     while (!writer->tried && writer->failure == NULL)
         if (!g_cond_wait_until(&writer->news, &writer->lock, until))
@@ -268,13 +268,13 @@ StoreResult writer_collect(Writer *writer, Batch **batch, GError **error)
 {
     eventfd_t count;
     eventfd_read(writer->event_fd, &count);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     return take_result(writer, batch, error);
 }
 
 bool writer_wait(Writer *writer, Batch **batch, GError **error)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     *batch = NULL;
     while (writer->batch && !writer->committed && writer->failure == NULL) {
         int64_t until = g_get_monotonic_time() + PATIENCE_US;
@@ -287,12 +287,12 @@ bool writer_wait(Writer *writer, Batch **batch, GError **error)
 
 StoreStatus writer_status(Writer *writer)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     return writer->status;
 }
 
 uint64_t writer_recoveries(Writer *writer)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     return writer->recoveries;
 }

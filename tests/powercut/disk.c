@@ -113,7 +113,7 @@ void disk_cut_power(void)
 
 bool disk_has_struck(void)
 {
-    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
     return plan.at != 0 && operations >= plan.at;
 }
 
@@ -133,7 +133,7 @@ static bool strikes(void)
 
 static int disk_write(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset)
 {
-    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
     int result = strikes() ? SQLITE_IOERR_WRITE : SQLITE_OK;
     if (writes_to_refuse > 0) {
         writes_to_refuse--;
@@ -148,7 +148,7 @@ static int disk_write(sqlite3_file *file, const void *data, int size, sqlite3_in
 
 static int disk_truncate(sqlite3_file *handle, sqlite3_int64 size)
 {
-    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
     File *file = handle_of(handle)->file;
     remember(file, size, (size_t)MAX(size_of(file) - size, 0), NULL);
     resize(file, size);
@@ -157,7 +157,7 @@ static int disk_truncate(sqlite3_file *handle, sqlite3_int64 size)
 
 static int disk_sync(sqlite3_file *handle, int flags)
 {
-    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
     File *file = handle_of(handle)->file;
     if (strikes()) {
         file->poisoned = true;
@@ -174,7 +174,7 @@ static int disk_sync(sqlite3_file *handle, int flags)
 
 static int disk_read(sqlite3_file *file, void *data, int size, sqlite3_int64 offset)
 {
-    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
     return handle_of(file)->real->xRead(file, data, size, offset);
 }
 
@@ -203,7 +203,7 @@ static File *file_named(const char *name)
 
 static int disk_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags, int *out)
 {
-    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
     int result = real_vfs->xOpen(real_vfs, name, file, flags, out);
     if (result != SQLITE_OK || name == NULL)
         return result;
