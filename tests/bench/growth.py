@@ -13,14 +13,14 @@ def batches(items, size):
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def busy_queues(count, links_each):
+def busy_queues(count, links_each, **bounds):
     """A producer and a consumer on every queue, with `links_each` links on a connection."""
 
     def define(broker):
         routes = [broker.queue() for _ in range(count)]
-        receivers = [route.sources[0] | {"credit": 20} for route in routes]
+        receivers = [route.sources[0] | {"credit": 100} for route in routes]
         senders = [route.target for route in routes]
-        return {
+        return bounds | {
             "connections": [
                 {"port": broker.node.port, role: links}
                 for role, every in (("receivers", receivers), ("senders", senders))
@@ -44,7 +44,11 @@ def queues(bench):
 
 def connections(bench):
     """1,000 active connections"""
-    bench.grow(connections.__doc__, "60%", one_queue(), busy_queues(bench.scaled(500), 1))
+    for total in (1000, 20_000):
+        bounds = {"in_flight": total, "lead": 30_000}
+        many = busy_queues(bench.scaled(500), 1, **bounds)
+        title = f"{connections.__doc__}, {total:,} in flight in all"
+        bench.grow(title, "60%", one_queue(**bounds), many)
 
 
 def wildcards(bench):
