@@ -120,9 +120,7 @@ def section(code, value):
 
 def message(body=b"x", to=None, user_id=None, durable=False):
     return (
-        section(HEADER, [durable])
-        + section(PROPERTIES, [None, user_id, to])
-        + section(DATA, body)
+        section(HEADER, [durable]) + section(PROPERTIES, [None, user_id, to]) + section(DATA, body)
     )
 
 

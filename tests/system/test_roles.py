@@ -5,6 +5,7 @@ import rawamqp as amqp
 from harness import Bridge, eventually, free_port
 from rawamqp import Refused, message, source, target
 from secure import add_user, logged_in, password_of
+from web import Web
 
 # Each user is named for the one thing that they were given, besides connecting.
 USERS = "connector sender receiver browser creator admin own alias foreign subtree".split()
@@ -39,6 +40,7 @@ BUSES = """
     - {name: Special, bus: Far, senders: [own]}
 - name: Other
   connectors: [admin]
+  administrators: [admin]
 """
 
 
@@ -88,9 +90,16 @@ BROWSE = {"Q": {"browser"}, "Own": {"own"}, "Over": {"alias"}}
 
 
 @pytest.fixture(scope="module")
-def bridge(tmp_path_factory):
+def web():
+    return Web()
+
+
+@pytest.fixture(scope="module")
+def bridge(tmp_path_factory, web):
     folder = tmp_path_factory.mktemp("roles")
-    bridge = Bridge(folder, BUSES, listeners=[{"bus": "Bus", "anonymous": True}]).start()
+    bridge = Bridge(
+        folder, BUSES, web.setting, listeners=[{"bus": "Bus", "anonymous": True}]
+    ).start()
     try:
         for user in USERS:
             add_user(bridge, user, "all", *(["owners"] if user == "own" else []))
@@ -207,6 +216,45 @@ def test_a_forged_user_id_is_rejected(bridge):
             for forged in (b"admin", b"sender\0", "admin"):
                 with pytest.raises(Refused, match="unauthorized-access"):
                     client.send(link, message(user_id=forged), transaction)
+
+
+# Every operation that needs a login is tried; those not listed are for administrators alone.
+NOT_ADMINISTRATION = {
+    "explain": {"sender"},
+    "message/list": {"browser"},
+    "message/show": {"browser"},
+    "message/move": set(),  # These two take senders as well.
+    "message/import": set(),
+    "subscription/create": set(),  # And this takes receivers.
+}
+ARGUMENTS = {"bus": "Bus", "queue": "Q", "address": "Q", "to": "Q", "topic": "t", "kind": "queue"}
+NAMES = {"bus": "Bus", "link": "Far", "destination": "Shut"}
+
+
+def test_the_http_api(bridge, web):
+    got = {}
+    with logged_in(bridge, "receiver") as client:
+        client.attach(source("dsub://t"), "listed")
+        connection = max(row["id"] for row in bridge.json("connection", "list"))
+        for operation in web.get("/api/v1").json()["operations"]:
+            name = operation["path"].removeprefix("/api/v1/")
+            if not operation["login"] or name == "connection/list":
+                continue
+            known = {**ARGUMENTS, "name": NAMES.get(name.split("/")[0], "new")}
+            if name.startswith("subscription"):
+                known["subscription"] = "listed"
+            if name.startswith("connection"):
+                known["id"] = connection
+            arguments = {p["name"]: known.get(p["name"]) for p in operation["parameters"]}
+            arguments = {key: value for key, value in arguments.items() if value}
+            assert web.post(operation["path"], arguments, login=None).status == 401
+            got[name] = {
+                user
+                for user in [*USERS, "outsider"]
+                if web.post(operation["path"], arguments, (user, password_of(user))).status != 403
+            }
+        assert web.get("/api/v1/connection/list", login=("own", password_of("own"))).json() == []
+    assert got == dict.fromkeys(got, {"admin"}) | NOT_ADMINISTRATION
 
 
 SIMPLE = """

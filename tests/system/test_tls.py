@@ -129,6 +129,21 @@ def test_certificates_reload_live_and_a_bad_file_keeps_the_old_one(make_bridge, 
     assert "cannot use certificate_file" in bridge.cli("serve", status=2).stderr
 
 
+def test_a_listener_for_the_network_never_runs_open(make_bridge, authority):
+    """The bridge takes 127.1 for a host name, and so for the network; it resolves to loopback."""
+    bridge = make_bridge(FAR, listeners=[authority.issue("server")], start=False)
+    bridge.config.write_text(bridge.config.read_text().replace("127.0.0.1", "127.1"))
+    assert "no user exists" in bridge.cli("serve", status=2).stderr
+    add_user(bridge, "alice")
+    bridge.start()
+    logged_in(bridge, "alice", tls=authority.context()).close()
+    bridge.cli("user", "delete", "alice", "--force")
+    with Client(bridge.port, authority.context()) as client:
+        assert client.login("any", "thing") == 1
+    with pytest.raises(Refused, match="anonymous access is off"):
+        logged_in(bridge, None, tls=authority.context())
+
+
 def send_to_far(make_bridge, url, env=None, **keys):
     foreign = json.dumps([{"name": "Far", "url": url, **keys}])
     near = make_bridge(f"- name: Near\n  foreign_buses: {foreign}", env=env)
