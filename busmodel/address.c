@@ -237,16 +237,26 @@ static bool parse_mqlight(const char *rest, Address *address, GError **error)
     return true;
 }
 
+/* Qpid JMS puts topic:// before every topic's name, even one that has another prefix already. */
+static const char *skip_prefix(const char *text, bool is_source, AddressPrefix *prefix)
+{
+    *prefix = written_prefix(text, is_source);
+    text += strlen(PREFIX_TEXT[*prefix]);
+
+    AddressPrefix inner = *prefix == PREFIX_TOPIC ? written_prefix(text, false) : PREFIX_NONE;
+    if (inner != PREFIX_NONE)
+        *prefix = inner;
+    return text + strlen(PREFIX_TEXT[inner]);
+}
+
 bool address_parse(const char *text, bool is_source, Address *address, GError **error)
 {
-    *address = (Address){.prefix = written_prefix(text, is_source),
-                         .priority = -1,
-                         .time_to_live = -1,
-                         .delivery_mode = DELIVERY_MODE_APPLICATION};
+    *address =
+        (Address){.priority = -1, .time_to_live = -1, .delivery_mode = DELIVERY_MODE_APPLICATION};
     if (!g_utf8_validate(text, -1, NULL))
         return bus_fail(error, BUS_ERROR_INVALID, "the address is not UTF-8");
 
-    const char *rest = text + strlen(PREFIX_TEXT[address->prefix]);
+    const char *rest = skip_prefix(text, is_source, &address->prefix);
     bool mqlight = address->prefix == PREFIX_PRIVATE || address->prefix == PREFIX_SHARE;
     if (mqlight ? parse_mqlight(rest, address, error) : parse_uri(rest, address, error))
         return true;
@@ -281,7 +291,7 @@ char *address_format(AddressPrefix prefix, const char *name, const char *bus,
 
     if (prefix == PREFIX_QUEUE && temporary_prefix(name) == PREFIX_NONE)
         append_escaped(out, name, "?/");
-    else if (prefix == PREFIX_NONE && written_prefix(name, true) != PREFIX_NONE)
+    else if (written_prefix(name, prefix == PREFIX_NONE) != PREFIX_NONE)
         append_escaped(out, name, "?:");
     else
         append_escaped(out, name, "?");

@@ -53,6 +53,8 @@ Test(address, finds_each_part)
         {"queue://a%2Fb", "queue [a%2Fb]"},
         {"topic://a//b?topicSpace=S&busName=B", "topic [a//b] bus=[B] space=[S]"},
         {"topic://?topicSpace=S", "topic [] space=[S]"},
+        {"topic://dsub://a", "dsub [a]"},
+        {"topic://private:a", "topic [private:a]"},
         {"dsub://a/>", "dsub [a/>]"},
         {"#P2P/QTMP/1?busName=B", "qtmp [#P2P/QTMP/1] bus=[B]"},
         {"#P2P/TTMP/1", "ttmp [#P2P/TTMP/1]"},

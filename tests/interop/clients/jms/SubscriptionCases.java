@@ -38,6 +38,14 @@ public class SubscriptionCases extends JmsScenario {
         assertThrows(JMSException.class, () -> send(session.createTopic(name + "/*"), "wild"));
     }
 
+    public void aDsubAddressKeepsItsPrefix() throws Exception {
+        MessageConsumer consumer = session.createConsumer(session.createTopic("dsub://" + name));
+        send(topic, "1");
+        expectOnly(consumer, "1");
+        consumer.close();
+        awaitAnswer(1, "subscriptions", name);
+    }
+
     public void noLocalSkipsTheOwnConnection() throws Exception {
         Connection connection = connectAs(name);
         Session local = connection.createSession();
