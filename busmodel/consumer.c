@@ -113,6 +113,16 @@ static void reject_entry(Queue *queue, const Policy *policy, Entry *entry, const
         fail_entry(queue, policy, entry);
 }
 
+/* The entry knows its deadline only to the second. */
+static bool has_expired(Queue *queue, const Entry *entry)
+{
+    int64_t now = queue->bus->broker->now;
+    if (entry->expires == 0 || entry->expires > now / 1000 + 1)
+        return false;
+    g_autoptr(Message) message = queue_load(queue, entry);
+    return message != NULL && message->expires <= now;
+}
+
 void queue_settle(Queue *queue, const Policy *overrides, Entry *entry, Outcome outcome,
                   const char *detail)
 {
@@ -127,7 +137,7 @@ void queue_settle(Queue *queue, const Policy *overrides, Entry *entry, Outcome o
         queue_remove(queue, entry);
     } else if (outcome == OUTCOME_RELEASED || outcome == OUTCOME_NOT_HERE) {
         dispatch_return(queue, entry);
-    } else if (entry->expires != 0 && entry->expires <= queue->bus->broker->now / 1000) {
+    } else if (has_expired(queue, entry)) {
         queue_expire(queue, entry, entry->message);
     } else {
         Policy policy = policy_in_force(queue, overrides);

@@ -109,12 +109,18 @@ void lane_delete(Lane *lane)
     g_free(lane);
 }
 
-static Reason reason_for(const GError *error)
+static bool names_unknown_bus(const Bus *bus, const char *text)
+{
+    g_auto(Address) address = {0};
+    return address_parse(text, false, &address, NULL) && address.bus != NULL &&
+           strcmp(address.bus, bus->name) != 0 && bus_foreign(bus, address.bus) == NULL;
+}
+
+static Reason reason_for(const Bus *bus, const char *address, const GError *error)
 {
     switch (error->code) {
     case BUS_ERROR_NOT_FOUND:
-        return strstr(error->message, "has no foreign bus") ? REASON_FOREIGN_BUS_NOT_FOUND
-                                                            : REASON_NOT_FOUND;
+        return names_unknown_bus(bus, address) ? REASON_FOREIGN_BUS_NOT_FOUND : REASON_NOT_FOUND;
     case BUS_ERROR_NOT_ALLOWED:
         return REASON_SEND_DISALLOWED;
     case BUS_ERROR_UNAUTHORIZED:
@@ -164,7 +170,8 @@ bool forward_arrive(Bus *bus, const Identity *who, const char *from, const char 
         return true;
     if (error->code == BUS_ERROR_FULL)
         return false;
-    dead_letter_message(bus, message, address, NULL, reason_for(error), error->message);
+    dead_letter_message(bus, message, address, NULL, reason_for(bus, address, error),
+                        error->message);
     return true;
 }
 

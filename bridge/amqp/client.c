@@ -14,7 +14,7 @@ static const Dialect MQLIGHT = {.name = "mqlight",
 void terminus_read(const Connection *connection, bool source, Terminus *terminus)
 {
     const WireValue *value = &connection->frame->fields[source ? ATTACH_SOURCE : ATTACH_TARGET];
-    terminus->present = wire_fields(value, terminus->fields, TERMINUS_FIELDS);
+    wire_fields(value, terminus->fields, TERMINUS_FIELDS);
     terminus->descriptor = value->descriptor;
     terminus->capabilities = &terminus->fields[source ? SOURCE_CAPABILITIES : TARGET_CAPABILITIES];
     terminus->type = TYPE_TEMPORARY_TOPIC;

@@ -33,7 +33,7 @@ void clients_review(Server *server);
 
 /* A source or target of the attach being handled. */
 typedef struct {
-    bool present;
+
     uint64_t descriptor;
     WireValue fields[TERMINUS_FIELDS];
     const WireValue *capabilities;

@@ -238,7 +238,7 @@ static bool attach_by_name(Subscriber *subscriber, GError **error)
     Subscription *subscription = find_by_link_name(subscriber->client, pn_link_name(link));
     if (subscription == NULL)
         return bus_fail(error, BUS_ERROR_NOT_FOUND,
-                        "the link has no source, and no durable subscription is named '%s'",
+                        "the link has no source address, and no durable subscription is named '%s'",
                         pn_link_name(link));
     pn_terminus_t *reply = pn_link_source(link);
     pn_terminus_set_type(reply, PN_SOURCE);
@@ -281,8 +281,9 @@ bool subscriber_attach(Client *client, pn_link_t *link, GError **error)
 
     Terminus source;
     terminus_read(client->connection, true, &source);
-    return source.present ? attach_to_source(subscriber, &source, error)
-                          : attach_by_name(subscriber, error);
+    bool named = source.fields[TERMINUS_ADDRESS].type != WIRE_NULL ||
+                 wire_is_true(&source.fields[TERMINUS_DYNAMIC]);
+    return named ? attach_to_source(subscriber, &source, error) : attach_by_name(subscriber, error);
 }
 
 /* Whether its source still leads where it did, and its user may still consume there. */

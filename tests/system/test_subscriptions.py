@@ -2,7 +2,7 @@
 
 import pytest
 from harness import eventually
-from messaging import Asking, Taker, flush, send
+from messaging import Asking, Taker, send
 from proton import Terminus
 from proton.reactor import Container, Selector
 from proton.utils import LinkDetached
@@ -86,8 +86,8 @@ def test_a_reconnecting_client_steals_its_link_and_a_change_must_wait(bridge):
     with pytest.raises(LinkDetached, match="another topic or selector"):
         Taker(connect(bridge, "one"), "topic://t", DURABLE, Selector("n = 1"), name="s")
     assert Taker(connect(bridge, "one"), "topic://t", DURABLE, name="s").bodies() == ["unsettled"]
-    with pytest.raises(LinkDetached, match="amqp:link:stolen"):
-        flush(old)
+    old.wait(lambda: taker.link.remote_condition)
+    assert taker.link.remote_condition.name == "amqp:link:stolen"
 
 
 def test_an_mqlight_countdown_survives_a_crash_and_a_subscribe_stops_it(bridge):
