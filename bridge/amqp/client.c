@@ -73,6 +73,15 @@ static bool claim_id(Client *client)
     return true;
 }
 
+static bool may_connect(const Client *client, GError **error)
+{
+    const Connection *connection = client->connection;
+    if (connection->identity.user == NULL && !client->may_be_anonymous &&
+        access_enforced(client->server->broker))
+        return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "anonymous access is off: log in");
+    return access_check(connection->bus, &connection->identity, ROLE_CONNECT, NULL, 0, NULL, error);
+}
+
 static void client_opened(Connection *connection)
 {
     Client *client = connection->owner;
@@ -92,8 +101,7 @@ static void client_opened(Connection *connection)
     client->sole = client->dialect->takes_over ||
                    wire_has_symbol(&connection->frame->fields[OPEN_DESIRED], SOLE_CONNECTION);
     g_autoptr(GError) error = NULL;
-    if (!access_check(connection->bus, &connection->identity, ROLE_CONNECT, NULL, 0, NULL,
-                      &error)) {
+    if (!may_connect(client, &error)) {
         refuse(client, condition_of(error), error->message);
         return;
     }
@@ -151,6 +159,7 @@ void client_admit(Server *server, const Admission *admission)
     Client *client = g_new(Client, 1);
     *client =
         (Client){.server = server, .dialect = admission->listener->mqlight ? &MQLIGHT : &STANDARD};
+    client->may_be_anonymous = admission->listener->anonymous;
     client->connection =
         connection_new(&server->network, admission->stream, admission->unread, &CALLS, client);
     client->connection->bus = bus;
@@ -166,8 +175,7 @@ void clients_review(Server *server)
         g_autoptr(GError) error = NULL;
         if (connection->calls != &CALLS || ((Client *)connection->owner)->id == NULL)
             continue;
-        if (access_check(connection->bus, &connection->identity, ROLE_CONNECT, NULL, 0, NULL,
-                         &error))
+        if (may_connect(connection->owner, &error))
             subscribers_review(connection->owner);
         else
             connection_close(connection, condition_of(error), error->message);

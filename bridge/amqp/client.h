@@ -17,9 +17,10 @@ typedef struct {
     Server *server;
     Connection *connection;
     const Dialect *dialect;
-    const char *id; /* The container id; NULL before the open. */
-    char *key;      /* In server->clients; or NULL. */
-    bool sole;      /* No other connection may have its id. */
+    const char *id;        /* The container id; NULL before the open. */
+    char *key;             /* In server->clients; or NULL. */
+    bool sole;             /* No other connection may have its id. */
+    bool may_be_anonymous; /* Its listener allows that even when users exist. */
     GQueue subscribers;
 
     GHashTable *transactions; /* By id; made on first use. */

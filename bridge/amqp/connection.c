@@ -6,6 +6,7 @@ enum {
     READ_SIZE = 256 << 10,
     ROOM = 256 << 10,      /* Unwritten bytes at which deliveries wait. */
     BACKLOG_MAX = 2 << 20, /* Unwritten bytes at which we stop reading. */
+    HELD_MAX = 16 << 20,   /* Bytes behind shut session windows at which deliveries wait. */
     GOODBYE_MS = 2000,
     CHANNEL_MAX = 4095,
 };
@@ -146,6 +147,10 @@ static void feed(Connection *connection, uint16_t channel, Bytes performative)
 
 static void refuse_input(Connection *connection, const GError *error)
 {
+    /* Proton holds back our close until it has seen an open. */
+    static const uint8_t EMPTY_OPEN[] = {0, 0x53, AMQP_OPEN, 0xc0, 3, 1, 0xa1, 0};
+    if (pn_connection_state(connection->driver.connection) & PN_REMOTE_UNINIT)
+        feed(connection, 0, (Bytes){EMPTY_OPEN, sizeof EMPTY_OPEN});
     log_connection(G_LOG_LEVEL_WARNING, connection->id, NULL, "closed: %s", error->message);
     close_as(connection, ENDING_LOST,
              error->code == BUS_ERROR_MALFORMED ? "amqp:connection:framing-error"
@@ -315,18 +320,33 @@ void connection_frame(Connection *connection)
 bool connection_has_room(Connection *connection, Endpoint *endpoint)
 {
     ConnectionIo *io = connection->io;
-    if (evbuffer_get_length(io->output) + io->unframed < ROOM &&
+    if (!io->choked && evbuffer_get_length(io->output) + io->unframed < ROOM &&
         pn_session_outgoing_bytes(pn_link_session(endpoint->link)) < ROOM)
         return true;
     list_join(&io->blocked, &endpoint->blocked_link, endpoint);
     return false;
 }
 
+/* Counting takes a walk over the sessions, so it waits until the estimate is high. */
+static void count_held(Connection *connection)
+{
+    ConnectionIo *io = connection->io;
+    if (io->held < HELD_MAX)
+        return;
+    io->held = 0;
+    for (pn_session_t *session = pn_session_head(connection->driver.connection, 0); session != NULL;
+         session = pn_session_next(session, 0))
+        io->held += pn_session_outgoing_bytes(session);
+    io->choked = io->held >= HELD_MAX;
+}
+
 void connection_wrote(Connection *connection, size_t size, bool now)
 {
     connection->io->unframed += size;
+    connection->io->held += size;
     if (now)
         connection_frame(connection);
+    count_held(connection);
     connection_touch(connection);
 }
 
@@ -387,6 +407,7 @@ static void flush(Connection *connection, int64_t now)
     write_output(connection);
     if (io->finished)
         return;
+    count_held(connection);
     wake_blocked(connection);
 
     size_t unwritten = evbuffer_get_length(io->output);

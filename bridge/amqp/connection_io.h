@@ -10,6 +10,8 @@ typedef struct ConnectionIo {
     GByteArray *unread; /* The start of a frame; or NULL. */
     struct evbuffer *output;
     size_t unframed; /* Given to Proton, and not yet in `output`. */
+    size_t held;     /* At least what Proton holds back for the session windows. */
+    bool choked;     /* That is too much. */
     struct event *timer;
     int64_t timer_at, deadline; /* Monotonic milliseconds. The deadline is for open or goodbye. */
 

@@ -219,6 +219,19 @@ static void peer_detached(Connection *connection, pn_link_t *link, bool closed)
     }
 }
 
+/* Proton lets two begins answer one of ours, and then ends the session twice. */
+static void peer_began_session(Connection *connection, pn_session_t *session)
+{
+    if (pn_session_get_context(session) != NULL) {
+        connection_close(connection, "amqp:connection:framing-error",
+                         "a begin frame answers a session that has begun already");
+        return;
+    }
+    pn_session_set_context(session, connection);
+    if (pn_session_state(session) & PN_LOCAL_UNINIT)
+        pn_session_open(session);
+}
+
 static void peer_ended_session(Connection *connection, pn_session_t *session)
 {
     pn_condition_t *why = pn_session_remote_condition(session);
@@ -267,8 +280,7 @@ void endpoint_handle(Connection *connection, pn_event_t *event)
                       pn_event_type(event) == PN_LINK_REMOTE_CLOSE);
         break;
     case PN_SESSION_REMOTE_OPEN:
-        if (pn_session_state(pn_event_session(event)) & PN_LOCAL_UNINIT)
-            pn_session_open(pn_event_session(event));
+        peer_began_session(connection, pn_event_session(event));
         break;
     case PN_SESSION_REMOTE_CLOSE:
         peer_ended_session(connection, pn_event_session(event));

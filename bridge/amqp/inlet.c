@@ -30,6 +30,14 @@ static bool producers_wait(const Network *network)
            message_memory() + prioq_memory() > (size_t)network->limits->total_memory;
 }
 
+/* Credit cannot be taken back, and its messages may be far larger than was guessed. */
+static bool memory_is_overrun(const Network *network)
+{
+    const Limits *limits = network->limits;
+    return message_memory() + prioq_memory() - network->partial_bytes >
+           (size_t)(limits->total_memory + limits->total_memory / 4 + 2 * limits->buffer_memory);
+}
+
 /* Credit and unanswered messages together stay within half the budget, at this link's sizes. */
 static void grant_credit(Inlet *inlet)
 {
@@ -37,7 +45,7 @@ static void grant_credit(Inlet *inlet)
     pn_link_t *link = inlet->endpoint.link;
     int64_t affordable = network->limits->buffer_memory / 2 / (int64_t)(inlet->typical_size + 1);
     int64_t window = MIN(MAX(affordable, WINDOW_MIN), (int64_t)inlet->window);
-    int64_t credit = pn_link_credit(link);
+    int64_t credit = MAX(pn_link_credit(link), 0);
     int64_t wanted = window - credit - inlet->unanswered->len;
     if (wanted < (window + 3) / 4 || !(pn_link_state(link) & PN_LOCAL_ACTIVE)) {
         list_leave(&network->starved, &inlet->starved_link);
@@ -52,6 +60,7 @@ static void grant_credit(Inlet *inlet)
     else
         list_leave(&network->starved, &inlet->starved_link);
     if (granted > 0) {
+        inlet->credit += granted;
         pn_link_flow(link, (int)granted);
         connection_touch(inlet->endpoint.connection);
     }
@@ -163,9 +172,12 @@ static bool check_limits(Inlet *inlet, size_t more, bool last)
 {
     const Network *network = network_of(inlet);
     const Limits *limits = network->limits;
-    if (inlet->partial == NULL && pn_link_credit(inlet->endpoint.link) <= 0)
+    if (inlet->partial == NULL && inlet->credit-- <= 0)
         end_inlet(inlet, "amqp:link:transfer-limit-exceeded",
                   g_strdup("a message was sent without credit"));
+    else if (inlet->partial == NULL && !inlet->control && memory_is_overrun(network))
+        end_inlet(inlet, "amqp:resource-limit-exceeded",
+                  g_strdup("there is no memory for more messages (limits.total_memory)"));
     else if ((inlet->partial ? inlet->partial->size : 0) + more > (size_t)limits->message_size)
         end_inlet(inlet, "amqp:link:message-size-exceeded",
                   g_strdup_printf("a message is larger than %" G_GINT64_FORMAT
@@ -256,7 +268,9 @@ static void inlet_opened(Endpoint *endpoint)
 
 static void inlet_flow(Endpoint *endpoint)
 {
-    grant_credit(OWNER_OF(endpoint, Inlet, endpoint));
+    Inlet *inlet = OWNER_OF(endpoint, Inlet, endpoint);
+    inlet->credit = CLAMP(pn_link_credit(endpoint->link), 0, inlet->credit);
+    grant_credit(inlet);
 }
 
 static void inlet_ended(Endpoint *endpoint, Ending ending, const pn_condition_t *why,

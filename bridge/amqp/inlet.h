@@ -26,6 +26,7 @@ struct Inlet {
     bool control;    /* Its messages queue nothing, so it has credit even when producers wait. */
     uint64_t transaction; /* The one that the current message names; 0 for none. */
 
+    int64_t credit; /* Our own count: a flow that moves delivery-count back raises Proton's. */
     Message *partial;
     bool foreign_format;
     int64_t progressed_at;
