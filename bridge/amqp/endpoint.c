@@ -27,16 +27,23 @@ const char *connection_condition(const Connection *connection, const GError *err
                : condition_of(error);
 }
 
+/* Short enough for the smallest frame that a peer may ask for. The middle goes, because the cause
+ * follows the name that makes a description long. */
+static char *shortened(const char *description)
+{
+    enum { KEPT = 180 };
+    size_t size = strlen(description);
+    g_autofree char *text = size <= 2 * KEPT ? g_strdup(description)
+                                             : g_strdup_printf("%.*s...%s", KEPT, description,
+                                                               description + size - KEPT);
+    return g_utf8_make_valid(text, -1);
+}
+
 void condition_set(pn_condition_t *condition, const char *name, const char *description)
 {
     if (name == NULL)
         return;
-    /* Short enough for the smallest frame that a peer may ask for. */
-    enum { DESCRIPTION_MAX = 400 };
-    g_autofree char *text =
-        description
-            ? g_utf8_make_valid(description, (gssize)MIN(strlen(description), DESCRIPTION_MAX))
-            : NULL;
+    g_autofree char *text = description ? shortened(description) : NULL;
     pn_condition_set_name(condition, name);
     pn_condition_set_description(condition, text);
 }

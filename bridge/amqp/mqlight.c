@@ -10,21 +10,32 @@ static bool is_text(const Message *message, Bytes body)
            g_utf8_validate_len((const char *)body.data, body.size, NULL);
 }
 
-/* NULL if the body can stay. */
+/* Data sections join into one string or binary, and sequences into one list. NULL if the body can
+ * stay. */
 static Message *with_value_body(const Message *message)
 {
     Bytes sections = message_section(message, SECTION_BODY);
     g_autoptr(GByteArray) joined = g_byte_array_new();
+    bool sequence = false;
+    uint32_t items = 0;
     for (WireValue section; wire_read(&sections, &section);) {
-        if (section.descriptor != AMQP_DATA)
+        if (section.descriptor == AMQP_VALUE)
             return NULL;
+        sequence = section.descriptor == AMQP_SEQUENCE;
+        items += sequence ? (uint32_t)section.natural : 0;
         wire_put_raw(joined, section.content);
     }
     Bytes content = {joined->data, joined->len};
     g_autoptr(GByteArray) body = g_byte_array_new();
     wire_put_descriptor(body, AMQP_VALUE);
-    wire_put_bytes(body, content.size > 0 && is_text(message, content) ? WIRE_STRING : WIRE_BINARY,
-                   content);
+    if (sequence) {
+        size_t list = wire_open(body, WIRE_LIST);
+        wire_put_raw(body, content);
+        wire_close(body, list, items);
+    } else {
+        bool text = content.size > 0 && is_text(message, content);
+        wire_put_bytes(body, text ? WIRE_STRING : WIRE_BINARY, content);
+    }
     return message_with_section(message, SECTION_BODY, (Bytes){body->data, body->len});
 }
 
