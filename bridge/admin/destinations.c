@@ -1,5 +1,6 @@
 /* bridge/admin/destinations.c: lists and shows destinations. */
 #include "bridge/admin/figures.h"
+#include "bridge/admin/listing.h"
 #include "bridge/admin/lookup.h"
 #include "bridge/admin/operations.h"
 #include "busmodel/forward.h"
@@ -125,6 +126,20 @@ static json_t *foreign_row(Bus *bus, const Definition *definition)
     return row;
 }
 
+/* `key` is a definition's, or the name of a temporary destination. */
+static json_t *row_for_key(const AdminCall *call, const char *key)
+{
+    const Definition *definition = g_hash_table_lookup(call->broker->topology->definitions, key);
+    if (!definition) {
+        const Destination *temporary = g_hash_table_lookup(call->broker->temporaries, key);
+        return temporary ? local_row(temporary) : NULL;
+    }
+    Bus *bus = broker_bus(call->broker, definition->bus);
+    return definition->kind == DEFINITION_FOREIGN_DESTINATION
+               ? foreign_row(bus, definition)
+               : local_row(bus_destination(bus, definition->name));
+}
+
 static bool list_destinations(AdminCall *call, GError **error)
 {
     g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, error);
@@ -132,24 +147,20 @@ static bool list_destinations(AdminCall *call, GError **error)
         return false;
     g_autoptr(GPtrArray) definitions = topology_sorted(call->broker->topology);
     g_autoptr(GPtrArray) temporaries = values_by_name(call->broker->temporaries);
-    json_t *rows = json_array();
+    GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
 
-    for (guint i = 0; i < buses->len; i++) {
-        Bus *bus = buses->pdata[i];
-        for (guint j = 0; j < definitions->len; j++) {
-            const Definition *definition = definitions->pdata[j];
-            if (!(KIND_BIT(definition->kind) & DESTINATION_KINDS) ||
-                !g_str_equal(definition->bus, bus->name))
-                continue;
-            json_array_append_new(rows, definition->kind == DEFINITION_FOREIGN_DESTINATION
-                                            ? foreign_row(bus, definition)
-                                            : local_row(bus_destination(bus, definition->name)));
-        }
-        for (guint j = 0; j < temporaries->len; j++)
-            if (((Destination *)temporaries->pdata[j])->bus == bus)
-                json_array_append_new(rows, local_row(temporaries->pdata[j]));
+    for (guint i = 0; i < definitions->len; i++) {
+        const Definition *definition = definitions->pdata[i];
+        if (KIND_BIT(definition->kind) & DESTINATION_KINDS &&
+            g_ptr_array_find(buses, broker_bus(call->broker, definition->bus), NULL))
+            g_ptr_array_add(keys, g_strdup(definition->key));
     }
-    return call_answer(call, rows);
+    for (guint i = 0; i < temporaries->len; i++) {
+        const Destination *temporary = temporaries->pdata[i];
+        if (g_ptr_array_find(buses, temporary->bus, NULL))
+            g_ptr_array_add(keys, g_strdup(temporary->name));
+    }
+    return listing_start(call, keys, row_for_key);
 }
 
 const Operation destination_list_operation = {

@@ -78,8 +78,9 @@ static Message *decode(const Broker *broker, const char *base64, GError **error)
     return message_parse((Bytes){bytes, size}, broker->now, (int)broker->limits.nesting, error);
 }
 
-static Message *message_of_record(const Broker *broker, json_t *record, GError **error)
+static Message *message_of_record(const Bus *bus, json_t *record, GError **error)
 {
+    const Broker *broker = bus->broker;
     const char *base64, *topic = NULL, *address = NULL, *queue = NULL, *store = NULL;
     json_int_t expires = 0;
     json_error_t problem;
@@ -97,16 +98,16 @@ static Message *message_of_record(const Broker *broker, json_t *record, GError *
         message->expires = expires;
     message_set_note(message, NOTE_TOPIC, topic);
     message_set_note(message, NOTE_FAILED_ADDRESS, address);
-    /* In another store, the same id is some other queue's. */
-    if (g_strcmp0(store, broker->identity) == 0)
+    /* In another store the same id is some other queue's, and other buses are not the caller's. */
+    const Queue *origin = queue ? broker_queue(broker, g_ascii_strtoull(queue, NULL, 10)) : NULL;
+    if (origin && origin->bus == bus && g_strcmp0(store, broker->identity) == 0)
         message_set_note(message, NOTE_FAILED_QUEUE, queue);
     return message;
 }
 
-static bool import_one(const Broker *broker, json_t *record, Route *route, Queue *queue,
-                       GError **error)
+static bool import_one(const Bus *bus, json_t *record, Route *route, Queue *queue, GError **error)
 {
-    g_autoptr(Message) message = message_of_record(broker, record, error);
+    g_autoptr(Message) message = message_of_record(bus, record, error);
     if (!message)
         return false;
     if (route) {
@@ -139,7 +140,7 @@ static bool import_messages(AdminCall *call, GError **error)
     size_t count;
     json_t *record;
     json_array_foreach (json_object_get(call->arguments, "messages"), count, record)
-        if (!import_one(call->broker, record, route, name ? subscription->queue : NULL, &refusal))
+        if (!import_one(bus, record, route, name ? subscription->queue : NULL, &refusal))
             break;
     g_autofree char *label = text_quote(address ? address : name);
     answer_count(call, "Imported", count, "to", label);

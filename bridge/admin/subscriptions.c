@@ -1,5 +1,6 @@
 /* bridge/admin/subscriptions.c: lists, shows, creates and deletes subscriptions. */
 #include "bridge/admin/figures.h"
+#include "bridge/admin/listing.h"
 #include "bridge/admin/operations.h"
 #include "bridge/admin/scan.h"
 
@@ -22,19 +23,27 @@ static json_t *subscription_row(const Subscription *subscription, Figures *figur
     return row;
 }
 
+static json_t *row_for_id(const AdminCall *call, const char *id)
+{
+    const Queue *queue = broker_queue(call->broker, g_ascii_strtoull(id, NULL, 10));
+    return queue ? subscription_row(queue->subscription, &(Figures){0}) : NULL;
+}
+
 static bool list_subscriptions(AdminCall *call, GError **error)
 {
     g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, error);
     if (!buses)
         return false;
-    json_t *rows = json_array();
+    GPtrArray *ids = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < buses->len; i++) {
         g_autoptr(GPtrArray) subscriptions =
             values_by_name(((Bus *)buses->pdata[i])->subscriptions);
-        for (guint j = 0; j < subscriptions->len; j++)
-            json_array_append_new(rows, subscription_row(subscriptions->pdata[j], &(Figures){0}));
+        for (guint j = 0; j < subscriptions->len; j++) {
+            const Subscription *subscription = subscriptions->pdata[j];
+            g_ptr_array_add(ids, g_strdup_printf("%" PRIu64, subscription->queue->id));
+        }
     }
-    return call_answer(call, rows);
+    return listing_start(call, ids, row_for_id);
 }
 
 const Operation subscription_list_operation = {

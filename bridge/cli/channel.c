@@ -13,6 +13,7 @@ typedef struct {
     PieceTaker *take;
     void *context;
     bool done;
+    json_t *rows; /* Those that came ahead of the result. */
     json_t *result;
     GError *error;
 } Exchange;
@@ -62,6 +63,8 @@ static void on_piece(void *context, json_t *piece)
     const json_t *progress = json_object_get(piece, "progress");
     if (progress)
         print_progress(number_at(progress, "done"), number_at(progress, "total"));
+    else if (json_object_get(piece, "rows"))
+        json_array_extend(exchange->rows, json_object_get(piece, "rows"));
     else if (exchange->take && !exchange->error)
         exchange->take(exchange->context, piece, &exchange->error);
 }
@@ -70,7 +73,7 @@ static void on_done(void *context, json_t *result, const GError *error)
 {
     Exchange *exchange = context;
     exchange->done = true;
-    exchange->result = json_incref(result);
+    exchange->result = json_incref(json_array_size(exchange->rows) ? exchange->rows : result);
     if (error && !exchange->error)
         exchange->error = g_error_copy(error);
 }
@@ -133,7 +136,8 @@ static void call_server(FILE *socket, const Invocation *invocation, Exchange *ex
 
 json_t *invoke(Invocation *invocation, PieceTaker *take, void *context, GError **error)
 {
-    Exchange exchange = {.take = take, .context = context};
+    json_auto_t *rows = json_array();
+    Exchange exchange = {.take = take, .context = context, .rows = rows};
     if (!invocation->channel && !channel_open(invocation, error))
         return NULL;
     if (invocation->channel->socket)

@@ -126,9 +126,6 @@ static void print_members(json_t *object, int indent, bool bullet)
         if (json_is_null(value) || (json_is_object(value) && json_object_size(value) == 0))
             continue;
         g_autofree char *name = log_escape(key);
-        /* A duration carries its own unit. */
-        if (json_is_number(value) && g_str_has_suffix(name, "_seconds"))
-            *strrchr(name, '_') = '\0';
         printf("%*s%s:", indent, bullet ? "- " : "", name);
         bullet = false;
 
@@ -145,7 +142,7 @@ static void print_members(json_t *object, int indent, bool bullet)
                     print_members(item, indent + 2 * INDENT, true);
             }
         } else {
-            g_autofree char *text = format_value(key, value);
+            g_autofree char *text = format_value("", value);
             printf(" %s\n", text);
         }
     }

@@ -160,7 +160,9 @@ def test_schema_and_import_need_no_file(tmp_path):
     )
     done = run("config", "import", server, "--bus", "Old", "--jndi", tmp_path / "jndi.properties")
     (tmp_path / "bus.yaml").write_text(done.stdout)
-    row = json.loads(run("destination", "show", "Jobs", "--json", "-c", tmp_path / "bus.yaml").stdout)
+    row = json.loads(
+        run("destination", "show", "Jobs", "--json", "-c", tmp_path / "bus.yaml").stdout
+    )
     assert row["bus"] == "Old"
     assert "jms/Jobs" in (tmp_path / "jndi.properties").read_text()
     assert "absent.xml" in run("config", "import", tmp_path / "absent.xml", status=2).stderr

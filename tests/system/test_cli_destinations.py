@@ -110,7 +110,9 @@ def test_a_confirmed_purge_spares_what_came_after_the_question(make_bridge, flag
 
 def test_changes_are_logged_with_who_made_them(make_bridge):
     bridge = make_bridge(ORDERS)
-    assert "change the file too" in bridge.cli("destination", "update", "A", "--max-depth", 5).stderr
+    assert (
+        "change the file too" in bridge.cli("destination", "update", "A", "--max-depth", 5).stderr
+    )
     refusal(bridge, "destination", "purge", "A")
     (line,) = (line for line in bridge.log().splitlines() if " by uid " in line)
     assert f"destination update by uid {os.getuid()} " in line
@@ -216,3 +218,11 @@ def test_users(make_bridge, tmp_path):
     assert bridge.depth("A") == 2
     assert "-secret" not in bridge.log()
     assert "argon2" not in bridge.log()
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_a_list_longer_than_a_slice_is_whole_and_in_order(make_bridge, running):
+    names = [f"Q{number:04}" for number in range(3000)]
+    queues = ", ".join(f"{{name: {name}}}" for name in names)
+    bridge = make_bridge(f"- {{name: Orders, queues: [{queues}]}}", start=running)
+    assert [row["name"] for row in bridge.json("destination", "list")][:-2] == names

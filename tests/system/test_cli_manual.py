@@ -26,7 +26,9 @@ def pattern_of(shown):
 def test_the_examples_print_what_the_page_shows(make_bridge, page):
     bridge = make_bridge("", start=False)
     (file,) = blocks("operations.md", "yaml")
-    bridge.config.write_text(file.replace(":5672", f":{bridge.port}").replace(":5673", f":{free_port()}"))
+    bridge.config.write_text(
+        file.replace(":5672", f":{bridge.port}").replace(":5673", f":{free_port()}")
+    )
     bridge.start()
     eventually(lambda: bridge.json("link", "list")[0]["last_error"])
     environment = {

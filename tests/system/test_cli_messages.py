@@ -147,7 +147,9 @@ def test_move_between_queue_link_and_subscription_keeps_order(bridge):
 def test_move_stops_at_a_full_queue_and_loses_nothing(bridge):
     want = fill(bridge)
     bridge.cli("destination", "update", "B", "--max-depth", 4)
-    assert "stopped after 4 messages" in refusal(bridge, "message", "move", "A", "--to=B", "--force")
+    assert "stopped after 4 messages" in refusal(
+        bridge, "message", "move", "A", "--to=B", "--force"
+    )
     bridge.kill()
     assert (bodies(bridge, "B"), bodies(bridge, "A")) == (want[:4], want[4:])
 
@@ -203,7 +205,9 @@ def test_export_then_import_keeps_every_byte(bridge, make_bridge, tmp_path):
     second = [json.loads(line) for line in other.cli("message", "export", "B").stdout.splitlines()]
     assert [record["amqp"] for record in first[:6]] == [record["amqp"] for record in second[:6]]
     assert first[6]["expires"] == second[6]["expires"] > 0
-    assert other.cli("receive", "B", "--raw", "--selector", "JMSPriority = 0").stdout == "x" * 3000000
+    assert (
+        other.cli("receive", "B", "--raw", "--selector", "JMSPriority = 0").stdout == "x" * 3000000
+    )
 
     other.cli("subscription", "create", "audit", "news")
     other.cli("message", "import", "--subscription", "audit", stdin=file.read_text())
@@ -225,3 +229,16 @@ def test_import_stops_at_a_bad_line_and_can_go_on(bridge):
         bridge.cli("message", "import", "B", "--skip", 3, stdin=text)
         assert bodies(bridge, "B") == want
         bridge.cli("destination", "purge", "B", "--force")
+
+
+def test_an_imported_dead_letter_replays_on_its_own_bus_only(bridge):
+    bridge.cli("subscription", "create", "audit", "news")
+    bridge.cli("send", "topic://news", "x")
+    reject(bridge, "dsub://news", name="audit")
+    exported = bridge.cli("message", "export", DEAD).stdout
+    bridge.cli("destination", "purge", DEAD, "--force")
+    bridge.cli("bus", "create", "Other")
+    for bus, status in (("Other", 2), ("Orders", 0)):
+        bridge.cli("message", "import", DEAD, "--bus", bus, stdin=exported)
+        bridge.cli("message", "replay", "--bus", bus, "--force", status=status)
+    assert bodies(bridge, "--subscription", "audit", "--bus", "Orders") == ["x"]
