@@ -58,9 +58,18 @@ public class AcknowledgeCases extends JmsScenario {
             MessageConsumer consumer = individual.createConsumer(queue);
             expect(consumer, "1", "2").acknowledge();
         }
+        expectQueued(queue, "1", "3");
+    }
+
+    public void closingCountsOnlyWhatTheApplicationSaw() throws Exception {
+        send(queue, "seen", "prefetched");
+        try (Connection connection = connect()) {
+            expect(connection.createSession(Session.CLIENT_ACKNOWLEDGE).createConsumer(queue),
+                    "seen");
+        }
         MessageConsumer consumer = session.createConsumer(queue);
-        assertDeliveryCount(2, expect(consumer, "1"));
-        expectOnly(consumer, "3");
+        assertDeliveryCount(2, expect(consumer, "seen"));
+        assertDeliveryCount(1, expect(consumer, "prefetched"));
     }
 
     public void aMessageCanBeAcknowledgedAfterItsConsumerClosed() throws Exception {
