@@ -25,6 +25,9 @@ typedef struct {
     int64_t next_heartbeat, next_measure; /* Monotonic. */
 } Postgres;
 
+/* hosts.c. NULL, with why each host failed added to `reasons`. `url` is valid. */
+PGconn *postgres_find_primary(const char *url, const char *label, GString *reasons);
+
 /* pipeline.c. A failure closes the connection, which ends its transaction and its ownership. */
 bool postgres_connect(Postgres *postgres, GError **error);
 void postgres_disconnect(Postgres *postgres);

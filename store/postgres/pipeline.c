@@ -38,12 +38,14 @@ void postgres_disconnect(Postgres *postgres)
 
 static bool fail(Postgres *postgres, Fault fault, const char *reason, GError **error)
 {
+    /* libpq follows each complaint with indented lines of general advice. */
     g_auto(GStrv) lines = g_strsplit(reason, "\n", 0);
+    g_autoptr(GString) text = g_string_new(NULL);
     for (char **line = lines; *line; line++)
-        g_strstrip(*line);
-    g_autofree char *one_line = g_strjoinv(" ", lines);
+        if (**line != '\0' && **line != '\t')
+            g_string_append_printf(text, "%s%s", text->len ? "; " : "", *line);
     postgres_disconnect(postgres);
-    return database_fail(&postgres->base, fault, error, "%s", g_strstrip(one_line));
+    return database_fail(&postgres->base, fault, error, "%s", text->str);
 }
 
 static bool fail_connection(Postgres *postgres, GError **error)
@@ -196,13 +198,11 @@ bool postgres_connect(Postgres *postgres, GError **error)
         return true;
     if (postgres->in_transaction)
         return fail(postgres, FAULT_PASSING, "the connection was lost", error);
-    /* The URL overrides what comes before it, and not what comes after. */
-    const char *keys[] = {"connect_timeout", "dbname", "target_session_attrs", "application_name",
-                          NULL};
-    const char *values[] = {"2", postgres->url, "primary", postgres->label, NULL};
-    postgres->handle = PQconnectdbParams(keys, values, true);
-    if (PQstatus(postgres->handle) != CONNECTION_OK || PQsetnonblocking(postgres->handle, 1) != 0 ||
-        !PQenterPipelineMode(postgres->handle))
+    g_autoptr(GString) reasons = g_string_new(NULL);
+    postgres->handle = postgres_find_primary(postgres->url, postgres->label, reasons);
+    if (postgres->handle == NULL)
+        return fail(postgres, FAULT_PASSING, reasons->str, error);
+    if (PQsetnonblocking(postgres->handle, 1) != 0 || !PQenterPipelineMode(postgres->handle))
         return fail_connection(postgres, error);
     if (PQserverVersion(postgres->handle) < 140000)
         return fail(postgres, FAULT_FATAL, "PostgreSQL 14 or later is needed", error);

@@ -17,6 +17,7 @@ typedef struct {
     int log_pages, fold_at;
     int reserve_fd; /* A file with no name, whose space is given up when the disk fills. */
     bool has_reserve;
+    int64_t growth_limit; /* Pages by which the log may run ahead of the file's size. */
     uint64_t wanted_free;
     int measured_pages;   /* `log_pages` when space was last measured. */
     int64_t next_measure; /* Monotonic. */

@@ -42,6 +42,7 @@ static void measure(Sqlite *sqlite)
         return;
     database->free_disk = (uint64_t)disk.f_bavail * disk.f_frsize;
     uint64_t reserve = MIN(RESERVE_BYTES, (uint64_t)disk.f_blocks * disk.f_frsize / 8);
+    sqlite->growth_limit = (int64_t)(reserve / 4 / SQLITE_PAGE_BYTES);
     if (!sqlite->has_reserve && database->free_disk >= 2 * reserve) {
         /* Where space cannot be set aside, `wanted_free` is the only margin. */
         (void)fallocate(sqlite->reserve_fd, 0, 0, (off_t)reserve);
@@ -128,6 +129,17 @@ static void spend_reserve(Sqlite *sqlite)
     sqlite->base.short_of_space = true;
 }
 
+/* Folding makes the file as long as the log says, and that must fit in the reserve with room to
+ * spare: until the log is folded, every commit needs new space. */
+static bool limit_growth(Sqlite *sqlite, GError **error)
+{
+    int64_t pages = 0;
+    if (!database_numbers(&sqlite->base, "PRAGMA page_count", NO_VALUES, &pages, error))
+        return false;
+    int64_t growth = pages - (int64_t)(files_size(sqlite->base.name) / SQLITE_PAGE_BYTES);
+    return growth < sqlite->growth_limit || fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error);
+}
+
 static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
 {
     bool pressed = sqlite->base.short_of_space;
@@ -137,8 +149,11 @@ static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
     if (sqlite->log_pages >= (pressed ? 1 : sqlite->fold_at) &&
         !fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error))
         return false;
-    if (due || abs(sqlite->log_pages - sqlite->measured_pages) >= 4 * MIB_PAGES)
-        measure(sqlite);
+    if (!due && abs(sqlite->log_pages - sqlite->measured_pages) < MIB_PAGES)
+        return true;
+    if (!limit_growth(sqlite, error))
+        return false;
+    measure(sqlite);
     return true;
 }
 

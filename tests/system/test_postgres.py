@@ -143,13 +143,21 @@ def test_start_up_says_what_is_wrong_with_the_database(cluster, make_bridge):
         cluster.configure("fsync", "on")
 
 
-def test_a_password_file_and_a_list_of_hosts_work(cluster, make_bridge, tmp_path):
+@pytest.fixture
+def dead_end():
+    """Accepts connections and closes them."""
+    with Proxy(free_port()) as proxy:
+        yield proxy
+
+
+def test_a_password_file_and_a_list_of_hosts_work(cluster, dead_end, make_bridge, tmp_path):
     database, passwords = cluster.new_database(), tmp_path / "pgpass"
     rules = cluster.data / "pg_hba.conf"
     rules.write_text(f"host {database} bridge 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
     cluster.sql("ALTER ROLE bridge PASSWORD 'sesame'", "SELECT pg_reload_conf()")
     passwords.touch(0o600)
-    store = f"store: {url_of(database, free_port(), cluster.port)}?passfile={passwords}"
+    ports = [free_port(), dead_end.port, cluster.port]
+    store = f"store: {url_of(database, *ports)}?passfile={passwords}"
     bridge = make_bridge(BUS, top=store, start=False)
 
     passwords.write_text("*:*:*:bridge:wrong\n")

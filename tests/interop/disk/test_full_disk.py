@@ -34,12 +34,8 @@ def produce_and_drain_on_a_full_disk(bridge, disk):
         assert ledger.accepted < 26000
 
         # Only acknowledgements make room now, and each drain lets more in.
-        taken = 0
-        for _ in range(PATIENCE * 50):
-            taken += drain(ledger, bridge.port, "Q")
-            if taken == 26000:
-                break
-            eventually(lambda: bridge.depth("Q") > 0, "producers to go on")
+        while not all(ledger.arrivals) or len(ledger) < 26000:
+            eventually(lambda: drain(ledger, bridge.port, "Q"), "producers to go on")
         producer.wait()
     assert (ledger.accepted, ledger.findings()) == (26000, Findings())
     eventually(lambda: free_space(disk) > 16 * MIB, "space to come back")
@@ -48,7 +44,7 @@ def produce_and_drain_on_a_full_disk(bridge, disk):
 
 
 def main(folder):
-    bridge = Bridge(folder, bus("A", ["Q"]), top="limits: {free_disk: 4MiB}")
+    bridge = Bridge(folder, bus("A", ["Q"]), top="log_level: warning\nlimits: {free_disk: 4MiB}")
     disk = folder / "data"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m,mode=700", "small", disk], check=True)
