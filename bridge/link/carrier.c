@@ -57,13 +57,19 @@ static void on_verdict(Outlet *outlet, Entry *entry, const Verdict *verdict)
     }
 }
 
+void carrier_ended(Carrier *carrier, Ending ending, const pn_condition_t *why)
+{
+    sender_clear(&carrier->sender);
+    carrier->duty.link->lanes_attached--;
+    duty_ended(&carrier->duty, ending, why);
+}
+
 static void on_ended(Outlet *outlet, Ending ending, const pn_condition_t *why, GError **error)
 {
     Carrier *carrier = carrier_of(outlet);
-    sender_clear(&carrier->sender);
     tally_clear(&carrier->tally);
     waiter_cancel(&carrier->closing);
-    duty_ended(&carrier->duty, ending, why);
+    carrier_ended(carrier, ending, why);
 }
 
 static const OutletCalls ONCE_ONLY_CALLS = {.prepare = sender_prepare_once_only,
@@ -86,6 +92,7 @@ pn_link_t *carrier_attach(Carrier *carrier, const OutletCalls *calls, const FarN
     sender_bind(&carrier->sender, calls, duty->link->peer->connection, link,
                 duty->link->kind->max_window);
     outlet->consumer.label = duty->label;
+    duty->link->lanes_attached++;
     if (outlet_start(outlet, carrier->lane->queue, NULL, &error))
         return link;
     duty_fail(duty, error->message);
@@ -111,10 +118,19 @@ static void start_once_only(Carrier *carrier)
     pn_link_open(link);
 }
 
+/* Past its limit of links the far side would close the connection, each time again. Ours stands in
+ * for that limit, with room left for the far side's own lanes. */
+static bool is_crowded(const Link *link)
+{
+    return link->lanes_attached >= MAX(link->links->server->broker->limits.links / 4, 1);
+}
+
 static void start(Duty *duty)
 {
     Carrier *carrier = OWNER_OF(duty, Carrier, duty);
-    if (duty->link->kind->native)
+    if (is_crowded(duty->link))
+        duty_retry(duty);
+    else if (duty->link->kind->native)
         start_once_only(carrier);
     else
         push_start(carrier);
@@ -168,18 +184,16 @@ void carrier_new(Link *link, Lane *lane)
               NULL);
 }
 
-static void sweep(Carrier *carrier)
+static void sweep(Carrier *carrier, bool crowded)
 {
     const Queue *queue = carrier->lane->queue;
 
     if (carrier->closing.list != NULL)
         return;
-    if (queue_depth(queue) > 0 || queue->enqueued != carrier->enqueued) {
-        carrier->enqueued = queue->enqueued;
-        carrier->idle_sweeps = 0;
-        return;
-    }
-    if (++carrier->idle_sweeps < IDLE_SWEEPS)
+    bool idle = queue_depth(queue) == 0 && queue->enqueued == carrier->enqueued;
+    carrier->enqueued = queue->enqueued;
+    carrier->idle_sweeps = idle ? carrier->idle_sweeps + 1 : 0;
+    if (queue_depth(queue) > 0 || (carrier->idle_sweeps < IDLE_SWEEPS && !crowded))
         return;
 
     if (!carrier->duty.link->kind->native) {
@@ -194,10 +208,11 @@ static void sweep(Carrier *carrier)
 
 void carriers_sweep(Link *link)
 {
+    bool crowded = is_crowded(link);
     for (GList *at = link->duties.head, *next; at != NULL; at = next) {
         Duty *duty = at->data;
         next = at->next;
         if (duty->calls == &CARRIER_CALLS)
-            sweep(OWNER_OF(duty, Carrier, duty));
+            sweep(OWNER_OF(duty, Carrier, duty), crowded);
     }
 }

@@ -29,5 +29,8 @@ void carriers_sweep(Link *link);
 /* Binds the sender to a new AMQP link for `target`, which the caller opens. NULL if it cannot. */
 pn_link_t *carrier_attach(Carrier *carrier, const OutletCalls *calls, const FarNode *target);
 
+/* Call from the outlet's `ended`. */
+void carrier_ended(Carrier *carrier, Ending ending, const pn_condition_t *why);
+
 /* The `start` of a lane to a third-party broker. */
 void push_start(Carrier *carrier);

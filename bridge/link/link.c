@@ -202,6 +202,8 @@ Link *link_new(Links *links, ForeignBus *foreign)
 
 void link_free(Link *link)
 {
+    if (link->mode == LINK_IN_PROCESS && link->foreign->in_process == NULL && link->herald != NULL)
+        herald_withdraw(link->herald);
     hang_up(link, NULL, NULL);
     g_clear_pointer(&link->dial, dial_cancel);
     for (Duty *duty; (duty = g_queue_peek_head(&link->duties)) != NULL;)

@@ -40,6 +40,7 @@ struct Link {
     GHashTable *pulls, *mappings; /* Duty, by the name of its definition. */
     Herald *herald;               /* Tells the far bus our interest. */
     uint64_t lanes_closed;        /* Never ahead of the committed count. */
+    int64_t lanes_attached;
     GList links_link;
 };
 

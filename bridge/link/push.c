@@ -141,9 +141,8 @@ static void on_ended(Outlet *outlet, Ending ending, const pn_condition_t *why, G
     /* Some brokers answer the attach before they refuse it. A connection's error is no answer. */
     bool refused = carrier->sender.round_trip == 0 && ending != ENDING_LOST;
 
-    sender_clear(&carrier->sender);
     g_clear_pointer(&carrier->pause, event_free);
-    duty_ended(&carrier->duty, ending, why);
+    carrier_ended(carrier, ending, why);
     carrier->refusals = refused && condition != NULL ? carrier->refusals + 1 : 0;
     if (condition == NULL || outlet->evicted || carrier->duty.error == NULL)
         return;

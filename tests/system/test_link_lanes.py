@@ -154,6 +154,19 @@ def test_two_links_that_race_for_a_full_queue_keep_their_order(make_bridge):
         assert [n for source, n in got if source == name] == list(range(100))
 
 
+def test_more_lanes_than_a_connection_has_links_take_turns(make_bridge):
+    names = [f"Q{n}" for n in range(9)]
+    far = make_bridge(bus("B", names), top="limits: {links: 9}", start=False)
+    near = make_bridge(bus("A", foreign=[to("B", far)]), top="limits: {links: 20}")
+    client = near.connect()
+    for name in names:
+        send(client, f"queue://{name}?busName=B", name)
+    far.start()
+    wait_link(near, "B", depth=0)
+    assert sum(row["depth"] for row in far.json("destination", "list")) == len(names)
+    assert "limits.links" not in near.log()
+
+
 def test_what_the_far_bridge_cannot_read_is_kept(make_bridge):
     far = make_bridge(bus("B", ["Q"]), top="limits: {message_size: 64KiB, nesting: 8}")
     near = make_bridge(bus("A", foreign=[to("B", far)]))

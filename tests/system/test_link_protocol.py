@@ -1,8 +1,12 @@
 """The link protocol as its page states it, spoken frame by frame in the connector's place."""
 
+import time
+
 import pytest
 import rawamqp as amqp
+from ledger import Ledger, Producer
 from linking import EXCEPTIONS, bodies, bus, link, reason, receive, send, wait_error, wait_link
+from proton import Message
 from rawamqp import Described, Symbol
 
 ACCEPTED = Described(amqp.ACCEPTED, [])
@@ -143,11 +147,28 @@ def test_a_rejection_is_settled_only_once_it_is_safe(with_connector):
     assert "no JMS form" in reason(receive(with_connector.connect(), EXCEPTIONS, 1)[0])[1]
 
 
-def test_a_lane_pipelines(with_connector):
-    """A thousand leave before the first is accepted."""
+def test_the_window_starts_small_and_grows_with_the_round_trip(with_connector):
     address = "queue://OUT?busName=Far"
-    send(with_connector.connect(), address, *range(1000))
+    with Producer(Ledger(), [with_connector.port], f"{address}&priority=0") as producer:
+        producer.allow(5000)
+        producer.wait()
     with Far(with_connector) as far:
-        far.credit(far.answer_attach(address, marks=[]), 5000)
-        tags = [far.expect(amqp.TRANSFER).fields[2] for _ in range(1000)]
+        far.credit(far.answer_attach(address, marks=[]), 10_000)
+        for _ in range(1024):
+            far.expect(amqp.TRANSFER)
+        send(with_connector.connect(), address, "urgent", priority=9)
+        time.sleep(0.05)
+        far.write(amqp.frame(amqp.DISPOSITION, [True, 0, None, True, ACCEPTED]))
+        levels = [far.expect(amqp.TRANSFER).fields[2][8] for _ in range(5001 - 1024)]
+    assert levels[0] == 9
+
+
+def test_ids_rise_when_durable_and_other_messages_mix(with_connector):
+    address = "queue://OUT?busName=Far"
+    client = with_connector.connect()
+    send(client, address, "first")
+    with Far(with_connector) as far:
+        far.credit(far.answer_attach(address, marks=[]), 1000)
+        send(client, address, *(Message(n, durable=n % 3 == 0) for n in range(300)))
+        tags = [far.expect(amqp.TRANSFER).fields[2] for _ in range(301)]
     assert tags == sorted(set(tags))

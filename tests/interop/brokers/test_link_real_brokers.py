@@ -1,6 +1,7 @@
 """Push and pull with RabbitMQ, Artemis and ActiveMQ Classic themselves."""
 
 import contextlib
+import functools
 import time
 import uuid
 
@@ -39,10 +40,21 @@ PRODUCTS = {
 
 
 @pytest.fixture(scope="module")
-def broker(request, tmp_path_factory):
-    with PRODUCTS[request.param](tmp_path_factory.mktemp(request.param)) as peer:
-        peer.kind = request.param
-        yield peer
+def start_once(tmp_path_factory):
+    with contextlib.ExitStack() as running:
+
+        @functools.cache
+        def start(kind):
+            peer = running.enter_context(PRODUCTS[kind](tmp_path_factory.mktemp(kind)))
+            peer.kind = kind
+            return peer
+
+        yield start
+
+
+@pytest.fixture
+def broker(request, start_once):
+    return start_once(request.param)
 
 
 def on(*kinds):
@@ -186,19 +198,19 @@ def test_artemis_takes_each_message_once(broker, make_bridge):
     ledger = Ledger()
     with Proxy(broker.port) as proxy:
         bridge = make_bridge(bus("A", ["Q"], [far_bus(broker, proxy)]))
-        with Producer(ledger, [bridge.port], "queue://once?busName=Far") as producer:
-            for victim in (None, bridge, broker):
+        for victim in (None, bridge, broker):
+            with Producer(ledger, [bridge.port], "queue://once?busName=Far") as producer:
                 producer.allow(1)
                 producer.wait()
                 wait_link(bridge, "Far", depth=0)
                 proxy.deafen()
                 producer.allow(200)
                 producer.wait()
-                eventually(lambda: broker.depth("once") == len(ledger))
-                if victim:
-                    victim.kill()
-                    victim.start()
-                proxy.cut()
+            eventually(lambda: broker.depth("once") == len(ledger))
+            if victim:
+                victim.kill()
+                victim.start()
+            proxy.cut()
         wait_link(bridge, "Far", depth=0)
     assert broker.depth("once") == ledger.accepted == 603
 
