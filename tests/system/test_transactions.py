@@ -26,8 +26,8 @@ def begin_work(client):
     """Consumes from In, and sends to Out and over the link, in one transaction."""
     client.send(client.attach(target("In")), message(durable=True))
     transaction = client.declare()
-    assert len(client.drain(client.attach(source("In")), 1)) == 1
-    state = Described(amqp.TRANSACTIONAL, [transaction, Described(0x24, [])])
+    assert len(client.drain(client.attach(source("In")))) == 1
+    state = Described(amqp.TRANSACTIONAL, [transaction, Described(amqp.ACCEPTED, [])])
     client.write(amqp.frame(amqp.DISPOSITION, [True, 0, None, True, state]))
     for address in ("Out", "Q?busName=B"):
         client.send(client.attach(target(address)), message(durable=True), transaction)
@@ -49,7 +49,7 @@ def test_a_lost_connection_rolls_back_and_counts_a_failure(bridge):
     with Client(bridge.port).open() as client:
         begin_work(client)
     with Client(bridge.port).open() as client:
-        (payload,) = eventually(lambda: client.drain(client.attach(source("In")), 1))
+        (payload,) = eventually(lambda: client.drain(client.attach(source("In"))))
     assert amqp.decode(payload)[0].value[4] == 1
     assert depths(bridge) == (1, 0, 0)
 
@@ -75,6 +75,6 @@ def test_a_send_that_its_link_outruns_is_accepted_only_with_an_outcome(bridge):
             amqp.frame(amqp.DETACH, [link, True]),
         )
         client.expect(amqp.DETACH)
-        assert client.expect(amqp.DISPOSITION).fields[4].code == 0x24
+        assert client.expect(amqp.DISPOSITION).fields[4].code == amqp.ACCEPTED
         bridge.kill()
     assert bridge.start().depth("In") == 1
