@@ -8,6 +8,7 @@
 struct Store {
     char *data_dir, *url;
     Writer *writer;
+    bool lost;
 
     Database *pager;           /* Opened by loading. */
     uint64_t pager_recoveries; /* The writer's count when it was opened. */
@@ -110,8 +111,10 @@ bool store_load(Store *store, Broker *broker, GError **error)
               broker_restore_objects(broker, error) &&
               rows_each_hold(reader, restore_hold, broker, error) &&
               rows_each_failures(reader, restore_failures, broker, error);
-    if (!database_finish(reader, ok, error))
+    if (!database_finish(reader, ok, error)) {
+        store->lost = store->url && reader->fault == FAULT_PASSING;
         return false;
+    }
     broker_start(broker);
     return true;
 }
@@ -135,14 +138,22 @@ bool store_flush(Store *store, Broker *broker, GError **error)
 {
     for (;;) {
         Batch *batch;
-        if (!writer_wait(store->writer, &batch, error))
+        StoreResult result = writer_wait(store->writer, &batch, error);
+        if (result != STORE_COMMITTED) {
+            store->lost = store->url && result != STORE_BROKEN;
             return false;
+        }
         if (batch)
             broker_committed(broker, batch);
         if (!broker_has_batch(broker))
             return true;
         store_submit(store, broker_seal(broker));
     }
+}
+
+bool store_was_lost(const Store *store)
+{
+    return store->lost;
 }
 
 StoreStatus store_status(Store *store)

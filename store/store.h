@@ -49,6 +49,10 @@ StoreResult store_collect(Store *store, Batch **batch, GError **error);
  * start-up, shutdown and commands that run without a server. Gives up on a store that stalls. */
 bool store_flush(Store *store, Broker *broker, GError **error);
 
+/* Whether store_load or store_flush failed only because the database went away or another process
+ * took it over, so that starting afresh as a standby makes sense. */
+bool store_was_lost(const Store *store);
+
 typedef struct {
     const char *kind;    /* "sqlite" or "postgresql". */
     bool short_of_space; /* Producers should wait. */

@@ -272,17 +272,19 @@ StoreResult writer_collect(Writer *writer, Batch **batch, GError **error)
     return take_result(writer, batch, error);
 }
 
-bool writer_wait(Writer *writer, Batch **batch, GError **error)
+StoreResult writer_wait(Writer *writer, Batch **batch, GError **error)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     *batch = NULL;
     while (writer->batch && !writer->committed && writer->failure == NULL) {
         int64_t until = g_get_monotonic_time() + PATIENCE_US;
-        if (!g_cond_wait_until(&writer->news, &writer->lock, until) && writer->status.stalled)
-            return bus_fail(error, BUS_ERROR_SYSTEM, "%s", writer->status.problem);
+        if (!g_cond_wait_until(&writer->news, &writer->lock, until) && writer->status.stalled) {
+            bus_fail(error, BUS_ERROR_SYSTEM, "%s", writer->status.problem);
+            return STORE_WORKING;
+        }
     }
     StoreResult result = take_result(writer, batch, error);
-    return result == STORE_COMMITTED || result == STORE_WORKING;
+    return result == STORE_WORKING ? STORE_COMMITTED : result;
 }
 
 StoreStatus writer_status(Writer *writer)

@@ -16,8 +16,9 @@ int writer_event_fd(const Writer *writer);
 StoreResult writer_collect(Writer *writer, Batch **batch, GError **error);
 StoreStatus writer_status(Writer *writer);
 
-/* Waits for the batch that is out, if any; else leaves `batch` NULL. Fails on a long stall. */
-bool writer_wait(Writer *writer, Batch **batch, GError **error);
+/* Waits for the batch that is out; with none, it is STORE_COMMITTED and `batch` is NULL. A long
+ * stall is STORE_WORKING, with an error. */
+StoreResult writer_wait(Writer *writer, Batch **batch, GError **error);
 
 /* Rises with each recovery, after which other connections may lead to the wrong server. */
 uint64_t writer_recoveries(Writer *writer);

@@ -1,5 +1,6 @@
 """Debian's PostgreSQL on loopback, in a temporary folder."""
 
+import contextlib
 import http.client
 import itertools
 import os
@@ -90,10 +91,21 @@ class Postgres(Peer):
         # Changing user clears the wish to die with the parent.
         return [*AS_OWNER, *DIES_WITH_PARENT, *server, *(f"--{each}" for each in settings)]
 
+    def admin_url(self, database):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
     def sql(self, *statements, database="postgres"):
-        target = f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
         commands = (f"--command={statement}" for statement in statements)
-        return self.tool("psql", "-XqAt", "--set=ON_ERROR_STOP=1", *commands, target)
+        return self.tool("psql", "-XqAt", "--set=ON_ERROR_STOP=1", *commands, self.admin_url(database))
+
+    @contextlib.contextmanager
+    def table_locked(self, database, table):
+        command = [program("psql"), "-X", self.admin_url(database)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, text=True, **pipes) as psql:
+            print(f"BEGIN; LOCK {table};", file=psql.stdin, flush=True)
+            assert "LOCK TABLE\n" in iter(psql.stdout.readline, "")
+            yield
 
     def new_database(self):
         if not self.has_role:

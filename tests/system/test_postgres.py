@@ -165,3 +165,15 @@ def test_a_password_file_and_a_list_of_hosts_work(cluster, dead_end, make_bridge
     passwords.write_text("*:*:*:bridge:sesame\n")
     send(bridge.start().connect(), "Q", "in")
     assert "sesame" not in bridge.log() + bridge.cli("status").stdout
+
+
+def test_losing_the_database_while_loading_makes_a_standby(cluster, make_bridge):
+    database = cluster.new_database()
+    bridge = make_bridge(BUS, top=f"store: {url_of(database, cluster.port)}")
+    bridge.stop()
+    loading = "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    with cluster.table_locked(database, "busbridge.holds"):
+        bridge.start(wait=False)
+        pid = eventually(lambda: cluster.sql(loading), "loading to reach the table")
+        cluster.sql(f"SELECT pg_terminate_backend({pid})")
+    send(bridge.wait_ready().connect(), "Q", "served")

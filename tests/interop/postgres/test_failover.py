@@ -15,7 +15,7 @@ import pytest
 import rawamqp as amqp
 from harness import PATIENCE, eventually, free_port
 from ledger import Findings, Ledger, Producer, Proxy, drain
-from linking import bus, wait_link
+from linking import bus, wait_depth, wait_link
 from postgres import Postgres, health, url_of
 
 FAILOVERS = int(os.environ.get("FAILOVERS", "4"))
@@ -60,14 +60,15 @@ class Node:
             self.bridge.process.send_signal(signal.SIGCONT)
 
     @contextlib.contextmanager
-    def cut_off(self):
+    def cut_off(self, steps_down=True):
         """Nothing is refused or closed: old connections and new ones just get no answer."""
         ports = [proxy.far_port for proxy in self.proxies]
         for proxy in self.proxies:
             proxy.far_port = self.void.getsockname()[1]
             proxy.stall(PATIENCE)
         yield
-        self.wait_role("standby")  # It must give up its clients without being told.
+        if steps_down:
+            self.wait_role("standby")  # It must give up its clients without being told.
         for proxy, port in zip(self.proxies, ports):
             proxy.far_port = port
             proxy.cut()
@@ -189,3 +190,37 @@ def test_an_idle_owner_that_was_frozen_drops_its_clients(stack, make_bridge):
         client.open()
         fail_over(nodes, "frozen")
         client.wait_closed()
+
+
+def test_a_former_owner_that_knows_no_better_sends_nothing_over_a_link(stack, make_bridge):
+    server, ledger = stack.enter_context(Postgres()), Ledger()
+    database = server.new_database()
+    far = make_bridge(bus("B", ["Q"]))
+    wire = stack.enter_context(Proxy(far.port))
+
+    def start_node(url):
+        buses = bus("A", foreign=[{"name": "B", "url": url}])
+        node = Node(stack, make_bridge, buses, database, [server])
+        node.wait_role("active")
+        return node
+
+    def send_through(node, count):
+        with Producer(ledger, [node.bridge.port], "queue://Q?busName=B") as producer:
+            producer.allow(count)
+            producer.wait()
+        wait_depth(far, "Q", len(ledger))
+
+    old = start_node(wire.url)
+    send_through(old, 1)
+    wire.deafen()
+    send_through(old, 10)  # It still has these, as it hears no acceptance.
+    old.bridge.cli("message", "list", "--link", "B")  # Now their bodies are in memory, too.
+    with old.cut_off(steps_down=False):
+        send_through(start_node(far.url), 50)
+        forwarded = wire.forwarded
+        wire.cut()
+        eventually(lambda: wire.forwarded > forwarded, "the former owner to dial again")
+        time.sleep(1)
+    old.wait_role("standby")
+    drain(ledger, far.port, "Q")
+    assert (ledger.accepted, ledger.findings()) == (61, Findings())
