@@ -5,6 +5,7 @@
 #include "busmodel/access.h"
 #include <errno.h>
 #include <event2/listener.h>
+#include <openssl/ssl.h>
 #include <netdb.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -94,6 +95,9 @@ static void on_accept(struct evconnlistener *source, evutil_socket_t socket, str
         return;
     }
     SSL *tls = door->tls ? tls_server_session(door->tls) : NULL;
+    /* IBM's Java client offers TLS 1.3 but cannot read it. */
+    if (tls && door->listener->mqlight)
+        SSL_set_max_proto_version(tls, TLS1_2_VERSION);
     handshake_start(&gate->lobby, stream_new(gate->lobby.base, socket, peer, tls), gate->listeners,
                     door->listener);
     if (gate->lobby.handshakes.length >= HANDSHAKES_MAX)
