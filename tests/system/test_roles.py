@@ -8,7 +8,18 @@ from secure import add_user, logged_in, password_of
 from web import Web
 
 # Each user is named for the one thing that they were given, besides connecting.
-USERS = "connector sender receiver browser creator admin own alias foreign subtree".split()
+USERS = [
+    "connector",
+    "sender",
+    "receiver",
+    "browser",
+    "creator",
+    "admin",
+    "own",
+    "alias",
+    "foreign",
+    "subtree",
+]
 BUSES = """
 - name: Bus
   connectors: ["group:all"]
