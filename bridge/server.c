@@ -7,6 +7,7 @@
 #include "bridge/server_loop.h"
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -327,6 +328,7 @@ static bool serve(Server *server, GError **error)
 
 bool server_run(Settings *settings, GError **error)
 {
+    prctl(PR_SET_NAME, "busbridge"); /* It would be "exe" after starting afresh. */
     log_configure(settings->log_level, settings->log_json);
     log_warnings(settings);
     g_autofree char *path = g_strdup(settings->path);
@@ -335,7 +337,8 @@ bool server_run(Settings *settings, GError **error)
         return false;
     g_autoptr(GError) failure = NULL;
     bool served = serve(server, &failure);
-    bool deposed = server->loop->deposed;
+    bool deposed = server->loop->deposed || store_was_lost(server->store);
+    deposed = deposed && !served && !server->loop->stopping;
     bool closed = server_close(server, served ? &failure : NULL);
 
     /* The model ran ahead of a store that is now another's, so start afresh, as a standby. */

@@ -11,7 +11,9 @@ void server_watch_store(Server *server)
     ServerLoop *loop = server->loop;
     StoreStatus status = store_status(server->store);
     if (status.stalled && !loop->stalled)
-        g_warning("the store cannot commit, so producers wait: %s", status.problem);
+        g_warning("the store %s: %s",
+                  server->broker ? "cannot commit, so producers wait" : "cannot be reached",
+                  status.problem);
     else if (!status.stalled && loop->stalled)
         g_message("the store commits again");
     if (status.short_of_space && !loop->short_of_space)
@@ -86,7 +88,8 @@ static int64_t commit(Server *server)
 
     loop->lazy_since = 0;
     Batch *batch = broker_seal(broker);
-    if (batch_is_empty(batch)) {
+    /* On a shared database even an empty commit has a job: it proves that we are the owner. */
+    if (batch_is_empty(batch) && server->settings->store == NULL) {
         broker_committed(broker, batch);
         return broker->now;
     }
