@@ -5,8 +5,8 @@
 #include "busmodel/access.h"
 #include <errno.h>
 #include <event2/listener.h>
-#include <openssl/ssl.h>
 #include <netdb.h>
+#include <openssl/ssl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
