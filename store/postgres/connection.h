@@ -21,7 +21,7 @@ typedef struct {
     /* The rest is for the owner. */
     bool locked;
     int64_t epoch, commits;
-    bool has_standby;
+    bool has_rival; /* Another process has, at some time, been seen to want the store. */
     int64_t next_heartbeat, next_measure; /* Monotonic. */
 } Postgres;
 

@@ -84,8 +84,10 @@ bool postgres_claim(Database *database, bool *owned, GError **error)
         return false;
     if (!try_lock(postgres, error))
         return false;
-    if (!postgres->locked)
+    if (!postgres->locked) {
+        postgres->has_rival = true;
         return true;
+    }
 
     if (!schema_format(database, &store_schema, &format, error) ||
         !create_control(database, error) ||
@@ -139,7 +141,7 @@ bool postgres_recover(Database *database, bool *committed, GError **error)
 {
     Postgres *postgres = (Postgres *)database;
     /* Cut off, it cannot learn of a takeover, yet its clients must be sent to look for one. */
-    if (postgres->has_standby && g_get_monotonic_time() - postgres->heard > STEP_DOWN_US)
+    if (postgres->has_rival && g_get_monotonic_time() - postgres->heard > STEP_DOWN_US)
         return database_fail(database, FAULT_DEPOSED, error,
                              "the database has been out of reach for so long that a standby may"
                              " have taken over");
@@ -174,7 +176,7 @@ bool postgres_tend(Database *database, bool quiet, GError **error)
         return false;
     if (seen[0] != postgres->epoch)
         return database_fail(database, FAULT_DEPOSED, error, "another process has taken it over");
-    postgres->has_standby = seen[1];
+    postgres->has_rival |= seen[1];
 
     if (now < postgres->next_measure)
         return true;

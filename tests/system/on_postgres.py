@@ -7,22 +7,20 @@ import textwrap
 
 import pytest
 from harness import Bridge
-from postgres import Postgres
+from postgres import Postgres, url_of
 
 
-@pytest.fixture(scope="session")
-def shared_cluster():
-    with Postgres() as cluster:
-        yield cluster
-
-
-@pytest.fixture(autouse=True)
-def store_on_postgres(shared_cluster, monkeypatch):
-    configure, urls = Bridge.configure, {}
+@pytest.fixture(scope="session", autouse=True)
+def stores_on_postgres():
+    configure, databases = Bridge.configure, {}  # By folder, as an SQLite store would be.
 
     def configure_with_store(bridge, buses, top=""):
-        if bridge not in urls:
-            urls[bridge] = shared_cluster.new_url()
-        configure(bridge, buses, f"store: {urls[bridge]}\n{textwrap.dedent(top)}")
+        if bridge.folder not in databases:
+            databases[bridge.folder] = cluster.new_database()
+        url = url_of(databases[bridge.folder], cluster.port)
+        configure(bridge, buses, f"store: {url}\n{textwrap.dedent(top)}")
 
-    monkeypatch.setattr(Bridge, "configure", configure_with_store)
+    with Postgres() as cluster, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Bridge, "configure", configure_with_store)
+        yield
+        assert databases, "no test used PostgreSQL"

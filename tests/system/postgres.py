@@ -96,7 +96,9 @@ class Postgres(Peer):
 
     def sql(self, *statements, database="postgres"):
         commands = (f"--command={statement}" for statement in statements)
-        return self.tool("psql", "-XqAt", "--set=ON_ERROR_STOP=1", *commands, self.admin_url(database))
+        return self.tool(
+            "psql", "-XqAt", "--set=ON_ERROR_STOP=1", *commands, self.admin_url(database)
+        )
 
     @contextlib.contextmanager
     def table_locked(self, database, table):

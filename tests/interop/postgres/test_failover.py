@@ -82,11 +82,8 @@ def wait_for_pair(nodes):
     return active, standby
 
 
-def fail_over(nodes, fault):
+def fail_over(active, standby, fault):
     """Returns the seconds until the standby accepted a durable message."""
-    active, standby = wait_for_pair(nodes)
-    if fault == "cut_off":
-        time.sleep(1.5)  # The owner learns at its next heartbeat that it has a standby.
     with getattr(active, fault)():
         start = time.monotonic()
         eventually(standby.accepts, "the standby to take over")
@@ -128,8 +125,10 @@ def test_failovers_under_load_lose_and_repeat_nothing(stack, make_bridge):
         stack.enter_context(Producer(ledger, ports[name], f"queue://{name}?busName=C"))
         for name, ledger in ledgers.items()
     ]
+    wait_for_pair(nodes)
+    time.sleep(1.5)  # The first owner learns at its next heartbeat that it has a standby.
     for fault in plan_faults(dice):
-        wait_for_pair(nodes)
+        pair = wait_for_pair(nodes)
         for producer in producers:
             producer.allow(SHARE)
         time.sleep(dice.uniform(0, 0.1))
@@ -141,7 +140,7 @@ def test_failovers_under_load_lose_and_repeat_nothing(stack, make_bridge):
             (server.kill if fault == "database crash" else server.stop)()
             server.start()
         else:
-            times.setdefault(fault, []).append(fail_over(nodes, fault))
+            times.setdefault(fault, []).append(fail_over(*pair, fault))
         for producer in producers:
             producer.wait()
 
@@ -186,9 +185,10 @@ def test_an_idle_owner_that_was_frozen_drops_its_clients(stack, make_bridge):
     server = stack.enter_context(Postgres())
     database = server.new_database()
     nodes = [Node(stack, make_bridge, bus("A", ["Probe"]), database, [server]) for _ in range(2)]
-    with amqp.Client(wait_for_pair(nodes)[0].bridge.port) as client:
+    active, standby = wait_for_pair(nodes)
+    with amqp.Client(active.bridge.port) as client:
         client.open()
-        fail_over(nodes, "frozen")
+        fail_over(active, standby, "frozen")
         client.wait_closed()
 
 
