@@ -25,7 +25,9 @@ static const char *text_of(const json_t *row, const char *key)
 
 static void add_link_problems(json_t *problems, const json_t *link)
 {
-    static const char *const duties[] = {"lanes", "pulls", "mappings"};
+    static const struct {
+        const char *list, *subject;
+    } duties[] = {{"lanes", "address"}, {"pulls", "from"}, {"mappings", "remote"}};
     const char *state = text_of(link, "state");
     const char *reason =
         g_str_equal(state, "stopped") ? "'link start' resumes it" : text_of(link, "last_error");
@@ -40,10 +42,10 @@ static void add_link_problems(json_t *problems, const json_t *link)
     if (text_of(link, "warning"))
         add_problem(problems, "%s: %s", name, text_of(link, "warning"));
     for (size_t i = 0; i < G_N_ELEMENTS(duties); i++)
-        json_array_foreach (json_object_get(link, duties[i]), index, duty)
+        json_array_foreach (json_object_get(link, duties[i].list), index, duty)
             if (g_strcmp0(text_of(duty, "state"), "blocked") == 0)
-                add_problem(problems, "%s is blocked for one of its %s: %s", name, duties[i],
-                            text_of(duty, "last_error"));
+                add_problem(problems, "%s is blocked for %s: %s", name,
+                            text_of(duty, duties[i].subject), text_of(duty, "last_error"));
 }
 
 static void add_queue_problems(json_t *problems, const Queue *queue)

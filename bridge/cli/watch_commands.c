@@ -21,7 +21,11 @@ static void print_summary(const json_t *status)
 
     print_line(stdout, "busbridge %s: %s, pid %lld, up %s", text_at(status, "version"),
                text_at(status, "state"), number_at(status, "pid"), uptime);
-    print_line(stdout, "store:        %s, %s, %s free", text_at(store, "kind"), size, spare);
+    /* A standby knows no size, and nobody a database server's free space. */
+    printf("store:        %s", text_at(store, "kind"));
+    if (number_at(store, "size"))
+        printf(", %s", size);
+    printf(number_at(store, "free_disk") ? ", %s free\n" : "\n", spare);
     if (!json_object_get(status, "buses"))
         return;
     g_autofree char *listeners = format_value("", json_object_get(status, "listeners"));

@@ -242,3 +242,16 @@ def test_an_imported_dead_letter_replays_on_its_own_bus_only(bridge):
         bridge.cli("message", "import", DEAD, "--bus", bus, stdin=exported)
         bridge.cli("message", "replay", "--bus", bus, "--force", status=status)
     assert bodies(bridge, "--subscription", "audit", "--bus", "Orders") == ["x"]
+
+
+def test_an_export_waits_for_its_reader_while_traffic_flows(bridge):
+    bridge.cli("send", "A", "x" * 500, "--count", BACKLOG)
+    with started(bridge, "message", "export", "A") as export:
+        first = export.stdout.readline()
+        # It cannot have run ahead to the end, so what is purged now is never exported.
+        bridge.cli("send", "B", "flows")
+        assert bridge.json("destination", "purge", "A", "--force")["messages"] == BACKLOG
+        count = len([first, *export.stdout])
+        assert export.wait(PATIENCE) == 0
+        assert f"Exported {count} messages" in export.stderr.read()
+    assert count < BACKLOG / 2

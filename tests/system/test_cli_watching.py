@@ -222,3 +222,22 @@ def test_a_trace_that_is_not_read_does_not_hold_traffic(make_bridge):
         with started(bridge, "send", "B", "x", "--count", 200000, "--non-durable"):
             assert any("dropped_before" in line for line in trace.stdout)
     assert bodies(bridge, "A")[0] == "x"
+
+
+def test_receive_from_a_topic_and_a_killed_server(make_bridge):
+    bridge = make_bridge(ORDERS)
+    with started(bridge, "receive", "topic://eu/*", "--all", "--timeout", 0) as receive:
+        eventually(lambda: bridge.json("subscription", "list"))
+        bridge.cli("send", "topic://eu/tea", "news")
+        assert receive.stdout.readline() == "news\n"
+        bridge.kill()
+        assert receive.wait(PATIENCE) == 2
+        assert f"the connection to {bridge.url} ended" in receive.stderr.read()
+
+
+def test_status_names_a_far_queue_that_is_full(make_bridge):
+    far = make_bridge("- {name: Far, queues: [{name: Q, max_depth: 1}]}")
+    near = make_bridge(f"- {{name: Orders, foreign_buses: [{{name: Far, url: '{far.url}'}}]}}")
+    near.cli("send", "Q?busName=Far", "x", "--count", 3)
+    (problem,) = eventually(lambda: near.json("status")["problems"])
+    assert "blocked for queue://Q?busName=Far: " in problem
