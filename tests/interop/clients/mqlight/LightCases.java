@@ -146,6 +146,14 @@ public class LightCases extends LightScenario {
         newer.subscribe(name, lasting()).expect("inherited");
     }
 
+    public void aSubscriberReconnectsByItself() throws Exception {
+        Inbox inbox = receiver.subscribe(name, lasting());
+        sender.stop();
+        CaseRunner.ask("crash");
+        start("sender").send(name, "after");
+        inbox.expect("after");
+    }
+
     public void atLeastOnceSurvivesACrash() throws Exception {
         receiver.subscribe(name, lasting());
         receiver.stop();

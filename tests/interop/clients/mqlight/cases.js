@@ -170,6 +170,13 @@ module.exports = {
     await (await newer.subscribe(name, LASTING)).expect('inherited');
   },
 
+  async aSubscriberReconnectsByItself(scenario, name) {
+    const inbox = await (await scenario.start('receiver')).subscribe(name, LASTING);
+    await scenario.ask('crash');
+    await (await scenario.start('sender')).send(name, 'after');
+    await inbox.expect('after');
+  },
+
   async atLeastOnceSurvivesACrash(scenario, name) {
     const [sender, receiver] = await pair(scenario);
     await receiver.subscribe(name, LASTING);
