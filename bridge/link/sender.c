@@ -9,14 +9,16 @@ static void update_hold(Sender *sender)
 {
     int64_t window =
         MIN(WINDOW_BASE + sender->round_trip / MICROSECONDS_PER_MESSAGE, sender->max_window);
-    bool held = sender->paused || sender->refusal != NULL || sender->in_flight >= window;
+    bool held = sender->paused || sender->unproven || sender->refusal != NULL ||
+                sender->in_flight >= window;
     if (held != sender->outlet.held)
         outlet_hold(&sender->outlet, held);
 }
 
-static void on_refusal_committed(Waiter *waiter)
+static void on_committed(Waiter *waiter)
 {
     Sender *sender = OWNER_OF(waiter, Sender, commit);
+    sender->unproven = false;
     g_clear_pointer(&sender->refusal, g_free);
     update_hold(sender);
 }
@@ -24,8 +26,7 @@ static void on_refusal_committed(Waiter *waiter)
 void sender_bind(Sender *sender, const OutletCalls *calls, Connection *connection, pn_link_t *link,
                  uint32_t max_window)
 {
-    *sender =
-        (Sender){.paused = true, .max_window = max_window, .commit.wake = on_refusal_committed};
+    *sender = (Sender){.paused = true, .max_window = max_window, .commit.wake = on_committed};
     outlet_bind(&sender->outlet, calls, connection, link);
     sender->outlet.held = true;
 }
@@ -111,6 +112,10 @@ bool sender_verdict_once_only(Sender *sender, Entry *entry, const Verdict *verdi
 bool sender_resume(Sender *sender, const Mark marks[PRIORITY_LEVELS])
 {
     bool known = sequence_drop_arrived(sender->outlet.consumer.queue, marks);
+    /* A commit shows that this process still owned a shared store once the lane was its own.
+     * Whoever takes over later attaches later, and so evicts this link. */
+    sender->unproven = true;
+    broker_after_commit(sender->outlet.endpoint.connection->network->broker, &sender->commit);
     sender_pause(sender, false);
     return known;
 }

@@ -10,6 +10,7 @@
 typedef struct {
     Outlet outlet;
     bool paused;
+    bool unproven; /* From the receiver's attach until the next commit. */
     uint32_t in_flight, max_window;
     int64_t round_trip; /* The shortest seen, in microseconds; 0 before the first. */
     uint64_t timed_entry;
