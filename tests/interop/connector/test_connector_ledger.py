@@ -4,6 +4,7 @@ CONNECTOR_MESSAGES sets the count in each direction, and CONNECTOR_ROUNDS how of
 """
 
 import contextlib
+import functools
 import os
 import random
 
@@ -32,9 +33,21 @@ def check(numbers, total):
         assert stream == sorted(stream)
 
 
+def reach(measure, goal, what):
+    """Waits for as long as the measure keeps rising."""
+    while (seen := measure()) < goal:
+        eventually(lambda: measure() > seen, what)
+
+
 @pytest.mark.parametrize("name", PROVIDERS)
 def test_ledger(name, make_bridge, tmp_path):
     bridge = make_bridge(BUSES)
+    pulled = functools.partial(bridge.depth, "FromLegacy")
+
+    def moved():
+        """Rises with each message that crosses, either way."""
+        return pulled() - link(bridge)["depth"]
+
     with contextlib.ExitStack() as stack:
         provider = PROVIDERS[name](tmp_path / "provider", {"In": None, "Out": None})
         jms = stack.enter_context(provider).application
@@ -49,22 +62,24 @@ def test_ledger(name, make_bridge, tmp_path):
             bridge.cli("link", "stop", "Legacy")
             send_numbered(bridge, "In?busName=Legacy", turn * share, share, PRIORITIES)
             jms.produce("queue:Out", turn * share, share, priorities=PRIORITIES)
-            goal = min(bridge.depth("FromLegacy") + chance.randrange(1, share // 2), MESSAGES)
+            goal = moved() + chance.randrange(1, share // 2)
             bridge.cli("link", "start", "Legacy")
-            eventually(lambda goal=goal: bridge.depth("FromLegacy") >= goal, "traffic")
+            reach(moved, goal, "traffic")
             victim.kill()
             if victim is provider.server:
                 eventually(
                     lambda: "JMS provider" in (link(bridge)["last_error"] or ""), "the error"
                 )
+            left = (turn + 1) * share - pulled(), link(bridge)["depth"]
+            print(f"killed {type(victim).__name__} with {left} left to pull and push")
             victim.start()
             wait_until_linked(bridge)
 
         total = share * len(victims)
-        eventually(lambda: link(bridge)["depth"] == 0, "the lane to drain")
+        reach(lambda: -link(bridge)["depth"], 0, "the lane to drain")
         # Behind everything of its own priority, and so behind every repeat.
         jms.produce("queue:Out", total, 1, priorities=(0,))
-        eventually(lambda: bridge.depth("FromLegacy") > total, "the pull to drain")
+        reach(pulled, total + 1, "the pull to drain")
         arrived = receive_numbered(bridge, "FromLegacy", until=total)
         assert bridge.depth("FromLegacy") == 0
         check(arrived[:-1], total)
