@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+import threading
 from contextlib import contextmanager
 
 from harness import BINARY, PATIENCE, eventually
@@ -49,7 +50,7 @@ def bodies(bridge, *target):
 
 @contextmanager
 def started(bridge, *arguments, stdin=subprocess.DEVNULL):
-    """A command that runs beside the test."""
+    """A command that runs beside the test. It is killed in the end, so no read of it hangs."""
     with subprocess.Popen(
         [BINARY, *map(str, arguments), "-c", bridge.config],
         stdin=stdin,
@@ -59,9 +60,12 @@ def started(bridge, *arguments, stdin=subprocess.DEVNULL):
         text=True,
         start_new_session=True,
     ) as process:
+        watchdog = threading.Timer(PATIENCE, process.kill)
+        watchdog.start()
         try:
             yield process
         finally:
+            watchdog.cancel()
             process.kill()
 
 

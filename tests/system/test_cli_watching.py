@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from itertools import islice
 
 import pytest
 from commanding import ORDERS, bodies, refusal, run, started
@@ -219,8 +220,13 @@ def test_a_trace_that_is_not_read_does_not_hold_traffic(make_bridge):
     with started(bridge, "trace", "--json") as trace:
         assert trace.stderr.readline()
         bridge.cli("send", "A", "x", "--count", 20000, "--non-durable")
-        with started(bridge, "send", "B", "x", "--count", 200000, "--non-durable"):
-            assert any("dropped_before" in line for line in trace.stdout)
+        # The count comes with the first event after the reader has made room.
+        for _ in range(100):
+            bridge.cli("send", "B", "x")
+            if any("dropped_before" in line for line in islice(trace.stdout, 1000)):
+                break
+        else:
+            pytest.fail("no dropped events were reported")
     assert bodies(bridge, "A")[0] == "x"
 
 
