@@ -4,6 +4,7 @@
 #include "store/files.h"
 #include "store/schema.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -20,9 +21,10 @@ struct Writer {
     int event_fd;
     GThread *thread; /* Started by the first claim. */
 
-    GMutex lock;       /* Guards the rest. */
-    GCond work, news;  /* For the writer's thread, and for the model's. */
-    bool tried, owned; /* The claim. */
+    /* Not GLib's locks, which ThreadSanitizer cannot see. */
+    pthread_mutex_t lock;      /* Guards the rest. */
+    pthread_cond_t work, news; /* For the writer's thread, and for the model's. */
+    bool tried, owned;         /* The claim. */
     bool closing;
     Batch *batch; /* From submission until it is collected. */
     bool committed;
@@ -32,23 +34,39 @@ struct Writer {
     StoreStatus status;
 };
 
+static void unlock(Writer **writer)
+{
+    pthread_mutex_unlock(&(*writer)->lock);
+}
+
+#define LOCK_UNTIL_RETURN(writer)                                                                  \
+    pthread_mutex_lock(&(writer)->lock);                                                           \
+    __attribute__((cleanup(unlock), unused)) Writer *locked = (writer)
+
+/* `until` is in monotonic microseconds. False once it has passed. */
+static bool wait_until(Writer *writer, pthread_cond_t *condition, int64_t until)
+{
+    struct timespec at = {until / G_USEC_PER_SEC, until % G_USEC_PER_SEC * 1000};
+    return pthread_cond_clockwait(condition, &writer->lock, CLOCK_MONOTONIC, &at) == 0;
+}
+
 /* Unlocks first, or the thread that is woken would only block again. */
 static void unlock_and_announce(Writer *writer)
 {
-    g_mutex_unlock(&writer->lock);
+    pthread_mutex_unlock(&writer->lock);
     eventfd_write(writer->event_fd, 1);
-    g_cond_signal(&writer->news);
+    pthread_cond_signal(&writer->news);
 }
 
 /* Sleeps, unless closing. Returns whether to go on. */
 static bool pause_for(Writer *writer, int64_t microseconds)
 {
     int64_t until = g_get_monotonic_time() + microseconds;
-    g_mutex_lock(&writer->lock);
-    while (!writer->closing && g_cond_wait_until(&writer->work, &writer->lock, until))
+    pthread_mutex_lock(&writer->lock);
+    while (!writer->closing && wait_until(writer, &writer->work, until))
         continue;
     bool go_on = !writer->closing;
-    g_mutex_unlock(&writer->lock);
+    pthread_mutex_unlock(&writer->lock);
     return go_on;
 }
 
@@ -57,7 +75,7 @@ static void publish_status(Writer *writer, const GError *problem)
 {
     const Database *database = writer->database;
     StoreStatus *status = &writer->status;
-    g_mutex_lock(&writer->lock);
+    pthread_mutex_lock(&writer->lock);
     bool changed =
         status->stalled != (problem != NULL) || status->short_of_space != database->short_of_space;
     status->stalled = problem != NULL;
@@ -68,7 +86,7 @@ static void publish_status(Writer *writer, const GError *problem)
     if (changed)
         unlock_and_announce(writer);
     else
-        g_mutex_unlock(&writer->lock);
+        pthread_mutex_unlock(&writer->lock);
 }
 
 /* Returns true as the owner; false without an error when closing. */
@@ -85,11 +103,11 @@ static bool claim(Writer *writer, GError **error)
             return false;
         }
         publish_status(writer, problem);
-        g_mutex_lock(&writer->lock);
+        pthread_mutex_lock(&writer->lock);
         writer->tried = true;
         writer->owned = owned;
-        g_mutex_unlock(&writer->lock);
-        g_cond_signal(&writer->news);
+        pthread_mutex_unlock(&writer->lock);
+        pthread_cond_signal(&writer->news);
         if (owned || !pause_for(writer, STORE_CLAIM_MS * G_TIME_SPAN_MILLISECOND))
             return owned;
     }
@@ -105,9 +123,9 @@ static bool recover(Writer *writer, bool at_once, bool *committed, GError **erro
             return false;
         g_clear_error(error);
         if (database->driver->recover(database, committed, error)) {
-            g_mutex_lock(&writer->lock);
+            pthread_mutex_lock(&writer->lock);
             writer->recoveries++;
-            g_mutex_unlock(&writer->lock);
+            pthread_mutex_unlock(&writer->lock);
             return true;
         }
     }
@@ -123,7 +141,7 @@ static bool commit(Writer *writer, Batch *batch, GError **error)
         if (!committed && !recover(writer, first, &committed, error))
             return false;
     }
-    g_mutex_lock(&writer->lock);
+    pthread_mutex_lock(&writer->lock);
     writer->committed = true;
     writer->status.stalled = false;
     writer->status.commits++;
@@ -146,13 +164,13 @@ static bool tend(Writer *writer, bool quiet, GError **error)
 static bool next_batch(Writer *writer, Batch **batch)
 {
     int64_t until = g_get_monotonic_time() + writer->database->tend_after;
-    g_mutex_lock(&writer->lock);
+    pthread_mutex_lock(&writer->lock);
     while ((writer->batch == NULL || writer->committed) && !writer->closing &&
-           g_cond_wait_until(&writer->work, &writer->lock, until))
+           wait_until(writer, &writer->work, until))
         continue;
     *batch = writer->committed ? NULL : writer->batch;
     bool go_on = *batch != NULL || !writer->closing;
-    g_mutex_unlock(&writer->lock);
+    pthread_mutex_unlock(&writer->lock);
     return go_on;
 }
 
@@ -170,7 +188,7 @@ static gpointer run(gpointer data)
     while (ok && next_batch(writer, &batch))
         ok = (batch == NULL || commit(writer, batch, &error)) && tend(writer, !batch, &error);
 
-    g_mutex_lock(&writer->lock);
+    pthread_mutex_lock(&writer->lock);
     writer->failure = error;
     writer->deposed = writer->database->fault == FAULT_DEPOSED;
     unlock_and_announce(writer);
@@ -191,18 +209,18 @@ Writer *writer_new(Database *database, bool patient, GError **error)
                        .patient = patient,
                        .event_fd = event_fd,
                        .status.kind = database->driver->kind};
-    g_mutex_init(&writer->lock);
-    g_cond_init(&writer->work);
-    g_cond_init(&writer->news);
+    pthread_mutex_init(&writer->lock, NULL);
+    pthread_cond_init(&writer->work, NULL);
+    pthread_cond_init(&writer->news, NULL);
     return writer;
 }
 
 void writer_free(Writer *writer)
 {
-    g_mutex_lock(&writer->lock);
+    pthread_mutex_lock(&writer->lock);
     writer->closing = true;
-    g_mutex_unlock(&writer->lock);
-    g_cond_signal(&writer->work);
+    pthread_mutex_unlock(&writer->lock);
+    pthread_cond_signal(&writer->work);
     g_atomic_int_set(&writer->database->abandoned, true);
     if (writer->thread)
         g_thread_join(writer->thread);
@@ -212,9 +230,9 @@ void writer_free(Writer *writer)
     g_clear_pointer(&writer->batch, batch_free);
     g_clear_error(&writer->failure);
     g_byte_array_unref(writer->scratch);
-    g_cond_clear(&writer->work);
-    g_cond_clear(&writer->news);
-    g_mutex_clear(&writer->lock);
+    pthread_cond_destroy(&writer->work);
+    pthread_cond_destroy(&writer->news);
+    pthread_mutex_destroy(&writer->lock);
     g_free(writer);
 }
 
@@ -222,10 +240,10 @@ StoreClaim writer_claim(Writer *writer, GError **error)
 {
     if (writer->thread == NULL)
         writer->thread = g_thread_new("store", run, writer);
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    LOCK_UNTIL_RETURN(writer);
     int64_t until = g_get_monotonic_time() + PATIENCE_US;
     while (!writer->tried && writer->failure == NULL)
-        if (!g_cond_wait_until(&writer->news, &writer->lock, until))
+        if (!wait_until(writer, &writer->news, until))
             writer->tried = true; /* The claim goes on, but a standby can answer meanwhile. */
     if (writer->failure) {
         g_propagate_error(error, g_error_copy(writer->failure));
@@ -236,11 +254,11 @@ StoreClaim writer_claim(Writer *writer, GError **error)
 
 void writer_submit(Writer *writer, Batch *batch)
 {
-    g_mutex_lock(&writer->lock);
+    pthread_mutex_lock(&writer->lock);
     g_assert(writer->owned && writer->batch == NULL);
     writer->batch = batch;
-    g_mutex_unlock(&writer->lock);
-    g_cond_signal(&writer->work);
+    pthread_mutex_unlock(&writer->lock);
+    pthread_cond_signal(&writer->work);
 }
 
 int writer_event_fd(const Writer *writer)
@@ -268,17 +286,17 @@ StoreResult writer_collect(Writer *writer, Batch **batch, GError **error)
 {
     eventfd_t count;
     eventfd_read(writer->event_fd, &count);
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    LOCK_UNTIL_RETURN(writer);
     return take_result(writer, batch, error);
 }
 
 StoreResult writer_wait(Writer *writer, Batch **batch, GError **error)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    LOCK_UNTIL_RETURN(writer);
     *batch = NULL;
     while (writer->batch && !writer->committed && writer->failure == NULL) {
         int64_t until = g_get_monotonic_time() + PATIENCE_US;
-        if (!g_cond_wait_until(&writer->news, &writer->lock, until) && writer->status.stalled) {
+        if (!wait_until(writer, &writer->news, until) && writer->status.stalled) {
             bus_fail(error, BUS_ERROR_SYSTEM, "%s", writer->status.problem);
             return STORE_WORKING;
         }
@@ -289,12 +307,12 @@ StoreResult writer_wait(Writer *writer, Batch **batch, GError **error)
 
 StoreStatus writer_status(Writer *writer)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    LOCK_UNTIL_RETURN(writer);
     return writer->status;
 }
 
 uint64_t writer_recoveries(Writer *writer)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    LOCK_UNTIL_RETURN(writer);
     return writer->recoveries;
 }

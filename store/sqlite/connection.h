@@ -19,8 +19,8 @@ typedef struct {
     bool has_reserve;
     int64_t growth_limit; /* Pages by which the log may run ahead of the file's size. */
     uint64_t wanted_free;
-    int measured_pages;   /* `log_pages` when space was last measured. */
-    int64_t next_measure; /* Monotonic. */
+    int measured_pages; /* `log_pages` when space was last measured. */
+    int64_t next_round; /* Monotonic. */
     bool shrinking;
 } Sqlite;
 

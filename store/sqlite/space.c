@@ -13,7 +13,7 @@ enum {
     LONG_LOG_PAGES = 64 * MIB_PAGES,
     BUSY_SLACK_PAGES = 64 * MIB_PAGES, /* Free pages that steady traffic will use again. */
     RESERVE_BYTES = 64 << 20,
-    MEASURE_US = 500 * G_TIME_SPAN_MILLISECOND,
+    ROUND_US = 500 * G_TIME_SPAN_MILLISECOND, /* Between looks at the disk and at free pages. */
     SHRINK_STEP_US = 5 * G_TIME_SPAN_MILLISECOND,
 };
 
@@ -32,7 +32,6 @@ static int note_commit(void *context, sqlite3 *handle, const char *name, int log
 static void measure(Sqlite *sqlite)
 {
     Database *database = &sqlite->base;
-    sqlite->next_measure = g_get_monotonic_time() + MEASURE_US;
     sqlite->measured_pages = sqlite->log_pages;
     g_autofree char *log = g_strconcat(database->name, "-wal", NULL);
     database->size = files_size(database->name) + files_size(log);
@@ -60,7 +59,7 @@ bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **er
         return files_fail(error, "create", reserve);
     sqlite->wanted_free = (uint64_t)options->free_disk;
     sqlite->fold_at = SHORT_LOG_PAGES;
-    sqlite->base.tend_after = MEASURE_US;
+    sqlite->base.tend_after = ROUND_US;
     sqlite3_wal_hook(sqlite->handle, note_commit, sqlite);
     measure(sqlite);
     g_autofree char *limit =
@@ -143,7 +142,10 @@ static bool limit_growth(Sqlite *sqlite, GError **error)
 static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
 {
     bool pressed = sqlite->base.short_of_space;
-    bool due = quiet || pressed || g_get_monotonic_time() >= sqlite->next_measure;
+    int64_t now = g_get_monotonic_time();
+    bool due = quiet || pressed || now >= sqlite->next_round;
+    if (due)
+        sqlite->next_round = now + ROUND_US;
     if (due && !shrink(sqlite, quiet, error))
         return false;
     if (sqlite->log_pages >= (pressed ? 1 : sqlite->fold_at) &&
@@ -173,7 +175,7 @@ bool sqlite_space_tend(Database *database, bool quiet, GError **error)
 {
     Sqlite *sqlite = (Sqlite *)database;
     GError *problem = NULL;
-    database->tend_after = MEASURE_US;
+    database->tend_after = ROUND_US;
     if (!sqlite->may_fold_log) /* The store is left untouched until it has loaded. */
         return true;
     if (!keep_house(sqlite, quiet, &problem))
