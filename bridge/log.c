@@ -2,6 +2,7 @@
 #include "bridge/log.h"
 #include "busmodel/base.h"
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -27,7 +28,8 @@ typedef struct {
 
 static gint threshold = G_LOG_LEVEL_MESSAGE; /* Atomic. */
 
-static GMutex lock; /* Guards the rest. */
+/* Guards the rest. ThreadSanitizer cannot see a GMutex. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool as_json;
 static GHashTable *repeats_by_text;
 static gint64 window_end;
@@ -168,10 +170,10 @@ static void log_event(LogEvent event)
     event.text = text;
     event.link = link;
 
-    g_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
     if (repeats_by_text == NULL || event.level == G_LOG_LEVEL_DEBUG || count_repeat(&event))
         write_event(&event);
-    g_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock);
 }
 
 static void on_glib_message(const char *domain, GLogLevelFlags flags, const char *text, void *data)
@@ -183,21 +185,21 @@ static void on_glib_message(const char *domain, GLogLevelFlags flags, const char
 
 static void report_repeats_at_exit(void)
 {
-    g_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
     end_window();
-    g_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock);
 }
 
 void log_configure(GLogLevelFlags level, bool json)
 {
     g_atomic_int_set(&threshold, level == G_LOG_LEVEL_INFO ? G_LOG_LEVEL_MESSAGE : level);
-    g_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
     as_json = json;
     if (repeats_by_text == NULL) {
         repeats_by_text = name_table_new(g_free, g_free);
         atexit(report_repeats_at_exit);
     }
-    g_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock);
     g_log_set_default_handler(on_glib_message, NULL);
 }
 
