@@ -13,7 +13,8 @@ typedef struct {
 
     /* The rest is for the store's writer. */
     int lock_fd;
-    bool may_fold_log; /* Whether closing may write the log into the file. */
+    bool may_fold_log;  /* Whether closing may write the log into the file. */
+    bool log_inherited; /* It has commits from an earlier process. */
     int log_pages, fold_at;
     int reserve_fd; /* A file with no name, whose space is given up when the disk fills. */
     bool has_reserve;

@@ -236,6 +236,7 @@ static bool start_writer(Sqlite *sqlite, uint64_t log_size, GError **error)
 {
     Database *database = &sqlite->base;
     sqlite->may_fold_log = log_size == 0;
+    sqlite->log_inherited = log_size > 0;
     if (!identify(database, error))
         return false;
     if (files_size(database->name) + log_size <= CHECKED_AT_START_BYTES &&

@@ -76,6 +76,8 @@ static bool fold_log(Sqlite *sqlite, int mode, GError **error)
     int result = sqlite3_wal_checkpoint_v2(sqlite->handle, NULL, mode, &pages, &folded);
     if (result == SQLITE_OK && folded == pages)
         sqlite->log_pages = 0;
+    if (result == SQLITE_OK && mode == SQLITE_CHECKPOINT_TRUNCATE)
+        sqlite->log_inherited = false;
     return result == SQLITE_BUSY || sqlite_ok(sqlite, result, error);
 }
 
@@ -141,6 +143,11 @@ static bool limit_growth(Sqlite *sqlite, GError **error)
 
 static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
 {
+    /* If the last process stopped on a failed sync, its log may be in the kernel's cache alone,
+     * marked clean. Commits added behind that would not survive a power cut. */
+    if (sqlite->log_inherited && !fold_log(sqlite, SQLITE_CHECKPOINT_TRUNCATE, error))
+        return false;
+
     bool pressed = sqlite->base.short_of_space;
     int64_t now = g_get_monotonic_time();
     bool due = quiet || pressed || now >= sqlite->next_round;

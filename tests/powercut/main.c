@@ -25,11 +25,10 @@ static void wipe(void)
     memset(ledger, 0, sizeof *ledger);
 }
 
-static void finish(int status)
+static void remove_folder(void)
 {
     wipe();
     rmdir(folder);
-    exit(status);
 }
 
 /* Returns whether the planned fault happened. */
@@ -47,7 +46,8 @@ static bool live(Life life)
     if (!struck && status != 0) {
         fprintf(stderr, "failed with --seed %d, in the life seeded %u (wait status %#x)\n", seed,
                 life.disk.seed, (unsigned)status);
-        finish(1);
+        remove_folder();
+        _exit(1);
     }
     return struck;
 }
@@ -118,5 +118,6 @@ int main(int argc, char **argv)
         kill_at_each_operation();
     else
         cut_at_random();
-    finish(0);
+    remove_folder();
+    return 0;
 }

@@ -111,6 +111,28 @@ Test(sqlite_files, the_log_of_a_refused_store_is_kept_and_restore_sets_both_asid
     cr_assert_eq(checked(&options).messages, 4);
 }
 
+Test(sqlite_files, a_log_left_by_a_crash_is_emptied_after_the_first_commit)
+{
+    Store *store = own(&options);
+    Batch *batch = batch_new(1);
+    add_segment(batch, 1, 1, 100000, 1);
+    commit(store, batch);
+    g_autoptr(GBytes) file = read_file("data/store.db");
+    g_autoptr(GBytes) log = read_file("data/store.db-wal");
+    store_close(store);
+    write_file("data/store.db", file);
+    write_file("data/store.db-wal", log);
+
+    store = own(&options);
+    batch = batch_new(1);
+    add_record(batch, "kind", "key", "value");
+    commit(store, batch);
+    commit(store, batch_new(2));
+    cr_assert_eq(files_size(scratch_path("data/store.db-wal")), 0);
+    store_close(store);
+    cr_assert_eq(checked(&options).messages, 1);
+}
+
 Test(sqlite_files, space_comes_back_after_a_backlog_drains)
 {
     enum { SEGMENTS = 100 };
