@@ -143,8 +143,9 @@ def test_markup_in_names_and_bodies_stays_text(make_bridge, page):
     page.click("", "td button")
     page.shows(message.body, "pre")
     page.check("message")
+    bridge.connect(user=OPERATOR[0], password=OPERATOR[1], allow_insecure_mechs=True)
     page.click("Connections")
-    page.shows("127.0.0.1", "td")
+    page.shows(OPERATOR[0], "td")
     page.check("connections")
 
 
