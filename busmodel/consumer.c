@@ -93,9 +93,8 @@ static void fail_entry(Queue *queue, const Policy *policy, Entry *entry)
         EntryChange change = {entry->id, queue->id, entry->failures};
         g_array_append_val(queue->bus->broker->batch->failures, change);
     }
-    /* Strict order keeps trying, since later messages must not pass a failed one. */
-    if (entry->failures >= policy->max_failed_deliveries && policy->strict_order <= 0 &&
-        !queue_leaves_bus(queue)) {
+
+    if (entry->failures >= policy->max_failed_deliveries && !queue_leaves_bus(queue)) {
         g_autofree char *text =
             g_strdup_printf("delivery from %s failed %u times", queue->label, entry->failures);
         if (dead_letter_entry(queue, entry, policy->exception_destination,

@@ -38,11 +38,6 @@ static void import_attributes(Draft *draft, const Element *element, Definition *
     draft_set_exception(draft, definition, draft_get(draft, element, "exceptionDestination"));
 
     Setting policy = draft_get(draft, element, "failedDeliveryPolicy");
-    Setting strict = draft_get(draft, element, "maintainStrictOrder");
-    if (setting_is(strict, "true") && !setting_is(policy, "KEEP_TRYING"))
-        DRAFT_NOTE(draft, strict.place,
-                   "with strict_order a failing message is retried for ever, and does not move to "
-                   "the exception destination as on Liberty");
     if (setting_is(policy, "KEEP_TRYING"))
         draft_retry_forever(draft, definition);
     else

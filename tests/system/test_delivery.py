@@ -17,7 +17,7 @@ BUSES = """
     - {name: Twice, max_failed_deliveries: 2, exception_destination: Dead}
     - {name: Dead}
     - {name: Small, max_depth: 2}
-    - {name: Strict, strict_order: true, max_failed_deliveries: 1}
+    - {name: Strict, strict_order: true, max_failed_deliveries: 2}
     - {name: Solo, receive_exclusive: true}
     - {name: Paused, receive_allowed: false}
     - {name: Kept, delivery_mode: persistent}
@@ -183,9 +183,12 @@ def test_attributes(bridge):
         with pytest.raises(LinkDetached, match="one consumer at a time"):
             Taker(connection, name)
     send(connection, "Strict", "first", "second")
-    settle(takers["Strict"].take(1)[0], Delivery.MODIFIED, failed=True)
-    flush(connection)
-    assert takers["Strict"].bodies() == ["first", "second"]
+    for _ in range(2):
+        (message,) = takers["Strict"].take(1)
+        assert message.body == "first"
+        settle(message, Delivery.MODIFIED, failed=True)
+        flush(connection)
+    assert takers["Strict"].bodies() == ["second"]
 
     send(connection, "Paused", "held")
     assert takers["Paused"].bodies() == []

@@ -116,7 +116,6 @@ Test(import, liberty_destinations_keep_their_behaviour_or_get_a_note)
     const Row rows[] = {
         {IN_ENGINE("<queue id='q'/>"),
          "- name: q\n        default_priority: 0\n        max_depth: 50000\n", "note:"},
-        {IN_ENGINE("<queue id='q' maintainStrictOrder='true'/>"), "retried for ever", NULL},
         {IN_ENGINE("<queue id='null'/>"), "- name: \"null\"\n", NULL},
         {IN_ENGINE("<queue id='q'><sendAllowed> false </sendAllowed></queue>"),
          "send_allowed: false", "note:"},
