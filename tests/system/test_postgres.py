@@ -20,6 +20,21 @@ def cluster():
         yield running
 
 
+# First, because recovery syncs every database that the cluster has.
+def test_a_database_crash_only_pauses_producers(cluster, make_bridge):
+    ledger = Ledger()
+    bridge = make_bridge(BUS, top=f"store: {cluster.new_url()}\nlimits: {{cache_memory: 1MiB}}")
+    with Producer(ledger, [bridge.port], "Q") as producer:
+        producer.allow(12000)
+        eventually(lambda: ledger.accepted > 1000, "traffic")
+        cluster.kill()
+        producer.allow(100)
+        cluster.start()
+        producer.wait()
+    drain(ledger, bridge.port, "Q")
+    assert (ledger.accepted, ledger.findings()) == (12100, Findings())
+
+
 def test_the_unit_tests_of_the_store_pass(cluster):
     done = subprocess.run(
         [Path(BINARY).with_name("test_store"), "-j1", "--filter=@(commit|format|maintenance)/*"],
@@ -77,32 +92,20 @@ def test_a_commit_of_unknown_outcome_happens_once(cluster, make_bridge, outcome)
         bridge = make_bridge(BUS, top=f"store: {url_of(database, proxy.port)}")
         with amqp.Client(bridge.port) as client:
             sender = client.open().attach(amqp.target("Q"))
+            # Gets past the first heartbeat, which would otherwise meet the fault instead.
+            client.send(sender, amqp.message(durable=True))
             if outcome == "committed":
                 proxy.deafen()
             else:
                 proxy.stall(PATIENCE)
             client.transfer(sender, amqp.message(durable=True))
-            eventually(lambda: bridge.depth("Q") == 1, "the message to arrive")
+            eventually(lambda: bridge.depth("Q") == 2, "the message to arrive")
             if outcome == "committed":
-                eventually(lambda: stored() == "1", "the commit")
+                eventually(lambda: stored() == "2", "the commit")
             proxy.cut()
             assert client.expect(amqp.DISPOSITION).fields[4].code == amqp.ACCEPTED
         bridge.stop()
-    assert stored() == "1"
-
-
-def test_a_database_crash_only_pauses_producers(cluster, make_bridge):
-    ledger = Ledger()
-    bridge = make_bridge(BUS, top=f"store: {cluster.new_url()}\nlimits: {{cache_memory: 1MiB}}")
-    with Producer(ledger, [bridge.port], "Q") as producer:
-        producer.allow(12000)
-        eventually(lambda: ledger.accepted > 1000, "traffic")
-        cluster.kill()
-        producer.allow(100)
-        cluster.start()
-        producer.wait()
-    drain(ledger, bridge.port, "Q")
-    assert (ledger.accepted, ledger.findings()) == (12100, Findings())
+    assert stored() == "2"
 
 
 def test_copy_moves_a_stopped_bridge_there_and_back(cluster, make_bridge):
