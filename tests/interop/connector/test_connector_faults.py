@@ -133,6 +133,14 @@ def test_a_message_above_the_bridges_limit_is_kept(provider, make_bridge, tmp_pa
         assert "limit of 65536" in kept["properties"]["BusbridgeExceptionMessage"][1]
 
 
+def test_a_message_too_large_for_the_heap_stays_on_the_bridge(provider, make_bridge, tmp_path):
+    bridge = make_bridge(BUSES)
+    with provider.connector(tmp_path / "c", link_settings(bridge)):
+        send(bridge.connect(), TO_IN, bytes(25 << 20), "small")
+        assert texts(provider.application.receive("queue:In")) == ["small"]
+        wait_depth(bridge, "_SYSTEM.Exception.Destination", 1)
+
+
 def test_other_providers_deserialize_only_listed_classes(provider, make_bridge, tmp_path):
     bridge, jms = make_bridge(BUSES), provider.application
     client = maven_classpath("org.apache.qpid:qpid-jms-client:1.13.0")

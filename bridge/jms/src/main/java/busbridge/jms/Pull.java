@@ -15,8 +15,9 @@ import org.apache.qpid.proton.engine.Sender;
 /** The link on which the bridge takes messages from one source on the provider. */
 final class Pull extends BridgeLink {
     /** Output goes in runs of this many messages, so that the bridge works while we receive. */
-    private static final int FLUSH_MESSAGES = 64;
+    private static final int FLUSH_MESSAGES = 250;
 
+    final long sizeLimit;
     private final Sender sender;
     private final List<Delivery> batch = new ArrayList<>();
     private int decided; // Deliveries at the start of the batch that have their outcome.
@@ -25,6 +26,8 @@ final class Pull extends BridgeLink {
     Pull(Bridge bridge, Sender sender) {
         super(bridge, sender, sender.getRemoteSource().getAddress());
         this.sender = sender;
+        UnsignedLong limit = sender.getRemoteMaxMessageSize();
+        sizeLimit = limit == null || limit.longValue() <= 0 ? Long.MAX_VALUE : limit.longValue();
     }
 
     @Override
@@ -45,13 +48,6 @@ final class Pull extends BridgeLink {
                 bridge.wait();
             }
             return isAttached() ? sender.getCredit() : 0;
-        }
-    }
-
-    long sizeLimit() {
-        synchronized (bridge) {
-            UnsignedLong limit = sender.getRemoteMaxMessageSize();
-            return limit == null || limit.longValue() <= 0 ? Long.MAX_VALUE : limit.longValue();
         }
     }
 

@@ -158,9 +158,9 @@ final class Puller {
         } catch (RuntimeException failure) {
             throw Failures.unconvertible("cannot encode the message", failure);
         }
-        if (encoded.length > pull.sizeLimit()) {
+        if (encoded.length > pull.sizeLimit) {
             throw new MessageFormatException("its " + encoded.length
-                    + " bytes are above the bridge's limit of " + pull.sizeLimit());
+                    + " bytes are above the bridge's limit of " + pull.sizeLimit);
         }
         return encoded;
     }
