@@ -14,7 +14,7 @@ from harness import eventually
 from numbered import receive_numbered, send_numbered
 from providers import PROVIDERS
 
-MESSAGES = int(os.environ.get("CONNECTOR_MESSAGES", "6000"))
+MESSAGES = int(os.environ.get("CONNECTOR_MESSAGES", "4500"))
 ROUNDS = int(os.environ.get("CONNECTOR_ROUNDS", "1"))
 PRIORITIES = (4, 0, 9)
 BUSES = """

@@ -326,7 +326,7 @@ def test_a_full_queue_on_the_provider_waits_and_holds_up_no_other(world, jms, am
     for text in texts:
         amqp.send("queue://Small?busName=Legacy", Message(text, durable=True))
         eventually(lambda: any(lane["last_error"] for lane in lanes(world)) or not waiting(world))
-    assert any("Small" in (lane["last_error"] or "") for lane in lanes(world))
+    eventually(lambda: any("Small" in (lane["last_error"] or "") for lane in lanes(world)))
 
     amqp.send(TO_IN, Message("passing"))
     assert jms.receive("queue:In")[0]["text"] == "passing"
@@ -350,6 +350,12 @@ def test_a_full_queue_on_the_bridge_leaves_messages_on_the_provider(world, jms, 
     assert [amqp.receive("Narrow").body for _ in texts] == texts
 
 
+def fail_a_transaction(world, jms, client):
+    if world.name == "liberty":
+        client.send("queue://Closed?busName=Legacy", Message())
+        set_aside(jms)
+
+
 def test_old_requests_are_forgotten_and_the_newest_survive_restarts(world, jms):
     client = Client(world.bridge)
     requests = []
@@ -357,6 +363,8 @@ def test_old_requests_are_forgotten_and_the_newest_survive_restarts(world, jms):
         ids = (f"r-{number}" for number in range(first, first + 150))
         client.send(TO_IN, *(Message(id=name, reply_to="Answers", durable=True) for name in ids))
         requests += jms.receive("queue:In", 150)
+        fail_a_transaction(world, jms, client)
+    eventually(lambda: jms.depth(f"queue:{STATE}") <= 3, "an anchor and two pages of requests")
     client.connection.close()
 
     world.connector.kill()
@@ -371,5 +379,4 @@ def test_old_requests_are_forgotten_and_the_newest_survive_restarts(world, jms):
     assert [client.receive("Answers").correlation_id for _ in range(2)] == ["r-400", "r-599"]
     assert set_aside(jms)[0]["correlation_id"] == requests[0]["id"]
     assert client.receive("topic://news").body == "while away"
-    eventually(lambda: jms.depth(f"queue:{STATE}") <= 3, "an anchor and two pages of requests")
     client.connection.close()

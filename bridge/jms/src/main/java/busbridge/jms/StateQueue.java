@@ -53,6 +53,7 @@ final class StateQueue implements AutoCloseable {
     private final int rememberedRequests;
     private final Codec codec = new Codec();
     private final Deque<State> pages = new ArrayDeque<>();
+    private final List<String> dropped = new ArrayList<>(); // Pages in the open transaction.
     private int pagedRequests;
     private String anchor;
     private Connection connection;
@@ -150,6 +151,9 @@ final class StateQueue implements AutoCloseable {
         State page = nextPage;
         position = committed ? nextPosition : position;
         nextPosition = nextPage = null;
+        if (committed) {
+            dropped.clear();
+        }
         if (committed && page != null) {
             addPage(page);
         }
@@ -165,6 +169,11 @@ final class StateQueue implements AutoCloseable {
         connect();
         positions = session.createConsumer(queue, selector(POSITION, anchor));
         boolean committed = reclaim();
+        if (!committed) {
+            for (String stamp : dropped) {
+                consumePage(stamp);
+            }
+        }
         renew();
         return committed;
     }
@@ -187,7 +196,7 @@ final class StateQueue implements AutoCloseable {
         connection.start();
     }
 
-    /** Old pages go with the next commit. If that fails, they go after the next start. */
+    /** Old pages go with the next commit. */
     private void addPage(State page) throws JMSException {
         pages.add(page);
         pagedRequests += page.requests.size();
@@ -195,10 +204,15 @@ final class StateQueue implements AutoCloseable {
             State oldest = pages.remove();
             pagedRequests -= oldest.requests.size();
             oldest.requests.forEach(requests::remove);
-            MessageConsumer consumer = session.createConsumer(queue, selector(PAGE, oldest.stamp));
-            consumer.receive(PROBE_MILLIS);
-            consumer.close();
+            dropped.add(oldest.stamp);
+            consumePage(oldest.stamp);
         }
+    }
+
+    private void consumePage(String stamp) throws JMSException {
+        MessageConsumer consumer = session.createConsumer(queue, selector(PAGE, stamp));
+        consumer.receive(PROBE_MILLIS);
+        consumer.close();
     }
 
     private static State fresh(Marks marks, List<Request> requests) {
