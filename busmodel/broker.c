@@ -65,6 +65,12 @@ Queue *broker_queue(const Broker *broker, uint64_t id)
     return g_hash_table_lookup(broker->queues, &id);
 }
 
+size_t broker_cached_bytes(const Broker *broker)
+{
+    size_t held = message_memory(), unsynced = broker->batch->bytes + broker->sealed_bytes;
+    return held - MIN(held, unsynced);
+}
+
 void waiter_cancel(Waiter *waiter)
 {
     if (waiter->list != NULL)

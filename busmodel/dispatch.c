@@ -160,9 +160,9 @@ static void show_fresh(Queue *queue, int priority)
         bool consumed = queue->dispatch != NULL && entry->state == ENTRY_READY;
         if (consumed && !offer_entry(queue, entry, true))
             continue;
-        /* Half the cache is left to messages that are not stored. */
-        if (entry->stored &&
-            (!consumed || message_memory() > (size_t)broker->limits.cache_memory / 2))
+        /* Part of the cache is left to messages that are not stored. */
+        if (entry->stored && (!consumed || broker_cached_bytes(broker) >
+                                               (size_t)broker->limits.cache_memory / 4 * 3))
             g_clear_pointer(&entry->message, message_unref);
     }
     queue->fresh &= ~(1U << priority);

@@ -18,6 +18,9 @@ uint64_t journal_hold(Queue *queue, const Segment *segment, const Entry *entry,
                       const Message *message);
 uint64_t journal_memory_id(Queue *queue, uint8_t priority);
 
+/* broker.c: bytes of messages in memory, less those on their way to the store. */
+size_t broker_cached_bytes(const Broker *broker);
+
 /* queue.c */
 QueueTail *queue_tail(Queue *queue, int priority);
 /* Appends, and starts its timers. */

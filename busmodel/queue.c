@@ -95,8 +95,7 @@ static bool must_store(Queue *const *queues, size_t count, const Message *messag
     for (size_t i = 0; message->durable && i < count; i++)
         if (queues[i]->durable)
             return true;
-    return message_memory() >
-           (size_t)broker->limits.cache_memory + broker->batch->bytes + broker->sealed_bytes;
+    return broker_cached_bytes(broker) > (size_t)broker->limits.cache_memory;
 }
 
 bool queue_add(Queue *const *queues, size_t count, Message *message, bool together)

@@ -80,7 +80,8 @@ static double float_of(Bytes bytes)
 }
 
 /* Reads what follows a format code. */
-static inline bool read_coded(Bytes *input, uint8_t code, WireValue *value)
+static inline __attribute__((always_inline)) bool read_coded(Bytes *input, uint8_t code,
+                                                             WireValue *value)
 {
     size_t width = WIDTHS[code >> 4];
     Bytes fixed;

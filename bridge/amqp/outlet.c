@@ -36,13 +36,14 @@ static Entry *forget(Outlet *outlet, pn_delivery_t *delivery)
     return sent->entry;
 }
 
-static void finish_sending(Outlet *outlet, pn_delivery_t *delivery)
+/* `entry` is NULL for a browser. */
+static void finish_sending(Outlet *outlet, pn_delivery_t *delivery, Entry *entry)
 {
-    pn_link_advance(outlet->endpoint.link);
     outlet->endpoint.connection->sent++;
-    if (!outlet->presettled)
+    if (!outlet->presettled) {
+        pn_link_advance(outlet->endpoint.link);
         return;
-    Entry *entry = forget(outlet, delivery);
+    }
     pn_delivery_settle(delivery);
     if (entry != NULL)
         consumer_settle(&outlet->consumer, entry, OUTCOME_ACCEPTED, NULL);
@@ -66,7 +67,8 @@ static void continue_sending(Outlet *outlet)
         bool last = sending->rest.size == 0;
         connection_wrote(connection, size, !last);
         if (last) {
-            finish_sending(outlet, sending->delivery);
+            finish_sending(outlet, sending->delivery,
+                           outlet->presettled ? forget(outlet, sending->delivery) : NULL);
             stop_sending(outlet);
             return;
         }
@@ -80,18 +82,22 @@ static void transmit(Outlet *outlet, Entry *entry, Message *message)
     char tag[sizeof id + 1] = {[sizeof id] = (char)entry->priority};
     memcpy(tag, &id, sizeof id);
     pn_delivery_t *delivery = pn_delivery(link, pn_dtag(tag, sizeof tag));
-    Sent *sent = g_new(Sent, 1);
-    *sent = (Sent){.entry = outlet->consumer.browser ? NULL : entry};
-    list_join(&outlet->unsettled, &sent->link, delivery);
-    pn_delivery_set_context(delivery, sent);
-
     Bytes tail = message_tail(message);
     size_t first = MIN(tail.size, SLICE - MIN(outlet->head->len, SLICE));
+    if (outlet->consumer.browser)
+        entry = NULL;
+    if (!outlet->presettled || first < tail.size) {
+        Sent *sent = g_new(Sent, 1);
+        *sent = (Sent){.entry = entry};
+        list_join(&outlet->unsettled, &sent->link, delivery);
+        pn_delivery_set_context(delivery, sent);
+    }
+
     pn_link_send(link, (const char *)outlet->head->data, outlet->head->len);
     pn_link_send(link, (const char *)tail.data, first);
     connection_wrote(outlet->endpoint.connection, outlet->head->len + first, first < tail.size);
     if (first == tail.size) {
-        finish_sending(outlet, delivery);
+        finish_sending(outlet, delivery, entry);
         return;
     }
     outlet->sending = g_new(Sending, 1);

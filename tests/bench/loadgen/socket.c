@@ -80,7 +80,7 @@ static void on_readable(evutil_socket_t fd, short what, void *data)
     SSL *tls = socket->tls;
     for (int turn = 0; turn < READS_PER_TURN || (tls && SSL_has_pending(tls)); turn++) {
         pn_rwbytes_t room = pn_connection_driver_read_buffer_sized(&socket->driver, FRAME_SIZE);
-        if (room.size == 0)
+        if (room.size == 0 || pn_connection_driver_read_closed(&socket->driver))
             break;
         size_t size = transferred(socket, tls ? SSL_read(tls, room.start, (int)room.size)
                                               : read(fd, room.start, room.size));

@@ -44,7 +44,9 @@ def produce_and_drain_on_a_full_disk(bridge, disk):
 
 
 def main(folder):
-    bridge = Bridge(folder, bus("A", ["Q"]), top="log_level: warning\nlimits: {free_disk: 4MiB}")
+    # A small disk has a small reserve, so its commits must be small too.
+    limits = "limits: {free_disk: 4MiB, buffer_memory: 2MiB}"
+    bridge = Bridge(folder, bus("A", ["Q"]), top=f"log_level: warning\n{limits}")
     disk = folder / "data"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m,mode=700", "small", disk], check=True)

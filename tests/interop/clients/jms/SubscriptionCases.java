@@ -10,7 +10,11 @@ public class SubscriptionCases extends JmsScenario {
         expectOnly(second, "work", "work");
     }
 
-    private void sendWork() throws JMSException {
+    /** Credit travels unanswered, so a round trip on each session shows that it has arrived. */
+    private void sendWork(Session... consuming) throws JMSException {
+        for (Session each : consuming) {
+            each.createProducer(topic).close();
+        }
         send(topic, "work", "work", "work", "work");
     }
 
@@ -108,7 +112,7 @@ public class SubscriptionCases extends JmsScenario {
             MessageConsumer first = pair[0].createSharedConsumer(topic, name);
             MessageConsumer second = pair[1].createSharedConsumer(topic, name);
             expectOnly(second);
-            sendWork();
+            sendWork(pair);
             expectEqualShares(first, second);
             first.close();
             send(topic, "for the last", "dropped");
@@ -126,7 +130,7 @@ public class SubscriptionCases extends JmsScenario {
             MessageConsumer first = pair[0].createSharedDurableConsumer(topic, name);
             MessageConsumer second = pair[1].createSharedDurableConsumer(topic, name);
             expectOnly(second);
-            sendWork();
+            sendWork(pair);
             expectEqualShares(first, second);
             first.close();
             assertThrows(JMSException.class, () -> pair[0].unsubscribe(name));
