@@ -110,7 +110,9 @@ bool server_turn(Server *server, GError **error)
     }
 
     broker->now = g_get_real_time() / 1000;
-    commit(server);
+    /* A lone batch may be committed on this thread, so it follows the output. */
+    if (!batch_is_lone(broker->batch))
+        commit(server);
     inlets_replenish(network);
     /* Acceptances leave first, so that senders work while we dispatch. */
     if (broker->busy.length > 0)

@@ -58,6 +58,15 @@ bool batch_is_empty(const Batch *batch)
            batch->dropped_queues->len == 0 && g_hash_table_size(batch->records) == 0;
 }
 
+bool batch_is_lone(const Batch *batch)
+{
+    const Segment *first = batch->segments->len > 0 ? batch->segments->pdata[0] : NULL;
+    return batch->holds->len <= 1 && (first == NULL || first->count <= 2) &&
+           batch->bytes <= 16 << 10 &&
+           batch->removals->len + batch->failures->len + g_hash_table_size(batch->records) <= 16 &&
+           batch->dropped_queues->len == 0;
+}
+
 void batch_put_record(Batch *batch, const char *kind, const char *key, const json_t *value)
 {
     RecordChange *change = g_new(RecordChange, 1);

@@ -57,4 +57,6 @@ void batch_free(Batch *batch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Batch, batch_free)
 
 bool batch_is_empty(const Batch *batch);
+/* Whether it is no more than one sender makes by waiting for each answer. */
+bool batch_is_lone(const Batch *batch);
 void batch_put_record(Batch *batch, const char *kind, const char *key, const json_t *value);

@@ -52,6 +52,7 @@ typedef enum {
 
 typedef struct {
     const char *kind;
+    bool local; /* No call waits for a network. */
 
     /* After any failure in a transaction, call `rollback`. */
     bool (*begin)(Database *database, GError **error);

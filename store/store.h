@@ -29,7 +29,8 @@ StoreClaim store_claim(Store *store, GError **error);
 /* Restores a new broker, sets its `page` hook and calls broker_start. */
 bool store_load(Store *store, Broker *broker, GError **error);
 
-/* Starts committing a batch; one at a time. A full disk or a lost database connection is retried
+/* Starts committing a batch; one at a time. A lone one may be done by the time this returns.
+ * A full disk or a lost database connection is retried
  * until it succeeds. */
 void store_submit(Store *store, Batch *batch);
 

@@ -12,6 +12,8 @@
 enum {
     RETRY_US = 100 * G_TIME_SPAN_MILLISECOND,
     PATIENCE_US = 10 * G_TIME_SPAN_SECOND, /* Of the model's thread, where it waits. */
+    QUICK_COMMIT_US = 500,
+    DIRECT_COMMITS_MAX = 32, /* In a row; the thread keeps house after its own. */
 };
 
 struct Writer {
@@ -28,7 +30,10 @@ struct Writer {
     bool closing;
     Batch *batch; /* From submission until it is collected. */
     bool committed;
-    GError *failure; /* Set once, when the thread gives up. */
+    bool waiting;           /* The thread has left the database alone until it is signalled. */
+    int direct_commits;     /* How many more may skip the thread. */
+    GError *direct_failure; /* Of such a commit, for the thread to recover from. */
+    GError *failure;        /* Set once, when the thread gives up. */
     bool deposed;
     uint64_t recoveries;
     StoreStatus status;
@@ -132,20 +137,31 @@ static bool recover(Writer *writer, bool at_once, bool *committed, GError **erro
     return false;
 }
 
+/* With the lock held. Returns whether the commit was quick. */
+static bool note_commit(Writer *writer, int64_t start)
+{
+    int64_t took = g_get_monotonic_time() - start;
+    writer->committed = true;
+    writer->status.stalled = false;
+    writer->status.commits++;
+    writer->status.commit_seconds += (double)took / G_TIME_SPAN_SECOND;
+    return took < QUICK_COMMIT_US;
+}
+
+/* `error` is set already if the first attempt was a direct one. */
 static bool commit(Writer *writer, Batch *batch, GError **error)
 {
     int64_t start = g_get_monotonic_time();
     bool committed = false;
     for (bool first = true; !committed; first = false) {
-        committed = commit_batch(writer->database, batch, writer->scratch, error);
+        committed = *error == NULL && commit_batch(writer->database, batch, writer->scratch, error);
         if (!committed && !recover(writer, first, &committed, error))
             return false;
     }
     pthread_mutex_lock(&writer->lock);
-    writer->committed = true;
-    writer->status.stalled = false;
-    writer->status.commits++;
-    writer->status.commit_seconds += (double)(g_get_monotonic_time() - start) / G_TIME_SPAN_SECOND;
+    bool quick = note_commit(writer, start) && writer->database->driver->local;
+    writer->direct_commits =
+        quick && batch_is_lone(batch) && !writer->database->short_of_space ? DIRECT_COMMITS_MAX : 0;
     unlock_and_announce(writer);
     return true;
 }
@@ -161,13 +177,16 @@ static bool tend(Writer *writer, bool quiet, GError **error)
 }
 
 /* Waits for a batch until housekeeping is due. Returns false when closing with none. */
-static bool next_batch(Writer *writer, Batch **batch)
+static bool next_batch(Writer *writer, Batch **batch, GError **error)
 {
     int64_t until = g_get_monotonic_time() + writer->database->tend_after;
     pthread_mutex_lock(&writer->lock);
+    writer->waiting = true;
     while ((writer->batch == NULL || writer->committed) && !writer->closing &&
            wait_until(writer, &writer->work, until))
         continue;
+    writer->waiting = false;
+    *error = g_steal_pointer(&writer->direct_failure);
     *batch = writer->committed ? NULL : writer->batch;
     bool go_on = *batch != NULL || !writer->closing;
     pthread_mutex_unlock(&writer->lock);
@@ -177,7 +196,7 @@ static bool next_batch(Writer *writer, Batch **batch)
 static gpointer run(gpointer data)
 {
     Writer *writer = data;
-    /* Signals are the main thread's. This also turns a file size limit into a failed write. */
+    /* Signals are the main thread's. */
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
@@ -185,7 +204,7 @@ static gpointer run(gpointer data)
     GError *error = NULL;
     Batch *batch;
     bool ok = claim(writer, &error);
-    while (ok && next_batch(writer, &batch))
+    while (ok && next_batch(writer, &batch, &error))
         ok = (batch == NULL || commit(writer, batch, &error)) && tend(writer, !batch, &error);
 
     pthread_mutex_lock(&writer->lock);
@@ -203,6 +222,7 @@ Writer *writer_new(Database *database, bool patient, GError **error)
         database_close(database);
         return NULL;
     }
+    signal(SIGXFSZ, SIG_IGN); /* A file size limit is then a failed write. */
     Writer *writer = g_new(Writer, 1);
     *writer = (Writer){.database = database,
                        .scratch = g_byte_array_new(),
@@ -252,11 +272,22 @@ StoreClaim writer_claim(Writer *writer, GError **error)
     return writer->owned ? STORE_OWNED : STORE_STANDBY;
 }
 
+/* Waking the thread and being woken by it is a good part of a lone sender's round trip. So while
+ * the disk is quick and batches are lone, the caller commits them itself. */
 void writer_submit(Writer *writer, Batch *batch)
 {
     pthread_mutex_lock(&writer->lock);
     g_assert(writer->owned && writer->batch == NULL);
     writer->batch = batch;
+    if (writer->waiting && writer->direct_commits > 0 && batch_is_lone(batch)) {
+        int64_t start = g_get_monotonic_time();
+        if (commit_batch(writer->database, batch, writer->scratch, &writer->direct_failure)) {
+            writer->direct_commits = note_commit(writer, start) ? writer->direct_commits - 1 : 0;
+            unlock_and_announce(writer);
+            return;
+        }
+    }
+    writer->direct_commits = 0;
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_signal(&writer->work);
 }

@@ -153,6 +153,7 @@ static void close_connection(Database *database)
 }
 
 static const Driver driver = {.kind = "sqlite",
+                              .local = true,
                               .begin = begin,
                               .run = run,
                               .query = query,

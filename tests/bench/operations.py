@@ -32,6 +32,10 @@ def time_reads(bench, broker, http, queue):
     def command(*words):
         return partial(timed, partial(broker.node.cli, *words))
 
+    liberty = broker.folder / "server.xml"
+    queues = "".join(f'<queue id="Q{n}"/>' for n in range(bench.scaled(10_000)))
+    liberty.write_text(f"<server><messagingEngine>{queues}</messagingEngine></server>")
+
     for title, target, measure in (
         ("`destination list`", "under 0.5 s", command("destination", "list")),
         ("`config apply`", "under 0.5 s", change_and_apply),
@@ -40,6 +44,7 @@ def time_reads(bench, broker, http, queue):
         ("`status`", "", command("status")),
         ("`config check`", "", command("config", "check")),
         ("`config export`", "", command("config", "export")),
+        ("`config import` of 10,000 Liberty queues", "", command("config", "import", liberty)),
     ):
         median = statistics.median(measure() for _ in range(bench.options.rounds))
         bench.add_alone(title, target, TIME, median)
