@@ -7,12 +7,10 @@
 /* The bus's own codes, as JMS_IBM_ExceptionReason carries them. */
 typedef enum {
     REASON_GENERAL = 1,
-    REASON_WRONG_TYPE = 2,
     REASON_NOT_FOUND = 15,
     REASON_SEND_DISALLOWED = 17,
     REASON_NOT_AUTHORIZED = 18,
     REASON_ATTEMPTS_EXHAUSTED = 35,
-    REASON_MOVED_BY_ADMINISTRATOR = 36,
     REASON_FOREIGN_BUS_NOT_FOUND = 38,
     REASON_ROUTE_TOO_LONG = 43,
 } Reason;

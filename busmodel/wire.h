@@ -120,10 +120,8 @@ void wire_put_raw(GByteArray *out, Bytes encoded);
 void wire_put_null(GByteArray *out);
 void wire_put_bool(GByteArray *out, bool value);
 void wire_put_ubyte(GByteArray *out, uint8_t value);
-void wire_put_byte(GByteArray *out, int8_t value);
 void wire_put_uint(GByteArray *out, uint32_t value);
 void wire_put_int(GByteArray *out, int32_t value);
-void wire_put_ulong(GByteArray *out, uint64_t value);
 void wire_put_long(GByteArray *out, int64_t value);
 /* `type` is WIRE_BINARY, WIRE_STRING or WIRE_SYMBOL. */
 void wire_put_bytes(GByteArray *out, WireType type, Bytes value);

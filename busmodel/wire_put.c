@@ -34,11 +34,6 @@ void wire_put_ubyte(GByteArray *out, uint8_t value)
     put_coded(out, 0x50, value, 1);
 }
 
-void wire_put_byte(GByteArray *out, int8_t value)
-{
-    put_coded(out, 0x51, (uint8_t)value, 1);
-}
-
 void wire_put_uint(GByteArray *out, uint32_t value)
 {
     put_coded(out, 0x70, value, 4);
@@ -47,11 +42,6 @@ void wire_put_uint(GByteArray *out, uint32_t value)
 void wire_put_int(GByteArray *out, int32_t value)
 {
     put_coded(out, 0x71, (uint32_t)value, 4);
-}
-
-void wire_put_ulong(GByteArray *out, uint64_t value)
-{
-    put_coded(out, 0x80, value, 8);
 }
 
 void wire_put_long(GByteArray *out, int64_t value)

@@ -74,11 +74,6 @@ void report_add(Report *report, Place place, const char *hint, const char *forma
     g_ptr_array_set_size(report->quoted, 0);
 }
 
-size_t report_count(const Report *report)
-{
-    return report->count;
-}
-
 const char *report_quote(Report *report, const char *text)
 {
     char *quoted = text_quote(text);

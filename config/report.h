@@ -17,7 +17,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
 /* `hint` may be NULL. */
 void report_add(Report *report, Place place, const char *hint, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
-size_t report_count(const Report *report);
 
 /* text_quote, with the result owned by the report. */
 const char *report_quote(Report *report, const char *text);

@@ -74,11 +74,6 @@ static inline uint64_t call_number(const AdminCall *call, const char *name, uint
     return value ? (uint64_t)json_integer_value(value) : fallback;
 }
 
-static inline bool call_is_offline(const AdminCall *call)
-{
-    return call->admin->socket == NULL;
-}
-
 /* A typed copy of `given` (which may be NULL), or NULL if `operation` does not take them. */
 json_t *arguments_check(const Operation *operation, json_t *given, GError **error);
 

@@ -70,6 +70,18 @@ def test_a_standby_takes_over_with_all_that_the_store_holds(cluster, make_bridge
     assert connection.create_receiver("dsub://news", name="reader").receive().body == "published"
 
 
+def test_users_move_with_the_store(cluster, make_bridge):
+    store = f"store: {cluster.new_url()}"
+    active = make_bridge(BUS, top=store)
+    standby = make_bridge(BUS, top=store, start=False).start(wait=False)
+    active.cli("user", "add", "ann", stdin="a long password\n")
+    active.kill()
+    standby.wait_ready()
+    for password, outcome in (("a long password", 0), ("a wrong one", 1)):
+        with amqp.Client(standby.port) as client:
+            assert client.login("ann", password) == outcome
+
+
 def test_an_owner_whose_epoch_has_passed_accepts_nothing(cluster, make_bridge):
     database = cluster.new_database()
     bridge = make_bridge(BUS, top=f"store: {url_of(database, cluster.port)}")
