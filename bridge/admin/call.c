@@ -46,6 +46,7 @@ static void call_free(AdminCall *call)
         call->free_state(call->state);
     json_decref(call->arguments);
     json_decref(call->result);
+    g_clear_error(&call->failure);
     g_free(call->identity.user);
     g_free(call->origin);
     g_free(call->name);
@@ -69,14 +70,21 @@ static void finish(AdminCall *call, const GError *error)
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     AdminCall *call = context;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) failure = g_steal_pointer(&call->failure);
 
-    if (call->result)
-        finish(call, NULL);
-    else if (call_is_congested(call))
+    if (call->result || failure) {
+        finish(call, failure);
+    } else if (call_is_congested(call)) {
         schedule(call, CONGESTED_RETRY_US);
-    else if (!call->step(call, &error))
-        finish(call, error);
+    } else if (!call->step(call, &failure)) {
+        /* A failure may say how far the change got, so that much must be safe first. */
+        if (!changes(call)) {
+            finish(call, failure);
+            return;
+        }
+        call->failure = g_steal_pointer(&failure);
+        resume_when_safe(call);
+    }
 }
 
 static bool check_caller(const AdminCall *call, const Operation *operation, GError **error)

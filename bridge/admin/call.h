@@ -34,6 +34,7 @@ struct AdminCall {
     void *context;
     CallStep *step;
     json_t *result;
+    GError *failure; /* Held until its commit, like a result. */
     int64_t progress_at;
     struct event *timer;
     Waiter commit;
