@@ -308,27 +308,32 @@ static Route *resolve_one(Bus *bus, const Identity *who, const Clues *clues, GEr
     return g_steal_pointer(&route);
 }
 
+static void move_text(char **to, char **from)
+{
+    g_free(*to);
+    *to = g_steal_pointer(from);
+}
+
 /* Makes `route` end where `last` does, keeping what the sender and the first destination said. */
 static void redirect(Route *route, Route *last)
 {
-    Route first = *route;
-    *route = *last;
-    *last = first;
-#define KEEP(member)                                                                               \
-    do {                                                                                           \
-        last->member = route->member;                                                              \
-        route->member = first.member;                                                              \
-    } while (0)
-    KEEP(address);
-    KEEP(rule);
-    KEEP(warning);
-    KEEP(steps);
-#undef KEEP
+    Policy first = route->policy;
+    route->type = last->type;
+    route->destination = last->destination;
+    route->first_hop = last->first_hop;
+    route->overrides = last->overrides;
+    route->policy = last->policy;
+    move_text(&route->topic, &last->topic);
+    move_text(&route->far_bus, &last->far_bus);
+    move_text(&route->far_name, &last->far_name);
+    g_ptr_array_unref(route->path);
+    route->path = g_ptr_array_ref(last->path);
     g_clear_pointer(&route->address.forward_path, g_strfreev);
-    if (first.policy.default_priority >= 0 && first.policy.default_priority != PRIORITY_DEFAULT)
-        route->policy.default_priority = first.policy.default_priority;
-    if (first.policy.delivery_mode > DELIVERY_MODE_APPLICATION)
-        route->policy.delivery_mode = first.policy.delivery_mode;
+
+    if (first.default_priority >= 0 && first.default_priority != PRIORITY_DEFAULT)
+        route->policy.default_priority = first.default_priority;
+    if (first.delivery_mode > DELIVERY_MODE_APPLICATION)
+        route->policy.delivery_mode = first.delivery_mode;
     if (last->steps != NULL)
         g_ptr_array_extend_and_steal(route->steps, g_steal_pointer(&last->steps));
 }
