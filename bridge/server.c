@@ -1,6 +1,7 @@
 /* The process: start-up, standby, reload and shutdown. */
 #include "bridge/admin/admin.h"
 #include "bridge/amqp/client.h"
+#include "bridge/clock.h"
 #include "bridge/console/console.h"
 #include "bridge/link/links.h"
 #include "bridge/log.h"
@@ -13,11 +14,6 @@
 
 /* Set for the process that a deposed owner becomes. */
 #define DEPOSED_VARIABLE "BUSBRIDGE_DEPOSED"
-
-static int64_t epoch_ms(void)
-{
-    return g_get_real_time() / 1000;
-}
 
 static void notify_systemd(const char *state)
 {

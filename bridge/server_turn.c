@@ -1,5 +1,6 @@
 /* One turn of the loop: events, commit, dispatch, credit, output. */
 #include "bridge/amqp/inlet.h"
+#include "bridge/clock.h"
 #include "bridge/server_loop.h"
 
 /* Acknowledgements wait this long for a send to share their commit, so that a lone sender does
@@ -109,7 +110,7 @@ bool server_turn(Server *server, GError **error)
         return false;
     }
 
-    broker->now = g_get_real_time() / 1000;
+    broker->now = epoch_ms();
     /* A lone batch may be committed on this thread, so it follows the output. */
     if (!batch_is_lone(broker->batch))
         commit(server);

@@ -4,11 +4,6 @@
 
 #define RECORD_QUEUE "queue" /* By bus and name: the id that its messages are held under. */
 
-static char *queue_record_key(const Destination *destination)
-{
-    return g_strconcat(destination->bus->name, "\n", destination->name, NULL);
-}
-
 static Destination *destination_new(Bus *bus, DefinitionKind kind, const char *name, bool durable)
 {
     Destination *destination = g_new(Destination, 1);
@@ -19,7 +14,7 @@ static Destination *destination_new(Bus *bus, DefinitionKind kind, const char *n
     if (kind != DEFINITION_QUEUE)
         return destination;
 
-    g_autofree char *key = queue_record_key(destination);
+    g_autofree char *key = bus_record_key(destination->bus, destination->name);
     uint64_t id = (uint64_t)json_integer_value(broker_record(bus->broker, RECORD_QUEUE, key));
     destination->queue = queue_new(bus, id, g_strdup_printf("queue '%s'", name), durable);
     destination->queue->destination = destination;
@@ -38,7 +33,7 @@ static void destination_delete(Destination *destination)
     while (destination->subscriptions.head != NULL)
         subscription_delete(destination->subscriptions.head->data, reason);
     if (destination->queue != NULL) {
-        g_autofree char *key = queue_record_key(destination);
+        g_autofree char *key = bus_record_key(destination->bus, destination->name);
         if (destination->queue->durable)
             broker_put_record(broker, RECORD_QUEUE, key, NULL);
         queue_delete(destination->queue, reason);
@@ -82,7 +77,7 @@ static void foreign_delete(ForeignBus *foreign)
     g_autoptr(GList) lanes = g_hash_table_get_values(foreign->lanes);
     for (GList *link = lanes; link != NULL; link = link->next)
         lane_delete(link->data);
-    g_autofree char *key = foreign_record_key(foreign);
+    g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
     if (foreign->stopped)
         broker_put_record(broker, RECORD_STOPPED_LINK, key, NULL);
     g_hash_table_remove(foreign->bus->foreign_buses, foreign->name);
@@ -180,7 +175,7 @@ static void build_foreign(Bus *bus, Definition *definition)
         foreign = g_new(ForeignBus, 1);
         *foreign = (ForeignBus){
             .bus = bus, .name = g_strdup(definition->name), .lanes = name_table_new(NULL, NULL)};
-        g_autofree char *key = foreign_record_key(foreign);
+        g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
         foreign->stopped = broker_record(bus->broker, RECORD_STOPPED_LINK, key) != NULL;
         g_hash_table_insert(bus->foreign_buses, foreign->name, foreign);
     }

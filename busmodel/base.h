@@ -36,6 +36,12 @@ typedef enum {
 /* Sets `error` and returns false, so that a refusal is one statement. */
 bool bus_fail(GError **error, BusError code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
+/* For sorting: negative, 0 or positive. */
+static inline int compare_numbers(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
 /* Borrowed bytes. */
 typedef struct {
     const uint8_t *data;

@@ -173,7 +173,7 @@ static gint last_delivered_first(gconstpointer a, gconstpointer b)
     const Place *left = a, *right = b;
     if (left->priority != right->priority)
         return left->priority - right->priority;
-    return (left->id < right->id) - (left->id > right->id);
+    return compare_numbers(right->id, left->id);
 }
 
 static void show_all(Queue *queue)

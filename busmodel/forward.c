@@ -184,15 +184,10 @@ uint32_t forward_room(Bus *bus, const Identity *who, const char *address, RouteC
     return route ? publish_room(route) : UINT32_MAX;
 }
 
-char *foreign_record_key(const ForeignBus *foreign)
-{
-    return g_strconcat(foreign->bus->name, "\n", foreign->name, NULL);
-}
-
 void forward_set_stopped(ForeignBus *foreign, bool stopped)
 {
     Broker *broker = foreign->bus->broker;
-    g_autofree char *key = foreign_record_key(foreign);
+    g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
     foreign->stopped = stopped;
     broker_put_record(broker, RECORD_STOPPED_LINK, key, stopped ? json_true() : NULL);
     movers_stop(broker);

@@ -51,7 +51,7 @@ static gint in_delivery_order(gconstpointer a, gconstpointer b, gpointer unused)
     const Entry *left = a, *right = b;
     if (left->priority != right->priority)
         return right->priority - left->priority;
-    return (left->id > right->id) - (left->id < right->id);
+    return compare_numbers(left->id, right->id);
 }
 
 bool group_set_aside(Consumer *owner, Entry *entry)

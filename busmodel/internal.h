@@ -5,6 +5,8 @@
 
 /* records.c */
 uint64_t broker_take_id(Broker *broker);
+/* The key of a record about something that a bus names. */
+char *bus_record_key(const Bus *bus, const char *name);
 
 /* apply.c */
 #define RECORD_DEFINITION "definition"
@@ -53,7 +55,6 @@ void subscriptions_sweep(Broker *broker);
 #define RECORD_LANE "lane"
 #define RECORD_STOPPED_LINK "stopped-link"
 bool lane_restore(Broker *broker, json_t *record);
-char *foreign_record_key(const ForeignBus *foreign);
 
 /* mover.c */
 void mover_start(Lane *lane);

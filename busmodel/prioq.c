@@ -33,8 +33,7 @@ static Chunk *chunk_of(Entry *entry)
 
 static gint compare_ids(gconstpointer a, gconstpointer b)
 {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
+    return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 /* Chunks grow with the level, so that thousands of short queues stay small. */

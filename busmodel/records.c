@@ -48,6 +48,11 @@ void broker_put_record(Broker *broker, const char *kind, const char *key, json_t
     }
 }
 
+char *bus_record_key(const Bus *bus, const char *name)
+{
+    return g_strconcat(bus->name, "\n", name, NULL);
+}
+
 void queue_put_record(const Queue *queue, const char *kind, json_t *value)
 {
     char key[24];

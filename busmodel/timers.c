@@ -17,7 +17,7 @@ static gint earliest_first(gconstpointer a, gconstpointer b, gpointer unused)
         return left->at < right->at ? -1 : 1;
     if (left->entry != right->entry)
         return left->entry < right->entry ? -1 : 1;
-    return (left->queue > right->queue) - (left->queue < right->queue);
+    return compare_numbers(left->queue, right->queue);
 }
 
 void delay_add(Queue *queue, const Entry *entry, int64_t deliver_at)

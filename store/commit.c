@@ -4,11 +4,6 @@
 #include "store/schema.h"
 #include "store/segments.h"
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int compare_id_to_segment(const void *id, const void *item)
 {
     return compare_numbers(*(const uint64_t *)id, (*(Segment *const *)item)->id);

@@ -2,6 +2,7 @@
 #include "bridge/admin/figures.h"
 #include "bridge/admin/lookup.h"
 #include "bridge/admin/operations.h"
+#include "bridge/clock.h"
 #include <unistd.h>
 
 enum { PROBLEMS_MAX = 20 };
@@ -116,7 +117,7 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
 static bool run_status(AdminCall *call, GError **error)
 {
     StoreStatus store = store_status(call->server->store);
-    json_int_t now = g_get_real_time() / 1000;
+    json_int_t now = epoch_ms();
     json_t *problems = json_array();
     json_t *status = json_pack(
         "{ss ss si sI sI s{ss sI sI sb sb sI sf}}", "state", call->broker ? "active" : "standby",

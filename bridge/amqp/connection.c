@@ -1,4 +1,5 @@
 #include "bridge/amqp/connection_io.h"
+#include "bridge/clock.h"
 #include "bridge/log.h"
 #include <event2/buffer.h>
 
@@ -210,7 +211,7 @@ static void read_input(Connection *connection, bool from_stream)
         memcpy(network->input, io->unread->data, held);
     g_clear_pointer(&io->unread, g_byte_array_unref);
     if (network->broker != NULL)
-        network->broker->now = g_get_real_time() / 1000;
+        network->broker->now = epoch_ms();
     Bytes rest = handle_input(connection, (Bytes){network->input, held + (size_t)size});
     if (rest.size > 0)
         io->unread = g_byte_array_append(g_byte_array_sized_new((guint)rest.size), rest.data,
@@ -258,7 +259,7 @@ Connection *connection_new(Network *network, Stream *stream, Bytes unread,
                                .id = ++network->last_id,
                                .stream = stream,
                                .role = "client",
-                               .since = g_get_real_time() / 1000,
+                               .since = epoch_ms(),
                                .io = io};
     *io = (ConnectionIo){.connection = connection,
                          .limits = *network->limits,

@@ -3,6 +3,7 @@
 #include "bridge/admin/message_view.h"
 #include "bridge/cli/client.h"
 #include "bridge/cli/output.h"
+#include "bridge/clock.h"
 #include <proton/codec.h>
 
 enum { WINDOW = 256, TIMEOUT_SECONDS = 5, DRAIN_SECONDS = 1 };
@@ -85,7 +86,7 @@ static void write_message(const Invocation *invocation, const Message *message)
 
 static bool take(const CliClient *client, Message *message, GError **error)
 {
-    if (!message_scan(message, g_get_real_time() / 1000, (int)client->limits.nesting, error))
+    if (!message_scan(message, epoch_ms(), (int)client->limits.nesting, error))
         return false;
     write_message(client->invocation, message);
     return output_flush(error);
