@@ -5,7 +5,7 @@
 #include "busmodel/dead_letter.h"
 #include "busmodel/sequence_repeats.h"
 
-enum { PULL_WINDOW = 2048, FULL_RETRY_MILLISECONDS = 50 };
+enum { PULL_WINDOW = 2048, RETRY_MILLISECONDS = 50 };
 
 /* A delivery that found its destination full, or is behind one. Handing it back would count as a
  * failure over there. */
@@ -26,6 +26,9 @@ typedef struct {
     RouteCache cache;
     GQueue held;
     struct event *retry;
+    bool doubting;    /* A delivery was unreadable. Nothing more is taken from this attach. */
+    bool second_look; /* This attach follows such a one, so what is unreadable really is. */
+
 } Pull;
 
 static Pull *pull_of(Inlet *inlet)
@@ -110,8 +113,11 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
 
     while ((held = g_queue_peek_head(&pull->held)) && take(pull, held->message, held->delivery))
         free_held(g_queue_pop_head(&pull->held));
-    if (held != NULL)
-        timer_start(pull->retry, FULL_RETRY_MILLISECONDS);
+    /* Acceptances that followed the detach would come too late, and so cause repeats. */
+    if (held != NULL || (pull->doubting && pull->inlet.unanswered->len > 0))
+        timer_start(pull->retry, RETRY_MILLISECONDS);
+    else if (pull->doubting)
+        endpoint_end(&pull->inlet.endpoint, false, NULL, NULL);
     else
         duty_recovered(&pull->duty);
 }
@@ -120,29 +126,42 @@ static void on_message(Inlet *inlet, Message *message, pn_delivery_t *delivery)
 {
     Pull *pull = pull_of(inlet);
 
+    if (pull->doubting)
+        return;
     if (pull->held.length == 0) {
         if (take(pull, message, delivery))
             return;
         duty_fail(&pull->duty, "the destination is full");
-        timer_start(pull->retry, FULL_RETRY_MILLISECONDS);
+        timer_start(pull->retry, RETRY_MILLISECONDS);
     }
     Held *held = g_new(Held, 1);
     *held = (Held){message_ref(message), delivery};
     g_queue_push_tail(&pull->held, held);
 }
 
+/* The broker may hold a sound message and have garbled it on the way out, as Artemis can just after
+ * a consumer's connection broke. Accepting would delete the sound one, so it is asked again. */
 static void on_malformed(Inlet *inlet, Bytes bytes, pn_delivery_t *delivery, const GError *error)
 {
     Pull *pull = pull_of(inlet);
-    receiver_keep_malformed(pull->duty.link->foreign->bus, pull->to ? pull->to : pull->from, bytes,
-                            error);
-    inlet_accept(inlet, delivery, true);
+
+    if (pull->second_look) {
+        receiver_keep_malformed(pull->duty.link->foreign->bus, pull->to ? pull->to : pull->from,
+                                bytes, error);
+        inlet_accept(inlet, delivery, true);
+    } else if (!pull->doubting) {
+        g_autofree char *text =
+            g_strconcat("a delivery is asked for again: ", error->message, NULL);
+        duty_fail(&pull->duty, text);
+        pull->doubting = true;
+        timer_start(pull->retry, 0);
+    }
 }
 
 static uint32_t on_room(Inlet *inlet)
 {
     Pull *pull = pull_of(inlet);
-    if (pull->held.length > 0)
+    if (pull->held.length > 0 || pull->doubting)
         return 0;
     if (pull->to == NULL || pull->keeps_topic)
         return UINT32_MAX;
@@ -160,6 +179,8 @@ static void on_ended(Inlet *inlet, Ending ending, const pn_condition_t *why)
 
     g_queue_clear_full(&pull->held, free_held);
     evtimer_del(pull->retry);
+    pull->second_look = pull->doubting && ending == ENDING_ORDERLY;
+    pull->doubting = false;
     route_cache_clear(&pull->cache);
     if (pull->repeats != NULL)
         repeats_interrupt(pull->repeats);

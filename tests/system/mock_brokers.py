@@ -158,11 +158,13 @@ class Peer(amqp.Client):
                 link.count += 1
                 link.unsettled[number] = self.broker.queues[link.node].popleft()
                 transfer = [link.handle, number, number.to_bytes(4), 0, False]
-                self.say(link.channel, amqp.TRANSFER, transfer, link.unsettled[number])
+                payload = self.broker.garbled.pop(link.unsettled[number], link.unsettled[number])
+                self.say(link.channel, amqp.TRANSFER, transfer, payload)
 
 
 class MockBroker:
-    """A node is a queue's name, or ("topic", NAME). `answers` overrides the next outcomes."""
+    """A node is a queue's name, or ("topic", NAME). `answers` overrides the next outcomes, and
+    `garbled` maps messages to what is sent in their place, once."""
 
     KIND = None
     LOGIN = ("bridge", "sesame")
@@ -172,7 +174,7 @@ class MockBroker:
     def __init__(self, queues, tls=None):
         self.queues = {name: deque() for name in queues}
         self.subscriptions, self.violations, self.peers = {}, [], []
-        self.answers, self.offered = deque(), []
+        self.answers, self.offered, self.garbled = deque(), [], {}
         self.lock, self.tls = threading.RLock(), tls
         port = free_port()
         self.url = f"amqps://localhost:{port}" if tls else f"amqp://127.0.0.1:{port}"

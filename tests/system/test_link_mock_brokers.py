@@ -187,6 +187,20 @@ def test_a_pull_waits_for_room_and_keeps_what_it_cannot_read(make_pair):
     assert link(bridge, "Far")["pulls"][0]["state"] == "up"
 
 
+def test_a_pull_asks_again_for_what_the_broker_garbled(make_pair):
+    """As Artemis can: two messages in one delivery, and none in the next."""
+    broker, bridge = make_pair(pull=[{"from": "IN", "to": "Q"}])
+    sent = [Message(number, durable=True).encode() for number in range(6)]
+    broker.garbled = {sent[2]: sent[2] + sent[3], sent[3]: b""}
+    for message in sent:
+        broker.put("IN", message)
+
+    wait_depth(bridge, "Q", 6)
+    eventually(lambda: not any(link.unsettled for _, link in broker.links()))
+    assert bodies(receive(bridge.connect(), "Q", 6)) == list(range(6))
+    assert bridge.depth("Q") == bridge.depth(EXCEPTIONS) == len(broker.garbled) == 0
+
+
 def test_a_wrong_password_is_explained_and_not_shown(make_pair):
     _, bridge = make_pair(password="not-sesame")
     wait_error(bridge, "Far", "refused the login")
