@@ -57,6 +57,8 @@ static Chunk *chunk_add(PrioqLevel *level, uint64_t first_id)
 
 static void chunk_free(PrioqLevel *level, Chunk *chunk)
 {
+    if (level->last_found != NULL && chunk_of(level->last_found) == chunk)
+        level->last_found = NULL;
     g_queue_unlink(&level->chunks, &chunk->link);
     if (level->chunks.length == 0)
         g_clear_pointer(&level->by_id, g_tree_destroy);
@@ -176,9 +178,15 @@ static void refresh_expiry(Chunk *chunk)
 
 Entry *prioq_seek(const Prioq *queue, int priority, uint64_t id, PrioqFilter filter)
 {
-    if (queue->levels[priority] == NULL)
+    PrioqLevel *level = queue->levels[priority];
+    if (level == NULL)
         return NULL;
-    for (GList *link = chunk_for(queue->levels[priority], id); link != NULL; link = link->next) {
+    Entry *last = level->last_found;
+    if (last != NULL && last->id + 1 == id && last->place + 1 < chunk_of(last)->used &&
+        passes(last + 1, filter))
+        return ++level->last_found;
+
+    for (GList *link = chunk_for(level, id); link != NULL; link = link->next) {
         Chunk *chunk = link->data;
         if (filter.ready && chunk->ready == 0)
             continue;
@@ -187,7 +195,7 @@ Entry *prioq_seek(const Prioq *queue, int priority, uint64_t id, PrioqFilter fil
             continue;
         for (int i = place_for(chunk, id); i < chunk->used; i++)
             if (passes(&chunk->entries[i], filter))
-                return &chunk->entries[i];
+                return level->last_found = &chunk->entries[i];
         if (filter.expired_by != 0)
             refresh_expiry(chunk);
     }

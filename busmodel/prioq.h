@@ -20,7 +20,8 @@ typedef struct {
 
 typedef struct {
     GQueue chunks;
-    GTree *by_id; /* The chunks again; made when there are several. */
+    GTree *by_id;      /* The chunks again; made when there are several. */
+    Entry *last_found; /* Most searches go on from the one before. */
     uint64_t count;
 } PrioqLevel;
 

@@ -406,7 +406,7 @@ Route *route_cached(RouteCache *cache, Bus *bus, const Identity *who, const Clue
         return cache->route;
 
     Clues clues = *link;
-    bool settled = clues_settled(link);
+    bool settled = !current && clues_settled(link);
     Bytes to = {0};
     if (!settled && message != NULL) {
         WireValue field = message_property(message, PROPERTY_TO);

@@ -3,6 +3,9 @@
 
 enum { DESCRIPTOR_CHAIN_MAX = 4, STRICT_VALUES_MAX = 512 };
 
+/* Every frame and message passes through these, value by value. */
+#define INLINED static inline __attribute__((always_inline))
+
 /* By format code; 0 for a code that AMQP does not define, else the type plus one. */
 #define IS(type) (WIRE_##type + 1)
 static const uint8_t TYPES[256] = {
@@ -60,6 +63,13 @@ static inline bool take(Bytes *input, size_t size, Bytes *taken)
 
 static inline uint64_t big_endian(Bytes bytes)
 {
+    if (bytes.size <= 1)
+        return bytes.size ? bytes.data[0] : 0;
+    if (bytes.size == sizeof(uint32_t)) {
+        uint32_t word;
+        memcpy(&word, bytes.data, sizeof word);
+        return GUINT32_FROM_BE(word);
+    }
     uint64_t number = 0;
     for (size_t i = 0; i < bytes.size; i++)
         number = number << 8 | bytes.data[i];
@@ -80,8 +90,7 @@ static double float_of(Bytes bytes)
 }
 
 /* Reads what follows a format code. */
-static inline __attribute__((always_inline)) bool read_coded(Bytes *input, uint8_t code,
-                                                             WireValue *value)
+INLINED bool read_coded(Bytes *input, uint8_t code, WireValue *value)
 {
     size_t width = WIDTHS[code >> 4];
     Bytes fixed;
@@ -122,7 +131,7 @@ static uint64_t descriptor_code(const WireValue *descriptor)
 }
 
 /* Reads any descriptors, keeping the outermost, and returns the format code; or -1. */
-static inline int read_constructor(Bytes *input, WireValue *value)
+static int read_any_constructor(Bytes *input, WireValue *value)
 {
     value->described = false;
     value->descriptor = 0;
@@ -143,7 +152,25 @@ static inline int read_constructor(Bytes *input, WireValue *value)
     return -1;
 }
 
-bool wire_read(Bytes *input, WireValue *value)
+/* The same, quickly for the usual forms: no descriptor, or one of a single byte. */
+INLINED int read_constructor(Bytes *input, WireValue *value)
+{
+    const uint8_t *at = input->data;
+    bool plain = input->size >= 1 && at[0] != 0;
+    if (!plain && !(input->size >= 4 && at[1] == 0x53 && at[3] != 0)) {
+        Bytes rest = *input; /* A copy, so that the caller's can stay in registers. */
+        int code = read_any_constructor(&rest, value);
+        *input = rest;
+        return code;
+    }
+    size_t size = plain ? 1 : 4;
+    value->described = !plain;
+    value->descriptor = plain ? 0 : at[2];
+    *input = (Bytes){at + size, input->size - size};
+    return at[size - 1];
+}
+
+INLINED bool read_value(Bytes *input, WireValue *value)
 {
     Bytes rest = *input;
     int code = read_constructor(&rest, value);
@@ -156,6 +183,11 @@ bool wire_read(Bytes *input, WireValue *value)
     return true;
 }
 
+bool wire_read(Bytes *input, WireValue *value)
+{
+    return read_value(input, value);
+}
+
 WireItems wire_items(const WireValue *compound)
 {
     WireItems items = {.array_code = -1};
@@ -165,7 +197,7 @@ WireItems wire_items(const WireValue *compound)
     items.left = compound->natural;
     if (compound->type == WIRE_ARRAY) {
         WireValue ignored;
-        int code = read_constructor(&items.rest, &ignored);
+        int code = read_any_constructor(&items.rest, &ignored);
         items.array_code = MAX(code, 0); /* No value has code 0, so reading an item fails. */
     }
     return items;
@@ -176,7 +208,7 @@ bool wire_items_next(WireItems *items, WireValue *item)
     if (items->left == 0)
         return false;
     if (items->array_code < 0) {
-        if (!wire_read(&items->rest, item))
+        if (!read_value(&items->rest, item))
             return false;
     } else {
         *item = (WireValue){0};
@@ -192,7 +224,7 @@ bool wire_fields(const WireValue *list, WireValue *fields, size_t count)
     size_t present = list->type == WIRE_LIST ? MIN(list->natural, count) : 0;
     Bytes rest = list->content;
     size_t read = 0;
-    while (read < present && wire_read(&rest, &fields[read]))
+    while (read < present && read_value(&rest, &fields[read]))
         read++;
     for (size_t i = read; i < count; i++)
         fields[i] = (WireValue){0};
@@ -262,7 +294,8 @@ static const char *check_value(const WireValue *value, int nesting, uint64_t *bu
                    : "an array whose size does not match its count";
     WireValue item;
     while (wire_items_next(&items, &item)) {
-        const char *fault = check_value(&item, nesting - 1, budget);
+        const char *fault =
+            item.type < WIRE_STRING ? NULL : check_value(&item, nesting - 1, budget);
         if (fault != NULL)
             return fault;
     }

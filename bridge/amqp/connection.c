@@ -179,12 +179,15 @@ static Bytes handle_input(Connection *connection, Bytes input)
     Frame frame;
     while (error == NULL && !io->closed &&
            screen_frame(io->screen, input, &frame, &error) == SCREEN_PASSED) {
+        if (frame.code != AMQP_TRANSFER)
+            endpoints_settle_accepted(connection);
         connection->frame = &frame;
         feed(connection, frame.channel, frame.performative);
         handle_events(connection);
         connection->frame = NULL;
         input = (Bytes){input.data + frame.size, input.size - frame.size};
     }
+    endpoints_settle_accepted(connection);
     if (error != NULL)
         refuse_input(connection, error);
     return io->closed ? (Bytes){0} : input;

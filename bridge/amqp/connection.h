@@ -29,6 +29,8 @@ typedef struct {
     uint64_t last_id;
     uint8_t *input; /* Shared read buffer. */
     size_t input_size;
+    pn_delivery_t *accepted[32]; /* See endpoint_accept_soon. */
+    size_t accepted_count;
 } Network;
 
 typedef enum {
@@ -116,6 +118,9 @@ void endpoint_bind(Endpoint *endpoint, const EndpointCalls *calls, Connection *c
 /* Calls `ended` now, then detaches: with `closed` for good. `condition` may be NULL. */
 void endpoint_end(Endpoint *endpoint, bool closed, const char *condition, const char *description);
 
+/* Accepts a delivery together with those that follow it in the input: each settlement between two
+ * frames would cost Proton an event. */
+void endpoint_accept_soon(Endpoint *endpoint, pn_delivery_t *delivery);
 /* From `ended`: accepts a delivery after the next commit, though its link has gone by then. */
 void endpoint_accept_later(Endpoint *endpoint, pn_delivery_t *delivery);
 

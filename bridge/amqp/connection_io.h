@@ -34,5 +34,10 @@ void endpoint_handle(Connection *connection, pn_event_t *event);
 void endpoints_end(Connection *connection, const pn_session_t *session, Ending ending,
                    const pn_condition_t *why);
 void endpoints_finish_lingering(Connection *connection);
+/* Call before any frame but a transfer, and after the last. */
+void endpoints_settle_accepted(Connection *connection);
+
+/* Leaves the outcome out if the peer has settled already. */
+void delivery_settle(pn_delivery_t *delivery, uint64_t state);
 
 void condition_set(pn_condition_t *condition, const char *name, const char *description);

@@ -129,6 +129,30 @@ void endpoints_end(Connection *connection, const pn_session_t *session, Ending e
     }
 }
 
+void delivery_settle(pn_delivery_t *delivery, uint64_t state)
+{
+    if (!pn_delivery_settled(delivery))
+        pn_delivery_update(delivery, state);
+    pn_delivery_settle(delivery);
+}
+
+void endpoints_settle_accepted(Connection *connection)
+{
+    Network *network = connection->network;
+    for (size_t i = 0; i < network->accepted_count; i++)
+        delivery_settle(network->accepted[i], PN_ACCEPTED);
+    network->accepted_count = 0;
+}
+
+void endpoint_accept_soon(Endpoint *endpoint, pn_delivery_t *delivery)
+{
+    Network *network = endpoint->connection->network;
+    network->accepted[network->accepted_count++] = delivery;
+    if (network->accepted_count == G_N_ELEMENTS(network->accepted) ||
+        endpoint->connection->frame == NULL)
+        endpoints_settle_accepted(endpoint->connection);
+}
+
 void endpoint_accept_later(Endpoint *endpoint, pn_delivery_t *delivery)
 {
     ConnectionIo *io = endpoint->connection->io;

@@ -66,13 +66,6 @@ static void grant_credit(Inlet *inlet)
     }
 }
 
-static void settle(pn_delivery_t *delivery, uint64_t state)
-{
-    if (!pn_delivery_settled(delivery))
-        pn_delivery_update(delivery, state);
-    pn_delivery_settle(delivery);
-}
-
 static void committed(Waiter *waiter)
 {
     Inlet *inlet = OWNER_OF(waiter, Inlet, commit);
@@ -82,7 +75,7 @@ static void committed(Waiter *waiter)
         const Unanswered *unanswered = &g_array_index(inlet->unanswered, Unanswered, safe);
         if (unanswered->batch > broker->synced_batch)
             break;
-        settle(unanswered->delivery, PN_ACCEPTED);
+        delivery_settle(unanswered->delivery, PN_ACCEPTED);
     }
     g_array_remove_range(inlet->unanswered, 0, safe);
     if (inlet->unanswered->len > 0)
@@ -103,7 +96,7 @@ static void settle_in_transaction(const Inlet *inlet, pn_delivery_t *delivery,
     else
         pn_data_fill(state, "[zDL[DL[sS]]]", size, id, (uint64_t)AMQP_REJECTED,
                      (uint64_t)AMQP_ERROR, condition, description);
-    settle(delivery, AMQP_TRANSACTIONAL_STATE);
+    delivery_settle(delivery, AMQP_TRANSACTIONAL_STATE);
 }
 
 void inlet_accept(Inlet *inlet, pn_delivery_t *delivery, bool after_commit)
@@ -118,7 +111,7 @@ void inlet_accept(Inlet *inlet, pn_delivery_t *delivery, bool after_commit)
     } else if (inlet->transaction != 0) {
         settle_in_transaction(inlet, delivery, NULL, NULL);
     } else {
-        settle(delivery, PN_ACCEPTED);
+        endpoint_accept_soon(&inlet->endpoint, delivery);
     }
     connection_touch(inlet->endpoint.connection);
 }
@@ -136,7 +129,7 @@ void inlet_reject(Inlet *inlet, pn_delivery_t *delivery, const char *condition,
     if (inlet->transaction != 0)
         settle_in_transaction(inlet, delivery, condition, pn_condition_get_description(error));
     else
-        settle(delivery, PN_REJECTED);
+        delivery_settle(delivery, PN_REJECTED);
     connection_touch(inlet->endpoint.connection);
 }
 
