@@ -22,6 +22,7 @@ typedef struct {
     uint64_t wanted_free;
     int measured_pages; /* `log_pages` when space was last measured. */
     int64_t next_round; /* Monotonic. */
+    int quiet_rounds;
     bool shrinking;
 } Sqlite;
 

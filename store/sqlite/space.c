@@ -10,10 +10,12 @@
 enum {
     MIB_PAGES = (1 << 20) / SQLITE_PAGE_BYTES,
     SHORT_LOG_PAGES = 16 * MIB_PAGES,
-    LONG_LOG_PAGES = 64 * MIB_PAGES,
+    LONG_LOG_PAGES = 256 * MIB_PAGES,
+    LOG_COMMITS = 48, /* Between those two sizes, the log is folded after so many. */
     BUSY_SLACK_PAGES = 64 * MIB_PAGES, /* Free pages that steady traffic will use again. */
     RESERVE_BYTES = 64 << 20,
     ROUND_US = 500 * G_TIME_SPAN_MILLISECOND, /* Between looks at the disk and at free pages. */
+    IDLE_ROUNDS = 6, /* A shorter pause keeps its space: a file that grows is far slower to sync. */
     SHRINK_STEP_US = 5 * G_TIME_SPAN_MILLISECOND,
 };
 
@@ -23,7 +25,8 @@ static int note_commit(void *context, sqlite3 *handle, const char *name, int log
     Sqlite *sqlite = context;
     /* Pages that are used again are folded once, so a longer log means fewer writes. It also
      * means longer pauses, which only large commits can afford. */
-    sqlite->fold_at = CLAMP(8 * (log_pages - sqlite->log_pages), SHORT_LOG_PAGES, LONG_LOG_PAGES);
+    sqlite->fold_at =
+        CLAMP(LOG_COMMITS * (log_pages - sqlite->log_pages), SHORT_LOG_PAGES, LONG_LOG_PAGES);
     sqlite->log_pages = log_pages;
     sqlite->may_fold_log = true;
     return SQLITE_OK;
@@ -62,8 +65,8 @@ bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **er
     sqlite->base.tend_after = ROUND_US;
     sqlite3_wal_hook(sqlite->handle, note_commit, sqlite);
     measure(sqlite);
-    g_autofree char *limit =
-        g_strdup_printf("PRAGMA journal_size_limit = %d", 2 * LONG_LOG_PAGES * SQLITE_PAGE_BYTES);
+    g_autofree char *limit = g_strdup_printf("PRAGMA journal_size_limit = %d",
+                                             LONG_LOG_PAGES / 4 * 5 * SQLITE_PAGE_BYTES);
     /* A commit that finds the file locked is retried; folding must never wait for a backup. */
     sqlite3_busy_timeout(sqlite->handle, 0);
     return sqlite_execute(sqlite, limit, error);
@@ -109,10 +112,10 @@ static bool shrink_a_little(Sqlite *sqlite, int64_t spare, GError **error)
     return database_finish(database, ok, error);
 }
 
-static bool shrink(Sqlite *sqlite, bool quiet, GError **error)
+static bool shrink(Sqlite *sqlite, bool idle, GError **error)
 {
     int64_t spare;
-    if (!count_spare_pages(sqlite, quiet || sqlite->base.short_of_space, &spare, error))
+    if (!count_spare_pages(sqlite, idle || sqlite->base.short_of_space, &spare, error))
         return false;
     bool was_shrinking = sqlite->shrinking;
     sqlite->shrinking = spare > 0;
@@ -120,7 +123,7 @@ static bool shrink(Sqlite *sqlite, bool quiet, GError **error)
         return shrink_a_little(sqlite, spare, error);
     /* The file gets shorter only as the log is folded. */
     return !was_shrinking ||
-           fold_log(sqlite, quiet ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE, error);
+           fold_log(sqlite, idle ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE, error);
 }
 
 static void spend_reserve(Sqlite *sqlite)
@@ -153,7 +156,8 @@ static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
     bool due = quiet || pressed || now >= sqlite->next_round;
     if (due)
         sqlite->next_round = now + ROUND_US;
-    if (due && !shrink(sqlite, quiet, error))
+    sqlite->quiet_rounds = quiet ? MIN(sqlite->quiet_rounds + 1, IDLE_ROUNDS) : 0;
+    if (due && !shrink(sqlite, sqlite->quiet_rounds == IDLE_ROUNDS, error))
         return false;
     if (sqlite->log_pages >= (pressed ? 1 : sqlite->fold_at) &&
         !fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error))
