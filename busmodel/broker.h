@@ -64,6 +64,8 @@ typedef struct {
 typedef struct {
     /* Fills `messages` with references to a committed segment's bodies. */
     bool (*page)(void *context, uint64_t segment, Message *messages[SEGMENT_SLOTS], GError **error);
+    /* These segments will probably be asked for soon. May be NULL. */
+    void (*read_ahead)(void *context, const uint64_t *segments, size_t count);
     void *page_context;
 
     void (*lane_added)(void *context, Lane *lane);

@@ -1,6 +1,8 @@
 /* Reads bodies back from the store a segment at a time, and keeps the last few segments. */
 #include "busmodel/internal.h"
 
+enum { READ_AHEAD_STEP = 16 }; /* Segments. */
+
 typedef struct {
     Segment segment;
     GList link;
@@ -54,6 +56,22 @@ static Page *page_read(Broker *broker, uint64_t segment, GError **error)
     return NULL;
 }
 
+/* Once a step, names the segments of the step after the one that now begins. */
+static void read_ahead(Queue *queue, const Entry *entry)
+{
+    const BrokerHooks *hooks = &queue->bus->broker->hooks;
+    if (hooks->read_ahead == NULL || ++queue->pages_read % READ_AHEAD_STEP != 0)
+        return;
+    uint64_t segments[2 * READ_AHEAD_STEP];
+    size_t count = 0;
+    while (count < G_N_ELEMENTS(segments) &&
+           (entry = prioq_seek(&queue->entries, entry->priority,
+                               ENTRY_ID(ENTRY_SEGMENT(entry->id) + 1, 0), (PrioqFilter){0})))
+        segments[count++] = ENTRY_SEGMENT(entry->id);
+    if (count > READ_AHEAD_STEP)
+        hooks->read_ahead(hooks->page_context, segments + READ_AHEAD_STEP, count - READ_AHEAD_STEP);
+}
+
 Message *queue_load(Queue *queue, const Entry *entry)
 {
     if (entry->message != NULL)
@@ -68,8 +86,10 @@ Message *queue_load(Queue *queue, const Entry *entry)
     g_autoptr(GError) error = NULL;
     uint64_t segment = ENTRY_SEGMENT(entry->id);
     Page *page = g_hash_table_lookup(pager->pages, &segment);
-    if (page == NULL)
+    if (page == NULL) {
+        read_ahead(queue, entry);
         page = page_read(broker, segment, &error);
+    }
     Message *message = page ? page->segment.messages[ENTRY_SLOT(entry->id)] : NULL;
     if (page != NULL) {
         if (message != NULL)

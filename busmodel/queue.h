@@ -32,6 +32,7 @@ struct Queue {
     Dispatch *dispatch;   /* While it has consumers. */
     QueueTail *tails;     /* One for each level; made on first use. */
     uint16_t fresh;       /* A bit for each level with entries that are yet to be offered. */
+    uint8_t pages_read;   /* Segments read back for it; wraps. */
     uint32_t next_expiry; /* No entry expires before this second; 0 if none can. */
     GList busy_link, expiring_link;
     Waiter commit;

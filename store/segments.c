@@ -9,6 +9,9 @@ enum { PART_BYTES = 256 << 10, PREFIX_BYTES = 5 };
 #define OF_SEGMENT                                                                                 \
     "id >= $1 * " G_STRINGIFY(SEGMENT_PARTS) " AND id < ($1 + 1) * " G_STRINGIFY(SEGMENT_PARTS)
 
+static const char SELECT_PARTS[] =
+    "SELECT checksum, bytes FROM parts WHERE " OF_SEGMENT " ORDER BY id";
+
 static bool put_part(Database *database, uint64_t id, Bytes part, GError **error)
 {
     return database_run(
@@ -122,9 +125,8 @@ bool segments_get(Database *database, uint64_t segment, Message *messages[SEGMEN
     Reading reading = {database, segment, segment * SEGMENT_PARTS, 0, messages, unfinished};
     memset(messages, 0, SEGMENT_SLOTS * sizeof(Message *));
 
-    bool ok = database_query(database,
-                             "SELECT checksum, bytes FROM parts WHERE " OF_SEGMENT " ORDER BY id",
-                             VALUES(number_value(segment)), read_part, &reading, error);
+    bool ok = database_query(database, SELECT_PARTS, VALUES(number_value(segment)), read_part,
+                             &reading, error);
     if (ok && (reading.bytes == 0 || unfinished->len > 0))
         ok = report_damage(&reading, "is missing or incomplete", error);
     if (!ok)
@@ -132,6 +134,11 @@ bool segments_get(Database *database, uint64_t segment, Message *messages[SEGMEN
     else if (bytes)
         *bytes += reading.bytes;
     return ok;
+}
+
+void segments_touch(Database *database, uint64_t segment)
+{
+    database_run(database, SELECT_PARTS, VALUES(number_value(segment)), NULL);
 }
 
 void segments_unref(Message *messages[SEGMENT_SLOTS])

@@ -16,4 +16,6 @@ bool segments_collect(Database *database, uint64_t segment, GError **error);
  * `bytes`, which may be NULL. */
 bool segments_get(Database *database, uint64_t segment, Message *messages[SEGMENT_SLOTS],
                   uint64_t *bytes, GError **error);
+/* Reads a segment's bytes, and drops them. */
+void segments_touch(Database *database, uint64_t segment);
 void segments_unref(Message *messages[SEGMENT_SLOTS]);

@@ -1,6 +1,7 @@
 /* store/store.c: the model's side of the store: loading, paging, and the calls to the writer. */
 #include "store/store.h"
 
+#include "store/read_ahead.h"
 #include "store/rows.h"
 #include "store/segments.h"
 #include "store/writer.h"
@@ -13,6 +14,7 @@ struct Store {
     Database *pager;           /* Opened by loading. */
     uint64_t pager_recoveries; /* The writer's count when it was opened. */
     int64_t pager_rests_until; /* Monotonic. */
+    ReadAhead *ahead;
 };
 
 Store *store_open(const StoreOptions *options, GError **error)
@@ -24,6 +26,7 @@ Store *store_open(const StoreOptions *options, GError **error)
     Store *store = g_new(Store, 1);
     *store = (Store){
         .data_dir = g_strdup(options->data_dir), .url = g_strdup(options->url), .writer = writer};
+    store->ahead = read_ahead_new(store->data_dir);
     return store;
 }
 
@@ -32,6 +35,7 @@ void store_close(Store *store)
     if (store == NULL)
         return;
     /* SQLite folds its log into the file only when the writer is the last to close. */
+    read_ahead_free(store->ahead);
     database_close(store->pager);
     writer_free(store->writer);
     g_free(store->data_dir);
@@ -83,6 +87,11 @@ static bool page(void *context, uint64_t segment, Message *messages[SEGMENT_SLOT
     return false;
 }
 
+static void read_ahead(void *context, const uint64_t *segments, size_t count)
+{
+    read_ahead_request(((Store *)context)->ahead, segments, count);
+}
+
 static bool restore_record(void *broker, const char *kind, const char *key, Bytes json,
                            GError **error)
 {
@@ -102,6 +111,7 @@ static void restore_failures(void *broker, const EntryChange *change)
 bool store_load(Store *store, Broker *broker, GError **error)
 {
     broker->hooks.page = page;
+    broker->hooks.read_ahead = store->url ? NULL : read_ahead;
     broker->hooks.page_context = store;
     g_autoptr(Database) reader = open_reader(store, DATABASE_READER, error);
     if (reader == NULL || !open_pager(store, error))

@@ -26,7 +26,7 @@ typedef enum { STORE_OWNED, STORE_STANDBY, STORE_FAILED } StoreClaim;
 enum { STORE_CLAIM_MS = 200 };
 StoreClaim store_claim(Store *store, GError **error);
 
-/* Restores a new broker, sets its `page` hook and calls broker_start. */
+/* Restores a new broker, sets its paging hooks and calls broker_start. */
 bool store_load(Store *store, Broker *broker, GError **error);
 
 /* Starts committing a batch; one at a time. A lone one may be done by the time this returns.

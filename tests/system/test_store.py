@@ -1,5 +1,6 @@
 """The SQLite store as an operator meets it: start-up refusals, backups, and a disk with no room."""
 
+import os
 import resource
 
 import rawamqp as amqp
@@ -71,6 +72,20 @@ def test_a_backup_under_load_holds_all_that_was_accepted_before_it(make_bridge, 
     assert drain(ledger, other.start().port, "Q") == saved >= 2000
     assert all(ledger.arrivals[:saved])
     assert ledger.findings() == Findings(lost=10000 - saved)
+
+
+def test_a_backlog_that_has_left_the_kernels_cache_arrives_whole(make_bridge):
+    bridge, ledger = make_bridge(BUS), Ledger(size=8000)
+    with Producer(ledger, [bridge.port], "Q") as producer:
+        producer.allow(3000)
+        producer.wait()
+    bridge.stop()
+    bridge.start()
+    with (bridge.folder / "data" / "store.db").open() as store:
+        os.posix_fadvise(store.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    assert drain(ledger, bridge.port, "Q") == 3000
+    assert ledger.findings() == Findings()
 
 
 def test_producers_wait_out_a_write_that_finds_no_room(make_bridge):
