@@ -13,13 +13,13 @@ def batches(items, size):
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def busy_queues(count, links_each, **bounds):
+def busy_queues(count, links_each, sender=None, **bounds):
     """A producer and a consumer on every queue, with `links_each` links on a connection."""
 
     def define(broker):
         routes = [broker.queue() for _ in range(count)]
         receivers = [route.sources[0] | {"credit": 100} for route in routes]
-        senders = [route.target for route in routes]
+        senders = [route.target | (sender or {}) for route in routes]
         return bounds | {
             "connections": [
                 {"port": broker.node.port, role: links}
@@ -44,11 +44,11 @@ def queues(bench):
 
 def connections(bench):
     """1,000 active connections"""
-    for total in (1000, 20_000):
-        bounds = {"in_flight": total, "lead": 30_000}
-        many = busy_queues(bench.scaled(500), 1, **bounds)
-        title = f"{connections.__doc__}, {total:,} in flight in all"
-        bench.grow(title, "60%", one_queue(**bounds), many)
+    for total, burst in ((1000, 1), (20_000, 1), (20_000, 40)):
+        shape = {"in_flight": total, "lead": 30_000, "sender": {"burst": burst}}
+        many = busy_queues(bench.scaled(500), 1, **shape)
+        title = f"{connections.__doc__}, {total:,} in flight in all, {burst} to a write"
+        bench.grow(title, "60%", one_queue(**shape), many)
 
 
 def wildcards(bench):

@@ -67,11 +67,13 @@ def costs(rows, names):
 def growth(rows):
     return table(
         "Against busbridge's own small case",
-        ["Workload", "Small case", "This case", "Share", "Target", "CPU for each", "Peak memory"],
+        ["Workload", "Small case", "This case", "Share", "Target"]
+        + ["CPU for each", "Load generator", "Peak memory"],
         [
             [row.title, cell(row, "small"), cell(row, "large")]
             + [f"{row.figures['large'].value / row.figures['small'].value:.0%}", row.target]
-            + [cell(row, "large", "cpu", TIME), cell(row, "large", "memory", BYTES)]
+            + [cell(row, "large", cost, TIME) for cost in ("cpu", "client_cpu")]
+            + [cell(row, "large", "memory", BYTES)]
             for row in rows
         ],
     )

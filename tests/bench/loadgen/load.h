@@ -64,7 +64,7 @@ typedef struct Coordinator Coordinator;
 
 typedef struct {
     Link base;
-    int size, durable, settled, priority, priorities, keys, window, rate, transaction;
+    int size, durable, settled, priority, priorities, keys, burst, window, rate, transaction;
 
     GByteArray *head; /* Every section up to the body's bytes. */
     size_t priority_at, key_at, counter_at;

@@ -5,6 +5,7 @@
  *   priority 4, priorities 1: it mixes that many levels, from `priority` upwards
  *   keys 0: it cycles the property `key` through that many numbers
  *   correlation: a prefix for correlation ids, which end in a count of ten digits
+ *   burst 1: sends in a row, and so in one write, before the next sender has its turn
  *   window: its own bound on sends without an outcome
  *   rate: messages a second. Such messages are timed, and exempt from the plan's bounds
  *   transaction: sends in each transaction */
@@ -130,11 +131,13 @@ bool senders_send(Load *load)
             return load->sending && !load->copies && load->sent == last;
         Sender *sender = g_queue_pop_head_link(&load->ready)->data;
         sender->is_ready = false;
-        if (can_send(sender)) {
+        for (int64_t left =
+                 MIN(sender->burst, MIN(last - load->sent, load->in_flight_max - load->in_flight));
+             left > 0 && can_send(sender); left--) {
             send_one(sender);
             bytes += sender->size;
-            sender_wake(sender);
         }
+        sender_wake(sender);
     }
     return true;
 }
@@ -191,15 +194,16 @@ Sender *sender_new(Socket *socket, json_t *plan)
                        .durable = true,
                        .priority = 4,
                        .priorities = 1,
+                       .burst = 1,
                        .window = INT_MAX,
                        .ready.data = sender};
     const char *address, *capability = NULL, *correlation = NULL;
-    load_unpack(plan, "{ss s?s s?s s?i s?b s?b s?i s?i s?i s?i s?i s?i}", "address", &address,
+    load_unpack(plan, "{ss s?s s?s s?i s?b s?b s?i s?i s?i s?i s?i s?i s?i}", "address", &address,
                 "capability", &capability, "correlation", &correlation, "size", &sender->size,
                 "durable", &sender->durable, "settled", &sender->settled, "priority",
                 &sender->priority, "priorities", &sender->priorities, "keys", &sender->keys,
-                "window", &sender->window, "rate", &sender->rate, "transaction",
-                &sender->transaction);
+                "burst", &sender->burst, "window", &sender->window, "rate", &sender->rate,
+                "transaction", &sender->transaction);
     if (sender->size < (int)sizeof(Stamp) || sender->priorities < 1 || sender->keys < 0)
         load_fail("bad plan: size must be at least %zu, and priorities 1", sizeof(Stamp));
     encode_head(sender, correlation);
