@@ -1,79 +1,137 @@
 #include "busmodel/sequence_repeats.h"
 
+#include <sodium.h>
+
+/* A record holds the digests that one commit added to one batch, as a single string. */
 #define RECORD_BATCH "link-batch"
 
-/* One JMS transaction, and one record. */
+enum { DIGEST_BYTES = crypto_shorthash_siphashx24_BYTES, DIGEST_LENGTH = 2 * DIGEST_BYTES };
+
+/* One JMS transaction. */
 typedef struct {
     uint64_t serial;
-    json_t *ids; /* An object, used as a set. */
-    bool unsaved;
+    GString *digests;
+    size_t saved;    /* The length of `digests` that is in records. */
+    unsigned pieces; /* Those records. */
+    unsigned known;  /* Its ids that have not come again. */
 } Unconfirmed;
 
 struct Repeats {
     Broker *broker;
-    char *prefix;      /* Of its records' keys; the serial follows. */
+    char *prefix;      /* Of its records' keys; "SERIAL.PIECE" follows. */
     GQueue earlier;    /* Unconfirmed, oldest first. */
-    GHashTable *known; /* The same by each of their ids. */
+    GHashTable *known; /* The same by each of their digests. */
     Unconfirmed *open;
     uint64_t open_number, last_serial;
     Waiter save;
 };
 
-static void put_record(Repeats *repeats, Unconfirmed *batch, json_t *value)
+typedef struct {
+    char text[DIGEST_LENGTH + 1];
+} Digest;
+
+/* Keyed by the store's identity, which is random and lasts as long as the records. */
+static Digest digest_of(const Repeats *repeats, Bytes id)
 {
-    g_autofree char *key = g_strdup_printf("%s%" G_GUINT64_FORMAT, repeats->prefix, batch->serial);
-    broker_put_record(repeats->broker, RECORD_BATCH, key, value);
+    uint8_t key[crypto_shorthash_siphashx24_KEYBYTES] = {0}, hash[DIGEST_BYTES];
+    memcpy(key, repeats->broker->identity, strnlen(repeats->broker->identity, sizeof key));
+    crypto_shorthash_siphashx24(hash, id.data, id.size, key);
+    Digest digest;
+    sodium_bin2hex(digest.text, sizeof digest.text, hash, sizeof hash);
+    return digest;
 }
 
-static void save_batch(gpointer item, gpointer repeats)
+static Digest digest_at(const Unconfirmed *batch, size_t at)
 {
-    Unconfirmed *batch = item;
-    if (batch != NULL && batch->unsaved) {
-        put_record(repeats, batch, json_copy(batch->ids));
-        batch->unsaved = false;
-    }
+    Digest digest = {0};
+    memcpy(digest.text, batch->digests->str + at, MIN(batch->digests->len - at, DIGEST_LENGTH));
+    return digest;
+}
+
+static char *piece_key(const Repeats *repeats, uint64_t serial, unsigned piece)
+{
+    return g_strdup_printf("%s%" G_GUINT64_FORMAT ".%u", repeats->prefix, serial, piece);
 }
 
 static void save(Waiter *waiter)
 {
     Repeats *repeats = OWNER_OF(waiter, Repeats, save);
-    g_queue_foreach(&repeats->earlier, save_batch, repeats);
-    save_batch(repeats->open, repeats);
+    Unconfirmed *batch = repeats->open;
+    if (batch == NULL || batch->saved == batch->digests->len)
+        return;
+    g_autofree char *key = piece_key(repeats, batch->serial, batch->pieces++);
+    broker_put_record(repeats->broker, RECORD_BATCH, key,
+                      json_string_nocheck(batch->digests->str + batch->saved));
+    batch->saved = batch->digests->len;
+}
+
+static Unconfirmed *new_batch(uint64_t serial)
+{
+    Unconfirmed *batch = g_new(Unconfirmed, 1);
+    *batch = (Unconfirmed){.serial = serial, .digests = g_string_new(NULL)};
+    return batch;
 }
 
 static void free_batch(gpointer item)
 {
     Unconfirmed *batch = item;
-    json_decref(batch->ids);
+    g_string_free(batch->digests, true);
     g_free(batch);
 }
 
 static void forget(Repeats *repeats, Unconfirmed *batch)
 {
-    if (g_queue_remove(&repeats->earlier, batch)) {
-        const char *id;
-        json_t *unused;
-        json_object_foreach (batch->ids, id, unused)
-            if (g_hash_table_lookup(repeats->known, id) == batch)
-                g_hash_table_remove(repeats->known, id);
+    g_queue_remove(&repeats->earlier, batch);
+    for (size_t at = 0; batch->known > 0 && at < batch->digests->len; at += DIGEST_LENGTH) {
+        Digest digest = digest_at(batch, at);
+        if (g_hash_table_lookup(repeats->known, digest.text) == batch)
+            g_hash_table_remove(repeats->known, digest.text);
     }
-    put_record(repeats, batch, NULL);
+    for (unsigned piece = 0; piece < batch->pieces; piece++) {
+        g_autofree char *key = piece_key(repeats, batch->serial, piece);
+        broker_put_record(repeats->broker, RECORD_BATCH, key, NULL);
+    }
     free_batch(batch);
 }
 
-static gint by_serial(gconstpointer a, gconstpointer b, gpointer unused)
+/* An id that came again belongs to the later batch. */
+static void disown(Repeats *repeats, const Digest *digest, const Unconfirmed *later)
 {
-    return ((const Unconfirmed *)a)->serial < ((const Unconfirmed *)b)->serial ? -1 : 1;
+    Unconfirmed *before = g_hash_table_lookup(repeats->known, digest->text);
+    if (before == NULL)
+        return;
+    g_hash_table_remove(repeats->known, digest->text);
+    if (--before->known == 0 && before != later)
+        forget(repeats, before);
 }
 
 static void remember(Repeats *repeats, Unconfirmed *batch)
 {
-    const char *id;
-    json_t *unused;
-    json_object_foreach (batch->ids, id, unused)
-        g_hash_table_insert(repeats->known, g_strdup(id), batch);
-    g_queue_insert_sorted(&repeats->earlier, batch, by_serial, NULL);
-    repeats->last_serial = MAX(repeats->last_serial, batch->serial);
+    for (size_t at = 0; at < batch->digests->len; at += DIGEST_LENGTH) {
+        Digest digest = digest_at(batch, at);
+        disown(repeats, &digest, batch);
+        g_hash_table_insert(repeats->known, g_strdup(digest.text), batch);
+        batch->known++;
+    }
+    g_queue_push_tail(&repeats->earlier, batch);
+    repeats->last_serial = batch->serial;
+}
+
+static Unconfirmed *load_batch(const Repeats *repeats, uint64_t serial)
+{
+    Unconfirmed *batch = new_batch(serial);
+    for (;; batch->pieces++) {
+        g_autofree char *key = piece_key(repeats, serial, batch->pieces);
+        const char *digests = json_string_value(broker_record(repeats->broker, RECORD_BATCH, key));
+        if (digests == NULL)
+            return batch;
+        g_string_append(batch->digests, digests);
+    }
+}
+
+static gint by_serial(gconstpointer a, gconstpointer b)
+{
+    return compare_numbers(((const Unconfirmed *)a)->serial, ((const Unconfirmed *)b)->serial);
 }
 
 Repeats *repeats_new(const Bus *bus, const char *peer, const char *source)
@@ -85,24 +143,23 @@ Repeats *repeats_new(const Bus *bus, const char *peer, const char *source)
                          .save.wake = save};
 
     GHashTable *records = broker_records(bus->broker, RECORD_BATCH);
-    if (records == NULL)
-        return repeats;
-    GHashTableIter at;
-    gpointer key, ids;
-    g_hash_table_iter_init(&at, records);
-    while (g_hash_table_iter_next(&at, &key, &ids)) {
-        if (!g_str_has_prefix(key, repeats->prefix))
-            continue;
-        Unconfirmed *batch = g_new0(Unconfirmed, 1);
-        batch->serial = g_ascii_strtoull((char *)key + strlen(repeats->prefix), NULL, 10);
-        batch->ids = json_copy(ids);
-        remember(repeats, batch);
+    g_autoptr(GList) keys = records ? g_hash_table_get_keys(records) : NULL;
+    g_autoptr(GList) batches = NULL;
+    for (GList *item = keys; item != NULL; item = item->next) {
+        const char *key = item->data;
+        if (g_str_has_prefix(key, repeats->prefix) && g_str_has_suffix(key, ".0")) {
+            uint64_t serial = g_ascii_strtoull(key + strlen(repeats->prefix), NULL, 10);
+            batches = g_list_insert_sorted(batches, load_batch(repeats, serial), by_serial);
+        }
     }
+    for (GList *item = batches; item != NULL; item = item->next)
+        remember(repeats, item->data);
     return repeats;
 }
 
 void repeats_interrupt(Repeats *repeats)
 {
+    save(&repeats->save);
     if (repeats->open != NULL)
         remember(repeats, g_steal_pointer(&repeats->open));
     while (repeats->earlier.length > REPEATS_BATCHES)
@@ -112,7 +169,6 @@ void repeats_interrupt(Repeats *repeats)
 void repeats_free(Repeats *repeats)
 {
     repeats_interrupt(repeats);
-    save(&repeats->save);
     waiter_cancel(&repeats->save);
     g_queue_clear_full(&repeats->earlier, free_batch);
     g_hash_table_unref(repeats->known);
@@ -120,35 +176,30 @@ void repeats_free(Repeats *repeats)
     g_free(repeats);
 }
 
-bool repeats_has(const Repeats *repeats, const char *id)
+bool repeats_has(const Repeats *repeats, Bytes id)
 {
-    return id != NULL && g_hash_table_contains(repeats->known, id);
+    if (id.size == 0 || repeats->earlier.length == 0)
+        return false;
+    Digest digest = digest_of(repeats, id);
+    return g_hash_table_contains(repeats->known, digest.text);
 }
 
-void repeats_note(Repeats *repeats, uint64_t batch, const char *id)
+void repeats_note(Repeats *repeats, uint64_t batch, Bytes id)
 {
     if (repeats->open != NULL && repeats->open_number != batch)
         forget(repeats, g_steal_pointer(&repeats->open));
-    if (id == NULL)
+    if (id.size == 0)
         return;
     if (repeats->open == NULL) {
-        repeats->open = g_new(Unconfirmed, 1);
-        *repeats->open = (Unconfirmed){.serial = ++repeats->last_serial, .ids = json_object()};
+        repeats->open = new_batch(++repeats->last_serial);
         repeats->open_number = batch;
     }
-    if (json_object_size(repeats->open->ids) >= REPEATS_BATCH_IDS)
+    if (repeats->open->digests->len >= REPEATS_BATCH_IDS * DIGEST_LENGTH)
         return;
 
-    Unconfirmed *before = g_hash_table_lookup(repeats->known, id);
-    if (before != NULL) {
-        g_hash_table_remove(repeats->known, id);
-        json_object_del(before->ids, id);
-        before->unsaved = true;
-        if (json_object_size(before->ids) == 0)
-            forget(repeats, before);
-    }
-    json_object_set_new(repeats->open->ids, id, json_true());
-    repeats->open->unsaved = true;
+    Digest digest = digest_of(repeats, id);
+    disown(repeats, &digest, repeats->open);
+    g_string_append_len(repeats->open->digests, digest.text, DIGEST_LENGTH);
     if (repeats->save.list == NULL)
         broker_before_commit(repeats->broker, &repeats->save);
 }

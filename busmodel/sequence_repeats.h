@@ -15,8 +15,8 @@ void repeats_free(Repeats *repeats); /* Saves first. */
 void repeats_interrupt(Repeats *repeats);
 
 /* Whether a batch of an earlier link brought this id. */
-bool repeats_has(const Repeats *repeats, const char *id);
+bool repeats_has(const Repeats *repeats, Bytes id);
 
 /* Notes a delivery, in the batch that the store commits next. A new `batch` confirms the one
- * before it. `id` is UTF-8, or NULL. Ids past REPEATS_BATCH_IDS in one batch are not kept. */
-void repeats_note(Repeats *repeats, uint64_t batch, const char *id);
+ * before it. `id` may be empty. Ids past REPEATS_BATCH_IDS in one batch are not kept. */
+void repeats_note(Repeats *repeats, uint64_t batch, Bytes id);

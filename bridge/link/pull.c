@@ -86,9 +86,11 @@ static bool place(Pull *pull, Message *message)
 
 static bool take(Pull *pull, Message *message, pn_delivery_t *delivery)
 {
-    g_autofree char *id = pull->repeats ? annotation_text(message, ANNOTATION_ID) : NULL;
+    Bytes id = pull->repeats
+                   ? message_lookup(message, SECTION_DELIVERY_ANNOTATIONS, ANNOTATION_ID).content
+                   : (Bytes){0};
 
-    if (!(id != NULL && repeats_has(pull->repeats, id)) && !place(pull, message))
+    if (!(pull->repeats != NULL && repeats_has(pull->repeats, id)) && !place(pull, message))
         return false;
     if (pull->repeats != NULL) {
         WireValue batch = message_lookup(message, SECTION_DELIVERY_ANNOTATIONS, ANNOTATION_BATCH);

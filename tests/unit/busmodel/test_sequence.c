@@ -93,18 +93,19 @@ Test(sequence, unconfirmed_batches_take_bounded_space)
     for (int attach = 0; attach < 3 * REPEATS_BATCHES; attach++) {
         Repeats *repeats = repeats_new(bus, "Far", "IN");
         g_autofree char *id = g_strdup_printf("%d", attach);
-        repeats_note(repeats, 1, "confirmed");
-        repeats_note(repeats, 2, id);
-        cr_assert_not(repeats_has(repeats, id));
+        repeats_note(repeats, 1, bytes_of("confirmed"));
+        repeats_note(repeats, 2, bytes_of(id));
+        cr_assert_not(repeats_has(repeats, bytes_of(id)));
         commit();
         repeats_free(repeats);
     }
     cr_expect_eq(g_hash_table_size(broker_records(broker, "link-batch")), REPEATS_BATCHES);
 
     Repeats *repeats = repeats_new(bus, "Far", "IN"), *other = repeats_new(bus, "Far", "I");
-    cr_expect(repeats_has(repeats, "191") && repeats_has(repeats, "128"));
-    cr_expect_not(repeats_has(repeats, "127") || repeats_has(repeats, "confirmed"));
-    cr_expect_not(repeats_has(other, "191"));
+    cr_expect(repeats_has(repeats, bytes_of("191")) && repeats_has(repeats, bytes_of("128")));
+    cr_expect_not(repeats_has(repeats, bytes_of("127")) ||
+                  repeats_has(repeats, bytes_of("confirmed")));
+    cr_expect_not(repeats_has(other, bytes_of("191")));
     repeats_free(repeats);
     repeats_free(other);
 }
