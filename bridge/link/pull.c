@@ -5,7 +5,7 @@
 #include "busmodel/dead_letter.h"
 #include "busmodel/sequence_repeats.h"
 
-enum { PULL_WINDOW = 2048, RETRY_MILLISECONDS = 50 };
+enum { PULL_WINDOW = 2048, CONNECTOR_WINDOW = 2 * REPEATS_BATCH_IDS, RETRY_MILLISECONDS = 50 };
 
 /* A delivery that found its destination full, or is behind one. Handing it back would count as a
  * failure over there. */
@@ -226,7 +226,7 @@ static void start(Duty *duty)
 
     pull->inlet = (Inlet){0};
     inlet_bind(&pull->inlet, &INLET_CALLS, duty->link->peer->connection, link);
-    pull->inlet.window = PULL_WINDOW;
+    pull->inlet.window = pull->repeats ? CONNECTOR_WINDOW : PULL_WINDOW;
     inlet_open(&pull->inlet);
 }
 

@@ -26,7 +26,8 @@ import javax.jms.Session;
  * "topic:NAME", "reply:ID" (the reply-to of a message it received), or as given to listen.
  */
 final class Application {
-    private static final int BATCH = 1000;
+    /** As the connector has them. */
+    private static final int SEND_BATCH = 1000, RECEIVE_BATCH = 4000;
 
     private record Listener(Connection connection, Session session, Destination destination,
             MessageConsumer consumer) {}
@@ -170,7 +171,7 @@ final class Application {
                     message.setIntProperty("number", first + i);
                     producer.send(message, DeliveryMode.PERSISTENT,
                             priorities[(first + i) % priorities.length], 0);
-                    if ((i + 1) % BATCH == 0)
+                    if ((i + 1) % SEND_BATCH == 0)
                         session.commit();
                 }
                 session.commit();
@@ -188,7 +189,7 @@ final class Application {
                         && (message = (BytesMessage) next(consumer, request)) != null) {
                     message.readBytes(new byte[(int) message.getBodyLength()]);
                     numbers.add(message.getLongProperty("number"));
-                    if (numbers.size() % BATCH == 0)
+                    if (numbers.size() % RECEIVE_BATCH == 0)
                         session.commit();
                 }
                 session.commit();

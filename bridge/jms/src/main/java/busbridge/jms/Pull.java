@@ -2,26 +2,27 @@ package busbridge.jms;
 
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Deque;
 import java.util.List;
 import org.apache.qpid.proton.amqp.UnsignedLong;
 import org.apache.qpid.proton.amqp.messaging.Accepted;
 import org.apache.qpid.proton.amqp.messaging.Outcome;
-import org.apache.qpid.proton.amqp.messaging.Rejected;
-import org.apache.qpid.proton.amqp.transport.DeliveryState;
+import org.apache.qpid.proton.codec.ReadableBuffer;
 import org.apache.qpid.proton.engine.Delivery;
 import org.apache.qpid.proton.engine.Sender;
 
 /** The link on which the bridge takes messages from one source on the provider. */
 final class Pull extends BridgeLink {
-    /** Output goes in runs of this many messages, so that the bridge works while we receive. */
-    private static final int FLUSH_MESSAGES = 250;
+    /** Output goes in runs of this size, so that the bridge works while we receive. */
+    private static final int RUN_BYTES = 256 << 10;
 
     final long sizeLimit;
     private final Sender sender;
-    private final List<Delivery> batch = new ArrayList<>();
-    private int decided; // Deliveries at the start of the batch that have their outcome.
-    private long tags;
+    private final Deque<Delivery> unanswered = new ArrayDeque<>();
+    private final List<byte[]> run = new ArrayList<>();
+    private long runBytes, tags;
 
     Pull(Bridge bridge, Sender sender) {
         super(bridge, sender, sender.getRemoteSource().getAddress());
@@ -32,10 +33,8 @@ final class Pull extends BridgeLink {
 
     @Override
     void updated(Delivery unused) {
-        while (decided < batch.size()
-                && (batch.get(decided).remotelySettled()
-                        || batch.get(decided).getRemoteState() instanceof Outcome)) {
-            decided++;
+        while (!unanswered.isEmpty() && unanswered.peek().getRemoteState() instanceof Accepted) {
+            unanswered.remove().settle();
         }
     }
 
@@ -51,50 +50,46 @@ final class Pull extends BridgeLink {
         }
     }
 
+    /** Takes `bytes`. Only the puller's thread calls this and awaitAccepted. */
     void send(byte[] bytes) throws IOException {
+        run.add(bytes);
+        runBytes += bytes.length;
+        if (runBytes >= RUN_BYTES) {
+            sendRun();
+        }
+    }
+
+    private void sendRun() throws IOException {
         synchronized (bridge) {
             checkAttached();
-            batch.add(sender.delivery(ByteBuffer.allocate(Long.BYTES).putLong(tags++).array()));
-            sender.send(bytes, 0, bytes.length);
-            sender.advance();
-            if (batch.size() % FLUSH_MESSAGES == 0) {
-                bridge.notifyAll();
+            for (byte[] bytes : run) {
+                unanswered.add(
+                        sender.delivery(ByteBuffer.allocate(Long.BYTES).putLong(tags++).array()));
+                sender.sendNoCopy(ReadableBuffer.ByteBufferReader.wrap(bytes));
+                sender.advance();
             }
+            bridge.notifyAll();
         }
+        run.clear();
+        runBytes = 0;
     }
 
-    /**
-     * For each message sent since the last call: null if it was accepted, else why it was
-     * rejected.
-     */
-    List<String> awaitOutcomes() throws IOException, InterruptedException {
+    /** Returns once the bridge has committed all that was sent. */
+    void awaitAccepted() throws IOException, InterruptedException {
+        sendRun();
         synchronized (bridge) {
-            bridge.notifyAll();
-            while (decided < batch.size()) {
+            while (!unanswered.isEmpty()) {
                 checkAttached();
+                if (isAnswered(unanswered.peek())) {
+                    throw new IOException("the bridge did not accept a message");
+                }
                 bridge.wait();
             }
-            List<String> refusals = new ArrayList<>();
-            for (Delivery delivery : batch) {
-                refusals.add(refusal(delivery.getRemoteState()));
-                if (isAttached()) {
-                    delivery.settle();
-                }
-            }
-            batch.clear();
-            decided = 0;
-            return refusals;
         }
     }
 
-    private static String refusal(DeliveryState outcome) throws IOException {
-        if (outcome instanceof Rejected) {
-            return Bridge.describe(((Rejected) outcome).getError(), "the bridge rejected it");
-        }
-        if (!(outcome instanceof Accepted)) {
-            throw new IOException("the bridge gave a message back");
-        }
-        return null;
+    private static boolean isAnswered(Delivery delivery) {
+        return delivery.remotelySettled() || delivery.getRemoteState() instanceof Outcome;
     }
 
     private void checkAttached() throws IOException {

@@ -22,6 +22,8 @@ import org.apache.qpid.proton.amqp.UnsignedLong;
  */
 final class Puller {
     private static final long POLL_MILLIS = 250;
+    /** Large, because the provider and the bridge each idle while the other commits. */
+    private static final int BATCH_MESSAGES = 4000, BATCH_BYTES = 8 << 20;
 
     private final Pull pull;
     private final Settings settings;
@@ -33,7 +35,6 @@ final class Puller {
     private final Address source;
     private ExceptionQueue exceptions;
     private long batchNumber;
-    private final List<Message> batch = new ArrayList<>();
     private final List<Request> answered = new ArrayList<>();
 
     Puller(Pull pull, Settings settings, Provider provider, Requests requests,
@@ -64,7 +65,7 @@ final class Puller {
             connection.start();
             pull.open();
             for (int credit = pull.awaitCredit(); credit > 0; credit = pull.awaitCredit()) {
-                if (sendBatch(consumer, Math.min(credit, Connector.BATCH_MESSAGES))) {
+                if (sendBatch(consumer, Math.min(credit, BATCH_MESSAGES))) {
                     commitBatch(session);
                 }
             }
@@ -104,12 +105,11 @@ final class Puller {
             try {
                 byte[] encoded = encode(message);
                 pull.send(encoded);
-                batch.add(message);
                 bytes += encoded.length;
             } catch (MessageFormatException unconvertible) {
                 setAside(message, Failures.describe(unconvertible));
             }
-            message = count < limit && bytes < Connector.BATCH_BYTES ? consumer.receiveNoWait()
+            message = count < limit && bytes < BATCH_BYTES ? consumer.receiveNoWait()
                                                                      : null;
         }
         return true;
@@ -117,16 +117,10 @@ final class Puller {
 
     private void commitBatch(Session session)
             throws JMSException, IOException, InterruptedException {
-        List<String> refusals = pull.awaitOutcomes();
-        for (int i = 0; i < batch.size(); i++) {
-            if (refusals.get(i) != null) {
-                setAside(batch.get(i), refusals.get(i));
-            }
-        }
+        pull.awaitAccepted();
         session.commit();
         answered.forEach(request -> request.answered = true);
         answered.clear();
-        batch.clear();
     }
 
     private void setAside(Message message, String reason) throws JMSException {
@@ -139,10 +133,10 @@ final class Puller {
         Sections amqp = converter.convert(message);
         amqp.deliveryAnnotations = new HashMap<>();
         amqp.deliveryAnnotations.put(Names.BATCH, UnsignedLong.valueOf(batchNumber));
-        if (message.getJMSMessageID() != null) {
+        Object id = amqp.properties.getMessageId(); // Some providers spell it anew at each call.
+        if (id != null) {
             // Programs on IBM MQ may reuse a message id.
-            amqp.deliveryAnnotations.put(
-                    Names.ID, message.getJMSMessageID() + "@" + message.getJMSTimestamp());
+            amqp.deliveryAnnotations.put(Names.ID, id + "@" + message.getJMSTimestamp());
         }
         if (source.isTopic && message.getJMSDestination() instanceof Topic) {
             amqp.deliveryAnnotations.put(

@@ -55,9 +55,10 @@ final class ToAmqp {
         Map<String, Object> properties = new LinkedHashMap<>();
         for (Enumeration<?> names = message.getPropertyNames(); names.hasMoreElements();) {
             String name = (String) names.nextElement();
-            properties.put(name, message.getObjectProperty(name));
+            if (!name.equals(Names.DELIVERY_COUNT)) {
+                properties.put(name, message.getObjectProperty(name));
+            }
         }
-        properties.remove(Names.DELIVERY_COUNT);
         return properties;
     }
 
