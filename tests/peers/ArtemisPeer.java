@@ -1,6 +1,3 @@
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
-import java.nio.charset.StandardCharsets;
 import org.apache.activemq.artemis.api.core.QueueConfiguration;
 import org.apache.activemq.artemis.api.core.RoutingType;
 import org.apache.activemq.artemis.api.core.SimpleString;
@@ -11,12 +8,17 @@ import org.apache.activemq.artemis.core.server.JournalType;
 import org.apache.activemq.artemis.core.server.impl.AddressInfo;
 import org.apache.activemq.artemis.core.settings.impl.AddressSettings;
 
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+
 /** Runs Artemis in the working folder, and answers artemis.py's requests until input ends. */
 public final class ArtemisPeer {
     /** The acceptor settings that `artemis create` writes. */
-    private static final String TUNING = "tcpSendBufferSize=1048576;tcpReceiveBufferSize=1048576;"
-            + "amqpCredits=1000;amqpLowCredits=300;amqpMinLargeMessageSize=102400;"
-            + "amqpDuplicateDetection=true";
+    private static final String TUNING =
+            "tcpSendBufferSize=1048576;tcpReceiveBufferSize=1048576;"
+                    + "amqpCredits=1000;amqpLowCredits=300;amqpMinLargeMessageSize=102400;"
+                    + "amqpDuplicateDetection=true";
 
     private ArtemisPeer() {}
 
@@ -54,7 +56,8 @@ public final class ArtemisPeer {
         configuration.addAcceptorConfiguration(
                 "peer", "tcp://127.0.0.1:" + port + "?protocols=AMQP,CORE;" + TUNING);
         configuration.addAddressSetting(
-                "#", new AddressSettings().setAutoCreateAddresses(false).setAutoCreateQueues(false));
+                "#",
+                new AddressSettings().setAutoCreateAddresses(false).setAutoCreateQueues(false));
         return configuration;
     }
 
@@ -63,10 +66,11 @@ public final class ArtemisPeer {
         QueueConfiguration queue = QueueConfiguration.of(name).setAutoCreateAddress(true);
         switch (words[1]) {
             case "queue" -> server.createQueue(queue.setRoutingType(RoutingType.ANYCAST), true);
-            case "subscription" -> server.createQueue(
-                    queue.setAddress(words[3]).setRoutingType(RoutingType.MULTICAST), true);
-            case "topic" -> server.addOrUpdateAddressInfo(
-                    new AddressInfo(name, RoutingType.MULTICAST));
+            case "subscription" ->
+                    server.createQueue(
+                            queue.setAddress(words[3]).setRoutingType(RoutingType.MULTICAST), true);
+            case "topic" ->
+                    server.addOrUpdateAddressInfo(new AddressInfo(name, RoutingType.MULTICAST));
             case "delete" -> server.destroyQueue(name, null, false, true);
             case "depth" -> {
                 return server.locateQueue(name).getMessageCount();

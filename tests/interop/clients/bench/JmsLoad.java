@@ -1,8 +1,10 @@
 import jakarta.jms.*;
+
+import org.apache.qpid.jms.JmsConnectionFactory;
+
 import java.net.URI;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
-import org.apache.qpid.jms.JmsConnectionFactory;
 
 /** JmsLoad URL SEND_ADDRESS RECEIVE_ADDRESS SECONDS. The URL may hold a user and password. */
 public final class JmsLoad implements CompletionListener, MessageListener {
@@ -65,8 +67,9 @@ public final class JmsLoad implements CompletionListener, MessageListener {
     }
 
     private static Connection connect(URI url) throws JMSException {
-        var factory = new JmsConnectionFactory(
-                url.getScheme() + "://" + url.getHost() + ":" + url.getPort());
+        var factory =
+                new JmsConnectionFactory(
+                        url.getScheme() + "://" + url.getHost() + ":" + url.getPort());
         if (url.getUserInfo() == null) {
             return factory.createConnection();
         }
@@ -77,7 +80,8 @@ public final class JmsLoad implements CompletionListener, MessageListener {
     public static void main(String[] arguments) throws Exception {
         URI url = URI.create(arguments[0]);
         JmsLoad load = new JmsLoad();
-        try (Connection sending = connect(url); Connection receiving = connect(url)) {
+        try (Connection sending = connect(url);
+                Connection receiving = connect(url)) {
             Session out = sending.createSession();
             Session in = receiving.createSession();
             MessageProducer producer = out.createProducer(out.createQueue(arguments[1]));

@@ -19,7 +19,7 @@ public final class CaseRunner {
 
     private static void run(String className, String method, String name) throws Exception {
         try (Scenario scenario =
-                        (Scenario) Class.forName(className).getConstructor().newInstance()) {
+                (Scenario) Class.forName(className).getConstructor().newInstance()) {
             scenario.name = name;
             scenario.prepare();
             scenario.getClass().getMethod(method).invoke(scenario);
@@ -27,7 +27,7 @@ public final class CaseRunner {
     }
 
     public static void main(String[] arguments) throws IOException {
-        for (String line; (line = INPUT.readLine()) != null;) {
+        for (String line; (line = INPUT.readLine()) != null; ) {
             String[] words = line.split("[.\t]", 3);
             try {
                 run(words[0], words[1], words[2]);

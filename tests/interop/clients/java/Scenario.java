@@ -11,6 +11,7 @@ abstract class Scenario implements AutoCloseable {
 
     /** What MQ Light and JMS clients exchange, as in mqlight/steps.js. */
     static final String SAMPLE_TOPIC = "/gr\u00f6\u00dfe 50%/a:b";
+
     static final String SAMPLE_TEXT = "h\u00e9llo \u20ac";
     static final String SAMPLE_JSON = "{\"price\":12}";
     static final byte[] SAMPLE_BYTES = {0, 1, -1};
@@ -20,7 +21,8 @@ abstract class Scenario implements AutoCloseable {
 
     void prepare() throws Exception {}
 
-    @Override public abstract void close();
+    @Override
+    public abstract void close();
 
     static <T> T next(BlockingQueue<T> events) throws InterruptedException {
         T event = events.poll(PATIENCE, TimeUnit.MILLISECONDS);
@@ -31,8 +33,9 @@ abstract class Scenario implements AutoCloseable {
     /** Asks the driver until it gives this answer. */
     static void awaitAnswer(int wanted, String... question) throws Exception {
         long deadline = System.currentTimeMillis() + PATIENCE;
-        for (String answer; !(answer = CaseRunner.ask(question)).equals("" + wanted);) {
-            assertTrue(String.join(" ", question) + " stays " + answer,
+        for (String answer; !(answer = CaseRunner.ask(question)).equals("" + wanted); ) {
+            assertTrue(
+                    String.join(" ", question) + " stays " + answer,
                     System.currentTimeMillis() < deadline);
             Thread.sleep(50);
         }

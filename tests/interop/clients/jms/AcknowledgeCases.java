@@ -6,6 +6,7 @@ import jakarta.jms.*;
 public class AcknowledgeCases extends JmsScenario {
     /** Qpid JMS's own modes, and its property that chooses an outcome. */
     private static final int NO_ACKNOWLEDGE = 100, INDIVIDUAL_ACKNOWLEDGE = 101;
+
     private static final int REJECTED = 2, RELEASED = 3, FAILED = 4, FAILED_HERE = 5;
 
     private static void settle(Message message, int outcome) throws JMSException {
@@ -64,7 +65,8 @@ public class AcknowledgeCases extends JmsScenario {
     public void closingCountsOnlyWhatTheApplicationSaw() throws Exception {
         send(queue, "seen", "prefetched");
         try (Connection connection = connect()) {
-            expect(connection.createSession(Session.CLIENT_ACKNOWLEDGE).createConsumer(queue),
+            expect(
+                    connection.createSession(Session.CLIENT_ACKNOWLEDGE).createConsumer(queue),
                     "seen");
         }
         MessageConsumer consumer = session.createConsumer(queue);
@@ -129,8 +131,10 @@ public class AcknowledgeCases extends JmsScenario {
 
     public void rejectionMovesTheMessage() throws Exception {
         send(queue, "bad");
-        settle(expect(connect().createSession(Session.CLIENT_ACKNOWLEDGE).createConsumer(queue),
-                       "bad"),
+        settle(
+                expect(
+                        connect().createSession(Session.CLIENT_ACKNOWLEDGE).createConsumer(queue),
+                        "bad"),
                 REJECTED);
         expectDeadLetter("bad");
     }

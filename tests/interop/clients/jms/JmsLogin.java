@@ -1,6 +1,7 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
+
 import org.apache.qpid.jms.JmsConnectionFactory;
 
 public class JmsLogin extends JmsScenario {
@@ -9,7 +10,8 @@ public class JmsLogin extends JmsScenario {
 
     private Connection logIn(String password) throws Exception {
         JmsConnectionFactory factory =
-                factory("transport.trustStoreLocation=" + CaseRunner.ask("trust_store"),
+                factory(
+                        "transport.trustStoreLocation=" + CaseRunner.ask("trust_store"),
                         "transport.trustStorePassword=" + CaseRunner.ask("password"));
         factory.setUsername(CaseRunner.ask("user"));
         factory.setPassword(password);

@@ -3,12 +3,14 @@ import static org.junit.Assert.assertNotNull;
 import static org.junit.Assert.assertNull;
 
 import jakarta.jms.*;
-import java.io.IOException;
-import java.util.ArrayList;
-import java.util.List;
+
 import org.apache.qpid.jms.JmsConnectionFactory;
 import org.apache.qpid.jms.JmsQueue;
 import org.apache.qpid.jms.JmsTopic;
+
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
 
 abstract class JmsScenario extends Scenario {
     static final String NO_PREFETCH = "jms.prefetchPolicy.all=0";
@@ -16,6 +18,7 @@ abstract class JmsScenario extends Scenario {
     private final List<Connection> connections = new ArrayList<>();
     Queue queue;
     Topic topic;
+
     /** Acknowledges automatically, on a connection of its own. */
     Session session;
 
@@ -27,9 +30,14 @@ abstract class JmsScenario extends Scenario {
     }
 
     static JmsConnectionFactory factory(String... options) throws IOException {
-        return new JmsConnectionFactory(CaseRunner.ask("url") + "?jms.requestTimeout=" + PATIENCE
-                + "&jms.sendTimeout=" + PATIENCE + (options.length > 0 ? "&" : "")
-                + String.join("&", options));
+        return new JmsConnectionFactory(
+                CaseRunner.ask("url")
+                        + "?jms.requestTimeout="
+                        + PATIENCE
+                        + "&jms.sendTimeout="
+                        + PATIENCE
+                        + (options.length > 0 ? "&" : "")
+                        + String.join("&", options));
     }
 
     Connection connect(String... options) throws IOException, JMSException {

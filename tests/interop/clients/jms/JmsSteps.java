@@ -1,6 +1,7 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
+
 import java.util.List;
 
 /** Steps of the tests that involve several clients or another bridge. */
@@ -29,8 +30,13 @@ public class JmsSteps extends JmsScenario {
         stream.writeInt(1);
         MessageProducer producer = session.createProducer(topic);
         for (Message message :
-                List.of(map, stream, session.createObjectMessage(1), session.createTextMessage(),
-                        session.createMessage(), session.createTextMessage("last"))) {
+                List.of(
+                        map,
+                        stream,
+                        session.createObjectMessage(1),
+                        session.createTextMessage(),
+                        session.createMessage(),
+                        session.createTextMessage("last"))) {
             producer.send(message);
         }
     }

@@ -1,6 +1,7 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
+
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -18,7 +19,8 @@ public class MessageCases extends JmsScenario {
     }
 
     public void allFiveBodiesArrive() throws Exception {
-        assertEquals(SAMPLE_TEXT,
+        assertEquals(
+                SAMPLE_TEXT,
                 roundTrip(session.createTextMessage(SAMPLE_TEXT)).getBody(String.class));
 
         BytesMessage bytes = session.createBytesMessage();
@@ -43,9 +45,14 @@ public class MessageCases extends JmsScenario {
     }
 
     public void emptyBodiesKeepTheirType() throws Exception {
-        for (Message empty : List.of(session.createMessage(), session.createTextMessage(),
-                     session.createBytesMessage(), session.createMapMessage(),
-                     session.createStreamMessage(), session.createObjectMessage())) {
+        for (Message empty :
+                List.of(
+                        session.createMessage(),
+                        session.createTextMessage(),
+                        session.createBytesMessage(),
+                        session.createMapMessage(),
+                        session.createStreamMessage(),
+                        session.createObjectMessage())) {
             assertEquals(empty.getClass(), roundTrip(empty).getClass());
         }
     }
@@ -59,8 +66,24 @@ public class MessageCases extends JmsScenario {
     }
 
     public void headersAndPropertiesArrive() throws Exception {
-        Map<String, Object> properties = Map.of("flag", true, "tiny", (byte) -1, "small", (short) 2,
-                "whole", 3, "large", 1L << 40, "single", 0.5f, "real", 0.1, "text", SAMPLE_TEXT);
+        Map<String, Object> properties =
+                Map.of(
+                        "flag",
+                        true,
+                        "tiny",
+                        (byte) -1,
+                        "small",
+                        (short) 2,
+                        "whole",
+                        3,
+                        "large",
+                        1L << 40,
+                        "single",
+                        0.5f,
+                        "real",
+                        0.1,
+                        "text",
+                        SAMPLE_TEXT);
         Message sent = session.createMessage();
         for (var property : properties.entrySet()) {
             sent.setObjectProperty(property.getKey(), property.getValue());
@@ -74,12 +97,27 @@ public class MessageCases extends JmsScenario {
         for (var property : properties.entrySet()) {
             assertEquals(property.getValue(), got.getObjectProperty(property.getKey()));
         }
-        assertEquals(List.of(sent.getJMSMessageID(), "order-7", "order", topic, queue, 7,
-                             DeliveryMode.NON_PERSISTENT, sent.getJMSTimestamp(),
-                             sent.getJMSExpiration()),
-                List.of(got.getJMSMessageID(), got.getJMSCorrelationID(), got.getJMSType(),
-                        got.getJMSReplyTo(), got.getJMSDestination(), got.getJMSPriority(),
-                        got.getJMSDeliveryMode(), got.getJMSTimestamp(), got.getJMSExpiration()));
+        assertEquals(
+                List.of(
+                        sent.getJMSMessageID(),
+                        "order-7",
+                        "order",
+                        topic,
+                        queue,
+                        7,
+                        DeliveryMode.NON_PERSISTENT,
+                        sent.getJMSTimestamp(),
+                        sent.getJMSExpiration()),
+                List.of(
+                        got.getJMSMessageID(),
+                        got.getJMSCorrelationID(),
+                        got.getJMSType(),
+                        got.getJMSReplyTo(),
+                        got.getJMSDestination(),
+                        got.getJMSPriority(),
+                        got.getJMSDeliveryMode(),
+                        got.getJMSTimestamp(),
+                        got.getJMSExpiration()));
         assertDeliveryCount(1, got);
     }
 
@@ -131,17 +169,18 @@ public class MessageCases extends JmsScenario {
 
     public void asynchronousSendsCompleteInOrder() throws Exception {
         BlockingQueue<Object> completed = new LinkedBlockingQueue<>();
-        CompletionListener listener = new CompletionListener() {
-            @Override
-            public void onCompletion(Message message) {
-                completed.add(message);
-            }
+        CompletionListener listener =
+                new CompletionListener() {
+                    @Override
+                    public void onCompletion(Message message) {
+                        completed.add(message);
+                    }
 
-            @Override
-            public void onException(Message message, Exception failure) {
-                completed.add(failure);
-            }
-        };
+                    @Override
+                    public void onException(Message message, Exception failure) {
+                        completed.add(failure);
+                    }
+                };
         BlockingQueue<Message> received = new LinkedBlockingQueue<>();
         connect().createSession().createConsumer(queue).setMessageListener(received::add);
         MessageProducer producer = session.createProducer(queue);

@@ -1,19 +1,21 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
-import java.util.ArrayList;
-import java.util.Collections;
-import java.util.List;
+
 import org.apache.qpid.jms.JmsConnectionFactory;
 import org.apache.qpid.jms.JmsQueue;
 import org.apache.qpid.jms.message.JmsMessageIDBuilder;
 import org.apache.qpid.jms.policy.JmsDefaultMessageIDPolicy;
 
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+
 /** Addresses, selectors, browsers, groups and temporary destinations. */
 public class QueueCases extends JmsScenario {
     private static List<String> browse(QueueBrowser browser) throws JMSException {
         List<String> texts = new ArrayList<>();
-        for (var messages = browser.getEnumeration(); messages.hasMoreElements();) {
+        for (var messages = browser.getEnumeration(); messages.hasMoreElements(); ) {
             texts.add(((Message) messages.nextElement()).getBody(String.class));
         }
         return texts;
@@ -26,7 +28,8 @@ public class QueueCases extends JmsScenario {
         assertThrows(
                 InvalidDestinationException.class, () -> browse(session.createBrowser(missing)));
         MessageProducer anonymous = session.createProducer(null);
-        assertThrows(InvalidDestinationException.class,
+        assertThrows(
+                InvalidDestinationException.class,
                 () -> anonymous.send(missing, session.createMessage()));
         anonymous.send(queue, session.createTextMessage("still open"));
         expectQueued(queue, "still open");
@@ -68,7 +71,7 @@ public class QueueCases extends JmsScenario {
     public void competingConsumersGetEqualShares() throws Exception {
         MessageConsumer first = session.createConsumer(queue);
         MessageConsumer second = session.createConsumer(queue);
-        send(queue, Collections.nCopies(6, "work").toArray(String[] ::new));
+        send(queue, Collections.nCopies(6, "work").toArray(String[]::new));
         expectOnly(first, "work", "work", "work");
         expectOnly(second, "work", "work", "work");
     }
@@ -88,10 +91,13 @@ public class QueueCases extends JmsScenario {
         for (int weight = 1; weight <= 4; weight++) {
             sendWith(queue, "" + weight, "weight", weight);
         }
-        expectOnly(session.createConsumer(queue,
-                           "weight BETWEEN 2 AND 3 AND JMSPriority = 4 "
-                                   + "AND JMSDeliveryMode = 'PERSISTENT' AND JMSTimestamp > 0"),
-                "2", "3");
+        expectOnly(
+                session.createConsumer(
+                        queue,
+                        "weight BETWEEN 2 AND 3 AND JMSPriority = 4 "
+                                + "AND JMSDeliveryMode = 'PERSISTENT' AND JMSTimestamp > 0"),
+                "2",
+                "3");
         expectQueued(queue, "1", "4");
     }
 
@@ -108,8 +114,9 @@ public class QueueCases extends JmsScenario {
             Message reply = sender.createTextMessage("reply");
             reply.setJMSCorrelationID(id);
             producer.send(reply);
-            expectOnly(session.createConsumer(
-                               queue, "JMSCorrelationID = '" + reply.getJMSCorrelationID() + "'"),
+            expectOnly(
+                    session.createConsumer(
+                            queue, "JMSCorrelationID = '" + reply.getJMSCorrelationID() + "'"),
                     "reply");
             expectOnly(session.createConsumer(queue, "JMSMessageID = '" + id + "'"), "request");
         }
@@ -126,8 +133,8 @@ public class QueueCases extends JmsScenario {
         assertEquals(List.of(), browse(session.createBrowser(queue)));
         sendWith(queue, "1", "colour", "red");
         sendWith(queue, "2", "colour", "blue");
-        session.createProducer(queue).send(
-                session.createTextMessage("urgent"), DeliveryMode.PERSISTENT, 9, 0);
+        session.createProducer(queue)
+                .send(session.createTextMessage("urgent"), DeliveryMode.PERSISTENT, 9, 0);
         for (String prefetch : List.of("0", "1", "1000")) {
             Session browsing = connect("jms.prefetchPolicy.all=" + prefetch).createSession();
             assertEquals(List.of("urgent", "1", "2"), browse(browsing.createBrowser(queue)));
@@ -168,8 +175,12 @@ public class QueueCases extends JmsScenario {
     public void aReplyComesHomeFromAnotherBus() throws Exception {
         Session server = connect("amqp.vhost=Warehouse").createSession();
         MessageConsumer requests = server.createConsumer(server.createQueue("Invoices"));
-        for (Destination replies : List.of(queue, topic, session.createTemporaryQueue(),
-                     session.createTemporaryTopic())) {
+        for (Destination replies :
+                List.of(
+                        queue,
+                        topic,
+                        session.createTemporaryQueue(),
+                        session.createTemporaryTopic())) {
             MessageConsumer consumer = session.createConsumer(replies);
             Message request = session.createMessage();
             request.setJMSReplyTo(replies);

@@ -1,13 +1,18 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
+
 import org.apache.qpid.jms.JmsConnectionFactory;
 
 /** The bridge is killed and started again in the middle of each of these. */
 public class RestartCases extends JmsScenario {
     private Connection connectWithFailover() throws Exception {
-        return connect(new JmsConnectionFactory("failover:(" + CaseRunner.ask("url")
-                + ")?failover.maxReconnectDelay=100&jms.clientID=" + name));
+        return connect(
+                new JmsConnectionFactory(
+                        "failover:("
+                                + CaseRunner.ask("url")
+                                + ")?failover.maxReconnectDelay=100&jms.clientID="
+                                + name));
     }
 
     public void persistentMessagesAndTheirCountsSurvive() throws Exception {
@@ -18,8 +23,8 @@ public class RestartCases extends JmsScenario {
         send(transacted, queue, "committed");
         transacted.commit();
         send(transacted, queue, "uncommitted");
-        session.createProducer(queue).send(
-                session.createTextMessage("volatile"), DeliveryMode.NON_PERSISTENT, 4, 0);
+        session.createProducer(queue)
+                .send(session.createTextMessage("volatile"), DeliveryMode.NON_PERSISTENT, 4, 0);
         MessageProducer delaying = session.createProducer(queue);
         delaying.setDeliveryDelay(3_600_000);
         delaying.send(session.createTextMessage("delayed"));
@@ -39,7 +44,8 @@ public class RestartCases extends JmsScenario {
         sendWith(topic, "after", "n", 1);
         expectOnly(
                 connectAs(name).createSession().createDurableConsumer(topic, "s", "n = 1", false),
-                "before", "after");
+                "before",
+                "after");
         expectOnly(
                 session.createSharedDurableConsumer(topic, name), "before", "unselected", "after");
     }

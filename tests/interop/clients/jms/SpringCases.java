@@ -1,13 +1,15 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
-import java.util.List;
-import java.util.concurrent.BlockingQueue;
-import java.util.concurrent.LinkedBlockingQueue;
+
 import org.springframework.jms.connection.CachingConnectionFactory;
 import org.springframework.jms.core.JmsTemplate;
 import org.springframework.jms.listener.DefaultMessageListenerContainer;
 import org.springframework.jms.listener.SessionAwareMessageListener;
+
+import java.util.List;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
 
 public class SpringCases extends JmsScenario {
     private final DefaultMessageListenerContainer container = new DefaultMessageListenerContainer();
@@ -62,12 +64,13 @@ public class SpringCases extends JmsScenario {
     public void aTransactedContainerRetriesWhatFailed() throws Exception {
         container.setSessionTransacted(true);
         container.setErrorHandler(failure -> {});
-        listen((message, own) -> {
-            heard.add(message.getText() + message.getIntProperty("JMSXDeliveryCount"));
-            if (message.getText().equals("a") && !message.getJMSRedelivered()) {
-                throw new JMSException("not yet");
-            }
-        });
+        listen(
+                (message, own) -> {
+                    heard.add(message.getText() + message.getIntProperty("JMSXDeliveryCount"));
+                    if (message.getText().equals("a") && !message.getJMSRedelivered()) {
+                        throw new JMSException("not yet");
+                    }
+                });
         send(queue, "a", "b");
         assertEquals(List.of("a1", "a2", "b1"), List.of(next(heard), next(heard), next(heard)));
         awaitAnswer(0, "depth", name);
@@ -82,7 +85,8 @@ public class SpringCases extends JmsScenario {
         container.setSubscriptionName(name);
         container.setConcurrentConsumers(3);
         listen((message, own) -> heard.add(message.getText()));
-        assertEquals(List.of("1", "2", "3"),
+        assertEquals(
+                List.of("1", "2", "3"),
                 List.of(next(heard), next(heard), next(heard)).stream().sorted().toList());
     }
 }

@@ -1,6 +1,7 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
+
 import java.util.List;
 
 public class SubscriptionCases extends JmsScenario {
@@ -37,7 +38,8 @@ public class SubscriptionCases extends JmsScenario {
         }
         expectOnly(one, "at/red");
         expectOnly(all, "at", "at/red", "at/red/x");
-        assertEquals(session.createTopic(name + "/red/x"),
+        assertEquals(
+                session.createTopic(name + "/red/x"),
                 expect(below, "at/red/x").getJMSDestination());
         assertThrows(JMSException.class, () -> send(session.createTopic(name + "/*"), "wild"));
     }
@@ -148,10 +150,12 @@ public class SubscriptionCases extends JmsScenario {
 
     public void sharedSubscriptionsOfOneNameAreSeparateByKindAndClient() throws Exception {
         Session own = connectAs(name).createSession();
-        List<MessageConsumer> consumers = List.of(session.createSharedConsumer(topic, name),
-                session.createSharedDurableConsumer(topic, name),
-                own.createSharedConsumer(topic, name),
-                own.createSharedDurableConsumer(topic, name));
+        List<MessageConsumer> consumers =
+                List.of(
+                        session.createSharedConsumer(topic, name),
+                        session.createSharedDurableConsumer(topic, name),
+                        own.createSharedConsumer(topic, name),
+                        own.createSharedDurableConsumer(topic, name));
         send(topic, "for each");
         for (MessageConsumer consumer : consumers) {
             expectOnly(consumer, "for each");

@@ -1,6 +1,7 @@
 import static org.junit.Assert.*;
 
 import jakarta.jms.*;
+
 import java.util.stream.IntStream;
 
 public class TransactionCases extends JmsScenario {
@@ -87,7 +88,7 @@ public class TransactionCases extends JmsScenario {
     }
 
     public void aTransactionCanExceedTheCreditAndThePrefetch() throws Exception {
-        String[] texts = IntStream.range(0, 5000).mapToObj(i -> "" + i).toArray(String[] ::new);
+        String[] texts = IntStream.range(0, 5000).mapToObj(i -> "" + i).toArray(String[]::new);
         send(transacted, queue, texts);
         transacted.commit();
         expectOnly(transacted.createConsumer(queue), texts);
@@ -99,12 +100,14 @@ public class TransactionCases extends JmsScenario {
     /** Qpid JMS sends without waiting inside a transaction, so the commit has to report it. */
     public void aFullQueueFailsTheTransaction() throws Exception {
         MessageProducer producer = transacted.createProducer(queue);
-        assertThrows(JMSException.class, () -> {
-            for (int i = 0; i < 3; i++) {
-                producer.send(transacted.createTextMessage("too many"));
-            }
-            transacted.commit();
-        });
+        assertThrows(
+                JMSException.class,
+                () -> {
+                    for (int i = 0; i < 3; i++) {
+                        producer.send(transacted.createTextMessage("too many"));
+                    }
+                    transacted.commit();
+                });
         transacted.rollback();
         expectQueued(queue);
         producer.send(transacted.createTextMessage("fits"));
@@ -115,10 +118,12 @@ public class TransactionCases extends JmsScenario {
     public void aRefusedSendFailsTheCommit() throws Exception {
         MessageProducer producer = transacted.createProducer(null);
         producer.send(queue, transacted.createTextMessage("half"));
-        assertThrows(JMSException.class, () -> {
-            producer.send(transacted.createQueue("Missing"), transacted.createMessage());
-            transacted.commit();
-        });
+        assertThrows(
+                JMSException.class,
+                () -> {
+                    producer.send(transacted.createQueue("Missing"), transacted.createMessage());
+                    transacted.commit();
+                });
         expectQueued(queue);
     }
 }

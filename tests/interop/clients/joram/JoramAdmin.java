@@ -1,12 +1,14 @@
+import org.apache.qpid.jms.JmsConnectionFactory;
+import org.apache.qpid.jms.jndi.JmsInitialContextFactory;
+import org.objectweb.jtests.jms.admin.Admin;
+
 import java.util.Hashtable;
+
 import javax.jms.JMSConsumer;
 import javax.jms.JMSContext;
 import javax.naming.Context;
 import javax.naming.InitialContext;
 import javax.naming.NamingException;
-import org.apache.qpid.jms.JmsConnectionFactory;
-import org.apache.qpid.jms.jndi.JmsInitialContextFactory;
-import org.objectweb.jtests.jms.admin.Admin;
 
 /** Gives Joram its objects through Qpid JMS's JNDI. The bridge already has the queue. */
 public final class JoramAdmin implements Admin {
@@ -54,8 +56,7 @@ public final class JoramAdmin implements Admin {
         var factory = new JmsConnectionFactory(System.getProperty("url"));
         try (JMSContext context = factory.createContext()) {
             JMSConsumer consumer = context.createConsumer(context.createQueue("Joram"));
-            while (consumer.receiveNoWait() != null) {
-            }
+            while (consumer.receiveNoWait() != null) {}
         }
     }
 

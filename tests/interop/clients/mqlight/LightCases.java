@@ -1,6 +1,7 @@
 import static org.junit.Assert.*;
 
 import com.ibm.mqlight.api.*;
+
 import java.util.List;
 
 /** IBM's Java client. cases.js has the same cases for the Node client. */
@@ -39,7 +40,8 @@ public class LightCases extends LightScenario {
             sender.send(name + suffix, "at" + suffix);
         }
         assertEquals(name + "//end", one.expect("at/a/end", "at//end").getTopic());
-        assertEquals(name + "/#",
+        assertEquals(
+                name + "/#",
                 any.expect("at", "at/a/b/end", "at/a/end", "at//end").getTopicPattern());
     }
 

@@ -2,6 +2,7 @@ import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertNull;
 
 import com.ibm.mqlight.api.*;
+
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -19,17 +20,18 @@ abstract class LightScenario extends Scenario {
     /** Waits for one operation to complete, and throws its error. */
     static void complete(Consumer<CompletionListener<Void>> operation) throws Exception {
         BlockingQueue<Object> results = new LinkedBlockingQueue<>();
-        operation.accept(new CompletionListener<>() {
-            @Override
-            public void onSuccess(NonBlockingClient client, Void context) {
-                results.add("done");
-            }
+        operation.accept(
+                new CompletionListener<>() {
+                    @Override
+                    public void onSuccess(NonBlockingClient client, Void context) {
+                        results.add("done");
+                    }
 
-            @Override
-            public void onError(NonBlockingClient client, Void context, Exception failure) {
-                results.add(failure);
-            }
-        });
+                    @Override
+                    public void onError(NonBlockingClient client, Void context, Exception failure) {
+                        results.add(failure);
+                    }
+                });
         if (next(results) instanceof Exception failure) {
             throw failure;
         }
@@ -67,6 +69,7 @@ abstract class LightScenario extends Scenario {
     static final class Client extends NonBlockingClientAdapter<Void> {
         /** "started", "retrying", "stopped", or the exception that stopped the client. */
         final BlockingQueue<Object> events = new LinkedBlockingQueue<>();
+
         NonBlockingClient api;
 
         @Override
@@ -112,8 +115,9 @@ abstract class LightScenario extends Scenario {
 
     Client create(ClientOptions.ClientOptionsBuilder options) throws IOException {
         Client client = new Client();
-        client.api = NonBlockingClient.create(
-                CaseRunner.ask("mqlight_url"), options.build(), client, null);
+        client.api =
+                NonBlockingClient.create(
+                        CaseRunner.ask("mqlight_url"), options.build(), client, null);
         clients.add(client);
         return client;
     }

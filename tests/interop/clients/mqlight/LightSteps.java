@@ -1,6 +1,7 @@
 import static org.junit.Assert.*;
 
 import com.ibm.mqlight.api.*;
+
 import java.io.File;
 import java.nio.ByteBuffer;
 import java.util.Map;
@@ -48,9 +49,10 @@ public class LightSteps extends LightScenario {
     }
 
     private Client logIn(String password) throws Exception {
-        return create(ClientOptions.builder()
-                              .setCredentials(CaseRunner.ask("user"), password)
-                              .setSslTrustCertificate(new File(CaseRunner.ask("certificate"))));
+        return create(
+                ClientOptions.builder()
+                        .setCredentials(CaseRunner.ask("user"), password)
+                        .setSslTrustCertificate(new File(CaseRunner.ask("certificate"))));
     }
 
     public void logInOverTls() throws Exception {

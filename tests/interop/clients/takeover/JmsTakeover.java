@@ -1,4 +1,5 @@
 import jakarta.jms.*;
+
 import org.apache.qpid.jms.JmsConnectionFactory;
 
 /** Sends, waits for a line of input while the bridge dies, and goes on with the same objects. */

@@ -3,12 +3,14 @@ import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import com.google.gson.JsonPrimitive;
+
 import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.util.Collections;
 import java.util.Enumeration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+
 import javax.jms.BytesMessage;
 import javax.jms.Connection;
 import javax.jms.ConnectionFactory;
@@ -29,7 +31,10 @@ final class Application {
     /** As the connector has them. */
     private static final int SEND_BATCH = 1000, RECEIVE_BATCH = 4000;
 
-    private record Listener(Connection connection, Session session, Destination destination,
+    private record Listener(
+            Connection connection,
+            Session session,
+            Destination destination,
             MessageConsumer consumer) {}
 
     private final ConnectionFactory factory;
@@ -69,8 +74,12 @@ final class Application {
             Destination destination =
                     name.equals("temporary") ? session.createTemporaryQueue() : find(session, name);
             if (operation.equals("listen")) {
-                listeners.put(name,
-                        new Listener(connection, session, destination,
+                listeners.put(
+                        name,
+                        new Listener(
+                                connection,
+                                session,
+                                destination,
                                 session.createConsumer(destination)));
                 connection = null;
                 return null;
@@ -81,18 +90,16 @@ final class Application {
                 case "fail" -> fail(session, session.createConsumer(destination), json);
                 case "produce" -> produce(session, session.createProducer(destination), json);
                 case "drain" -> drain(session, session.createConsumer(destination), json);
-                case "depth" -> depth(session, (Queue)destination);
+                case "depth" -> depth(session, (Queue) destination);
                 default -> throw new IllegalArgumentException(operation);
             };
         } finally {
-            if (connection != null)
-                connection.close();
+            if (connection != null) connection.close();
         }
     }
 
     private Destination find(Session session, String name) throws JMSException {
-        if (listeners.containsKey(name))
-            return listeners.get(name).destination();
+        if (listeners.containsKey(name)) return listeners.get(name).destination();
         String[] parts = name.split(":", 2);
         return switch (parts[0]) {
             case "queue" -> session.createQueue(parts[1]);
@@ -103,101 +110,95 @@ final class Application {
     }
 
     private JsonElement send(Session session, MessageProducer producer, JsonObject request)
-        throws JMSException {
+            throws JMSException {
         JsonArray ids = new JsonArray();
         for (JsonElement item : request.getAsJsonArray("messages")) {
-                        JsonObject json = item.getAsJsonObject();
-                        Message message = JsonMessages.build(session, json);
-                        if (json.has("reply_to"))
-                            message.setJMSReplyTo(
-                                    find(session, json.get("reply_to").getAsString()));
-                        boolean persistent =
-                                !json.has("persistent") || json.get("persistent").getAsBoolean();
-                        producer.send(message,
-                                persistent ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT,
-                                json.has("priority") ? json.get("priority").getAsInt() : 4,
-                                json.has("ttl") ? json.get("ttl").getAsLong() : 0);
-                        ids.add(message.getJMSMessageID());
-                    }
-                    session.commit();
-                    return ids;
-            }
-
-            private static Message next(MessageConsumer consumer, JsonObject request)
-                    throws JMSException {
-                long wait = request.get("wait_ms").getAsLong();
-                return wait == 0 ? consumer.receiveNoWait() : consumer.receive(wait);
-            }
-
-            private JsonElement receive(Session session, MessageConsumer consumer,
-                    JsonObject request) throws JMSException {
-                JsonArray received = new JsonArray();
-                Message message;
-                while (received.size() < request.get("count").getAsInt()
-                        && (message = next(consumer, request)) != null) {
-                    if (message.getJMSReplyTo() != null)
-                        replyTo.put(message.getJMSMessageID(), message.getJMSReplyTo());
-                    received.add(JsonMessages.describe(message));
-                }
-                session.commit();
-                return received;
-            }
-
-            /**
-             * Rolls back until the message stays away or `count` is reached; gives the attempts.
-             */
-            private static JsonElement fail(Session session, MessageConsumer consumer,
-                    JsonObject request) throws JMSException {
-                int attempts = 0;
-                for (; attempts < request.get("count").getAsInt()
-                        && next(consumer, request) != null;
-                        attempts++)
-                    session.rollback();
-                return new JsonPrimitive(attempts);
-            }
-
-            /** Sends numbered persistent messages, a batch to a transaction. */
-            private static JsonElement produce(Session session, MessageProducer producer,
-                    JsonObject request) throws JMSException {
-                int first = request.get("first").getAsInt();
-                int count = request.get("count").getAsInt();
-                int[] priorities = new int[request.getAsJsonArray("priorities").size()];
-                for (int i = 0; i < priorities.length; i++)
-                    priorities[i] = request.getAsJsonArray("priorities").get(i).getAsInt();
-                byte[] body = new byte[request.get("size").getAsInt()];
-                for (int i = 0; i < count; i++) {
-                    BytesMessage message = session.createBytesMessage();
-                    message.writeBytes(body);
-                    message.setIntProperty("number", first + i);
-                    producer.send(message, DeliveryMode.PERSISTENT,
-                            priorities[(first + i) % priorities.length], 0);
-                    if ((i + 1) % SEND_BATCH == 0)
-                        session.commit();
-                }
-                session.commit();
-                return null;
-            }
-
-            /**
-             * Consumes and reads numbered messages, a batch to a transaction; gives their numbers.
-             */
-            private static JsonElement drain(Session session, MessageConsumer consumer,
-                    JsonObject request) throws JMSException {
-                JsonArray numbers = new JsonArray();
-                BytesMessage message;
-                while (numbers.size() < request.get("count").getAsInt()
-                        && (message = (BytesMessage) next(consumer, request)) != null) {
-                    message.readBytes(new byte[(int) message.getBodyLength()]);
-                    numbers.add(message.getLongProperty("number"));
-                    if (numbers.size() % RECEIVE_BATCH == 0)
-                        session.commit();
-                }
-                session.commit();
-                return numbers;
-            }
-
-            private static JsonElement depth(Session session, Queue queue) throws JMSException {
-                Enumeration<?> messages = session.createBrowser(queue).getEnumeration();
-                return new JsonPrimitive(Collections.list(messages).size());
-            }
+            JsonObject json = item.getAsJsonObject();
+            Message message = JsonMessages.build(session, json);
+            if (json.has("reply_to"))
+                message.setJMSReplyTo(find(session, json.get("reply_to").getAsString()));
+            boolean persistent = !json.has("persistent") || json.get("persistent").getAsBoolean();
+            producer.send(
+                    message,
+                    persistent ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT,
+                    json.has("priority") ? json.get("priority").getAsInt() : 4,
+                    json.has("ttl") ? json.get("ttl").getAsLong() : 0);
+            ids.add(message.getJMSMessageID());
         }
+        session.commit();
+        return ids;
+    }
+
+    private static Message next(MessageConsumer consumer, JsonObject request) throws JMSException {
+        long wait = request.get("wait_ms").getAsLong();
+        return wait == 0 ? consumer.receiveNoWait() : consumer.receive(wait);
+    }
+
+    private JsonElement receive(Session session, MessageConsumer consumer, JsonObject request)
+            throws JMSException {
+        JsonArray received = new JsonArray();
+        Message message;
+        while (received.size() < request.get("count").getAsInt()
+                && (message = next(consumer, request)) != null) {
+            if (message.getJMSReplyTo() != null)
+                replyTo.put(message.getJMSMessageID(), message.getJMSReplyTo());
+            received.add(JsonMessages.describe(message));
+        }
+        session.commit();
+        return received;
+    }
+
+    /** Rolls back until the message stays away or `count` is reached; gives the attempts. */
+    private static JsonElement fail(Session session, MessageConsumer consumer, JsonObject request)
+            throws JMSException {
+        int attempts = 0;
+        for (;
+                attempts < request.get("count").getAsInt() && next(consumer, request) != null;
+                attempts++) session.rollback();
+        return new JsonPrimitive(attempts);
+    }
+
+    /** Sends numbered persistent messages, a batch to a transaction. */
+    private static JsonElement produce(
+            Session session, MessageProducer producer, JsonObject request) throws JMSException {
+        int first = request.get("first").getAsInt();
+        int count = request.get("count").getAsInt();
+        int[] priorities = new int[request.getAsJsonArray("priorities").size()];
+        for (int i = 0; i < priorities.length; i++)
+            priorities[i] = request.getAsJsonArray("priorities").get(i).getAsInt();
+        byte[] body = new byte[request.get("size").getAsInt()];
+        for (int i = 0; i < count; i++) {
+            BytesMessage message = session.createBytesMessage();
+            message.writeBytes(body);
+            message.setIntProperty("number", first + i);
+            producer.send(
+                    message,
+                    DeliveryMode.PERSISTENT,
+                    priorities[(first + i) % priorities.length],
+                    0);
+            if ((i + 1) % SEND_BATCH == 0) session.commit();
+        }
+        session.commit();
+        return null;
+    }
+
+    /** Consumes and reads numbered messages, a batch to a transaction; gives their numbers. */
+    private static JsonElement drain(Session session, MessageConsumer consumer, JsonObject request)
+            throws JMSException {
+        JsonArray numbers = new JsonArray();
+        BytesMessage message;
+        while (numbers.size() < request.get("count").getAsInt()
+                && (message = (BytesMessage) next(consumer, request)) != null) {
+            message.readBytes(new byte[(int) message.getBodyLength()]);
+            numbers.add(message.getLongProperty("number"));
+            if (numbers.size() % RECEIVE_BATCH == 0) session.commit();
+        }
+        session.commit();
+        return numbers;
+    }
+
+    private static JsonElement depth(Session session, Queue queue) throws JMSException {
+        Enumeration<?> messages = session.createBrowser(queue).getEnumeration();
+        return new JsonPrimitive(Collections.list(messages).size());
+    }
+}

@@ -1,6 +1,7 @@
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.util.concurrent.CompletableFuture;
+
 import javax.jms.ConnectionFactory;
 import javax.naming.InitialContext;
 import javax.naming.NamingException;
@@ -31,8 +32,7 @@ public final class ApplicationServlet extends HttpServlet {
         String body = new String(request.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
         // The container would end a listener's session with the request that made it.
         String answer =
-                CompletableFuture
-                        .supplyAsync(
+                CompletableFuture.supplyAsync(
                                 () -> application.handle(body), task -> new Thread(task).start())
                         .join();
         response.getOutputStream().write(answer.getBytes(StandardCharsets.UTF_8));

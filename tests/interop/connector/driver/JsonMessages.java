@@ -1,11 +1,13 @@
 import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
+
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Base64;
 import java.util.Enumeration;
+
 import javax.jms.BytesMessage;
 import javax.jms.JMSException;
 import javax.jms.MapMessage;
@@ -26,8 +28,7 @@ final class JsonMessages {
         Message message = withBody(session, json);
         if (json.has("correlation_id"))
             message.setJMSCorrelationID(json.get("correlation_id").getAsString());
-        if (json.has("type"))
-            message.setJMSType(json.get("type").getAsString());
+        if (json.has("type")) message.setJMSType(json.get("type").getAsString());
         if (json.has("properties"))
             for (String name : json.getAsJsonObject("properties").keySet())
                 message.setObjectProperty(
@@ -75,7 +76,7 @@ final class JsonMessages {
             json.addProperty(
                     "reply_to", "topic:" + ((Topic) message.getJMSReplyTo()).getTopicName());
         JsonObject properties = new JsonObject();
-        for (Enumeration<?> names = message.getPropertyNames(); names.hasMoreElements();) {
+        for (Enumeration<?> names = message.getPropertyNames(); names.hasMoreElements(); ) {
             String name = (String) names.nextElement();
             properties.add(name, pair(message.getObjectProperty(name)));
         }
@@ -94,7 +95,7 @@ final class JsonMessages {
         } else if (message instanceof MapMessage) {
             JsonObject map = new JsonObject();
             for (Enumeration<?> all = ((MapMessage) message).getMapNames();
-                    all.hasMoreElements();) {
+                    all.hasMoreElements(); ) {
                 String name = (String) all.nextElement();
                 map.add(name, pair(((MapMessage) message).getObject(name)));
             }
@@ -112,8 +113,7 @@ final class JsonMessages {
     }
 
     private static Object value(JsonElement pair) {
-        if (pair.isJsonNull())
-            return null;
+        if (pair.isJsonNull()) return null;
         String type = pair.getAsJsonArray().get(0).getAsString();
         String text = pair.getAsJsonArray().get(1).getAsString();
         return switch (type) {
@@ -134,20 +134,21 @@ final class JsonMessages {
     }
 
     private static JsonElement pair(Object value) {
-        if (value == null)
-            return null;
+        if (value == null) return null;
         JsonArray pair = new JsonArray();
         pair.add(value.getClass().getSimpleName());
-        pair.add(value instanceof byte[] bytes ? Base64.getEncoder().encodeToString(bytes)
-                                               : value.toString());
-                return pair;
-        }
+        pair.add(
+                value instanceof byte[] bytes
+                        ? Base64.getEncoder().encodeToString(bytes)
+                        : value.toString());
+        return pair;
+    }
 
-        /** The connector does not have this class, so it could not deserialize one. */
-        record Parcel(String label) implements Serializable {
-            @Override
-            public String toString() {
-                return label;
-            }
+    /** The connector does not have this class, so it could not deserialize one. */
+    record Parcel(String label) implements Serializable {
+        @Override
+        public String toString() {
+            return label;
         }
     }
+}

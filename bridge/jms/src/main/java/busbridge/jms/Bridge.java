@@ -1,5 +1,17 @@
 package busbridge.jms;
 
+import org.apache.qpid.proton.amqp.Symbol;
+import org.apache.qpid.proton.amqp.UnsignedLong;
+import org.apache.qpid.proton.amqp.transport.AmqpError;
+import org.apache.qpid.proton.amqp.transport.ErrorCondition;
+import org.apache.qpid.proton.engine.Collector;
+import org.apache.qpid.proton.engine.Connection;
+import org.apache.qpid.proton.engine.EndpointState;
+import org.apache.qpid.proton.engine.Event;
+import org.apache.qpid.proton.engine.Link;
+import org.apache.qpid.proton.engine.Sasl;
+import org.apache.qpid.proton.engine.Transport;
+
 import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
@@ -14,17 +26,6 @@ import java.util.UUID;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import java.util.logging.Level;
-import org.apache.qpid.proton.amqp.Symbol;
-import org.apache.qpid.proton.amqp.UnsignedLong;
-import org.apache.qpid.proton.amqp.transport.AmqpError;
-import org.apache.qpid.proton.amqp.transport.ErrorCondition;
-import org.apache.qpid.proton.engine.Collector;
-import org.apache.qpid.proton.engine.Connection;
-import org.apache.qpid.proton.engine.EndpointState;
-import org.apache.qpid.proton.engine.Event;
-import org.apache.qpid.proton.engine.Link;
-import org.apache.qpid.proton.engine.Sasl;
-import org.apache.qpid.proton.engine.Transport;
 
 /**
  * One AMQP connection to the bridge, with a thread for each direction of its socket. This object's
@@ -72,9 +73,9 @@ final class Bridge {
             disconnect(Failures.describe(failure));
         }
         synchronized (this) {
-            if (!await(()
-                                -> !isOpen() || connection.getRemoteContainer() != null,
-                        Sockets.HANDSHAKE_MILLIS)) {
+            if (!await(
+                    () -> !isOpen() || connection.getRemoteContainer() != null,
+                    Sockets.HANDSHAKE_MILLIS)) {
                 disconnect("it did not answer");
             }
             if (!isOpen()) {
@@ -177,7 +178,7 @@ final class Bridge {
         if (count < 0) {
             throw new EOFException("it hung up");
         }
-        for (int at = 0; at < count;) {
+        for (int at = 0; at < count; ) {
             if (transport.capacity() <= 0) {
                 throw new IOException("it does not speak AMQP 1.0");
             }
@@ -237,8 +238,10 @@ final class Bridge {
         if (error == null || error.getCondition() == null) {
             return otherwise;
         }
-        return Failures.printable(error.getDescription() != null ? error.getDescription()
-                                                                 : error.getCondition().toString());
+        return Failures.printable(
+                error.getDescription() != null
+                        ? error.getDescription()
+                        : error.getCondition().toString());
     }
 
     private void write(OutputStream output) {

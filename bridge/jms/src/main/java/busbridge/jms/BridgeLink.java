@@ -1,12 +1,13 @@
 package busbridge.jms;
 
-import javax.jms.InvalidDestinationException;
 import org.apache.qpid.proton.amqp.Symbol;
 import org.apache.qpid.proton.amqp.transport.AmqpError;
 import org.apache.qpid.proton.amqp.transport.ErrorCondition;
 import org.apache.qpid.proton.engine.Delivery;
 import org.apache.qpid.proton.engine.EndpointState;
 import org.apache.qpid.proton.engine.Link;
+
+import javax.jms.InvalidDestinationException;
 
 /** A link that the bridge attached. Guarded by the bridge's monitor. */
 abstract class BridgeLink {
@@ -47,9 +48,12 @@ abstract class BridgeLink {
 
     /** The bridge shows the reason, and attaches again after a while. */
     final void fail(Throwable failure) {
-        Symbol condition = Failures.isFull(failure)              ? AmqpError.RESOURCE_LIMIT_EXCEEDED
-                : failure instanceof InvalidDestinationException ? AmqpError.NOT_FOUND
-                                                                 : AmqpError.INTERNAL_ERROR;
+        Symbol condition =
+                Failures.isFull(failure)
+                        ? AmqpError.RESOURCE_LIMIT_EXCEEDED
+                        : failure instanceof InvalidDestinationException
+                                ? AmqpError.NOT_FOUND
+                                : AmqpError.INTERNAL_ERROR;
         String reason = Failures.describe(failure);
         synchronized (bridge) {
             if (!isAttached()) {

@@ -1,14 +1,15 @@
 package busbridge.jms;
 
+import org.apache.qpid.proton.amqp.Binary;
+import org.apache.qpid.proton.codec.AMQPDefinedTypes;
+import org.apache.qpid.proton.codec.DecoderImpl;
+import org.apache.qpid.proton.codec.EncoderImpl;
+
 import java.nio.BufferOverflowException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import org.apache.qpid.proton.amqp.Binary;
-import org.apache.qpid.proton.codec.AMQPDefinedTypes;
-import org.apache.qpid.proton.codec.DecoderImpl;
-import org.apache.qpid.proton.codec.EncoderImpl;
 
 /**
  * AMQP values to and from bytes, for one thread. Proton's own message class will not do, because it
@@ -36,7 +37,7 @@ final class Codec {
     }
 
     byte[] encode(List<?> values) {
-        for (byte[] space = kept;; space = new byte[Math.multiplyExact(space.length, 2)]) {
+        for (byte[] space = kept; ; space = new byte[Math.multiplyExact(space.length, 2)]) {
             ByteBuffer buffer = ByteBuffer.wrap(space);
             encoder.setByteBuffer(buffer);
             try {

@@ -1,5 +1,9 @@
 package busbridge.jms;
 
+import org.apache.qpid.proton.engine.Link;
+import org.apache.qpid.proton.engine.Receiver;
+import org.apache.qpid.proton.engine.Sender;
+
 import java.io.IOException;
 import java.net.URI;
 import java.nio.file.Path;
@@ -12,11 +16,9 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.logging.Level;
 import java.util.logging.Logger;
+
 import javax.jms.JMSException;
 import javax.naming.NamingException;
-import org.apache.qpid.proton.engine.Link;
-import org.apache.qpid.proton.engine.Receiver;
-import org.apache.qpid.proton.engine.Sender;
 
 /**
  * Joins a JMS provider to the bridge until closed. When either side fails, both are dropped and
@@ -48,8 +50,9 @@ public final class Connector implements Runnable, AutoCloseable {
             do {
                 long start = System.nanoTime();
                 attempt();
-                boolean lasted = TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - start)
-                        > LAST_RETRY_MILLIS;
+                boolean lasted =
+                        TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - start)
+                                > LAST_RETRY_MILLIS;
                 pause = lasted ? FIRST_RETRY_MILLIS : Math.min(2 * pause, LAST_RETRY_MILLIS);
             } while (!stopping.await(
                     ThreadLocalRandom.current().nextLong(pause / 2, pause), TimeUnit.MILLISECONDS));
@@ -105,8 +108,9 @@ public final class Connector implements Runnable, AutoCloseable {
             throws JMSException, InterruptedException {
         if (!state.acquire()) {
             // The bridge is not told: a new connection would evict the connector that has it.
-            complain("standing by: another connector, or its unfinished transaction, holds the "
-                    + "position on the state queue");
+            complain(
+                    "standing by: another connector, or its unfinished transaction, holds the "
+                            + "position on the state queue");
             return;
         }
         state.loadRequests();

@@ -1,6 +1,7 @@
 package busbridge.jms;
 
 import java.util.Map;
+
 import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
 import javax.jms.Message;
@@ -30,13 +31,15 @@ final class ExceptionQueue {
         for (Map.Entry<String, Object> property : properties.entrySet()) {
             try {
                 ToJms.setProperty(message, property.getKey(), property.getValue());
-            } catch (JMSException
+            } catch (
+                    JMSException
                             refused) { // It came through one of the provider's other protocols.
                 Connector.LOG.warning(Failures.describe(refused));
             }
         }
         producer.send(message, DeliveryMode.PERSISTENT, priority, Message.DEFAULT_TIME_TO_LIVE);
-        Connector.LOG.warning(Failures.printable(
-                "moving a message for " + address + " to the exception queue: " + reason));
+        Connector.LOG.warning(
+                Failures.printable(
+                        "moving a message for " + address + " to the exception queue: " + reason));
     }
 }

@@ -3,6 +3,7 @@ package busbridge.jms;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Pattern;
+
 import javax.jms.InvalidDestinationException;
 import javax.jms.JMSException;
 import javax.jms.MessageFormatException;
@@ -11,10 +12,12 @@ import javax.jms.ResourceAllocationException;
 /** Sorts exceptions, and puts them into words. */
 final class Failures {
     private static final int CAUSES = 8, CHARACTERS = 1000;
+
     // What a provider reports at the commit has no JMS class, and from a remote bus it is only
     // text.
     /** The bus's codes for send disallowed, reliability too high, and a bad topic. */
     private static final Pattern REFUSED = Pattern.compile("(CWSIK0017E|CWSIK0033E|CWSIP0372E):");
+
     private static final Pattern FULL = Pattern.compile("CWSIK0025E:|ActiveMQAddressFullException");
 
     private Failures() {}
@@ -22,7 +25,8 @@ final class Failures {
     /** Whether the message itself is at fault, so that trying it again is of no use. */
     static boolean isPermanent(Throwable failure) {
         return failure instanceof InvalidDestinationException
-                || failure instanceof MessageFormatException || mentions(failure, REFUSED);
+                || failure instanceof MessageFormatException
+                || mentions(failure, REFUSED);
     }
 
     static boolean isFull(Throwable failure) {
@@ -33,9 +37,10 @@ final class Failures {
     static String describe(Throwable failure) {
         StringBuilder text = new StringBuilder();
         for (Throwable cause : causes(failure)) {
-            String part = cause.getMessage() == null || cause instanceof LinkageError
-                    ? cause.toString()
-                    : cause.getMessage();
+            String part =
+                    cause.getMessage() == null || cause instanceof LinkageError
+                            ? cause.toString()
+                            : cause.getMessage();
             if (text.indexOf(part) < 0) {
                 text.append(text.length() == 0 ? "" : ": ").append(part);
             }

@@ -7,6 +7,7 @@ import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.TimeUnit;
 import java.util.logging.Level;
+
 import javax.jms.DeliveryMode;
 import javax.jms.InvalidDestinationException;
 import javax.jms.JMSException;
@@ -18,6 +19,7 @@ import javax.jms.Session;
 /** Sends single messages from the bridge in the lane writer's transaction. */
 final class JmsSender {
     private static final int PRODUCERS = 256;
+
     /** Providers refuse a lifetime that would overflow their clocks. */
     private static final long LONGEST_LIFETIME = TimeUnit.DAYS.toMillis(365 * 1000);
 
@@ -63,9 +65,14 @@ final class JmsSender {
             setAside(lane, arrival, missing, sent);
             return;
         }
-        int mode = Boolean.TRUE.equals(amqp.header.getDurable()) ? DeliveryMode.PERSISTENT
-                                                                 : DeliveryMode.NON_PERSISTENT;
-        put(amqp, message, sent,
+        int mode =
+                Boolean.TRUE.equals(amqp.header.getDurable())
+                        ? DeliveryMode.PERSISTENT
+                        : DeliveryMode.NON_PERSISTENT;
+        put(
+                amqp,
+                message,
+                sent,
                 ready -> producer.send(ready, mode, arrival.level, lifetime(amqp, arrival)));
     }
 
@@ -81,7 +88,10 @@ final class JmsSender {
         }
         Sections amqp = Sections.decode(codec, arrival.bytes);
         String address = destination(lane, amqp).toString();
-        put(amqp, converter.convert(amqp), sent,
+        put(
+                amqp,
+                converter.convert(amqp),
+                sent,
                 ready -> exceptions.put(ready, arrival.level, address, reason));
     }
 
@@ -111,8 +121,13 @@ final class JmsSender {
         }
         message.setJMSReplyTo(provider.replyQueue);
         sink.put(message);
-        Request request = new Request(message.getJMSMessageID(), message.getJMSCorrelationID(),
-                amqp.properties.getMessageId(), correlationId, replyTo);
+        Request request =
+                new Request(
+                        message.getJMSMessageID(),
+                        message.getJMSCorrelationID(),
+                        amqp.properties.getMessageId(),
+                        correlationId,
+                        replyTo);
         requests.add(request);
         sent.add(request);
     }

@@ -1,5 +1,12 @@
 package busbridge.jms;
 
+import org.apache.qpid.proton.amqp.Symbol;
+import org.apache.qpid.proton.amqp.UnsignedLong;
+import org.apache.qpid.proton.amqp.messaging.Accepted;
+import org.apache.qpid.proton.amqp.messaging.Target;
+import org.apache.qpid.proton.engine.Delivery;
+import org.apache.qpid.proton.engine.Receiver;
+
 import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -7,12 +14,6 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.Deque;
 import java.util.List;
-import org.apache.qpid.proton.amqp.Symbol;
-import org.apache.qpid.proton.amqp.UnsignedLong;
-import org.apache.qpid.proton.amqp.messaging.Accepted;
-import org.apache.qpid.proton.amqp.messaging.Target;
-import org.apache.qpid.proton.engine.Delivery;
-import org.apache.qpid.proton.engine.Receiver;
 
 /** The bridge's messages for one destination on the provider, from arrival until their commit. */
 final class Lane extends BridgeLink {
@@ -36,8 +37,10 @@ final class Lane extends BridgeLink {
 
     final String run;
     final Address destination;
+
     /** How many messages to try in one transaction. Only the writer's thread uses it. */
     int batchLimit = Connector.BATCH_MESSAGES;
+
     private final Receiver receiver;
     private final LaneWriter writer;
     private final Deque<Arrival> arrivals = new ArrayDeque<>();
@@ -47,9 +50,11 @@ final class Lane extends BridgeLink {
         this.receiver = receiver;
         this.writer = writer;
         Symbol[] capabilities = ((Target) receiver.getRemoteTarget()).getCapabilities();
-        destination = Address.parse(address,
-                capabilities != null
-                        && Arrays.asList(capabilities).contains(Symbol.valueOf("topic")));
+        destination =
+                Address.parse(
+                        address,
+                        capabilities != null
+                                && Arrays.asList(capabilities).contains(Symbol.valueOf("topic")));
         run = (String) receiver.getRemoteProperties().get(Names.RUN);
     }
 
@@ -70,7 +75,8 @@ final class Lane extends BridgeLink {
         if (delivery != null && delivery.isAborted()) {
             fail(new IllegalStateException("the bridge aborted a delivery"));
         }
-        for (; isAttached() && delivery != null && !delivery.isPartial();
+        for (;
+                isAttached() && delivery != null && !delivery.isPartial();
                 delivery = receiver.current()) {
             if (delivery.getTag().length != TAG_BYTES) {
                 fail(new IllegalStateException("a delivery tag has no id and level"));

@@ -8,6 +8,7 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+
 import javax.jms.JMSException;
 
 /**
@@ -35,21 +36,23 @@ final class LaneWriter {
 
     /** Answered between transactions, when all that an older link brought is in the marks. */
     void attached(Lane lane) {
-        changes.add(() -> {
-            Lane older = lanes.put(lane.address, lane);
-            if (older != null) {
-                older.fail(new IllegalStateException("a newer link took over this lane"));
-            }
-            lane.open(state.marks().of(lane.address));
-        });
+        changes.add(
+                () -> {
+                    Lane older = lanes.put(lane.address, lane);
+                    if (older != null) {
+                        older.fail(new IllegalStateException("a newer link took over this lane"));
+                    }
+                    lane.open(state.marks().of(lane.address));
+                });
     }
 
     void detached(Lane lane, boolean finished) {
-        changes.add(() -> {
-            if (lanes.remove(lane.address, lane) && finished) {
-                state.forget(lane.address);
-            }
-        });
+        changes.add(
+                () -> {
+                    if (lanes.remove(lane.address, lane) && finished) {
+                        state.forget(lane.address);
+                    }
+                });
     }
 
     void ready(Lane lane) {
@@ -59,9 +62,9 @@ final class LaneWriter {
     /** Returns when the bridge is gone, and throws when the provider is. */
     void run(Bridge bridge) throws JMSException, InterruptedException {
         while (bridge.isOpen()) {
-            if (!bridge.await(()
-                                      -> !changes.isEmpty() || !ready.isEmpty() || !bridge.isOpen(),
-                        RENEW_MILLIS)) {
+            if (!bridge.await(
+                    () -> !changes.isEmpty() || !ready.isEmpty() || !bridge.isOpen(),
+                    RENEW_MILLIS)) {
                 sender.closeProducers();
                 state.renew();
                 continue;

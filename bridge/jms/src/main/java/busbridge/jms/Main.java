@@ -29,14 +29,18 @@ public final class Main {
         } catch (IOException failure) {
             exit(failure.getMessage());
         } catch (ClassNotFoundException failure) {
-            exit(file + ": error: provider_classpath lacks " + failure.getMessage()
-                    + "\n  hint: the javax and jakarta builds each need their own JMS API");
+            exit(
+                    file
+                            + ": error: provider_classpath lacks "
+                            + failure.getMessage()
+                            + "\n  hint: the javax and jakarta builds each need their own JMS API");
         }
 
         Thread.currentThread().setContextClassLoader(loader);
-        Object connector = loader.loadClass("busbridge.jms.Connector")
-                                   .getConstructor(Path.class)
-                                   .newInstance(file);
+        Object connector =
+                loader.loadClass("busbridge.jms.Connector")
+                        .getConstructor(Path.class)
+                        .newInstance(file);
         Runtime.getRuntime().addShutdownHook(new Thread(() -> close((AutoCloseable) connector)));
         ((Runnable) connector).run();
     }

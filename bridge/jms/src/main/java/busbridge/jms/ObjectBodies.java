@@ -11,6 +11,7 @@ import java.io.Serializable;
 import java.lang.reflect.Field;
 import java.util.ArrayList;
 import java.util.List;
+
 import javax.jms.JMSException;
 import javax.jms.MessageFormatException;
 import javax.jms.ObjectMessage;
@@ -38,9 +39,10 @@ final class ObjectBodies {
             switch (message.getClass().getName()) {
                 case INTEGRATION_BUS:
                     Field inner = field(message, "objMsg");
-                    return (byte[]) inner.getType()
-                            .getMethod("getSerializedObject")
-                            .invoke(inner.get(message));
+                    return (byte[])
+                            inner.getType()
+                                    .getMethod("getSerializedObject")
+                                    .invoke(inner.get(message));
                 case ARTEMIS:
                     return (byte[]) field(message, "data").get(message);
                 default:
@@ -70,7 +72,9 @@ final class ObjectBodies {
                 default:
                     message.setObject(deserialize(bytes));
             }
-        } catch (IOException | ReflectiveOperationException | LinkageError
+        } catch (IOException
+                | ReflectiveOperationException
+                | LinkageError
                 | VirtualMachineError failure) {
             // A few bytes can ask for a huge array or endless nesting.
             throw Failures.unconvertible("cannot write the object message", failure);
@@ -87,7 +91,8 @@ final class ObjectBodies {
         String element = className.replaceFirst("^\\[+L(.*);$", "$1");
         boolean primitiveArray = element.matches("\\[+[ZBCSIJFD]");
         for (String entry : allowed) {
-            if (primitiveArray || entry.equals(element)
+            if (primitiveArray
+                    || entry.equals(element)
                     || entry.endsWith(".*")
                             && element.startsWith(entry.substring(0, entry.length() - 1))) {
                 return;
@@ -99,12 +104,13 @@ final class ObjectBodies {
     private byte[] serialize(Serializable object) throws IOException {
         ByteArrayOutputStream bytes = new ByteArrayOutputStream();
         List<String> classes = new ArrayList<>();
-        try (ObjectOutputStream output = new ObjectOutputStream(bytes) {
-            @Override
-            protected void annotateClass(Class<?> type) {
-                classes.add(type.getName());
-            }
-        }) {
+        try (ObjectOutputStream output =
+                new ObjectOutputStream(bytes) {
+                    @Override
+                    protected void annotateClass(Class<?> type) {
+                        classes.add(type.getName());
+                    }
+                }) {
             output.writeObject(object);
         }
         for (String name : classes) {
@@ -114,19 +120,20 @@ final class ObjectBodies {
     }
 
     private Serializable deserialize(byte[] bytes) throws IOException, ClassNotFoundException {
-        try (ObjectInputStream input = new ObjectInputStream(new ByteArrayInputStream(bytes)) {
-            @Override
-            protected Class<?> resolveClass(ObjectStreamClass type)
-                    throws IOException, ClassNotFoundException {
-                check(type.getName());
-                return super.resolveClass(type);
-            }
+        try (ObjectInputStream input =
+                new ObjectInputStream(new ByteArrayInputStream(bytes)) {
+                    @Override
+                    protected Class<?> resolveClass(ObjectStreamClass type)
+                            throws IOException, ClassNotFoundException {
+                        check(type.getName());
+                        return super.resolveClass(type);
+                    }
 
-            @Override
-            protected Class<?> resolveProxyClass(String[] interfaces) throws IOException {
-                throw new InvalidClassException("proxies are not allowed");
-            }
-        }) {
+                    @Override
+                    protected Class<?> resolveProxyClass(String[] interfaces) throws IOException {
+                        throw new InvalidClassException("proxies are not allowed");
+                    }
+                }) {
             return (Serializable) input.readObject();
         }
     }

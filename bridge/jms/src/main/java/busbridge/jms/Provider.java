@@ -2,6 +2,7 @@ package busbridge.jms;
 
 import java.io.IOException;
 import java.util.logging.Level;
+
 import javax.jms.Connection;
 import javax.jms.ConnectionFactory;
 import javax.jms.Destination;
@@ -20,7 +21,6 @@ import javax.naming.NamingException;
  */
 final class Provider {
     private static final String DEFAULT_SPACE = "Default.Topic.Space", LIBERTY_BUS = "defaultBus";
-
     final Queue stateQueue, replyQueue, exceptionQueue;
     private final Settings settings;
     private final ConnectionFactory factory;
@@ -37,7 +37,8 @@ final class Provider {
         } finally {
             context.close();
         }
-        if (same(stateQueue, replyQueue) || same(stateQueue, exceptionQueue)
+        if (same(stateQueue, replyQueue)
+                || same(stateQueue, exceptionQueue)
                 || same(replyQueue, exceptionQueue)) {
             throw new NamingException("the state, reply and exception queues must all differ");
         }

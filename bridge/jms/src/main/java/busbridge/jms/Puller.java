@@ -1,11 +1,14 @@
 package busbridge.jms;
 
+import org.apache.qpid.proton.amqp.UnsignedLong;
+
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.UUID;
+
 import javax.jms.Connection;
 import javax.jms.Destination;
 import javax.jms.JMSException;
@@ -14,7 +17,6 @@ import javax.jms.MessageConsumer;
 import javax.jms.MessageFormatException;
 import javax.jms.Session;
 import javax.jms.Topic;
-import org.apache.qpid.proton.amqp.UnsignedLong;
 
 /**
  * Feeds one pull, on its own thread. A batch is committed on the provider only once the bridge has
@@ -22,6 +24,7 @@ import org.apache.qpid.proton.amqp.UnsignedLong;
  */
 final class Puller {
     private static final long POLL_MILLIS = 250;
+
     /** Large, because the provider and the bridge each idle while the other commits. */
     private static final int BATCH_MESSAGES = 4000, BATCH_BYTES = 8 << 20;
 
@@ -37,7 +40,11 @@ final class Puller {
     private long batchNumber;
     private final List<Request> answered = new ArrayList<>();
 
-    Puller(Pull pull, Settings settings, Provider provider, Requests requests,
+    Puller(
+            Pull pull,
+            Settings settings,
+            Provider provider,
+            Requests requests,
             ObjectBodies objects) {
         this.pull = pull;
         this.settings = settings;
@@ -69,7 +76,10 @@ final class Puller {
                     commitBatch(session);
                 }
             }
-        } catch (JMSException | IOException | InterruptedException | RuntimeException
+        } catch (JMSException
+                | IOException
+                | InterruptedException
+                | RuntimeException
                 | Error failure) {
             pull.fail(failure);
         } finally {
@@ -79,8 +89,9 @@ final class Puller {
 
     private MessageConsumer subscribe(Session session) throws JMSException {
         Destination from = isReplies ? provider.replyQueue : provider.destination(session, source);
-        return source.isTopic ? session.createDurableSubscriber((Topic) from, subscriptionName())
-                              : session.createConsumer(from);
+        return source.isTopic
+                ? session.createDurableSubscriber((Topic) from, subscriptionName())
+                : session.createConsumer(from);
     }
 
     /** Recognisable, unique, and within what every provider allows. */
@@ -88,7 +99,9 @@ final class Puller {
         String key = String.join("\n", settings.bus, settings.foreignBus, source.toString());
         String digest = UUID.nameUUIDFromBytes(key.getBytes(StandardCharsets.UTF_8)).toString();
         String readable = (settings.bus + "-" + source.name).replaceAll("[^A-Za-z0-9-]", "_");
-        return "busbridge-" + readable.substring(0, Math.min(readable.length(), 40)) + "-"
+        return "busbridge-"
+                + readable.substring(0, Math.min(readable.length(), 40))
+                + "-"
                 + digest.substring(digest.length() - 12);
     }
 
@@ -109,8 +122,7 @@ final class Puller {
             } catch (MessageFormatException unconvertible) {
                 setAside(message, Failures.describe(unconvertible));
             }
-            message = count < limit && bytes < BATCH_BYTES ? consumer.receiveNoWait()
-                                                                     : null;
+            message = count < limit && bytes < BATCH_BYTES ? consumer.receiveNoWait() : null;
         }
         return true;
     }
@@ -153,8 +165,11 @@ final class Puller {
             throw Failures.unconvertible("cannot encode the message", failure);
         }
         if (encoded.length > pull.sizeLimit) {
-            throw new MessageFormatException("its " + encoded.length
-                    + " bytes are above the bridge's limit of " + pull.sizeLimit);
+            throw new MessageFormatException(
+                    "its "
+                            + encoded.length
+                            + " bytes are above the bridge's limit of "
+                            + pull.sizeLimit);
         }
         return encoded;
     }
@@ -162,7 +177,8 @@ final class Puller {
     private void addressReply(String correlationId, Sections amqp) throws MessageFormatException {
         Request request = requests.find(correlationId);
         if (request == null) {
-            throw new MessageFormatException(correlationId == null
+            throw new MessageFormatException(
+                    correlationId == null
                             ? "the reply has no correlation id"
                             : "the reply's correlation id matches no remembered request");
         }

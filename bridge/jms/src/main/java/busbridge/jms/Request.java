@@ -7,13 +7,20 @@ import java.util.List;
 final class Request {
     /** As the JMS application sees them. Either may be null. */
     final String jmsMessageId, jmsCorrelationId;
+
     /** As the requester wrote them, in any of AMQP's types. Either may be null. */
     final Object messageId, correlationId;
+
     final String replyTo;
+
     /** Not stored: after a restart every request counts as open. */
     volatile boolean answered;
 
-    Request(String jmsMessageId, String jmsCorrelationId, Object messageId, Object correlationId,
+    Request(
+            String jmsMessageId,
+            String jmsCorrelationId,
+            Object messageId,
+            Object correlationId,
             String replyTo) {
         this.jmsMessageId = jmsMessageId;
         this.jmsCorrelationId = jmsCorrelationId;
@@ -24,8 +31,12 @@ final class Request {
 
     static Request decode(Object encoded) {
         List<?> fields = (List<?>) encoded;
-        return new Request((String) fields.get(0), (String) fields.get(1), fields.get(2),
-                fields.get(3), (String) fields.get(4));
+        return new Request(
+                (String) fields.get(0),
+                (String) fields.get(1),
+                fields.get(2),
+                fields.get(3),
+                (String) fields.get(4));
     }
 
     List<?> encoded() {

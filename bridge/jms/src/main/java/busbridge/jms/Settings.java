@@ -142,7 +142,8 @@ final class Settings {
             URI url = new URI(text).parseServerAuthority();
             if (url.getUserInfo() != null) {
                 mistake("'url' cannot hold a login: use 'user' and 'password_file'");
-            } else if (!text.matches("amqps?://.*") || url.getHost() == null
+            } else if (!text.matches("amqps?://.*")
+                    || url.getHost() == null
                     || url.getPort() > 65535) {
                 throw new URISyntaxException(text, "not an AMQP URL");
             } else if (!Sockets.isTls(url) && (caFile != null || certificateFile != null)) {

@@ -19,6 +19,7 @@ import java.util.Arrays;
 import java.util.Base64;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+
 import javax.net.ssl.KeyManager;
 import javax.net.ssl.KeyManagerFactory;
 import javax.net.ssl.SSLContext;
@@ -43,7 +44,9 @@ final class Sockets {
     static Socket connect(Socket socket, URI url, Settings settings) throws IOException {
         int port = url.getPort() >= 0 ? url.getPort() : isTls(url) ? 5671 : 5672;
         InetSocketAddress address = new InetSocketAddress(url.getHost(), port);
-        if (!isTls(url) && settings.user != null && !address.isUnresolved()
+        if (!isTls(url)
+                && settings.user != null
+                && !address.isUnresolved()
                 && !address.getAddress().isLoopbackAddress()) {
             throw new IOException("a password is sent only over amqps:// or to loopback");
         }
@@ -54,13 +57,17 @@ final class Sockets {
             return socket;
         }
 
-        SSLSocket secure = (SSLSocket) context(settings).getSocketFactory().createSocket(
-                socket, url.getHost(), port, true);
+        SSLSocket secure =
+                (SSLSocket)
+                        context(settings)
+                                .getSocketFactory()
+                                .createSocket(socket, url.getHost(), port, true);
         SSLParameters parameters = secure.getSSLParameters();
         parameters.setEndpointIdentificationAlgorithm("HTTPS");
-        parameters.setProtocols(Arrays.stream(secure.getSupportedProtocols())
-                                        .filter(name -> name.matches("TLSv1\\.[23]"))
-                                        .toArray(String[] ::new));
+        parameters.setProtocols(
+                Arrays.stream(secure.getSupportedProtocols())
+                        .filter(name -> name.matches("TLSv1\\.[23]"))
+                        .toArray(String[]::new));
         secure.setSSLParameters(parameters);
         secure.startHandshake();
         return secure;
@@ -69,8 +76,10 @@ final class Sockets {
     private static SSLContext context(Settings settings) throws IOException {
         try {
             SSLContext context = SSLContext.getInstance("TLS");
-            context.init(settings.keyFile == null ? null : identity(settings),
-                    settings.caFile == null ? null : trust(settings.caFile), null);
+            context.init(
+                    settings.keyFile == null ? null : identity(settings),
+                    settings.caFile == null ? null : trust(settings.caFile),
+                    null);
             return context;
         } catch (GeneralSecurityException failure) {
             throw new IOException("cannot set up TLS", failure);
@@ -91,14 +100,18 @@ final class Sockets {
     private static KeyManager[] identity(Settings settings)
             throws IOException, GeneralSecurityException {
         Certificate[] chain = certificates(settings.certificateFile);
-        Matcher pem = PRIVATE_KEY.matcher(
-                new String(Files.readAllBytes(settings.keyFile), StandardCharsets.US_ASCII));
+        Matcher pem =
+                PRIVATE_KEY.matcher(
+                        new String(
+                                Files.readAllBytes(settings.keyFile), StandardCharsets.US_ASCII));
         if (!pem.find()) {
             throw new IOException(settings.keyFile + " holds no unencrypted PKCS #8 key");
         }
-        PrivateKey key = KeyFactory.getInstance(chain[0].getPublicKey().getAlgorithm())
-                                 .generatePrivate(new PKCS8EncodedKeySpec(
-                                         Base64.getMimeDecoder().decode(pem.group(1))));
+        PrivateKey key =
+                KeyFactory.getInstance(chain[0].getPublicKey().getAlgorithm())
+                        .generatePrivate(
+                                new PKCS8EncodedKeySpec(
+                                        Base64.getMimeDecoder().decode(pem.group(1))));
 
         char[] inMemoryOnly = {'-'};
         KeyStore store = emptyStore();
@@ -113,8 +126,9 @@ final class Sockets {
             throws IOException, GeneralSecurityException {
         try (InputStream input = Files.newInputStream(file)) {
             Certificate[] found =
-                    CertificateFactory.getInstance("X.509").generateCertificates(input).toArray(
-                            new Certificate[0]);
+                    CertificateFactory.getInstance("X.509")
+                            .generateCertificates(input)
+                            .toArray(new Certificate[0]);
             if (found.length == 0) {
                 throw new IOException(file + " holds no certificate");
             }

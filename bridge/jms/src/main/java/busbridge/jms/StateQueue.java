@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.stream.Collectors;
+
 import javax.jms.BytesMessage;
 import javax.jms.Connection;
 import javax.jms.DeliveryMode;
@@ -220,7 +221,10 @@ final class StateQueue implements AutoCloseable {
     }
 
     private static String selector(String kind, String key) {
-        return Names.STATE + " = '" + kind + "'"
+        return Names.STATE
+                + " = '"
+                + kind
+                + "'"
                 + (key == null ? "" : " AND " + KEY + " = '" + key + "'");
     }
 
@@ -231,7 +235,7 @@ final class StateQueue implements AutoCloseable {
     private List<State> browse(String kind, String key) throws JMSException {
         List<State> found = new ArrayList<>();
         QueueBrowser browser = session.createBrowser(queue, selector(kind, key));
-        for (Enumeration<?> messages = browser.getEnumeration(); messages.hasMoreElements();) {
+        for (Enumeration<?> messages = browser.getEnumeration(); messages.hasMoreElements(); ) {
             found.add(decode((Message) messages.nextElement()));
         }
         browser.close();
@@ -246,7 +250,10 @@ final class StateQueue implements AutoCloseable {
                 state.requests.stream().map(Request::encoded).collect(Collectors.toList());
         message.writeBytes(
                 codec.encode(Arrays.asList(FORMAT, state.stamp, state.marks.encoded(), encoded)));
-        producer.send(message, DeliveryMode.PERSISTENT, Message.DEFAULT_PRIORITY,
+        producer.send(
+                message,
+                DeliveryMode.PERSISTENT,
+                Message.DEFAULT_PRIORITY,
                 Message.DEFAULT_TIME_TO_LIVE);
     }
 
@@ -255,10 +262,9 @@ final class StateQueue implements AutoCloseable {
         if (!fields.get(0).equals(FORMAT)) {
             throw new JMSException("the state queue was written by a newer connector");
         }
-        List<Request> decoded = ((List<?>) fields.get(3))
-                                        .stream()
-                                        .map(Request::decode)
-                                        .collect(Collectors.toList());
+        List<Request> decoded =
+                ((List<?>) fields.get(3))
+                        .stream().map(Request::decode).collect(Collectors.toList());
         return new State((String) fields.get(1), new Marks((Map<?, ?>) fields.get(2)), decoded);
     }
 }

@@ -1,5 +1,13 @@
 package busbridge.jms;
 
+import org.apache.qpid.proton.amqp.Binary;
+import org.apache.qpid.proton.amqp.Symbol;
+import org.apache.qpid.proton.amqp.UnsignedByte;
+import org.apache.qpid.proton.amqp.UnsignedInteger;
+import org.apache.qpid.proton.amqp.messaging.AmqpSequence;
+import org.apache.qpid.proton.amqp.messaging.AmqpValue;
+import org.apache.qpid.proton.amqp.messaging.Data;
+
 import java.util.ArrayList;
 import java.util.Date;
 import java.util.Enumeration;
@@ -7,6 +15,7 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+
 import javax.jms.BytesMessage;
 import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
@@ -17,13 +26,6 @@ import javax.jms.MessageFormatException;
 import javax.jms.ObjectMessage;
 import javax.jms.StreamMessage;
 import javax.jms.TextMessage;
-import org.apache.qpid.proton.amqp.Binary;
-import org.apache.qpid.proton.amqp.Symbol;
-import org.apache.qpid.proton.amqp.UnsignedByte;
-import org.apache.qpid.proton.amqp.UnsignedInteger;
-import org.apache.qpid.proton.amqp.messaging.AmqpSequence;
-import org.apache.qpid.proton.amqp.messaging.AmqpValue;
-import org.apache.qpid.proton.amqp.messaging.Data;
 
 /** Makes AMQP messages from JMS ones, in the form that Qpid JMS reads. */
 final class ToAmqp {
@@ -53,7 +55,7 @@ final class ToAmqp {
 
     static Map<String, Object> properties(Message message) throws JMSException {
         Map<String, Object> properties = new LinkedHashMap<>();
-        for (Enumeration<?> names = message.getPropertyNames(); names.hasMoreElements();) {
+        for (Enumeration<?> names = message.getPropertyNames(); names.hasMoreElements(); ) {
             String name = (String) names.nextElement();
             if (!name.equals(Names.DELIVERY_COUNT)) {
                 properties.put(name, message.getObjectProperty(name));
@@ -148,7 +150,7 @@ final class ToAmqp {
 
     private static Map<String, Object> entries(MapMessage message) throws JMSException {
         Map<String, Object> entries = new LinkedHashMap<>();
-        for (Enumeration<?> names = message.getMapNames(); names.hasMoreElements();) {
+        for (Enumeration<?> names = message.getMapNames(); names.hasMoreElements(); ) {
             String name = (String) names.nextElement();
             entries.put(name, scalar(message.getObject(name)));
         }
@@ -170,8 +172,11 @@ final class ToAmqp {
         if (value instanceof byte[]) {
             return new Binary((byte[]) value);
         }
-        if (value == null || value instanceof String || value instanceof Number
-                || value instanceof Boolean || value instanceof Character) {
+        if (value == null
+                || value instanceof String
+                || value instanceof Number
+                || value instanceof Boolean
+                || value instanceof Character) {
             return value;
         }
         throw new MessageFormatException(value.getClass().getName() + " is not a JMS type");

@@ -1,24 +1,5 @@
 package busbridge.jms;
 
-import java.io.ByteArrayOutputStream;
-import java.nio.ByteBuffer;
-import java.nio.charset.CharacterCodingException;
-import java.nio.charset.StandardCharsets;
-import java.util.ArrayList;
-import java.util.Date;
-import java.util.List;
-import java.util.Map;
-import java.util.UUID;
-import java.util.logging.Level;
-import java.util.regex.Pattern;
-import javax.jms.BytesMessage;
-import javax.jms.JMSException;
-import javax.jms.MapMessage;
-import javax.jms.Message;
-import javax.jms.MessageFormatException;
-import javax.jms.ObjectMessage;
-import javax.jms.Session;
-import javax.jms.StreamMessage;
 import org.apache.qpid.proton.amqp.Binary;
 import org.apache.qpid.proton.amqp.Symbol;
 import org.apache.qpid.proton.amqp.UnsignedByte;
@@ -31,11 +12,34 @@ import org.apache.qpid.proton.amqp.messaging.Data;
 import org.apache.qpid.proton.amqp.messaging.Properties;
 import org.apache.qpid.proton.amqp.messaging.Section;
 
+import java.io.ByteArrayOutputStream;
+import java.nio.ByteBuffer;
+import java.nio.charset.CharacterCodingException;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.Date;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.logging.Level;
+import java.util.regex.Pattern;
+
+import javax.jms.BytesMessage;
+import javax.jms.JMSException;
+import javax.jms.MapMessage;
+import javax.jms.Message;
+import javax.jms.MessageFormatException;
+import javax.jms.ObjectMessage;
+import javax.jms.Session;
+import javax.jms.StreamMessage;
+
 /** Makes JMS messages from AMQP ones. What JMS cannot express is a MessageFormatException. */
 final class ToJms {
-    private static final Pattern UTF8_TEXT = Pattern.compile(
-            "(text/[^;]+|application/([^;]+\\+)?(json|xml))(; *charset=\"?(utf-8|us-ascii)\"?)?",
-            Pattern.CASE_INSENSITIVE);
+    private static final Pattern UTF8_TEXT =
+            Pattern.compile(
+                    "(text/[^;]+|application/([^;]+\\+)?(json|xml))(;"
+                            + " *charset=\"?(utf-8|us-ascii)\"?)?",
+                    Pattern.CASE_INSENSITIVE);
 
     private final Session session;
     private final ObjectBodies objects;
@@ -98,7 +102,8 @@ final class ToJms {
             setProperty(message, Names.MESSAGE_ID, idText(fields.getMessageId()));
         }
         String contentType = contentType(fields);
-        if (!contentType.isEmpty() && !contentType.equals(Names.OCTETS)
+        if (!contentType.isEmpty()
+                && !contentType.equals(Names.OCTETS)
                 && !contentType.equals(Names.SERIALIZED)) {
             setProperty(message, Names.CONTENT_TYPE, contentType);
         }
@@ -229,9 +234,15 @@ final class ToJms {
 
     /** The nearest JMS type that holds the whole value. */
     private static Object scalar(Object value) throws MessageFormatException {
-        if (value == null || value instanceof String || value instanceof Boolean
-                || value instanceof Character || value instanceof Byte || value instanceof Short
-                || value instanceof Integer || value instanceof Long || value instanceof Float
+        if (value == null
+                || value instanceof String
+                || value instanceof Boolean
+                || value instanceof Character
+                || value instanceof Byte
+                || value instanceof Short
+                || value instanceof Integer
+                || value instanceof Long
+                || value instanceof Float
                 || value instanceof Double) {
             return value;
         }
@@ -251,9 +262,10 @@ final class ToJms {
         if (value instanceof Binary) {
             return Codec.bytes((Binary) value);
         }
-        String kind = value instanceof Map ? "nested map"
-                : value instanceof List    ? "nested list"
-                                           : value.getClass().getSimpleName();
+        String kind =
+                value instanceof Map
+                        ? "nested map"
+                        : value instanceof List ? "nested list" : value.getClass().getSimpleName();
         throw new MessageFormatException("JMS has no type for a " + kind);
     }
 }

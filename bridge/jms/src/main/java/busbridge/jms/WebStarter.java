@@ -2,6 +2,7 @@ package busbridge.jms;
 
 import java.io.IOException;
 import java.nio.file.Paths;
+
 import javax.servlet.ServletContextEvent;
 import javax.servlet.ServletContextListener;
 import javax.servlet.annotation.WebListener;
@@ -20,8 +21,11 @@ public final class WebStarter implements ServletContextListener {
             file = System.getProperty(SETTINGS);
         }
         if (file == null) {
-            throw new IllegalStateException("set " + SETTINGS
-                    + ", as a system property or a context parameter, to the settings file");
+            throw new IllegalStateException(
+                    "set "
+                            + SETTINGS
+                            + ", as a system property or a context parameter, to the settings"
+                            + " file");
         }
         try {
             connector = new Connector(Paths.get(file));
