@@ -60,6 +60,13 @@ typedef struct {
     const char *detail; /* The rule and route, the consumer, or the reason. */
 } TraceEvent;
 
+/* Names its entry by id, since the entry or its queue may go first. */
+typedef struct {
+    int64_t at;
+    uint64_t queue, entry;
+    int priority;
+} Delay;
+
 /* How the model reaches the layers above. Each may be NULL, but `page` once messages are stored. */
 typedef struct {
     /* Fills `messages` with references to a committed segment's bodies. */
@@ -106,10 +113,11 @@ struct Broker {
     size_t sealed_bytes;                 /* Of the batch that the store has now. */
     GQueue sealing, waiting, committing; /* Waiters. */
 
-    GQueue busy;      /* Queues with dispatching to do. */
-    GQueue expiring;  /* Queues that may hold messages with a lifetime. */
-    GQueue abandoned; /* Subscriptions counting down their ttl. */
-    GTree *delayed;   /* Entries by delivery time. */
+    GQueue busy;         /* Queues with dispatching to do. */
+    GQueue expiring;     /* Queues that may hold messages with a lifetime. */
+    GQueue abandoned;    /* Subscriptions counting down their ttl. */
+    GTree *delayed;      /* Of Delay, by delivery time. */
+    Delay checked_delay; /* Where the search for those of removed entries has got to. */
     GQueue movers, blocked_movers;
     GQueue transactions; /* Those with work, oldest first. */
     int64_t next_sweep;

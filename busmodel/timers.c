@@ -1,14 +1,7 @@
 /* The work that time brings: delivery delays, expiry and the other once-a-second sweeps. */
 #include "busmodel/internal.h"
 
-enum { SWEEP_MS = 1000, TIMERS_PER_RUN = 8192 };
-
-/* Names its entry by id, since the entry or its queue may go first. */
-typedef struct {
-    int64_t at;
-    uint64_t queue, entry;
-    int priority;
-} Delay;
+enum { SWEEP_MS = 1000, TIMERS_PER_RUN = 8192, DELAYS_CHECKED = 3 };
 
 static gint earliest_first(gconstpointer a, gconstpointer b, gpointer unused)
 {
@@ -20,11 +13,34 @@ static gint earliest_first(gconstpointer a, gconstpointer b, gpointer unused)
     return compare_numbers(left->queue, right->queue);
 }
 
+/* NULL if it has gone. */
+static Entry *entry_of(const Broker *broker, const Delay *delay, Queue **queue)
+{
+    *queue = broker_queue(broker, delay->queue);
+    return *queue ? queue_find_at(*queue, delay->priority, delay->entry) : NULL;
+}
+
+/* Looks at a few for each that is added, so that those of removed entries cannot pile up. */
+static void drop_some_stale(Broker *broker)
+{
+    for (int i = 0; i < DELAYS_CHECKED; i++) {
+        /* Backwards, because new ones tend to come last and would keep the search at the end. */
+        GTreeNode *node = g_tree_lower_bound(broker->delayed, &broker->checked_delay);
+        node = node ? g_tree_node_previous(node) : NULL;
+        if (node == NULL && (node = g_tree_node_last(broker->delayed)) == NULL)
+            return;
+        broker->checked_delay = *(Delay *)g_tree_node_key(node);
+        if (entry_of(broker, &broker->checked_delay, &(Queue *){NULL}) == NULL)
+            g_tree_remove(broker->delayed, &broker->checked_delay);
+    }
+}
+
 void delay_add(Queue *queue, const Entry *entry, int64_t deliver_at)
 {
     Broker *broker = queue->bus->broker;
     if (broker->delayed == NULL)
         broker->delayed = g_tree_new_full(earliest_first, NULL, g_free, NULL);
+    drop_some_stale(broker);
     Delay delay = {deliver_at, queue->id, entry->id, entry->priority};
     g_tree_insert(broker->delayed, g_memdup2(&delay, sizeof delay), NULL);
 }
@@ -36,8 +52,8 @@ static int64_t end_delays(Broker *broker)
         Delay *delay = g_tree_node_key(g_tree_node_first(broker->delayed));
         if (delay->at > broker->now || done == TIMERS_PER_RUN)
             return MAX(delay->at, broker->now);
-        Queue *queue = broker_queue(broker, delay->queue);
-        Entry *entry = queue ? queue_find_at(queue, delay->priority, delay->entry) : NULL;
+        Queue *queue;
+        Entry *entry = entry_of(broker, delay, &queue);
         if (entry != NULL)
             dispatch_return(queue, entry);
         g_tree_remove(broker->delayed, delay);

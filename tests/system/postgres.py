@@ -124,6 +124,14 @@ class Postgres(Peer):
         self.sql(f"ALTER SYSTEM SET {setting} = '{value}'", "SELECT pg_reload_conf()")
         eventually(lambda: self.sql(f"SHOW {setting}") == value, f"{setting} to change")
 
+    def serve_tls(self, certificate_file, key_file):
+        for source, name in ((certificate_file, "server.crt"), (key_file, "server.key")):
+            copy = Path(shutil.copy(source, self.data / name))
+            copy.chmod(0o600)
+            if AS_OWNER:
+                shutil.chown(copy, "postgres")
+        self.configure("ssl", "on")
+
     def wait_for_replica(self):
         self.configure("synchronous_standby_names", "*")
         states = "SELECT sync_state FROM pg_stat_replication"

@@ -43,6 +43,21 @@ def test_a_link_logs_in_over_tls_and_has_its_roles(make_bridge, far, authority, 
         assert b"allowed" in reader.drain(reader.attach(amqp.source("Q")))[0]
 
 
+def test_a_links_own_user_needs_the_connectors_role(make_bridge, far, authority, tmp_path):
+    listed = {"connectors": ["reader"], "receivers": ["reader"]}
+    far.configure(bus("B", QUEUES, **listed))
+    far.cli("config", "apply")
+    keys = login(tmp_path, "A") | {"url": far.urls[1]}
+    near = make_bridge(bus("A", foreign=[to("B", far, ca_file=authority.file) | keys]))
+    send(near.connect(), "queue://Q?busName=B", "waits")
+    wait_error(near, "B", "amqp:unauthorized-access")
+    assert (link(near, "B")["depth"], far.depth("Q")) == (1, 0)
+
+    far.configure(bus("B", QUEUES, **ROLES))
+    far.cli("config", "apply")
+    wait_depth(far, "Q", 1)
+
+
 def test_another_user_or_authority_gets_no_link(make_bridge, far, authority, tmp_path):
     as_reader = to("B", far, ca_file=authority.file, url=far.urls[1], **login(tmp_path, "reader"))
     near = make_bridge(bus("A", foreign=[as_reader]))

@@ -10,6 +10,7 @@ from harness import BINARY, PATIENCE, eventually, free_port
 from ledger import Findings, Ledger, Producer, Proxy, drain
 from linking import bodies, bus, receive, send
 from postgres import Postgres, health, url_of
+from secure import Authority
 
 BUS = bus("A", ["Q"])
 
@@ -180,6 +181,23 @@ def test_a_password_file_and_a_list_of_hosts_work(cluster, dead_end, make_bridge
     passwords.write_text("*:*:*:bridge:sesame\n")
     send(bridge.start().connect(), "Q", "in")
     assert "sesame" not in bridge.log() + bridge.cli("status").stdout
+
+
+def test_tls_to_the_database_checks_its_certificate(make_bridge, tmp_path):
+    authority, stranger = Authority(tmp_path / "ca"), Authority(tmp_path / "other")
+    with Postgres() as cluster:
+        cluster.serve_tls(**authority.issue("database"))
+        store = f"store: {cluster.new_url()}?sslmode=verify-full&sslrootcert="
+        bridge = make_bridge(BUS, top=store + stranger.file, start=False)
+        assert "certificate verify failed" in bridge.cli("store", "check", status=2).stderr
+
+        bridge.configure(BUS, top=store + authority.file)
+        send(bridge.start().connect(), "Q", "sealed")
+        bridge.kill()
+        assert bodies(receive(bridge.start().connect(), "Q", 1)) == ["sealed"]
+        joined = "pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = 'bridge'"
+        assert cluster.sql(f"SELECT DISTINCT ssl FROM {joined}") == "t"
+        bridge.stop()
 
 
 def test_losing_the_database_while_loading_makes_a_standby(cluster, make_bridge):

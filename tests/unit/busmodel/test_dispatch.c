@@ -174,3 +174,31 @@ Test(dispatch, competing_consumers_get_equal_shares_of_a_backlog_and_of_a_stream
                      takers[i].received);
     finish(queue);
 }
+
+Test(dispatch, delays_of_removed_messages_do_not_pile_up_and_the_others_end)
+{
+    enum { ROUNDS = 200, EACH = 100, DAY = 86400000 };
+    Queue *queue = fresh_queue();
+    Broker *broker = queue->bus->broker;
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < EACH; i++) {
+            g_autoptr(Message) message =
+                message_parse((Bytes){0}, START_TIME, NESTING_TRUSTED, NULL);
+            message->priority = i == 0;
+            message->deliver_at = START_TIME + DAY + (round % 2 ? round : -round);
+            queue_add(&queue, 1, message, false);
+        }
+        for (Entry *entry; (entry = prioq_seek(&queue->entries, 0, 0, (PrioqFilter){0}));)
+            queue_remove(queue, entry);
+    }
+    cr_expect_lt(g_tree_nnodes(broker->delayed), 3 * (ROUNDS + EACH));
+
+    broker->now += 2 * DAY;
+    work_until_idle(broker);
+    int ready = 0;
+    QueueCursor cursor = {0};
+    for (Entry *entry; (entry = queue_next(queue, &cursor)) != NULL;)
+        ready += entry->state == ENTRY_READY;
+    cr_expect_eq(ready, ROUNDS);
+    finish(queue);
+}
