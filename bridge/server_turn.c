@@ -1,5 +1,6 @@
 /* One turn of the loop: events, commit, dispatch, credit, output. */
 #include "bridge/amqp/inlet.h"
+#include "bridge/amqp/turn.h"
 #include "bridge/clock.h"
 #include "bridge/server_loop.h"
 
@@ -121,6 +122,7 @@ bool server_turn(Server *server, GError **error)
     int64_t next = broker_work(broker);
     inlets_replenish(network);
     network_flush(network);
+    turns_advance(network);
     int64_t next_commit = commit(server);
 
     next = MIN(next, next_commit);

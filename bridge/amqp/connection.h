@@ -14,6 +14,9 @@
 typedef struct Connection Connection;
 typedef struct Endpoint Endpoint;
 
+/* Messages past this size take turns when memory is short, arriving and leaving. */
+enum { LARGE_MESSAGE = 256 << 10 };
+
 /* What the connections of a process share. Fill the first group and zero the rest. */
 typedef struct {
     struct event_base *base;
@@ -21,11 +24,13 @@ typedef struct {
     Broker *broker; /* NULL in a client, which then cannot use inlets and outlets. */
 
     GQueue connections, unflushed, paused;
-    GQueue leaving;       /* Closed, and saying goodbye. */
-    GQueue starved;       /* Inlets that are owed credit. */
-    GQueue large;         /* Inlets in the middle of a message, oldest first. */
-    size_t partial_bytes; /* Of messages still arriving. */
-    bool withhold;        /* The store is short of space, or stalled. */
+    GQueue leaving;                    /* Closed, and saying goodbye. */
+    GQueue starved;                    /* Inlets that are owed credit. */
+    GQueue large;                      /* Inlets in the middle of a message, oldest first. */
+    size_t partial_bytes;              /* Of messages still arriving. */
+    GQueue turn_holders, turn_waiters; /* See turn.h. */
+    size_t turn_bytes;
+    bool withhold; /* The store is short of space, or stalled. */
     uint64_t last_id;
     uint8_t *input; /* Shared read buffer. */
     size_t input_size;

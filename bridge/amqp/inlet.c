@@ -6,7 +6,7 @@ enum {
     WINDOW_DEFAULT = 2048,
     WINDOW_MIN = 4,
     FIRST_GUESS = 8 << 10, /* At a link's message size. */
-    LARGE = 256 << 10,     /* Partial messages past this size take turns when memory is short. */
+
 };
 
 typedef struct {
@@ -245,7 +245,7 @@ static void inlet_delivery(Endpoint *endpoint, pn_delivery_t *delivery)
     network->partial_bytes += frame->payload.size;
     if (frame->payload.size > 0)
         inlet->progressed_at = network->broker->now;
-    if (inlet->partial->size > LARGE) {
+    if (inlet->partial->size > LARGE_MESSAGE) {
         list_join(&network->large, &inlet->large_link, inlet);
         if (must_wait_its_turn(inlet))
             connection_pause(endpoint->connection);

@@ -16,11 +16,20 @@ typedef struct Sending {
     Bytes rest;
 } Sending;
 
+static Network *network_of(const Outlet *outlet)
+{
+    return outlet->endpoint.connection->network;
+}
+
+static bool is_busy(const Outlet *outlet)
+{
+    return outlet->sending != NULL || outlet->postponed != 0;
+}
+
 static void refresh(Outlet *outlet)
 {
     Connection *connection = outlet->endpoint.connection;
-    bool ready = !outlet->held && outlet->sending == NULL &&
-                 pn_link_credit(outlet->endpoint.link) > 0 &&
+    bool ready = !outlet->held && !is_busy(outlet) && pn_link_credit(outlet->endpoint.link) > 0 &&
                  outlet->unsettled.length < connection->network->limits->unsettled &&
                  connection_has_room(connection, &outlet->endpoint);
     consumer_set_ready(&outlet->consumer, ready);
@@ -53,6 +62,7 @@ static void stop_sending(Outlet *outlet)
 {
     message_unref(outlet->sending->message);
     g_clear_pointer(&outlet->sending, g_free);
+    turn_end(network_of(outlet), &outlet->turn);
 }
 
 static void continue_sending(Outlet *outlet)
@@ -64,6 +74,7 @@ static void continue_sending(Outlet *outlet)
         size_t size = MIN(sending->rest.size, SLICE);
         pn_link_send(link, (const char *)sending->rest.data, size);
         sending->rest = (Bytes){sending->rest.data + size, sending->rest.size - size};
+        outlet->turn.progressed_at = connection->network->broker->now;
         bool last = sending->rest.size == 0;
         connection_wrote(connection, size, !last);
         if (last) {
@@ -106,9 +117,9 @@ static void transmit(Outlet *outlet, Entry *entry, Message *message)
     continue_sending(outlet);
 }
 
-static void outlet_deliver(Consumer *consumer, Entry *entry, Message *message)
+static void depart(Outlet *outlet, Entry *entry, Message *message)
 {
-    Outlet *outlet = OWNER_OF(consumer, Outlet, consumer);
+    Consumer *consumer = &outlet->consumer;
     outlet->head->len = 0;
     message_put_header(message, entry->failures, consumer->queue->bus->broker->now, outlet->head);
     Departure departure = {.entry = entry, .message = message_ref(message), .head = outlet->head};
@@ -119,13 +130,40 @@ static void outlet_deliver(Consumer *consumer, Entry *entry, Message *message)
     else
         transmit(outlet, entry, departure.message);
     message_unref(departure.message);
+    if (outlet->sending == NULL)
+        turn_end(network_of(outlet), &outlet->turn);
+}
+
+static void outlet_deliver(Consumer *consumer, Entry *entry, Message *message)
+{
+    Outlet *outlet = OWNER_OF(consumer, Outlet, consumer);
+    if (turn_take(network_of(outlet), &outlet->turn, message->size)) {
+        depart(outlet, entry, message);
+    } else {
+        outlet->postponed = entry->id;
+        outlet->postponed_level = entry->priority;
+    }
     refresh(outlet);
+}
+
+/* NULL if there is none, or a browser's has gone meanwhile. */
+static Entry *take_postponed(Outlet *outlet)
+{
+    uint64_t id = outlet->postponed;
+    outlet->postponed = 0;
+    return id ? queue_find_at(outlet->consumer.queue, outlet->postponed_level, id) : NULL;
+}
+
+static void give_back(Outlet *outlet, Entry *entry)
+{
+    if (entry != NULL && !outlet->consumer.browser)
+        consumer_settle(&outlet->consumer, entry, OUTCOME_RELEASED, NULL);
 }
 
 static void outlet_drained(Consumer *consumer)
 {
     Outlet *outlet = OWNER_OF(consumer, Outlet, consumer);
-    if (outlet->sending == NULL && pn_link_drained(outlet->endpoint.link) > 0)
+    if (!is_busy(outlet) && pn_link_drained(outlet->endpoint.link) > 0)
         connection_touch(outlet->endpoint.connection);
     refresh(outlet);
 }
@@ -150,6 +188,29 @@ static void outlet_flow(Endpoint *endpoint)
     if (outlet->consumer.queue != NULL && !outlet->held && pn_link_get_drain(endpoint->link) &&
         pn_link_credit(endpoint->link) > 0)
         consumer_drain(&outlet->consumer);
+}
+
+static void turn_granted(Turn *turn)
+{
+    Outlet *outlet = OWNER_OF(turn, Outlet, turn);
+    Entry *entry = take_postponed(outlet);
+    g_autoptr(Message) message = entry ? queue_load(outlet->consumer.queue, entry) : NULL;
+    if (message != NULL) {
+        depart(outlet, entry, message);
+    } else {
+        give_back(outlet, entry);
+        turn_end(network_of(outlet), turn);
+    }
+    outlet_flow(&outlet->endpoint);
+}
+
+static void turn_revoked(Turn *turn)
+{
+    static const char WHY[] = "a large message stopped leaving while others waited for its memory";
+    Endpoint *endpoint = &OWNER_OF(turn, Outlet, turn)->endpoint;
+    log_connection(G_LOG_LEVEL_WARNING, endpoint->connection->id, pn_link_name(endpoint->link),
+                   "closed: %s", WHY);
+    endpoint_end(endpoint, true, "amqp:resource-limit-exceeded", WHY);
 }
 
 static void committed(Waiter *waiter)
@@ -270,6 +331,8 @@ static void outlet_ended(Endpoint *endpoint, Ending ending, const pn_condition_t
         stop_sending(outlet);
         pn_delivery_abort(unfinished);
     }
+    give_back(outlet, take_postponed(outlet));
+    turn_end(network_of(outlet), &outlet->turn);
     consumer_detach(&outlet->consumer);
     waiter_cancel(&outlet->commit);
     g_clear_pointer(&outlet->to_settle, g_ptr_array_unref);
@@ -288,6 +351,7 @@ void outlet_bind(Outlet *outlet, const OutletCalls *calls, Connection *connectio
     outlet->calls = calls;
     outlet->head = g_byte_array_new();
     outlet->commit.wake = committed;
+    outlet->turn = (Turn){.granted = turn_granted, .revoked = turn_revoked};
 }
 
 bool outlet_start(Outlet *outlet, Queue *queue, Selector *selector, GError **error)

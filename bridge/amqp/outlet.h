@@ -2,7 +2,7 @@
  * It follows credit and the socket, sends large messages in slices, and tracks what is unsettled.
  */
 #pragma once
-#include "bridge/amqp/connection.h"
+#include "bridge/amqp/turn.h"
 #include "busmodel/consumer.h"
 
 typedef struct Outlet Outlet;
@@ -48,7 +48,10 @@ struct Outlet {
     GQueue unsettled; /* Deliveries. */
     GByteArray *head;
     struct Sending *sending; /* A large message on its way out. */
-    GPtrArray *to_settle;    /* Deliveries whose peer awaits our settlement, each with its batch. */
+    Turn turn;
+    uint64_t postponed; /* The id of an entry that waits for that turn; or 0. */
+    uint8_t postponed_level;
+    GPtrArray *to_settle; /* Deliveries whose peer awaits our settlement, each with its batch. */
     Waiter commit;
 };
 

@@ -2,12 +2,14 @@
 
 import os
 import resource
+import socket
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 import rawamqp as amqp
 from harness import eventually
+from linking import take
 from rawamqp import Client, Raw, Refused, frame, message, section, source, target
 from secure import MIB, capped, logged_in, memory, sanitized
 
@@ -307,6 +309,42 @@ def test_a_consumer_that_never_reads_hurts_only_itself(limited):
             other.send(link, message(bytes(MIB // 2), durable=True))
         other.credit(other.attach(source("Q")), 1)
         other.expect(amqp.TRANSFER)
+
+
+@pytest.mark.parametrize("browse", [True, False], ids=["browsers", "consumers"])
+def test_large_messages_take_turns_to_leave(limited, browse):
+    """Unread, they would pass the cap together. Those who stall give way to those who read."""
+    count, size = 12, 8 * MIB
+    bridge = limited(total_memory="80MiB", handshake_seconds=1)
+    with ExitStack() as stack:
+        reader = stack.enter_context(connect(bridge, container="reader"))
+        fill(reader, bridge, 1 if browse else count, size)
+        for number in range(count):
+            deaf = stack.enter_context(connect(bridge, container=str(number)))
+            deaf.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            deaf.credit(deaf.attach(source("Q", browse=browse)), 1)
+        eventually(lambda: "stopped leaving" in bridge.log())
+        reader.credit(reader.attach(source("Q")), 1)
+        arrived = 0
+        while arrived < size:
+            arrived += len(reader.expect(amqp.TRANSFER).payload)
+    assert bridge.depth("Q") == (1 if browse else count)
+
+
+def test_large_messages_that_took_turns_all_arrive(limited):
+    bridge, sizes = limited(total_memory="8MiB"), [3 * MIB + number for number in range(6)]
+    with connect(bridge) as client:
+        link = client.attach(target("Q"))
+        for size in sizes:
+            client.send(link, message(bytes(size), durable=True))
+    connection = bridge.connect()
+    receivers = [connection.create_receiver("Q", name=str(n), credit=0) for n in sizes]
+    for receiver in receivers:
+        receiver.link.flow(1)
+    assert sorted(len(take(receiver, 1)[0].body) for receiver in receivers) == sizes
+    connection.close()
+    assert bridge.depth("Q") == 0
+    assert "stopped leaving" not in bridge.log()
 
 
 def test_sessions_with_shut_windows_hurt_only_their_connection(limited):
