@@ -348,8 +348,12 @@ void connection_wrote(Connection *connection, size_t size, bool now)
 {
     connection->io->unframed += size;
     connection->io->held += size;
-    if (now)
+    if (now) {
+        /* More will follow in this turn, and should land in the same chain. */
+        if (evbuffer_get_length(connection->io->output) == 0)
+            evbuffer_expand(connection->io->output, ROOM + ROOM / 4);
         connection_frame(connection);
+    }
     count_held(connection);
     connection_touch(connection);
 }

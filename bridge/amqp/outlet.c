@@ -3,6 +3,9 @@
 
 /* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
 enum { SLICE = 16 << 10 };
+/* Framing frees settled deliveries, which Proton then reuses while the processor has them cached.
+ */
+enum { SETTLED_PER_FRAMING = 32 };
 
 /* An unsettled delivery's context. */
 typedef struct Sent {
@@ -54,6 +57,8 @@ static void finish_sending(Outlet *outlet, pn_delivery_t *delivery, Entry *entry
         return;
     }
     pn_delivery_settle(delivery);
+    if (outlet->endpoint.connection->sent % SETTLED_PER_FRAMING == 0)
+        connection_wrote(outlet->endpoint.connection, 0, true);
     if (entry != NULL)
         consumer_settle(&outlet->consumer, entry, OUTCOME_ACCEPTED, NULL);
 }
