@@ -110,6 +110,28 @@ Test(sequence, unconfirmed_batches_take_bounded_space)
     repeats_free(other);
 }
 
+Test(sequence, a_batch_of_many_commits_is_known_whole_until_its_ids_are_confirmed)
+{
+    enum { COMMITS = 2 * REPEATS_BATCHES };
+    Repeats *repeats = repeats_new(bus, "Far", "IN");
+    for (int id = 0; id < COMMITS; id++) {
+        repeats_note(repeats, 1, (Bytes){(const uint8_t *)&id, sizeof id});
+        commit();
+    }
+    repeats_free(repeats);
+
+    repeats = repeats_new(bus, "Far", "IN");
+    for (int id = 0; id < COMMITS; id++) {
+        Bytes again = {(const uint8_t *)&id, sizeof id};
+        cr_assert(repeats_has(repeats, again), "%d", id);
+        repeats_note(repeats, 1 + (uint64_t)id / 10, again);
+        commit();
+    }
+    repeats_note(repeats, COMMITS, (Bytes){0});
+    cr_expect_null(broker_records(broker, "link-batch"));
+    repeats_free(repeats);
+}
+
 static Subscription *subscribe(const char *name, const char *address)
 {
     g_autoptr(Route) route =
