@@ -6,7 +6,6 @@ enum {
     WINDOW_DEFAULT = 2048,
     WINDOW_MIN = 4,
     FIRST_GUESS = 8 << 10, /* At a link's message size. */
-
 };
 
 typedef struct {

@@ -3,8 +3,7 @@
 
 /* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
 enum { SLICE = 16 << 10 };
-/* Framing frees settled deliveries, which Proton then reuses while the processor has them cached.
- */
+/* Framing frees settled deliveries, so that Proton reuses them while they are still cached. */
 enum { SETTLED_PER_FRAMING = 32 };
 
 /* An unsettled delivery's context. */

@@ -28,7 +28,6 @@ typedef struct {
     struct event *retry;
     bool doubting;    /* A delivery was unreadable. Nothing more is taken from this attach. */
     bool second_look; /* This attach follows such a one, so what is unreadable really is. */
-
 } Pull;
 
 static Pull *pull_of(Inlet *inlet)
