@@ -1,5 +1,6 @@
 """Runs the real busbridge binary, named by $BUSBRIDGE, on loopback."""
 
+import fcntl
 import json
 import os
 import random
@@ -7,6 +8,7 @@ import select
 import signal
 import socket
 import subprocess
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -19,19 +21,33 @@ BINARY = os.environ.get("BUSBRIDGE", str(ROOT / "build-default/bin/busbridge"))
 PATIENCE = 60  # Seconds. It bounds hangs; no test asserts on speed.
 
 _ports_given = set()
+# Test processes lock a byte of it for each of their ports, which may be unbound for a while.
+_port_locks = os.open(
+    Path(tempfile.gettempdir(), f"busbridge-test-ports-{os.getuid()}"),
+    os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW,
+    0o600,
+)
 
 
-def free_port():
-    """A port below the ephemeral range, so that no outgoing connection takes it meanwhile."""
-    while True:
-        port = random.SystemRandom().randrange(12000, 32000)
+def _reserve(port):
+    if port in _ports_given:
+        return False
+    try:
+        fcntl.lockf(_port_locks, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
         with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        if port not in _ports_given:
-            _ports_given.add(port)
+            probe.bind(("127.0.0.1", port))
+    except OSError:
+        return False
+    _ports_given.add(port)
+    return True
+
+
+def free_port(also=()):
+    """A port that no other test gets, nor those at the offsets in `also`. All are below the
+    ephemeral range, so that no outgoing connection takes them meanwhile."""
+    while True:
+        port = random.SystemRandom().randrange(12000, 32000 - max(also, default=0))
+        if all(_reserve(port + offset) for offset in (0, *also)):
             return port
 
 

@@ -53,7 +53,8 @@ def test_installing_stays_inside_its_prefix(tmp_path):
 
 def test_the_packaged_program_runs_the_quick_start(package, tmp_path):
     program = package / "usr/bin/busbridge"
-    command = [ROOT / "deploy/quickstart", "--program", program, "--port", str(free_port())]
+    port = free_port(also=(1, 3000))  # The second bus, and the console.
+    command = [ROOT / "deploy/quickstart", "--program", program, "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path) as quickstart:
         try:
             shown = "".join(takewhile(lambda line: "Ctrl-C" not in line, quickstart.stdout))
