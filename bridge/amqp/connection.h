@@ -122,6 +122,9 @@ void endpoint_bind(Endpoint *endpoint, const EndpointCalls *calls, Connection *c
                    pn_link_t *link);
 /* Calls `ended` now, then detaches: with `closed` for good. `condition` may be NULL. */
 void endpoint_end(Endpoint *endpoint, bool closed, const char *condition, const char *description);
+/* Logs why at `level`, and ends it for good. */
+void endpoint_close(Endpoint *endpoint, GLogLevelFlags level, const char *condition,
+                    const char *description);
 
 /* Accepts a delivery together with those that follow it in the input: each settlement between two
  * frames would cost Proton an event. */

@@ -111,6 +111,14 @@ void endpoint_end(Endpoint *endpoint, bool closed, const char *condition, const 
     detach(link, closed);
 }
 
+void endpoint_close(Endpoint *endpoint, GLogLevelFlags level, const char *condition,
+                    const char *description)
+{
+    log_connection(level, endpoint->connection->id, pn_link_name(endpoint->link), "closed: %s",
+                   description);
+    endpoint_end(endpoint, true, condition, description);
+}
+
 void endpoints_end(Connection *connection, const pn_session_t *session, Ending ending,
                    const pn_condition_t *why)
 {

@@ -153,9 +153,7 @@ static bool must_wait_its_turn(const Inlet *inlet)
 
 static void end_inlet(Inlet *inlet, const char *condition, char *description)
 {
-    log_connection(G_LOG_LEVEL_WARNING, inlet->endpoint.connection->id,
-                   pn_link_name(inlet->endpoint.link), "closed: %s", description);
-    endpoint_end(&inlet->endpoint, true, condition, description);
+    endpoint_close(&inlet->endpoint, G_LOG_LEVEL_WARNING, condition, description);
     g_free(description);
 }
 

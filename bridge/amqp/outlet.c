@@ -1,5 +1,4 @@
 #include "bridge/amqp/outlet.h"
-#include "bridge/log.h"
 
 /* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
 enum { SLICE = 16 << 10 };
@@ -176,11 +175,9 @@ static void outlet_evict(Consumer *consumer, const GError *reason)
 {
     Outlet *outlet = OWNER_OF(consumer, Outlet, consumer);
     outlet->evicted = true;
-    log_connection(G_LOG_LEVEL_MESSAGE, outlet->endpoint.connection->id,
-                   pn_link_name(outlet->endpoint.link), "closed: %s", reason->message);
-    endpoint_end(&outlet->endpoint, true,
-                 reason->code == BUS_ERROR_IN_USE ? "amqp:link:stolen" : "amqp:resource-deleted",
-                 reason->message);
+    endpoint_close(&outlet->endpoint, G_LOG_LEVEL_MESSAGE,
+                   reason->code == BUS_ERROR_IN_USE ? "amqp:link:stolen" : "amqp:resource-deleted",
+                   reason->message);
 }
 
 static void outlet_flow(Endpoint *endpoint)
@@ -210,11 +207,9 @@ static void turn_granted(Turn *turn)
 
 static void turn_revoked(Turn *turn)
 {
-    static const char WHY[] = "a large message stopped leaving while others waited for its memory";
-    Endpoint *endpoint = &OWNER_OF(turn, Outlet, turn)->endpoint;
-    log_connection(G_LOG_LEVEL_WARNING, endpoint->connection->id, pn_link_name(endpoint->link),
-                   "closed: %s", WHY);
-    endpoint_end(endpoint, true, "amqp:resource-limit-exceeded", WHY);
+    endpoint_close(&OWNER_OF(turn, Outlet, turn)->endpoint, G_LOG_LEVEL_WARNING,
+                   "amqp:resource-limit-exceeded",
+                   "a large message stopped leaving while others waited for its memory");
 }
 
 static void committed(Waiter *waiter)

@@ -313,11 +313,8 @@ void subscribers_review(Client *client)
         if (subscriber->outlet.consumer.queue == NULL || review(subscriber, &error))
             continue;
         bool ends_others = subscriber->temporary != NULL;
-        log_connection(G_LOG_LEVEL_WARNING, client->connection->id,
-                       pn_link_name(subscriber->outlet.endpoint.link), "closed: %s",
-                       error->message);
-        endpoint_end(&subscriber->outlet.endpoint, true,
-                     connection_condition(client->connection, error), error->message);
+        endpoint_close(&subscriber->outlet.endpoint, G_LOG_LEVEL_WARNING,
+                       connection_condition(client->connection, error), error->message);
         if (ends_others)
             link = client->subscribers.head;
     }
