@@ -1,6 +1,6 @@
 /* config/file.h: reads a whole file of bounded size. */
 #pragma once
-#include "busmodel/base.h"
+#include "busmodel/base/base.h"
 
 enum { CONFIG_FILE_MIB_MAX = 16 };
 

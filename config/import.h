@@ -1,6 +1,6 @@
 /* config/import.h: turns WebSphere's messaging configuration into busbridge's. */
 #pragma once
-#include "busmodel/base.h"
+#include "busmodel/base/base.h"
 
 typedef struct {
     char *yaml; /* A whole configuration file, which loads as it is. */

@@ -1,6 +1,6 @@
 #include "config/layout.h"
 
-const Section SECTIONS[] = {
+const LayoutSection SECTIONS[] = {
     {"buses", DEFINITION_BUS, DEFINITION_KINDS, "name", NULL, "The buses of this process"},
     {"queues", DEFINITION_QUEUE, DEFINITION_BUS, "name", NULL, "Point-to-point destinations"},
     {"topic_spaces", DEFINITION_TOPIC_SPACE, DEFINITION_BUS, "name", NULL,

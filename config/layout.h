@@ -1,7 +1,7 @@
 /* config/layout.h: the keys of the file, as tables for the loader, the export and the schema. */
 #pragma once
-#include "busmodel/attributes.h"
-#include "busmodel/limits.h"
+#include "busmodel/base/configured_limits.h"
+#include "busmodel/topology/attributes.h"
 
 /* A list of definitions of one kind. */
 typedef struct {
@@ -11,10 +11,10 @@ typedef struct {
     const char *name_key;
     const char *scope_key; /* Where the scope is written in the entry itself; or NULL. */
     const char *help;
-} Section;
+} LayoutSection;
 
 /* Each ends with a row that has no key or name. The first section is `buses`. */
-extern const Section SECTIONS[];
+extern const LayoutSection SECTIONS[];
 extern const Attribute TOP_KEYS[], LISTENER_KEYS[], TLS_KEYS[], LIMIT_KEYS[];
 
 /* The member that a row of LIMIT_KEYS sets. */

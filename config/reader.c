@@ -135,7 +135,7 @@ static char *hint_for_stray_key(const char *key)
             return g_strdup(FOREIGN_KEYS[i].hint);
     const Attribute *attribute = attribute_find(key);
     g_autoptr(GString) owners = g_string_new(NULL);
-    for (const Section *section = SECTIONS; section->key; section++) {
+    for (const LayoutSection *section = SECTIONS; section->key; section++) {
         if (strcmp(section->key, key) == 0 && section->parent != DEFINITION_KINDS)
             return g_strdup_printf("it belongs to a %s; check the indentation",
                                    definition_kind_words(section->parent));

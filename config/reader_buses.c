@@ -8,14 +8,14 @@ typedef struct {
     GPtrArray *bus_names;
 } Loading;
 
-static Shape shape_of(const Section *section, const char *what)
+static Shape shape_of(const LayoutSection *section, const char *what)
 {
     Shape shape = {.what = what, .tables = {ATTRIBUTES}, .kinds = KIND_BIT(section->kind)};
     size_t count = 0;
     shape.others[count++] = section->name_key;
     if (section->scope_key)
         shape.others[count++] = section->scope_key;
-    for (const Section *child = SECTIONS; child->key; child++)
+    for (const LayoutSection *child = SECTIONS; child->key; child++)
         if (child->parent == section->kind)
             shape.others[count++] = child->key;
     g_assert(count < SHAPE_OTHERS_MAX);
@@ -61,12 +61,12 @@ static bool add_definition(Loading *loading, Definition *definition, const Node 
     return true;
 }
 
-static void read_section(Loading *loading, const Node *list, const Section *section,
+static void read_section(Loading *loading, const Node *list, const LayoutSection *section,
                          const Definition *parent, bool keep);
 
 /* Without `keep`, the entry is only checked: its parent has no usable name. */
 // NOLINTNEXTLINE(misc-no-recursion): sections nest three deep.
-static void read_entry(Loading *loading, const Node *entry, const Section *section,
+static void read_entry(Loading *loading, const Node *entry, const LayoutSection *section,
                        const Definition *parent, bool keep)
 {
     Reader *reader = loading->reader;
@@ -88,13 +88,13 @@ static void read_entry(Loading *loading, const Node *entry, const Section *secti
     json_object_update(definition->attributes, values);
     keep = keep && add_definition(loading, definition, entry, section->name_key);
 
-    for (const Section *child = SECTIONS; child->key; child++)
+    for (const LayoutSection *child = SECTIONS; child->key; child++)
         if (child->parent == section->kind)
             read_section(loading, node_member(entry, child->key), child, definition, keep);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-static void read_section(Loading *loading, const Node *list, const Section *section,
+static void read_section(Loading *loading, const Node *list, const LayoutSection *section,
                          const Definition *parent, bool keep)
 {
     if (list && reader_expect_list(loading->reader, list))

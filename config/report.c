@@ -1,5 +1,5 @@
 #include "config/report.h"
-#include "busmodel/attributes.h"
+#include "busmodel/topology/attributes.h"
 
 enum { FINDINGS_MAX = 100000 };
 

@@ -1,6 +1,6 @@
 /* config/report.h: findings about a file, printed in the order of their places. */
 #pragma once
-#include "busmodel/base.h"
+#include "busmodel/base/base.h"
 
 typedef struct {
     const char *file;      /* Outlives the report. */

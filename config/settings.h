@@ -1,8 +1,8 @@
 /* config/settings.h: a configuration file, read and checked. Paths in it are absolute. */
 #pragma once
-#include "busmodel/host_port.h"
-#include "busmodel/limits.h"
-#include "busmodel/topology.h"
+#include "busmodel/base/configured_limits.h"
+#include "busmodel/base/host_port.h"
+#include "busmodel/topology/topology.h"
 
 typedef struct {
     char *certificate_file, *key_file;

@@ -1,5 +1,5 @@
 /* Writes settings and a topology as the YAML that loads back to them. */
-#include "busmodel/topology_walk.h"
+#include "busmodel/topology/topology_walk.h"
 #include "config/layout.h"
 #include "config/settings.h"
 #include "config/yaml_tree.h"
@@ -47,15 +47,15 @@ static void put_value(GString *out, int indent, const Attribute *attribute, cons
 }
 
 /* Names the list that holds these definitions. Entries that carry their scope share one list. */
-static char *list_key(const Section *section, const char *bus, const char *scope)
+static char *list_key(const LayoutSection *section, const char *bus, const char *scope)
 {
     return definition_key(section->kind, section->kind == DEFINITION_BUS ? "" : bus,
                           section->scope_key ? NULL : scope, section->key);
 }
 
-static const Section *section_of(DefinitionKind kind)
+static const LayoutSection *section_of(DefinitionKind kind)
 {
-    const Section *section = SECTIONS;
+    const LayoutSection *section = SECTIONS;
     while (section->kind != kind)
         section++;
     return section;
@@ -79,7 +79,7 @@ static GHashTable *group_into_lists(const Topology *topology)
     return lists;
 }
 
-static const GPtrArray *children_of(GHashTable *lists, const Section *section,
+static const GPtrArray *children_of(GHashTable *lists, const LayoutSection *section,
                                     const Definition *parent)
 {
     const char *scope = parent && parent->kind != DEFINITION_BUS ? parent->name : NULL;
@@ -94,7 +94,7 @@ static bool goes_without_saying(GHashTable *lists, const Definition *definition)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): sections nest three deep.
-static void put_section(GString *out, int indent, GHashTable *lists, const Section *section,
+static void put_section(GString *out, int indent, GHashTable *lists, const LayoutSection *section,
                         const Definition *parent)
 {
     const GPtrArray *list = children_of(lists, section, parent);
@@ -115,7 +115,7 @@ static void put_section(GString *out, int indent, GHashTable *lists, const Secti
             if (value)
                 put_value(out, inner, attribute, value);
         }
-        for (const Section *child = SECTIONS; child->key; child++)
+        for (const LayoutSection *child = SECTIONS; child->key; child++)
             if (child->parent == section->kind)
                 put_section(out, inner, lists, child, definition);
     }

@@ -80,7 +80,7 @@ static json_t *add_rows(json_t *object, const Attribute *table, unsigned kinds)
 // NOLINTNEXTLINE(misc-no-recursion): sections nest three deep.
 static void add_sections(json_t *object, DefinitionKind parent)
 {
-    for (const Section *section = SECTIONS; section->key; section++) {
+    for (const LayoutSection *section = SECTIONS; section->key; section++) {
         if (section->parent != parent)
             continue;
         json_t *entry = object_schema();

@@ -23,14 +23,14 @@ static bool count_record(void *context, const char *kind, const char *key, Bytes
     return true;
 }
 
-static bool count_hold(void *context, const Hold *hold, GError **error)
+static bool count_ref(void *context, const SegmentRef *ref, GError **error)
 {
     Audit *audit = context;
     GArray *held = audit->held;
-    audit->contents->entries += (uint64_t)__builtin_popcountll(hold->slots);
-    if (held->len == 0 || g_array_index(held, Held, held->len - 1).segment != hold->segment)
-        g_array_append_vals(held, &(Held){.segment = hold->segment}, 1);
-    g_array_index(held, Held, held->len - 1).slots |= hold->slots;
+    audit->contents->entries += (uint64_t)__builtin_popcountll(ref->slots);
+    if (held->len == 0 || g_array_index(held, Held, held->len - 1).segment != ref->segment)
+        g_array_append_vals(held, &(Held){.segment = ref->segment}, 1);
+    g_array_index(held, Held, held->len - 1).slots |= ref->slots;
     return true;
 }
 
@@ -71,7 +71,7 @@ bool audit_database(Database *database, StoreContents *contents, GError **error)
     bool is_sqlite = g_str_equal(database->driver->kind, "sqlite");
     bool ok = (!is_sqlite || sqlite_check_pages(database, error)) &&
               rows_each_record(database, count_record, &audit, error) &&
-              rows_each_hold(database, count_hold, &audit, error);
+              rows_each_ref(database, count_ref, &audit, error);
     for (guint i = 0; ok && i < held->len; i++)
         ok = check_segment(&audit, &g_array_index(held, Held, i), error);
     return ok && check_all_held(&audit, error);

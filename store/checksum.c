@@ -16,7 +16,7 @@ static inline uint64_t word_at(const uint8_t *at)
 
 uint64_t checksum_bytes(uint64_t seed, Bytes bytes)
 {
-    /* Four lanes keep the multiplier busy. */
+    /* Four transmission queues keep the multiplier busy. */
     uint64_t a = 1, b = 2, c = 3, d = 4;
     size_t at = 0;
     for (; at + 32 <= bytes.size; at += 32) {

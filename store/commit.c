@@ -17,11 +17,11 @@ static bool put_messages(Database *database, const Batch *batch, GByteArray *scr
     if (segments->len == 0)
         return true;
     g_autofree bool *held = g_new0(bool, segments->len);
-    for (guint i = 0; i < batch->holds->len; i++) {
-        const Hold *hold = &g_array_index(batch->holds, Hold, i);
-        if (hold->slots == 0)
+    for (guint i = 0; i < batch->refs->len; i++) {
+        const SegmentRef *ref = &g_array_index(batch->refs, SegmentRef, i);
+        if (ref->slots == 0)
             continue;
-        gpointer *found = bsearch(&hold->segment, segments->pdata, segments->len, sizeof(gpointer),
+        gpointer *found = bsearch(&ref->segment, segments->pdata, segments->len, sizeof(gpointer),
                                   compare_id_to_segment);
         g_assert(found != NULL);
         held[found - segments->pdata] = true;
@@ -32,11 +32,11 @@ static bool put_messages(Database *database, const Batch *batch, GByteArray *scr
     return true;
 }
 
-static bool put_holds(Database *database, const GArray *holds, GError **error)
+static bool put_refs(Database *database, const GArray *refs, GError **error)
 {
-    for (guint i = 0; i < holds->len; i++) {
-        const Hold *hold = &g_array_index(holds, Hold, i);
-        if (hold->slots != 0 && !rows_put_hold(database, hold, error))
+    for (guint i = 0; i < refs->len; i++) {
+        const SegmentRef *ref = &g_array_index(refs, SegmentRef, i);
+        if (ref->slots != 0 && !rows_put_ref(database, ref, error))
             return false;
     }
     return true;
@@ -50,7 +50,7 @@ static bool put_failures(Database *database, const GArray *failures, GError **er
     return true;
 }
 
-static int compare_by_hold(const void *left, const void *right)
+static int compare_by_ref(const void *left, const void *right)
 {
     const EntryChange *a = left, *b = right;
     int order = compare_numbers(ENTRY_SEGMENT(a->entry), ENTRY_SEGMENT(b->entry));
@@ -60,7 +60,7 @@ static int compare_by_hold(const void *left, const void *right)
 /* Merges the removals from each hold into one change. */
 static bool remove_entries(Database *database, GArray *removals, GError **error)
 {
-    g_array_sort(removals, compare_by_hold);
+    g_array_sort(removals, compare_by_ref);
     uint64_t slots = 0;
     for (guint i = 0; i < removals->len; i++) {
         const EntryChange *removal = &g_array_index(removals, EntryChange, i);
@@ -120,12 +120,11 @@ static bool put_records(Database *database, GHashTable *records, GError **error)
 
 bool commit_batch(Database *database, Batch *batch, GByteArray *scratch, GError **error)
 {
-    bool ok = database->driver->begin(database, error) &&
-              put_messages(database, batch, scratch, error) &&
-              put_holds(database, batch->holds, error) &&
-              put_failures(database, batch->failures, error) &&
-              remove_entries(database, batch->removals, error) &&
-              drop_queues(database, batch->dropped_queues, error) &&
-              put_records(database, batch->records, error);
+    bool ok =
+        database->driver->begin(database, error) && put_messages(database, batch, scratch, error) &&
+        put_refs(database, batch->refs, error) && put_failures(database, batch->failures, error) &&
+        remove_entries(database, batch->removals, error) &&
+        drop_queues(database, batch->dropped_queues, error) &&
+        put_records(database, batch->records, error);
     return database_finish(database, ok, error);
 }

@@ -41,7 +41,7 @@ typedef bool RowVisitor(void *context, Values row, GError **error);
 typedef enum {
     FAULT_FATAL,
     FAULT_PASSING, /* A full disk or a lost connection: `recover`, then try again. */
-    FAULT_DEPOSED,
+    FAULT_FENCED,
 } Fault;
 
 typedef enum {
@@ -71,8 +71,9 @@ typedef struct {
     bool (*claim)(Database *database, bool *owned, GError **error);
     /* `committed` says whether the transaction that failed took effect after all. */
     bool (*recover)(Database *database, bool *committed, GError **error);
-    /* Housekeeping, after each commit and, with `quiet`, whenever `tend_after` passes without. */
-    bool (*tend)(Database *database, bool quiet, GError **error);
+    /* Housekeeping, after each commit and, with `quiet`, whenever `maintain_after` passes without.
+     */
+    bool (*maintain)(Database *database, bool quiet, GError **error);
 
     void (*close)(Database *database);
 } Driver;
@@ -83,8 +84,8 @@ struct Database {
     Fault fault;
     int abandoned; /* Atomic. Set by another thread to end a long wait. */
 
-    /* Kept up to date by `tend`. */
-    int64_t tend_after; /* Microseconds. */
+    /* Kept up to date by `maintain`. */
+    int64_t maintain_after; /* Microseconds. */
     bool short_of_space;
     uint64_t size, free_disk;
 };

@@ -53,21 +53,21 @@ int files_lock_folder(const char *path, GError **error)
     return -1;
 }
 
-char *files_make_draft(const char *path, GError **error)
+char *files_make_temporary(const char *path, GError **error)
 {
-    g_autofree char *draft = g_strconcat(path, ".draft-XXXXXX", NULL);
-    int fd = g_mkstemp_full(draft, O_RDWR | O_CLOEXEC, 0600);
+    g_autofree char *temporary = g_strconcat(path, ".draft-XXXXXX", NULL);
+    int fd = g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0) {
         files_fail(error, "create", path);
         return NULL;
     }
     close(fd);
-    return g_steal_pointer(&draft);
+    return g_steal_pointer(&temporary);
 }
 
-bool files_publish(const char *draft, const char *path, GError **error)
+bool files_publish(const char *temporary, const char *path, GError **error)
 {
-    if (rename(draft, path) != 0)
+    if (rename(temporary, path) != 0)
         return files_fail(error, "create", path);
     return sync_parent(path, error);
 }

@@ -1,6 +1,6 @@
 /* store/files.h: private files and folders whose names survive a power cut. */
 #pragma once
-#include "busmodel/base.h"
+#include "busmodel/base/base.h"
 
 /* Reports errno as "cannot VERB PATH: reason", and returns false. */
 bool files_fail(GError **error, const char *verb, const char *path);
@@ -13,9 +13,9 @@ bool files_make_folder(const char *path, GError **error);
 int files_lock_folder(const char *path, GError **error);
 
 /* Creates an empty file beside `path`, and returns its name. */
-char *files_make_draft(const char *path, GError **error);
+char *files_make_temporary(const char *path, GError **error);
 /* Renames a draft that is already synced. */
-bool files_publish(const char *draft, const char *path, GError **error);
+bool files_publish(const char *temporary, const char *path, GError **error);
 
 /* 0 for a file that is missing. */
 uint64_t files_size(const char *path);

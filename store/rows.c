@@ -9,7 +9,7 @@ typedef struct {
     Database *database;
     union {
         RecordVisitor *record;
-        HoldVisitor *hold;
+        SegmentRefVisitor *ref;
         FailuresVisitor *failures;
     } visit;
     void *context;
@@ -59,27 +59,26 @@ bool rows_each_record(Database *database, RecordVisitor *visit, void *context, G
                           &reading, error);
 }
 
-static Value hold_summary(const Hold *hold)
+static Value ref_summary(const SegmentRef *ref)
 {
-    return hold->summary ? bytes_value(hold->summary->data, hold->summary->len)
-                         : bytes_value(NULL, 0);
+    return ref->summary ? bytes_value(ref->summary->data, ref->summary->len) : bytes_value(NULL, 0);
 }
 
 /* The slots enter by exclusive or, so that SQL can clear some without reading the row back. */
-static uint64_t hold_checksum(const Hold *hold)
+static uint64_t ref_checksum(const SegmentRef *ref)
 {
-    uint64_t sum = checksum_number(checksum_number(0, hold->segment), hold->queue);
-    sum = checksum_number(checksum_number(sum, hold->arrived), hold->priority);
-    return checksum_bytes(sum, hold_summary(hold).bytes) ^ hold->slots;
+    uint64_t sum = checksum_number(checksum_number(0, ref->segment), ref->queue);
+    sum = checksum_number(checksum_number(sum, ref->arrived), ref->priority);
+    return checksum_bytes(sum, ref_summary(ref).bytes) ^ ref->slots;
 }
 
-bool rows_put_hold(Database *database, const Hold *hold, GError **error)
+bool rows_put_ref(Database *database, const SegmentRef *ref, GError **error)
 {
-    return database_run(database, schema_tables[TABLE_HOLDS].insert,
-                        VALUES(number_value(hold->segment), number_value(hold->queue),
-                               number_value(hold->slots), number_value(hold_checksum(hold)),
-                               number_value(hold->arrived), number_value(hold->priority),
-                               hold_summary(hold)),
+    return database_run(database, schema_tables[TABLE_SEGMENT_REFS].insert,
+                        VALUES(number_value(ref->segment), number_value(ref->queue),
+                               number_value(ref->slots), number_value(ref_checksum(ref)),
+                               number_value(ref->arrived), number_value(ref->priority),
+                               ref_summary(ref)),
                         error);
 }
 
@@ -98,29 +97,29 @@ bool rows_release(Database *database, uint64_t segment, uint64_t queue, uint64_t
                         arguments, error);
 }
 
-static bool read_hold(void *context, Values row, GError **error)
+static bool read_ref(void *context, Values row, GError **error)
 {
     Reading *reading = context;
     Bytes summary = row.at[6].bytes;
-    Hold hold = {.segment = (uint64_t)row.at[0].number,
-                 .queue = (uint64_t)row.at[1].number,
-                 .slots = (uint64_t)row.at[2].number,
-                 .arrived = (uint32_t)row.at[4].number,
-                 .priority = (uint8_t)row.at[5].number};
+    SegmentRef ref = {.segment = (uint64_t)row.at[0].number,
+                      .queue = (uint64_t)row.at[1].number,
+                      .slots = (uint64_t)row.at[2].number,
+                      .arrived = (uint32_t)row.at[4].number,
+                      .priority = (uint8_t)row.at[5].number};
     if (summary.size > 0) {
         g_byte_array_set_size(reading->summary, 0);
-        hold.summary = g_byte_array_append(reading->summary, summary.data, (guint)summary.size);
+        ref.summary = g_byte_array_append(reading->summary, summary.data, (guint)summary.size);
     }
-    if ((uint64_t)row.at[3].number != hold_checksum(&hold))
+    if ((uint64_t)row.at[3].number != ref_checksum(&ref))
         return database_damaged(reading->database, error, "a queue's index fails its checksum");
-    return reading->visit.hold(reading->context, &hold, error);
+    return reading->visit.ref(reading->context, &ref, error);
 }
 
-bool rows_each_hold(Database *database, HoldVisitor *visit, void *context, GError **error)
+bool rows_each_ref(Database *database, SegmentRefVisitor *visit, void *context, GError **error)
 {
     g_autoptr(GByteArray) summary = g_byte_array_new();
-    Reading reading = {database, {.hold = visit}, context, summary};
-    return database_query(database, schema_tables[TABLE_HOLDS].select, NO_VALUES, read_hold,
+    Reading reading = {database, {.ref = visit}, context, summary};
+    return database_query(database, schema_tables[TABLE_SEGMENT_REFS].select, NO_VALUES, read_ref,
                           &reading, error);
 }
 

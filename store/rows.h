@@ -4,7 +4,7 @@
 #include "store/database.h"
 
 bool rows_put_record(Database *database, const RecordChange *change, GError **error);
-bool rows_put_hold(Database *database, const Hold *hold, GError **error);
+bool rows_put_ref(Database *database, const SegmentRef *ref, GError **error);
 /* Clears slots of a hold, which goes with its last. */
 bool rows_release(Database *database, uint64_t segment, uint64_t queue, uint64_t slots,
                   GError **error);
@@ -13,10 +13,10 @@ bool rows_put_failures(Database *database, const EntryChange *change, GError **e
 /* What a visitor is given is borrowed for the call. */
 typedef bool RecordVisitor(void *context, const char *kind, const char *key, Bytes json,
                            GError **error);
-typedef bool HoldVisitor(void *context, const Hold *hold, GError **error);
+typedef bool SegmentRefVisitor(void *context, const SegmentRef *ref, GError **error);
 typedef void FailuresVisitor(void *context, const EntryChange *change);
 
 bool rows_each_record(Database *database, RecordVisitor *visit, void *context, GError **error);
 /* By rising segment. */
-bool rows_each_hold(Database *database, HoldVisitor *visit, void *context, GError **error);
+bool rows_each_ref(Database *database, SegmentRefVisitor *visit, void *context, GError **error);
 bool rows_each_failures(Database *database, FailuresVisitor *visit, void *context, GError **error);

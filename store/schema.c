@@ -1,6 +1,6 @@
 #include "store/schema.h"
 
-/* No table has a second index: order lives in memory, and is rebuilt from `holds`. */
+/* No table has a second index: order lives in memory, and is rebuilt from `refs`. */
 static const SchemaStep format_1[] = {
     /* `id` is a digest of kind and key, which may be longer than an index allows. */
     {.sql = "CREATE TABLE records (id BYTEA PRIMARY KEY, checksum BIGINT NOT NULL,"
@@ -13,7 +13,7 @@ static const SchemaStep format_1[] = {
             " failures BIGINT NOT NULL, PRIMARY KEY (queue, entry)) /*by key*/"},
     {.sql = "CREATE TABLE parts (id BIGINT PRIMARY KEY, checksum BIGINT NOT NULL,"
             " bytes BYTEA NOT NULL)"},
-    /* Has rows only within a commit, so that one scan of `holds` drops any number of queues. */
+    /* Has rows only within a commit, so that one scan of `refs` drops any number of queues. */
     {.sql = "CREATE TABLE dropping (queue BIGINT PRIMARY KEY)"},
     /* Compressing bodies costs more than writing them. */
     {.sql = "ALTER TABLE parts ALTER bytes SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)",
@@ -30,9 +30,10 @@ const Table schema_tables[TABLE_COUNT] = {
                        "INSERT INTO records VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id)"
                        " DO UPDATE SET checksum = excluded.checksum, json = excluded.json",
                        "DELETE FROM records"},
-    [TABLE_HOLDS] = {"SELECT segment, queue, slots, checksum, arrived, priority, summary"
-                     " FROM holds ORDER BY segment, queue",
-                     "INSERT INTO holds VALUES ($1, $2, $3, $4, $5, $6, $7)", "DELETE FROM holds"},
+    [TABLE_SEGMENT_REFS] = {"SELECT segment, queue, slots, checksum, arrived, priority, summary"
+                            " FROM holds ORDER BY segment, queue",
+                            "INSERT INTO holds VALUES ($1, $2, $3, $4, $5, $6, $7)",
+                            "DELETE FROM holds"},
     [TABLE_FAILURES] = {"SELECT queue, entry, failures FROM failures ORDER BY queue, entry",
                         "INSERT INTO failures VALUES ($1, $2, $3) ON CONFLICT (queue, entry)"
                         " DO UPDATE SET failures = excluded.failures",

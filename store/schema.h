@@ -23,7 +23,13 @@ bool schema_format(Database *database, const Schema *schema, int64_t *format, GE
 /* Creates or migrates the tables, all or nothing. */
 bool schema_upgrade(Database *database, const Schema *schema, GError **error);
 
-typedef enum { TABLE_RECORDS, TABLE_HOLDS, TABLE_FAILURES, TABLE_PARTS, TABLE_COUNT } TableId;
+typedef enum {
+    TABLE_RECORDS,
+    TABLE_SEGMENT_REFS,
+    TABLE_FAILURES,
+    TABLE_PARTS,
+    TABLE_COUNT
+} TableId;
 
 /* `select` gives every row in key order, with the columns that `insert` takes. */
 typedef struct {

@@ -20,7 +20,7 @@ struct Store {
 Store *store_open(const StoreOptions *options, GError **error)
 {
     Database *database = database_open(options, DATABASE_WRITER, error);
-    Writer *writer = database ? writer_new(database, options->patient, error) : NULL;
+    Writer *writer = database ? writer_new(database, options->wait_for_database, error) : NULL;
     if (writer == NULL)
         return NULL;
     Store *store = g_new(Store, 1);
@@ -98,9 +98,9 @@ static bool restore_record(void *broker, const char *kind, const char *key, Byte
     return broker_restore_record(broker, kind, key, json, error);
 }
 
-static bool restore_hold(void *broker, const Hold *hold, GError **error)
+static bool restore_ref(void *broker, const SegmentRef *ref, GError **error)
 {
-    return broker_restore_hold(broker, hold, error);
+    return broker_restore_ref(broker, ref, error);
 }
 
 static void restore_failures(void *broker, const EntryChange *change)
@@ -119,7 +119,7 @@ bool store_load(Store *store, Broker *broker, GError **error)
     bool ok = reader->driver->begin(reader, error) &&
               rows_each_record(reader, restore_record, broker, error) &&
               broker_restore_objects(broker, error) &&
-              rows_each_hold(reader, restore_hold, broker, error) &&
+              rows_each_ref(reader, restore_ref, broker, error) &&
               rows_each_failures(reader, restore_failures, broker, error);
     if (!database_finish(reader, ok, error)) {
         store->lost = store->url && reader->fault == FAULT_PASSING;

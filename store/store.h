@@ -1,15 +1,15 @@
 /* store/store.h: makes batches durable, loads the model, and pages bodies back in.
  * Called from the model's thread; commits run on a writer thread of its own. */
 #pragma once
-#include "busmodel/broker.h"
+#include "busmodel/broker/broker.h"
 
 typedef struct Store Store;
 
 typedef struct {
     const char *data_dir;
-    const char *url;   /* postgresql://…, or NULL for SQLite in `data_dir`. */
-    int64_t free_disk; /* Below this many bytes, `short_of_space` is set. */
-    bool patient;      /* A database that cannot be reached makes a standby, not a failure. */
+    const char *url;        /* postgresql://…, or NULL for SQLite in `data_dir`. */
+    int64_t free_disk;      /* Below this many bytes, `short_of_space` is set. */
+    bool wait_for_database; /* A database that cannot be reached makes a standby, not a failure. */
 } StoreOptions;
 
 /* Opens or creates the store. A damaged one, one from a newer release, or an SQLite store that
@@ -41,7 +41,7 @@ typedef enum {
     STORE_WORKING,   /* Nothing to collect. */
     STORE_COMMITTED, /* `batch` is synced, and the caller's again. */
     STORE_BROKEN,    /* A write or sync failed: accept nothing more, and stop. */
-    STORE_DEPOSED,   /* Another process owns the store now. */
+    STORE_FENCED,    /* Another process owns the store now. */
 } StoreResult;
 
 StoreResult store_collect(Store *store, Batch **batch, GError **error);

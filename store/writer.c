@@ -19,7 +19,7 @@ enum {
 struct Writer {
     Database *database;
     GByteArray *scratch;
-    bool patient;
+    bool wait_for_database;
     int event_fd;
     GThread *thread; /* Started by the first claim. */
 
@@ -34,7 +34,7 @@ struct Writer {
     int direct_commits;     /* How many more may skip the thread. */
     GError *direct_failure; /* Of such a commit, for the thread to recover from. */
     GError *failure;        /* Set once, when the thread gives up. */
-    bool deposed;
+    bool fenced;
     uint64_t recoveries;
     StoreStatus status;
 };
@@ -75,7 +75,7 @@ static bool pause_for(Writer *writer, int64_t microseconds)
     return go_on;
 }
 
-/* Shows the database's figures, and `problem` as the reason for a stall. */
+/* Shows the database's statistics, and `problem` as the reason for a stall. */
 static void publish_status(Writer *writer, const GError *problem)
 {
     const Database *database = writer->database;
@@ -103,7 +103,7 @@ static bool claim(Writer *writer, GError **error)
         bool owned = false;
         if (database->driver->claim(database, &owned, &problem) && owned)
             owned = schema_upgrade(database, &store_schema, &problem);
-        if (problem && (database->fault == FAULT_FATAL || (first && !writer->patient))) {
+        if (problem && (database->fault == FAULT_FATAL || (first && !writer->wait_for_database))) {
             g_propagate_error(error, g_steal_pointer(&problem));
             return false;
         }
@@ -160,16 +160,17 @@ static bool commit(Writer *writer, Batch *batch, GError **error)
     }
     pthread_mutex_lock(&writer->lock);
     bool quick = note_commit(writer, start) && writer->database->driver->local;
-    writer->direct_commits =
-        quick && batch_is_lone(batch) && !writer->database->short_of_space ? DIRECT_COMMITS_MAX : 0;
+    writer->direct_commits = quick && batch_is_small(batch) && !writer->database->short_of_space
+                                 ? DIRECT_COMMITS_MAX
+                                 : 0;
     unlock_and_announce(writer);
     return true;
 }
 
-static bool tend(Writer *writer, bool quiet, GError **error)
+static bool maintain(Writer *writer, bool quiet, GError **error)
 {
     bool ignored;
-    if (!writer->database->driver->tend(writer->database, quiet, error) &&
+    if (!writer->database->driver->maintain(writer->database, quiet, error) &&
         !recover(writer, true, &ignored, error))
         return false;
     publish_status(writer, NULL);
@@ -179,7 +180,7 @@ static bool tend(Writer *writer, bool quiet, GError **error)
 /* Waits for a batch until housekeeping is due. Returns false when closing with none. */
 static bool next_batch(Writer *writer, Batch **batch, GError **error)
 {
-    int64_t until = g_get_monotonic_time() + writer->database->tend_after;
+    int64_t until = g_get_monotonic_time() + writer->database->maintain_after;
     pthread_mutex_lock(&writer->lock);
     writer->waiting = true;
     while ((writer->batch == NULL || writer->committed) && !writer->closing &&
@@ -205,16 +206,16 @@ static gpointer run(gpointer data)
     Batch *batch;
     bool ok = claim(writer, &error);
     while (ok && next_batch(writer, &batch, &error))
-        ok = (batch == NULL || commit(writer, batch, &error)) && tend(writer, !batch, &error);
+        ok = (batch == NULL || commit(writer, batch, &error)) && maintain(writer, !batch, &error);
 
     pthread_mutex_lock(&writer->lock);
     writer->failure = error;
-    writer->deposed = writer->database->fault == FAULT_DEPOSED;
+    writer->fenced = writer->database->fault == FAULT_FENCED;
     unlock_and_announce(writer);
     return NULL;
 }
 
-Writer *writer_new(Database *database, bool patient, GError **error)
+Writer *writer_new(Database *database, bool wait_for_database, GError **error)
 {
     int event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (event_fd < 0) {
@@ -226,7 +227,7 @@ Writer *writer_new(Database *database, bool patient, GError **error)
     Writer *writer = g_new(Writer, 1);
     *writer = (Writer){.database = database,
                        .scratch = g_byte_array_new(),
-                       .patient = patient,
+                       .wait_for_database = wait_for_database,
                        .event_fd = event_fd,
                        .status.kind = database->driver->kind};
     pthread_mutex_init(&writer->lock, NULL);
@@ -279,7 +280,7 @@ void writer_submit(Writer *writer, Batch *batch)
     pthread_mutex_lock(&writer->lock);
     g_assert(writer->owned && writer->batch == NULL);
     writer->batch = batch;
-    if (writer->waiting && writer->direct_commits > 0 && batch_is_lone(batch)) {
+    if (writer->waiting && writer->direct_commits > 0 && batch_is_small(batch)) {
         int64_t start = g_get_monotonic_time();
         if (commit_batch(writer->database, batch, writer->scratch, &writer->direct_failure)) {
             writer->direct_commits = note_commit(writer, start) ? writer->direct_commits - 1 : 0;
@@ -310,7 +311,7 @@ static StoreResult take_result(Writer *writer, Batch **batch, GError **error)
     if (writer->failure == NULL)
         return STORE_WORKING;
     g_propagate_error(error, g_error_copy(writer->failure));
-    return writer->deposed ? STORE_DEPOSED : STORE_BROKEN;
+    return writer->fenced ? STORE_FENCED : STORE_BROKEN;
 }
 
 StoreResult writer_collect(Writer *writer, Batch **batch, GError **error)

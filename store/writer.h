@@ -5,8 +5,8 @@
 
 typedef struct Writer Writer;
 
-/* Takes `database`. `patient` is as in StoreOptions. */
-Writer *writer_new(Database *database, bool patient, GError **error);
+/* Takes `database`. `wait_for_database` is as in StoreOptions. */
+Writer *writer_new(Database *database, bool wait_for_database, GError **error);
 void writer_free(Writer *writer);
 
 /* As the calls of the same names in store.h. */

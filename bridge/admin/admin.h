@@ -1,7 +1,7 @@
 /* bridge/admin/admin.h: the operations that the CLI, the HTTP API and the console share, and the
  * socket that the CLI reaches them by. */
 #pragma once
-#include "bridge/server.h"
+#include "bridge/server/server.h"
 
 /* With `listen`, serves the socket in data_dir. A standby has one too. */
 Admin *admin_new(Server *server, bool listen, GError **error);
@@ -73,7 +73,7 @@ static inline bool operation_needs_credentials(const Operation *operation)
 /* The JSON is borrowed. None is called from within admin_call. */
 typedef struct {
     /* {"progress": {"done", "total"}}, or an item of a stream. May be NULL. */
-    void (*piece)(void *context, json_t *piece);
+    void (*chunk)(void *context, json_t *chunk);
     /* Called once, last, with a result or a BUS_ERROR. The call is then gone. */
     void (*done)(void *context, json_t *result, const GError *error);
     /* While this is true, an export waits and a trace drops events. May be NULL. */
@@ -83,7 +83,7 @@ typedef struct {
 typedef struct {
     const char *operation;
     json_t *arguments;   /* An object, or NULL. Numbers and flags may be given as text. */
-    const Identity *who; /* NULL for the local socket. With no user, only names and figures. */
+    const Identity *who; /* NULL for the local socket. With no user, only names and statistics. */
     const char *origin;  /* For the log: "uid 0 (root)", "HTTP 127.0.0.1:40312". */
 } AdminRequest;
 

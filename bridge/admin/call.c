@@ -39,7 +39,7 @@ static void log_change(const AdminCall *call, const char *what)
 
 static void call_free(AdminCall *call)
 {
-    g_queue_unlink(&call->admin->calls, &call->link);
+    g_queue_unlink(&call->admin->calls, &call->node);
     waiter_cancel(&call->commit);
     event_free(call->timer);
     if (call->state)
@@ -137,9 +137,9 @@ AdminCall *admin_call(Admin *admin, const AdminRequest *request, const AdminRepl
         .progress_at = g_get_monotonic_time(),
         .timer = evtimer_new(admin->server->base, on_timer, call),
         .commit.wake = on_commit,
-        .link.data = call,
+        .node.data = call,
     };
-    g_queue_push_tail_link(&admin->calls, &call->link);
+    g_queue_push_tail_link(&admin->calls, &call->node);
     schedule(call, 0);
     return call;
 }
@@ -202,11 +202,11 @@ bool call_continue(AdminCall *call, CallStep *step)
     return true;
 }
 
-void call_send(AdminCall *call, json_t *piece)
+void call_send(AdminCall *call, json_t *chunk)
 {
-    if (call->replies.piece)
-        call->replies.piece(call->context, piece);
-    json_decref(piece);
+    if (call->replies.chunk)
+        call->replies.chunk(call->context, chunk);
+    json_decref(chunk);
 }
 
 void call_progress(AdminCall *call, uint64_t done, uint64_t total)

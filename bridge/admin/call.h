@@ -4,8 +4,8 @@
  * One that does neither stays open until it is cancelled. */
 #pragma once
 #include "bridge/admin/admin.h"
-#include "busmodel/access.h"
-#include "busmodel/attributes.h"
+#include "busmodel/security/access.h"
+#include "busmodel/topology/attributes.h"
 #include <inttypes.h>
 
 typedef struct AdminSocket AdminSocket;
@@ -38,7 +38,7 @@ struct AdminCall {
     int64_t progress_at;
     struct event *timer;
     Waiter commit;
-    GList link;
+    GList node;
 };
 
 /* Takes `result`. Returns true. */
@@ -50,11 +50,11 @@ bool call_note(AdminCall *call, const char *note);
 /* The answer of an operation that needs "force" to go ahead. */
 bool call_ask(AdminCall *call, uint64_t messages, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* Runs `step` in a later turn of the loop, once what the call changed is committed and its caller
- * has room. Pointers into the model do not last until then. Returns true. */
+/* Runs `step` in a later iteration of the loop, once what the call changed is committed and its
+ * caller has room. Pointers into the model do not last until then. Returns true. */
 bool call_continue(AdminCall *call, CallStep *step);
 
-void call_send(AdminCall *call, json_t *piece); /* Takes it. */
+void call_send(AdminCall *call, json_t *chunk); /* Takes it. */
 /* Sends progress, a few times a second at most. */
 void call_progress(AdminCall *call, uint64_t done, uint64_t total);
 bool call_is_congested(const AdminCall *call);

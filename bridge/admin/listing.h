@@ -1,4 +1,5 @@
-/* bridge/admin/listing.h: answers with a long array, a slice of rows in each turn of the loop. */
+/* bridge/admin/listing.h: answers with a long array, a slice of rows in each iteration of the loop.
+ */
 #pragma once
 #include "bridge/admin/call.h"
 

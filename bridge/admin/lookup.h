@@ -1,10 +1,10 @@
 /* bridge/admin/lookup.h: finds what a call names, and checks that its caller may touch it. */
 #pragma once
 #include "bridge/admin/call.h"
-#include "busmodel/queue.h"
-#include "busmodel/subscription.h"
+#include "busmodel/queue/queue.h"
+#include "busmodel/routing/subscription.h"
 
-/* ROLE_CONNECT stands for seeing names and figures, which an administrator may too.
+/* ROLE_CONNECT stands for seeing names and statistics, which an administrator may too.
  * `definition` may be NULL, for a role on the bus itself. */
 bool call_may(const AdminCall *call, const Bus *bus, Role role, Definition *definition,
               GError **error);

@@ -1,5 +1,5 @@
 #include "bridge/admin/message_view.h"
-#include "bridge/admin/figures.h"
+#include "bridge/admin/stats.h"
 #include <inttypes.h>
 #include <sodium.h>
 
@@ -132,7 +132,7 @@ void message_view_summary(const Message *message, json_t *row)
                         message_view_value(message_property(message, PROPERTY_CORRELATION_ID)));
     json_object_set_new(row, "subject",
                         message_view_value(message_property(message, PROPERTY_SUBJECT)));
-    row_put_text(row, "topic", message->notes[NOTE_TOPIC]);
+    row_put_text(row, "topic", message->envelope[ENVELOPE_TOPIC]);
 }
 
 static json_t *map_section_view(const Message *message, Section section)

@@ -1,7 +1,7 @@
 /* bridge/admin/message_view.h: a message as JSON for people. Whatever its bytes, the result is
  * valid UTF-8 of bounded size. */
 #pragma once
-#include "busmodel/message.h"
+#include "busmodel/message/message.h"
 
 /* Adds priority, durable, size, message_id, correlation_id, subject and topic. */
 void message_view_summary(const Message *message, json_t *row);

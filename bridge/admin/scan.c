@@ -1,6 +1,6 @@
 #include "bridge/admin/scan.h"
-#include "bridge/admin/figures.h"
-#include "busmodel/forward.h"
+#include "bridge/admin/stats.h"
+#include "busmodel/foreign/forward.h"
 
 /* A slice ends at the first of these. The last two keep its commit short. */
 enum { SLICE_US = 2000, SLICE_ENTRIES = 8192, SLICE_BYTES = 1 << 20 };
@@ -63,8 +63,8 @@ void scan_add_destination(Scan *scan, const Destination *destination)
 {
     if (destination->queue)
         scan_add_queue(scan, destination->queue);
-    for (GList *link = destination->subscriptions.head; link; link = link->next)
-        scan_add_queue(scan, OWNER_OF(link, Subscription, space_link)->queue);
+    for (GList *node = destination->subscriptions.head; node; node = node->next)
+        scan_add_queue(scan, OWNER_OF(node, Subscription, space_node)->queue);
 }
 
 static Queue *find_queue(Bus *bus, const char *name, GError **error)
@@ -83,8 +83,8 @@ static Queue *find_queue(Bus *bus, const char *name, GError **error)
         return NULL;
     }
     if (!named || named->kind == DEFINITION_ALIAS) {
-        Clues clues = {.role = ROLE_BROWSE, .address = name};
-        g_autoptr(Route) route = route_resolve(bus, NULL, &clues, error);
+        RouteRequest route_request = {.role = ROLE_BROWSE, .address = name};
+        g_autoptr(Route) route = route_resolve(bus, NULL, &route_request, error);
         if (!route)
             return NULL;
         if (route->destination && route->destination->queue)
@@ -117,13 +117,14 @@ static Scan *scan_of_link(AdminCall *call, Bus *bus, const char *name, GError **
     Scan *scan = scan_new(call, label, error);
     if (!scan)
         return NULL;
-    EACH_VALUE (Lane, lane, foreign->lanes)
-        scan_add_queue(scan, lane->queue);
+    EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs)
+        scan_add_queue(scan, xmitq->queue);
     g_array_sort(scan->queues, compare_ids);
     return scan;
 }
 
-/* Subscriptions, lanes and temporary queues have no definition, and are for administrators. */
+/* Subscriptions, transmission queues and temporary queues have no definition, and are for
+ * administrators. */
 static bool may_reach(const AdminCall *call, const Bus *bus, Role role, Definition *definition,
                       GError **error)
 {

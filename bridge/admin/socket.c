@@ -31,7 +31,7 @@ typedef struct {
     struct bufferevent *channel;
     char *origin;
     AdminCall *call;
-    GList link;
+    GList node;
 } Session;
 
 static int append_json(const char *text, size_t size, void *out)
@@ -59,7 +59,7 @@ static void session_free(Session *session)
 {
     if (session->call)
         admin_cancel(session->call);
-    g_queue_unlink(&session->owner->sessions, &session->link);
+    g_queue_unlink(&session->owner->sessions, &session->node);
     bufferevent_free(session->channel);
     g_free(session->origin);
     g_free(session);
@@ -73,9 +73,9 @@ static void session_send(Session *session, json_t *frame)
     bufferevent_write(session->channel, out->data, out->len);
 }
 
-static void on_piece(void *context, json_t *piece)
+static void on_chunk(void *context, json_t *chunk)
 {
-    session_send(context, json_pack("{sO}", "piece", piece));
+    session_send(context, json_pack("{sO}", "piece", chunk));
 }
 
 static void on_done(void *context, json_t *result, const GError *error)
@@ -98,7 +98,7 @@ static bool is_congested(void *context)
 
 static bool start_call(Session *session, const char *text, size_t size)
 {
-    static const AdminReplies replies = {on_piece, on_done, is_congested};
+    static const AdminReplies replies = {on_chunk, on_done, is_congested};
     AdminRequest request = {.origin = session->origin};
     json_auto_t *frame = json_loadb(text, size, 0, NULL);
 
@@ -157,9 +157,9 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
         .owner = owner,
         .channel = bufferevent_socket_new(owner->admin->server->base, fd, BEV_OPT_CLOSE_ON_FREE),
         .origin = admin_origin_of(peer.uid),
-        .link.data = session,
+        .node.data = session,
     };
-    g_queue_push_tail_link(&owner->sessions, &session->link);
+    g_queue_push_tail_link(&owner->sessions, &session->node);
     bufferevent_set_max_single_write(session->channel, CONGESTED_BYTES);
     bufferevent_setcb(session->channel, on_readable, NULL, on_ended, session);
     bufferevent_enable(session->channel, EV_READ);

@@ -1,6 +1,6 @@
 #include "bridge/amqp/connection_io.h"
-#include "bridge/clock.h"
-#include "bridge/log.h"
+#include "bridge/base/clock.h"
+#include "bridge/base/log.h"
 #include <event2/buffer.h>
 
 enum {
@@ -8,7 +8,7 @@ enum {
     ROOM = 256 << 10,      /* Unwritten bytes at which deliveries wait. */
     BACKLOG_MAX = 2 << 20, /* Unwritten bytes at which we stop reading. */
     HELD_MAX = 16 << 20,   /* Bytes behind shut session windows at which deliveries wait. */
-    GOODBYE_MS = 2000,
+    CLOSING_MS = 2000,
     CHANNEL_MAX = 4095,
 };
 
@@ -21,33 +21,33 @@ static int64_t monotonic_ms(void)
 
 void connection_touch(Connection *connection)
 {
-    list_join(&connection->network->unflushed, &connection->io->unflushed_link, connection);
+    list_join(&connection->network->unflushed, &connection->io->unflushed_node, connection);
 }
 
-static void tell_owner(Connection *connection, Ending ending, const pn_condition_t *error,
+static void tell_owner(Connection *connection, DetachCause cause, const pn_condition_t *error,
                        const char *why)
 {
     ConnectionIo *io = connection->io;
     if (io->closed)
         return;
     io->closed = true;
-    io->deadline = monotonic_ms() + GOODBYE_MS;
-    list_leave(&connection->network->connections, &connection->network_link);
-    list_leave(&connection->network->paused, &io->paused_link);
-    list_join(&connection->network->leaving, &connection->network_link, connection);
-    endpoints_end(connection, NULL, ending, error);
+    io->deadline = monotonic_ms() + CLOSING_MS;
+    list_leave(&connection->network->connections, &connection->network_node);
+    list_leave(&connection->network->paused, &io->paused_node);
+    list_join(&connection->network->leaving, &connection->network_node, connection);
+    amqp_links_end(connection, NULL, cause, error);
     connection->calls->closed(connection, why);
     connection_touch(connection);
 }
 
 static void lose(Connection *connection, const char *why)
 {
-    tell_owner(connection, ENDING_LOST, NULL, why);
+    tell_owner(connection, DETACH_LOST, NULL, why);
     connection->io->finished = true;
     connection_touch(connection);
 }
 
-static void say_goodbye(Connection *connection)
+static void send_close(Connection *connection)
 {
     pn_connection_t *amqp = connection->driver.connection;
     if (pn_connection_state(amqp) & PN_LOCAL_UNINIT)
@@ -56,27 +56,27 @@ static void say_goodbye(Connection *connection)
     connection_touch(connection);
 }
 
-static void close_as(Connection *connection, Ending ending, const char *condition,
+static void close_as(Connection *connection, DetachCause cause, const char *condition,
                      const char *description)
 {
     if (connection->io->closed)
         return;
     condition_set(pn_connection_condition(connection->driver.connection), condition, description);
-    tell_owner(connection, ending, NULL, description ? description : "closed by this side");
-    say_goodbye(connection);
+    tell_owner(connection, cause, NULL, description ? description : "closed by this side");
+    send_close(connection);
 }
 
 void connection_close(Connection *connection, const char *condition, const char *description)
 {
-    close_as(connection, ENDING_ORDERLY, condition, description);
+    close_as(connection, DETACH_ORDERLY, condition, description);
 }
 
 static void committed(Waiter *waiter)
 {
     Connection *connection = OWNER_OF(waiter, ConnectionIo, commit)->connection;
-    endpoints_finish_lingering(connection);
+    amqp_links_finish_after_commit(connection);
     if (pn_connection_state(connection->driver.connection) & PN_REMOTE_CLOSED)
-        say_goodbye(connection);
+        send_close(connection);
     connection_touch(connection);
 }
 
@@ -93,12 +93,12 @@ static void peer_closed(Connection *connection)
     pn_condition_t *condition = pn_connection_remote_condition(connection->driver.connection);
     bool failed = pn_condition_is_set(condition);
     g_autofree char *why = failed ? describe(condition) : g_strdup("closed by the peer");
-    tell_owner(connection, failed ? ENDING_LOST : ENDING_ORDERLY, failed ? condition : NULL, why);
+    tell_owner(connection, failed ? DETACH_LOST : DETACH_ORDERLY, failed ? condition : NULL, why);
     if (connection->network->broker != NULL) {
         connection->io->deadline = monotonic_ms() + connection->io->limits.idle_seconds * 1000;
         broker_after_commit(connection->network->broker, &connection->io->commit);
     } else {
-        say_goodbye(connection);
+        send_close(connection);
     }
 }
 
@@ -109,7 +109,7 @@ static void transport_failed(Connection *connection)
         g_strcmp0(pn_condition_get_description(condition), "local-idle-timeout expired") == 0;
     g_autofree char *why =
         silent ? g_strdup("the peer fell silent (limits.idle_seconds)") : describe(condition);
-    tell_owner(connection, ENDING_LOST, NULL, why ? why : "the peer broke the protocol");
+    tell_owner(connection, DETACH_LOST, NULL, why ? why : "the peer broke the protocol");
 }
 
 static void handle_events(Connection *connection)
@@ -127,7 +127,7 @@ static void handle_events(Connection *connection)
         } else if (type == PN_TRANSPORT_ERROR || type == PN_TRANSPORT_TAIL_CLOSED) {
             transport_failed(connection);
         } else if (connection->frame != NULL) {
-            endpoint_handle(connection, event);
+            amqp_link_handle(connection, event);
         }
     }
 }
@@ -153,7 +153,7 @@ static void refuse_input(Connection *connection, const GError *error)
     if (pn_connection_state(connection->driver.connection) & PN_REMOTE_UNINIT)
         feed(connection, 0, (Bytes){EMPTY_OPEN, sizeof EMPTY_OPEN});
     log_connection(G_LOG_LEVEL_WARNING, connection->id, NULL, "closed: %s", error->message);
-    close_as(connection, ENDING_LOST,
+    close_as(connection, DETACH_LOST,
              error->code == BUS_ERROR_MALFORMED ? "amqp:connection:framing-error"
                                                 : condition_of(error),
              error->message);
@@ -178,16 +178,16 @@ static Bytes handle_input(Connection *connection, Bytes input)
     handle_events(connection);
     Frame frame;
     while (error == NULL && !io->closed &&
-           screen_frame(io->screen, input, &frame, &error) == SCREEN_PASSED) {
+           validator_read_frame(io->validator, input, &frame, &error) == FRAME_VALID) {
         if (frame.code != AMQP_TRANSFER)
-            endpoints_settle_accepted(connection);
+            amqp_links_settle_accepted(connection);
         connection->frame = &frame;
         feed(connection, frame.channel, frame.performative);
         handle_events(connection);
         connection->frame = NULL;
         input = (Bytes){input.data + frame.size, input.size - frame.size};
     }
-    endpoints_settle_accepted(connection);
+    amqp_links_settle_accepted(connection);
     if (error != NULL)
         refuse_input(connection, error);
     return io->closed ? (Bytes){0} : input;
@@ -266,7 +266,7 @@ Connection *connection_new(Network *network, Stream *stream, Bytes unread,
                                .io = io};
     *io = (ConnectionIo){.connection = connection,
                          .limits = *network->limits,
-                         .screen = screen_new(&io->limits),
+                         .validator = validator_new(&io->limits),
                          .output = evbuffer_new(),
                          .timer = evtimer_new(network->base, timer_fired, connection),
                          .deadline = now + network->limits->handshake_seconds * 1000,
@@ -283,7 +283,7 @@ Connection *connection_new(Network *network, Stream *stream, Bytes unread,
         io->unread = g_byte_array_append(g_byte_array_new(), unread.data, (guint)unread.size);
         arm_timer(io, now, now);
     }
-    list_join(&network->connections, &connection->network_link, connection);
+    list_join(&network->connections, &connection->network_node, connection);
     stream_set_callback(stream, stream_ready, connection);
     connection_touch(connection);
     return connection;
@@ -292,16 +292,16 @@ Connection *connection_new(Network *network, Stream *stream, Bytes unread,
 static void connection_free(Connection *connection)
 {
     ConnectionIo *io = connection->io;
-    list_leave(&connection->network->leaving, &connection->network_link);
-    list_leave(&connection->network->unflushed, &io->unflushed_link);
+    list_leave(&connection->network->leaving, &connection->network_node);
+    list_leave(&connection->network->unflushed, &io->unflushed_node);
     waiter_cancel(&io->commit);
     pn_connection_driver_destroy(&connection->driver);
     stream_free(connection->stream);
-    screen_free(io->screen);
+    validator_free(io->validator);
     evbuffer_free(io->output);
     event_free(io->timer);
     g_clear_pointer(&io->unread, g_byte_array_unref);
-    g_clear_pointer(&io->lingering, g_ptr_array_unref);
+    g_clear_pointer(&io->awaiting_commit, g_ptr_array_unref);
     g_free(connection->identity.user);
     g_free(io);
     g_free(connection);
@@ -321,13 +321,13 @@ void connection_frame(Connection *connection)
     connection->io->unframed = 0;
 }
 
-bool connection_has_room(Connection *connection, Endpoint *endpoint)
+bool connection_has_room(Connection *connection, AmqpLink *link)
 {
     ConnectionIo *io = connection->io;
-    if (!io->choked && evbuffer_get_length(io->output) + io->unframed < ROOM &&
-        pn_session_outgoing_bytes(pn_link_session(endpoint->link)) < ROOM)
+    if (!io->window_blocked && evbuffer_get_length(io->output) + io->unframed < ROOM &&
+        pn_session_outgoing_bytes(pn_link_session(link->proton)) < ROOM)
         return true;
-    list_join(&io->blocked, &endpoint->blocked_link, endpoint);
+    list_join(&io->blocked, &link->blocked_node, link);
     return false;
 }
 
@@ -341,7 +341,7 @@ static void count_held(Connection *connection)
     for (pn_session_t *session = pn_session_head(connection->driver.connection, 0); session != NULL;
          session = pn_session_next(session, 0))
         io->held += pn_session_outgoing_bytes(session);
-    io->choked = io->held >= HELD_MAX;
+    io->window_blocked = io->held >= HELD_MAX;
 }
 
 void connection_wrote(Connection *connection, size_t size, bool now)
@@ -362,13 +362,13 @@ void connection_pause(Connection *connection)
 {
     if (connection->io->closed)
         return;
-    list_join(&connection->network->paused, &connection->io->paused_link, connection);
+    list_join(&connection->network->paused, &connection->io->paused_node, connection);
     connection_touch(connection);
 }
 
 void connection_resume(Connection *connection)
 {
-    list_leave(&connection->network->paused, &connection->io->paused_link);
+    list_leave(&connection->network->paused, &connection->io->paused_node);
     feed(connection, 0, (Bytes){0});
     connection_touch(connection);
 }
@@ -396,17 +396,17 @@ static void wake_blocked(Connection *connection)
     for (guint left = blocked->length; left > 0 && blocked->head != NULL &&
                                        evbuffer_get_length(connection->io->output) < ROOM / 2;
          left--) {
-        Endpoint *endpoint = blocked->head->data;
-        list_leave(blocked, &endpoint->blocked_link);
-        if (endpoint->calls->flow != NULL)
-            endpoint->calls->flow(endpoint);
+        AmqpLink *link = blocked->head->data;
+        list_leave(blocked, &link->blocked_node);
+        if (link->calls->flow != NULL)
+            link->calls->flow(link);
     }
 }
 
 static void flush(Connection *connection, int64_t now)
 {
     ConnectionIo *io = connection->io;
-    bool paused = io->paused_link.data != NULL;
+    bool paused = io->paused_node.data != NULL;
     if (paused)
         feed(connection, 0, (Bytes){0}); /* Its silence is our doing. */
     int64_t tick = io->closed ? 0 : pn_transport_tick(connection->driver.transport, now);
@@ -421,8 +421,8 @@ static void flush(Connection *connection, int64_t now)
     size_t unwritten = evbuffer_get_length(io->output);
     if (!io->shut && unwritten == 0 && pn_connection_driver_write_closed(&connection->driver)) {
         io->shut = true;
-        tell_owner(connection, ENDING_LOST, NULL, "the peer broke the protocol");
-        io->deadline = now + GOODBYE_MS;
+        tell_owner(connection, DETACH_LOST, NULL, "the peer broke the protocol");
+        io->deadline = now + CLOSING_MS;
         stream_shutdown(connection->stream);
     }
     stream_want(connection->stream, !paused && unwritten<BACKLOG_MAX, unwritten> 0);
@@ -436,7 +436,7 @@ void network_flush(Network *network)
     for (guint left = network->unflushed.length; left > 0 && network->unflushed.head != NULL;
          left--) {
         Connection *connection = network->unflushed.head->data;
-        list_leave(&network->unflushed, &connection->io->unflushed_link);
+        list_leave(&network->unflushed, &connection->io->unflushed_node);
         if (!connection->io->finished)
             flush(connection, now);
         if (connection->io->finished)
@@ -447,7 +447,7 @@ void network_flush(Network *network)
 void network_clear(Network *network)
 {
     while (network->connections.head != NULL)
-        tell_owner(network->connections.head->data, ENDING_ORDERLY, NULL, "the bridge is stopping");
+        tell_owner(network->connections.head->data, DETACH_ORDERLY, NULL, "the bridge is stopping");
     while (network->leaving.head != NULL)
         connection_free(network->leaving.head->data);
     g_clear_pointer(&network->input, g_free);

@@ -10,13 +10,13 @@ typedef struct Channel {
 } Channel;
 
 typedef struct {
-    PieceTaker *take;
+    ChunkTaker *take;
     void *context;
     bool done;
     json_t *rows; /* Those that came ahead of the result. */
     json_t *result;
     GError *error;
-} Exchange;
+} PendingCall;
 
 static Server *open_offline(const Invocation *invocation, GError **error)
 {
@@ -57,41 +57,41 @@ bool channel_close(Invocation *invocation, GError **error)
     return !channel || !channel->offline || server_close(channel->offline, error);
 }
 
-static void on_piece(void *context, json_t *piece)
+static void on_chunk(void *context, json_t *chunk)
 {
-    Exchange *exchange = context;
-    const json_t *progress = json_object_get(piece, "progress");
+    PendingCall *pending = context;
+    const json_t *progress = json_object_get(chunk, "progress");
     if (progress)
         print_progress(number_at(progress, "done"), number_at(progress, "total"));
-    else if (json_object_get(piece, "rows"))
-        json_array_extend(exchange->rows, json_object_get(piece, "rows"));
-    else if (exchange->take && !exchange->error)
-        exchange->take(exchange->context, piece, &exchange->error);
+    else if (json_object_get(chunk, "rows"))
+        json_array_extend(pending->rows, json_object_get(chunk, "rows"));
+    else if (pending->take && !pending->error)
+        pending->take(pending->context, chunk, &pending->error);
 }
 
 static void on_done(void *context, json_t *result, const GError *error)
 {
-    Exchange *exchange = context;
-    exchange->done = true;
-    exchange->result = json_incref(json_array_size(exchange->rows) ? exchange->rows : result);
-    if (error && !exchange->error)
-        exchange->error = g_error_copy(error);
+    PendingCall *pending = context;
+    pending->done = true;
+    pending->result = json_incref(json_array_size(pending->rows) ? pending->rows : result);
+    if (error && !pending->error)
+        pending->error = g_error_copy(error);
 }
 
-static void call_offline(Server *server, const Invocation *invocation, Exchange *exchange)
+static void call_offline(Server *server, const Invocation *invocation, PendingCall *pending)
 {
     g_autofree char *origin = admin_origin_of(getuid());
     AdminRequest request = {invocation->command->operation->name, invocation->arguments, NULL,
                             origin};
     AdminCall *call =
-        admin_call(server->admin, &request, &(AdminReplies){on_piece, on_done, NULL}, exchange);
+        admin_call(server->admin, &request, &(AdminReplies){on_chunk, on_done, NULL}, pending);
 
-    while (!exchange->done && !exchange->error) {
+    while (!pending->done && !pending->error) {
         g_autoptr(GError) failure = NULL;
-        if (!server_turn(server, &failure) && !exchange->error)
-            exchange->error = g_steal_pointer(&failure);
+        if (!server_iterate(server, &failure) && !pending->error)
+            pending->error = g_steal_pointer(&failure);
     }
-    if (!exchange->done)
+    if (!pending->done)
         admin_cancel(call);
 }
 
@@ -117,38 +117,38 @@ static json_t *read_frame(FILE *socket)
     return fread(text, 1, length, socket) == length ? json_loadb(text, length, 0, NULL) : NULL;
 }
 
-static void call_server(FILE *socket, const Invocation *invocation, Exchange *exchange)
+static void call_server(FILE *socket, const Invocation *invocation, PendingCall *pending)
 {
     bool sent = write_request(socket, invocation);
-    while (!exchange->done && !exchange->error) {
+    while (!pending->done && !pending->error) {
         json_auto_t *frame = sent ? read_frame(socket) : NULL;
         if (!frame)
-            bus_fail(&exchange->error, BUS_ERROR_SYSTEM,
+            bus_fail(&pending->error, BUS_ERROR_SYSTEM,
                      "the server closed the connection before it answered");
         else if (text_at(frame, "error"))
-            bus_fail(&exchange->error, number_at(frame, "code"), "%s", text_at(frame, "error"));
+            bus_fail(&pending->error, number_at(frame, "code"), "%s", text_at(frame, "error"));
         else if (json_object_get(frame, "result"))
-            on_done(exchange, json_object_get(frame, "result"), NULL);
+            on_done(pending, json_object_get(frame, "result"), NULL);
         else
-            on_piece(exchange, json_object_get(frame, "piece"));
+            on_chunk(pending, json_object_get(frame, "piece"));
     }
 }
 
-json_t *invoke(Invocation *invocation, PieceTaker *take, void *context, GError **error)
+json_t *invoke(Invocation *invocation, ChunkTaker *take, void *context, GError **error)
 {
     json_auto_t *rows = json_array();
-    Exchange exchange = {.take = take, .context = context, .rows = rows};
+    PendingCall pending = {.take = take, .context = context, .rows = rows};
     if (!invocation->channel && !channel_open(invocation, error))
         return NULL;
     if (invocation->channel->socket)
-        call_server(invocation->channel->socket, invocation, &exchange);
+        call_server(invocation->channel->socket, invocation, &pending);
     else
-        call_offline(invocation->channel->offline, invocation, &exchange);
+        call_offline(invocation->channel->offline, invocation, &pending);
     print_progress_end();
 
-    json_auto_t *result = exchange.result;
-    if (exchange.error) {
-        g_propagate_error(error, exchange.error);
+    json_auto_t *result = pending.result;
+    if (pending.error) {
+        g_propagate_error(error, pending.error);
         return NULL;
     }
     if (!text_at(result, "confirm"))

@@ -4,11 +4,11 @@
 #include "bridge/cli/command.h"
 
 /* Takes an item of a stream; false ends the command. */
-typedef bool PieceTaker(void *context, json_t *piece, GError **error);
+typedef bool ChunkTaker(void *context, json_t *chunk, GError **error);
 
 /* Calls the command's operation with its arguments, and returns the result or NULL. It shows
  * progress, and asks first where the operation wants that. `take` may be NULL. */
-json_t *invoke(Invocation *invocation, PieceTaker *take, void *context, GError **error);
+json_t *invoke(Invocation *invocation, ChunkTaker *take, void *context, GError **error);
 
 /* Prints a result as JSON, a table, its summary or its members, whichever fits. */
 void print_result(const Invocation *invocation, json_t *result);

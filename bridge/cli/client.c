@@ -1,6 +1,6 @@
 #include "bridge/cli/client.h"
 #include "bridge/net/dial.h"
-#include "busmodel/attributes.h"
+#include "busmodel/topology/attributes.h"
 
 #define CONTAINER_PREFIX "busbridge-" /* A server's is followed by its bus. */
 
@@ -58,41 +58,41 @@ char *cli_client_describe(const pn_condition_t *condition)
                            name ? name : "no condition");
 }
 
-static CliClient *heard_from(Endpoint *endpoint)
+static CliClient *heard_from(AmqpLink *link)
 {
-    CliClient *client = OWNER_OF(endpoint, CliClient, endpoint);
+    CliClient *client = OWNER_OF(link, CliClient, link);
     if (client->stopping || !client->attached)
         return NULL;
     wait_for(client, given_number(client->invocation, "timeout", client->calls->timeout_seconds));
     return client;
 }
 
-static void on_flow(Endpoint *endpoint)
+static void on_flow(AmqpLink *link)
 {
-    CliClient *client = heard_from(endpoint);
+    CliClient *client = heard_from(link);
     if (client)
         client->calls->ready(client);
 }
 
-static void on_attached(Endpoint *endpoint)
+static void on_attached(AmqpLink *link)
 {
-    OWNER_OF(endpoint, CliClient, endpoint)->attached = true;
-    on_flow(endpoint);
+    OWNER_OF(link, CliClient, link)->attached = true;
+    on_flow(link);
 }
 
-static void on_delivery(Endpoint *endpoint, pn_delivery_t *delivery)
+static void on_delivery(AmqpLink *link, pn_delivery_t *delivery)
 {
-    CliClient *client = heard_from(endpoint);
+    CliClient *client = heard_from(link);
     if (client)
         client->calls->delivery(client, delivery);
 }
 
-static void on_detached(Endpoint *endpoint, Ending ending, const pn_condition_t *why,
+static void on_detached(AmqpLink *link, DetachCause cause, const pn_condition_t *why,
                         GError **error)
 {
-    CliClient *client = OWNER_OF(endpoint, CliClient, endpoint);
+    CliClient *client = OWNER_OF(link, CliClient, link);
     /* Where the whole connection ends, on_closed has the reason. */
-    if (client->stopping || (ending != ENDING_CLOSED && ending != ENDING_DETACHED))
+    if (client->stopping || (cause != DETACH_CLOSED && cause != DETACH_SUSPENDED))
         return;
     g_autofree char *reason = why ? cli_client_describe(why) : NULL;
     cli_client_fail(client, "%s", reason ? reason : "the server detached the link");
@@ -108,26 +108,26 @@ static void on_closed(Connection *connection, const char *why)
                         why ? why : "closed by the server");
 }
 
-static bool refuse_link(Connection *connection, pn_link_t *link, GError **error)
+static bool refuse_link(Connection *connection, pn_link_t *proton, GError **error)
 {
     return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "this client takes no links");
 }
 
 static void attach(CliClient *client, const char *container)
 {
-    static const EndpointCalls calls = {on_attached, on_flow, on_delivery, on_detached};
+    static const AmqpLinkCalls calls = {on_attached, on_flow, on_delivery, on_detached};
     const char *name = given_text(client->invocation, "name");
     bool sends = client->calls->sends;
     pn_session_t *session = pn_session(client->connection->driver.connection);
-    pn_link_t *link = (sends ? pn_sender : pn_receiver)(session, name ? name : container);
+    pn_link_t *proton = (sends ? pn_sender : pn_receiver)(session, name ? name : container);
 
-    pn_terminus_set_address(sends ? pn_link_target(link) : pn_link_source(link),
+    pn_terminus_set_address(sends ? pn_link_target(proton) : pn_link_source(proton),
                             given_text(client->invocation, "address"));
     if (client->calls->describe)
-        client->calls->describe(client, link);
-    endpoint_bind(&client->endpoint, &calls, client->connection, link);
+        client->calls->describe(client, proton);
+    amqp_link_bind(&client->link, &calls, client->connection, proton);
     pn_session_open(session);
-    pn_link_open(link);
+    pn_link_open(proton);
 }
 
 /* A server puts a connection whose hostname is no bus of its own on the listener's bus. */
@@ -176,7 +176,7 @@ static void on_timeout(evutil_socket_t fd, short what, void *context)
 }
 
 /* The standard dialect counts for most, then the bus, then needing no certificate. */
-static int merit_of(const ListenerSettings *listener, const char *bus)
+static int listener_rank(const ListenerSettings *listener, const char *bus)
 {
     return 4 * !listener->mqlight + 2 * (g_strcmp0(listener->bus, bus) == 0) +
            !listener->address.tls;
@@ -212,7 +212,7 @@ static bool choose_server(CliClient *client, GError **error)
     const ListenerSettings *best = settings->listeners->pdata[0];
     const char *named = given_text(client->invocation, "bus"), *bus = named ? named : best->bus;
     for (guint i = 1; i < settings->listeners->len; i++)
-        if (merit_of(settings->listeners->pdata[i], bus) > merit_of(best, bus))
+        if (listener_rank(settings->listeners->pdata[i], bus) > listener_rank(best, bus))
             best = settings->listeners->pdata[i];
     client->url = url_of(&best->address);
     client->limits = settings->limits;

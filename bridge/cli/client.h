@@ -6,8 +6,8 @@ typedef struct CliClient CliClient;
 
 typedef struct {
     bool sends;
-    int timeout_seconds;                                  /* The default for --timeout. */
-    void (*describe)(CliClient *client, pn_link_t *link); /* Before it attaches; may be NULL. */
+    int timeout_seconds;                                    /* The default for --timeout. */
+    void (*describe)(CliClient *client, pn_link_t *proton); /* Before it attaches; may be NULL. */
     void (*ready)(CliClient *client); /* The link is attached, or has new credit or room. */
     void (*delivery)(CliClient *client, pn_delivery_t *delivery);
     void (*silent)(
@@ -18,7 +18,7 @@ typedef struct {
 struct CliClient {
     const Invocation *invocation;
     const CliClientCalls *calls;
-    Endpoint endpoint;
+    AmqpLink link;
     Limits limits;
     bool stopping;
 

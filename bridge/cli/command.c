@@ -1,9 +1,9 @@
 #include "bridge/cli/command.h"
+#include "bridge/base/log.h"
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
 #include "bridge/cli/parse.h"
-#include "bridge/log.h"
-#include "busmodel/attributes.h"
+#include "busmodel/topology/attributes.h"
 
 static bool serve(Invocation *invocation, GError **error)
 {

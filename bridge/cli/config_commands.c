@@ -1,8 +1,8 @@
 /* bridge/cli/config_commands.c: the commands on the configuration file. */
-#include "bridge/admin/figures.h"
-#include "bridge/admin/operations.h"
+#include "bridge/admin/stats.h"
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
+#include "bridge/operations/operations.h"
 #include "config/import.h"
 
 /* Mistakes are reported from here, under the file's name as the user gave it. */

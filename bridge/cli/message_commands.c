@@ -1,8 +1,8 @@
 /* bridge/cli/message_commands.c: pages and bodies for a terminal, and the files of messages. */
-#include "bridge/admin/figures.h"
-#include "bridge/admin/operations.h"
+#include "bridge/admin/stats.h"
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
+#include "bridge/operations/operations.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "bridge/cli/output.h"
 #include "bridge/admin/message_view.h"
-#include "bridge/log.h"
+#include "bridge/base/log.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 #include "bridge/cli/parse.h"
-#include "busmodel/attributes.h"
+#include "busmodel/topology/attributes.h"
 #include <stdio.h>
 
 typedef struct {

@@ -1,9 +1,9 @@
 /* bridge/cli/receive.c: the `receive` command. It accepts a message only once it is written out. */
 #include "bridge/admin/call.h"
 #include "bridge/admin/message_view.h"
+#include "bridge/base/clock.h"
 #include "bridge/cli/client.h"
 #include "bridge/cli/output.h"
-#include "bridge/clock.h"
 #include <proton/codec.h>
 
 enum { WINDOW = 256, TIMEOUT_SECONDS = 5, DRAIN_SECONDS = 1 };
@@ -14,10 +14,10 @@ typedef struct {
     uint64_t wanted, granted, received;
 } Receiver;
 
-static void describe_source(CliClient *client, pn_link_t *link)
+static void describe_source(CliClient *client, pn_link_t *proton)
 {
     const char *selector = given_text(client->invocation, "selector");
-    pn_terminus_t *source = pn_link_source(link);
+    pn_terminus_t *source = pn_link_source(proton);
 
     if (given_flag(client->invocation, "browse"))
         pn_terminus_set_distribution_mode(source, PN_DIST_MODE_COPY);
@@ -44,7 +44,7 @@ static void grant_credit(CliClient *client)
     if (receiver->received == receiver->wanted) {
         cli_client_stop(client);
     } else if (more > 0 && outstanding <= WINDOW / 2) {
-        pn_link_flow(client->endpoint.link, (int)more);
+        pn_link_flow(client->link.proton, (int)more);
         receiver->granted += more;
     }
 }

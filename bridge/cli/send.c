@@ -1,6 +1,6 @@
 /* bridge/cli/send.c: the `send` command. It succeeds only once every message is accepted. */
 #include "bridge/admin/call.h"
-#include "bridge/admin/figures.h"
+#include "bridge/admin/stats.h"
 #include "bridge/cli/client.h"
 #include "bridge/cli/output.h"
 #include <errno.h>
@@ -152,14 +152,14 @@ static void encode_next(const Sender *sender, GByteArray *out)
 static void send_more(CliClient *client)
 {
     Sender *sender = OWNER_OF(client, Sender, client);
-    pn_link_t *link = client->endpoint.link;
+    pn_link_t *proton = client->link.proton;
 
     while (sender->sent < sender->count && sender->sent - sender->answered < WINDOW &&
-           pn_link_credit(link) > 0 && connection_has_room(client->connection, &client->endpoint)) {
+           pn_link_credit(proton) > 0 && connection_has_room(client->connection, &client->link)) {
         encode_next(sender, sender->encoded);
-        pn_delivery(link, pn_dtag((const char *)&sender->sent, sizeof sender->sent));
-        pn_link_send(link, (const char *)sender->encoded->data, sender->encoded->len);
-        pn_link_advance(link);
+        pn_delivery(proton, pn_dtag((const char *)&sender->sent, sizeof sender->sent));
+        pn_link_send(proton, (const char *)sender->encoded->data, sender->encoded->len);
+        pn_link_advance(proton);
         connection_wrote(client->connection, sender->encoded->len, false);
         sender->sent++;
     }

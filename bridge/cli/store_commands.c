@@ -1,6 +1,6 @@
 /* bridge/cli/store_commands.c: backup, check, restore and copy, which use the store directly. */
 #include "bridge/admin/call.h"
-#include "bridge/admin/figures.h"
+#include "bridge/admin/stats.h"
 #include "bridge/cli/command.h"
 #include "bridge/cli/output.h"
 #include "store/maintenance.h"

@@ -1,8 +1,8 @@
 /* bridge/cli/user_commands.c: reads and hashes passwords, so that no server sees or waits on one.
  */
-#include "bridge/admin/operations.h"
 #include "bridge/cli/channel.h"
-#include "busmodel/users.h"
+#include "bridge/operations/operations.h"
+#include "busmodel/security/users.h"
 #include <sodium.h>
 #include <stdio.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /* bridge/cli/watch_commands.c: the commands that watch a running server: status and trace. */
-#include "bridge/admin/figures.h"
-#include "bridge/admin/operations.h"
+#include "bridge/admin/stats.h"
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
+#include "bridge/operations/operations.h"
 #include <unistd.h>
 
 enum { WATCH_ROWS = 30, WATCH_SECONDS = 2 };
@@ -98,7 +98,7 @@ static void print_busiest(const json_t *queues)
                                      {"queue", "QUEUE"},
                                      {"in_per_second", "IN/S"},
                                      {"out_per_second", "OUT/S"},
-                                     FIGURE_COLUMNS,
+                                     STATS_COLUMNS,
                                      {0}};
     g_autoptr(GPtrArray) sorted = g_ptr_array_new();
     json_auto_t *busiest = json_array();
@@ -192,19 +192,19 @@ static void print_event(const json_t *event)
     print_line(stdout, "%s%s%s", line->str, detail ? ": " : "", detail ? detail : "");
 }
 
-static bool take_event(void *context, json_t *piece, GError **error)
+static bool take_event(void *context, json_t *chunk, GError **error)
 {
     const Invocation *invocation = context;
-    const json_t *target = json_object_get(piece, "tracing");
+    const json_t *target = json_object_get(chunk, "tracing");
     if (target && text_at(target, "name"))
         print_line(stderr, "tracing '%s' on bus '%s'", text_at(target, "name"),
                    text_at(target, "bus"));
     else if (target)
         print_line(stderr, "tracing bus '%s'", text_at(target, "bus"));
     else if (invocation->json)
-        print_json(piece, true);
+        print_json(chunk, true);
     else
-        print_event(piece);
+        print_event(chunk);
     return output_flush(error);
 }
 

@@ -1,7 +1,7 @@
 /* bridge/console/api.c: the admin operations over HTTP: "destination list" is
  * /api/v1/destination/list, with its arguments in the query or in a JSON body. */
 #include "bridge/console/request.h"
-#include "busmodel/access.h"
+#include "busmodel/security/access.h"
 
 static bool is_offered(const Operation *operation)
 {
@@ -132,7 +132,7 @@ static void call(Request *request, const Operation *operation)
         return;
     }
     AdminRequest wanted = {operation->name, arguments, &request->who, request->origin};
-    request->call = admin_call(request->site->server->admin, &wanted, &REPLIES, request);
+    request->call = admin_call(request->http_listener->server->admin, &wanted, &REPLIES, request);
 }
 
 /* No form can send this type, so another site's page needs a permission that we never give. */
@@ -145,7 +145,7 @@ static bool has_json_type(const Request *request)
 
 void api_serve(Request *request)
 {
-    const Server *server = request->site->server;
+    const Server *server = request->http_listener->server;
     const char *rest = request->path + strlen(API_PATH);
     if (strlen(rest) <= 1) {
         serve_index(request);

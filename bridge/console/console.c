@@ -2,7 +2,7 @@
 #include "bridge/console/console.h"
 #include "bridge/console/request.h"
 #include "bridge/net/tls.h"
-#include "busmodel/access.h"
+#include "busmodel/security/access.h"
 #include <errno.h>
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
@@ -15,7 +15,7 @@ enum {
 };
 
 struct Console {
-    Site site;
+    HttpListener http_listener;
     struct evhttp *http; /* NULL when off. */
     TlsServer *tls;      /* Or NULL. */
     GQueue clients;
@@ -27,7 +27,7 @@ typedef struct {
     Console *console;
     struct bufferevent *stream;
     struct event *adoption; /* Until then, we hold a reference to the stream. */
-    GList link;
+    GList node;
 } Client;
 
 static void client_free(Client *client)
@@ -36,7 +36,7 @@ static void client_free(Client *client)
         event_free(client->adoption);
         bufferevent_decref(client->stream);
     }
-    g_queue_unlink(&client->console->clients, &client->link);
+    g_queue_unlink(&client->console->clients, &client->node);
     g_free(client);
 }
 
@@ -75,17 +75,17 @@ static struct bufferevent *new_stream(struct event_base *base, void *context)
                                      BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
                                : bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE),
         .adoption = event_new(base, -1, 0, adopt_client, client),
-        .link.data = client,
+        .node.data = client,
     };
     bufferevent_incref(client->stream);
     event_active(client->adoption, 0, 0);
-    g_queue_push_tail_link(&console->clients, &client->link);
+    g_queue_push_tail_link(&console->clients, &client->node);
     return client->stream;
 }
 
 static struct evhttp *listen_on(Console *console, const HostPort *address, GError **error)
 {
-    struct evhttp *http = evhttp_new(console->site.server->base);
+    struct evhttp *http = evhttp_new(console->http_listener.server->base);
     errno = 0;
     if (evhttp_bind_socket(http, address->host, address->port) != 0) {
         bus_fail(error, BUS_ERROR_SYSTEM, "%s", errno ? g_strerror(errno) : "no such host");
@@ -98,13 +98,13 @@ static struct evhttp *listen_on(Console *console, const HostPort *address, GErro
     evhttp_set_max_body_size(http, BODY_MAX);
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_bevcb(http, new_stream, console);
-    evhttp_set_gencb(http, request_arrive, &console->site);
+    evhttp_set_gencb(http, request_arrive, &console->http_listener);
     return http;
 }
 
 static void stop_listening(Console *console)
 {
-    requests_abandon(&console->site, false);
+    requests_abandon(&console->http_listener, false);
     g_clear_pointer(&console->http, evhttp_free);
     while (console->clients.length)
         client_free(g_queue_peek_head(&console->clients));
@@ -129,9 +129,9 @@ static bool check_exposure(const Server *server, const HostPort *address, GError
 static bool serve_at(Console *console, const Settings *settings, GError **error)
 {
     const HostPort *address = &settings->http;
-    HostPort *current = &console->site.address;
+    HostPort *current = &console->http_listener.address;
     TlsServer *tls = NULL;
-    if (!check_exposure(console->site.server, address, error) ||
+    if (!check_exposure(console->http_listener.server, address, error) ||
         (address->tls && !(tls = tls_server_new(&settings->http_tls, error))))
         return false;
 
@@ -155,7 +155,7 @@ static void turn_off(Console *console)
 {
     stop_listening(console);
     g_clear_pointer(&console->tls, tls_server_free);
-    host_port_clear(&console->site.address);
+    host_port_clear(&console->http_listener.address);
 }
 
 bool console_configure(Console *console, const Settings *settings, GError **error)
@@ -174,14 +174,14 @@ bool console_configure(Console *console, const Settings *settings, GError **erro
 Console *console_new(Server *server)
 {
     Console *console = g_new0(Console, 1);
-    console->site.server = server;
+    console->http_listener.server = server;
     return console;
 }
 
 void console_interrupt(Console *console)
 {
     if (console)
-        requests_abandon(&console->site, true);
+        requests_abandon(&console->http_listener, true);
 }
 
 void console_free(Console *console)

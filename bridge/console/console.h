@@ -1,13 +1,13 @@
 /* bridge/console/console.h: HTTP: metrics, health, the JSON API and the console page. */
 #pragma once
-#include "bridge/server.h"
+#include "bridge/server/server.h"
 
 Console *console_new(Server *server);
-/* Before the gate and the admin are freed. */
+/* Before the acceptor and the admin are freed. */
 void console_free(Console *console);
 
 /* Listens, moves or stops as `settings` says. A failure leaves it as it was. */
 bool console_configure(Console *console, const Settings *settings, GError **error);
 
-/* Fails the requests that are under way. Call it before the gate is freed. */
+/* Fails the requests that are under way. Call it before the acceptor is freed. */
 void console_interrupt(Console *console);

@@ -1,10 +1,10 @@
-/* bridge/console/metrics.c: the model's figures in Prometheus's text format. */
+/* bridge/console/metrics.c: the model's statistics in Prometheus's text format. */
 #include "bridge/console/request.h"
-#include "bridge/link/links.h"
-#include "busmodel/access.h"
-#include "busmodel/forward.h"
-#include "busmodel/queue.h"
-#include "busmodel/subscription.h"
+#include "bridge/foreign/foreign_links.h"
+#include "busmodel/foreign/forward.h"
+#include "busmodel/queue/queue.h"
+#include "busmodel/routing/subscription.h"
+#include "busmodel/security/access.h"
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -18,12 +18,12 @@ typedef enum {
     DEQUEUED,
     EXPIRED,
     DEAD_LETTERED,
-    FIGURE_COUNT,
-} Figure;
+    STATISTIC_COUNT,
+} Statistic;
 
 static const struct {
     const char *name, *help;
-} FIGURES[FIGURE_COUNT] = {
+} STATISTICS[STATISTIC_COUNT] = {
     [DEPTH] = {"busbridge_queue_depth", "Messages held, those in flight included."},
     [IN_FLIGHT] = {"busbridge_queue_in_flight", "Messages delivered and not yet settled."},
     [CONSUMERS] = {"busbridge_queue_consumers", "Attached consumers."},
@@ -39,7 +39,7 @@ static const struct {
  * their generated names would flood the monitoring system, so each bus's are added up. */
 typedef struct {
     bool temporary; /* Then it has no counters, as their sum would fall when a queue goes. */
-    uint64_t figures[FIGURE_COUNT];
+    uint64_t stats[STATISTIC_COUNT];
     uint64_t by_priority[PRIORITY_LEVELS];
     char labels[];
 } Series;
@@ -91,7 +91,7 @@ static void put_single(GString *out, const char *name, const char *help, double 
 
 static bool is_temporary(const Queue *queue)
 {
-    return queue->lane ? g_str_has_prefix(queue->lane->far_name, "#P2P/") : !queue->durable;
+    return queue->xmitq ? g_str_has_prefix(queue->xmitq->target_name, "#P2P/") : !queue->durable;
 }
 
 static void label_queue(GString *labels, const Queue *queue)
@@ -99,10 +99,10 @@ static void label_queue(GString *labels, const Queue *queue)
     start_labels(labels, queue->bus);
     if (is_temporary(queue)) {
         add_label(labels, "kind", "temporary");
-    } else if (queue->lane) {
+    } else if (queue->xmitq) {
         add_label(labels, "kind", "link");
-        add_label(labels, "name", queue->lane->first_hop->name);
-        add_label(labels, "address", queue->lane->address);
+        add_label(labels, "name", queue->xmitq->first_hop->name);
+        add_label(labels, "address", queue->xmitq->address);
     } else if (queue->subscription) {
         add_label(labels, "kind", "subscription");
         add_label(labels, "name", queue->subscription->name);
@@ -116,15 +116,15 @@ static void label_queue(GString *labels, const Queue *queue)
 
 static void add_to_series(Series *series, const Queue *queue)
 {
-    uint64_t *figures = series->figures, age = MAX(queue_oldest_age(queue), 0);
-    figures[DEPTH] += queue_depth(queue);
-    figures[IN_FLIGHT] += queue->taken;
-    figures[CONSUMERS] += queue->consumers.length;
-    figures[OLDEST] = MAX(figures[OLDEST], age);
-    figures[ENQUEUED] += queue->enqueued;
-    figures[DEQUEUED] += queue->dequeued;
-    figures[EXPIRED] += queue->expired;
-    figures[DEAD_LETTERED] += queue->dead_lettered;
+    uint64_t *stats = series->stats, age = MAX(queue_oldest_age(queue), 0);
+    stats[DEPTH] += queue_depth(queue);
+    stats[IN_FLIGHT] += queue->taken;
+    stats[CONSUMERS] += queue->consumers.length;
+    stats[OLDEST] = MAX(stats[OLDEST], age);
+    stats[ENQUEUED] += queue->enqueued;
+    stats[DEQUEUED] += queue->dequeued;
+    stats[EXPIRED] += queue->expired;
+    stats[DEAD_LETTERED] += queue->dead_lettered;
     for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
         series->by_priority[priority] += prioq_level_count(&queue->entries, priority);
 }
@@ -153,11 +153,12 @@ static GHashTable *gather_series(const Broker *broker, GHashTable *buses)
 static void put_queues(GString *out, const Broker *broker, GHashTable *buses)
 {
     g_autoptr(GHashTable) gathered = gather_series(broker, buses);
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        put_family(out, FIGURES[figure].name, FIGURES[figure].help);
+    for (Statistic statistic = 0; statistic < STATISTIC_COUNT; statistic++) {
+        put_family(out, STATISTICS[statistic].name, STATISTICS[statistic].help);
         EACH_VALUE (Series, series, gathered)
-            if (figure < ENQUEUED || !series->temporary)
-                put_sample(out, FIGURES[figure].name, series->labels, series->figures[figure]);
+            if (statistic < ENQUEUED || !series->temporary)
+                put_sample(out, STATISTICS[statistic].name, series->labels,
+                           series->stats[statistic]);
     }
 
     const char *name = "busbridge_queue_priority_depth";
@@ -185,7 +186,7 @@ static void put_topic_spaces(GString *out, GHashTable *buses)
             }
 }
 
-static void put_links(GString *out, const Links *links, GHashTable *buses)
+static void put_links(GString *out, const ForeignLinks *foreign_links, GHashTable *buses)
 {
     const char *up_name = "busbridge_link_up", *state_name = "busbridge_link_state";
     g_autoptr(GString) states = g_string_new(NULL);
@@ -194,7 +195,7 @@ static void put_links(GString *out, const Links *links, GHashTable *buses)
     put_family(states, state_name, "1 for the state that the link is in.");
     EACH_VALUE (Bus, bus, buses)
         EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
-            json_auto_t *link = links_describe(links, foreign);
+            json_auto_t *link = foreign_links_describe(foreign_links, foreign);
             const char *state = json_string_value(json_object_get(link, "state"));
             start_labels(labels, bus);
             add_label(labels, "name", foreign->name);
@@ -251,7 +252,7 @@ static void put_model(GString *out, const Server *server, const Identity *who)
         if (who->user == NULL || access_check(bus, who, ROLE_CONNECT, NULL, 0, NULL, NULL))
             g_hash_table_add(buses, bus);
     put_store(out, server->store);
-    put_links(out, server->links, buses);
+    put_links(out, server->foreign_links, buses);
     put_topic_spaces(out, buses);
     put_queues(out, broker, buses);
 }
@@ -263,7 +264,7 @@ static void free_text(const void *text, size_t size, void *unused)
 
 void metrics_serve(Request *request)
 {
-    const Server *server = request->site->server;
+    const Server *server = request->http_listener->server;
     GString *out = g_string_new(NULL);
     put_process(out, server);
     if (server->broker)

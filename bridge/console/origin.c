@@ -26,27 +26,28 @@ static bool is_certified_name(const SSL *tls, const char *host)
 }
 
 /* Any port will do, as a tunnel may change it. */
-static bool is_own_url(const Site *site, struct bufferevent *stream, const char *url)
+static bool is_own_url(const HttpListener *http_listener, struct bufferevent *stream,
+                       const char *url)
 {
     g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_NONE, NULL);
     if (uri == NULL || !g_uri_get_host(uri) || g_uri_get_userinfo(uri) || *g_uri_get_path(uri))
         return false;
     HostPort named = {.host = (char *)g_uri_get_host(uri)};
     return host_port_is_loopback(&named) ||
-           g_ascii_strcasecmp(named.host, site->address.host) == 0 ||
+           g_ascii_strcasecmp(named.host, http_listener->address.host) == 0 ||
            is_dialled_address(stream, named.host) ||
            is_certified_name(bufferevent_openssl_get_ssl(stream), named.host);
 }
 
-const char *request_foreignness(const Request *request)
+const char *request_check_origin(const Request *request)
 {
     struct bufferevent *stream =
         evhttp_connection_get_bufferevent(evhttp_request_get_connection(request->http));
     /* A health check may send no Host. A browser always does. */
     const char *host = request_header(request, "Host"), *origin = request_header(request, "Origin");
     g_autofree char *url =
-        g_strconcat(request->site->address.tls ? "https://" : "http://", host, NULL);
-    if (host && !is_own_url(request->site, stream, url))
+        g_strconcat(request->http_listener->address.tls ? "https://" : "http://", host, NULL);
+    if (host && !is_own_url(request->http_listener, stream, url))
         return "the Host header is not localhost, this server's address or a name in its "
                "certificate";
     if (origin && g_ascii_strcasecmp(origin, url) != 0)

@@ -1,6 +1,6 @@
 /* bridge/console/request.c: decides what a request is for and who sent it, and replies. */
 #include "bridge/console/request.h"
-#include "bridge/net/gate.h"
+#include "bridge/net/acceptor.h"
 #include <sodium.h>
 
 static const char *const COMMON_HEADERS[][2] = {
@@ -47,7 +47,7 @@ static void send_json(struct evhttp_request *http, int status, const json_t *bod
 
 static void request_free(Request *request)
 {
-    g_queue_unlink(&request->site->requests, &request->link);
+    g_queue_unlink(&request->http_listener->requests, &request->node);
     g_free(request->who.user);
     g_free(request->host);
     g_free(request->origin);
@@ -78,12 +78,12 @@ void request_fail(Request *request, int status, const char *format, ...)
     request_reply_json(request, status, body);
 }
 
-void requests_abandon(Site *site, bool cancel)
+void requests_abandon(HttpListener *http_listener, bool cancel)
 {
     json_auto_t *body = json_pack("{ss}", "error", "the server is stopping or has moved");
-    for (GList *link = site->requests.head, *next; link; link = next) {
-        next = link->next;
-        Request *request = link->data;
+    for (GList *node = http_listener->requests.head, *next; node; node = next) {
+        next = node->next;
+        Request *request = node->data;
         if (request->http)
             send_json(g_steal_pointer(&request->http), HTTP_SERVUNAVAIL, body);
         g_clear_pointer(&request->login, login_cancel);
@@ -97,7 +97,7 @@ void requests_abandon(Site *site, bool cancel)
 /* Short of space is still healthy: consumers must reach it to make room. */
 static void serve_health(Request *request)
 {
-    const Server *server = request->site->server;
+    const Server *server = request->http_listener->server;
     bool stalled = server->broker && store_status(server->store).stalled;
     const char *state = !server->broker ? "standby" : stalled ? "stalled" : "active";
     json_auto_t *body = json_pack("{ss}", "status", state);
@@ -148,7 +148,7 @@ static bool start_login(Request *request, const char *authorization)
                           sodium_base64_VARIANT_ORIGINAL) == 0 &&
         size == strlen(user) && (colon = strchr(user, ':'))) {
         *colon = '\0';
-        Logins *logins = gate_logins(request->site->server->gate);
+        Logins *logins = acceptor_logins(request->http_listener->server->acceptor);
         request->login = login_start(logins, request->host, user, colon + 1, on_login, request);
     }
     sodium_memzero(user, room);
@@ -158,12 +158,13 @@ static bool start_login(Request *request, const char *authorization)
 /* Serves it once its credentials, if it has or needs any, are checked. */
 static void identify(Request *request, void (*serve)(Request *request))
 {
-    const Site *site = request->site;
+    const HttpListener *http_listener = request->http_listener;
     const char *authorization = request_header(request, "Authorization");
     request->serve = serve;
-    if (host_port_is_loopback(&site->address) && !(authorization && site->server->gate))
+    if (host_port_is_loopback(&http_listener->address) &&
+        !(authorization && http_listener->server->acceptor))
         serve(request);
-    else if (site->server->gate == NULL)
+    else if (http_listener->server->acceptor == NULL)
         request_fail(request, HTTP_SERVUNAVAIL, "this process is a standby, and has no users yet");
     else if (authorization == NULL || !start_login(request, authorization))
         request_fail(request, HTTP_UNAUTHORIZED, "log in with HTTP Basic authentication");
@@ -172,10 +173,10 @@ static void identify(Request *request, void (*serve)(Request *request))
 static void route(Request *request)
 {
     enum evhttp_cmd_type method = evhttp_request_get_command(request->http);
-    const char *path = request->path, *foreignness = request_foreignness(request);
+    const char *path = request->path, *origin_fault = request_check_origin(request);
     bool is_api = strcmp(path, API_PATH) == 0 || g_str_has_prefix(path, API_PATH "/");
-    if (foreignness)
-        request_fail(request, HTTP_FORBIDDEN, "%s", foreignness);
+    if (origin_fault)
+        request_fail(request, HTTP_FORBIDDEN, "%s", origin_fault);
     else if (!(method & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | (is_api ? EVHTTP_REQ_POST : 0))))
         request_fail(request, HTTP_BADMETHOD, "use GET, or POST for the API");
     else if (is_api)
@@ -188,7 +189,7 @@ static void route(Request *request)
         serve_asset(request);
 }
 
-void request_arrive(struct evhttp_request *http, void *site)
+void request_arrive(struct evhttp_request *http, void *http_listener)
 {
     HostPort peer = {0};
     uint16_t port;
@@ -198,12 +199,12 @@ void request_arrive(struct evhttp_request *http, void *site)
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
 
     Request *request = g_new(Request, 1);
-    *request = (Request){.site = site,
+    *request = (Request){.http_listener = http_listener,
                          .http = http,
                          .path = path ? path : "",
                          .host = g_strdup(peer.host),
                          .origin = g_strconcat("HTTP ", address, NULL),
-                         .link.data = request};
-    g_queue_push_tail_link(&request->site->requests, &request->link);
+                         .node.data = request};
+    g_queue_push_tail_link(&request->http_listener->requests, &request->node);
     route(request);
 }

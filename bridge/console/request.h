@@ -18,10 +18,10 @@ typedef struct {
     Server *server;
     HostPort address;
     GQueue requests; /* Those under way. */
-} Site;
+} HttpListener;
 
 typedef struct Request {
-    Site *site;
+    HttpListener *http_listener;
     struct evhttp_request *http; /* NULL once answered by requests_abandon. */
     const char *path;
     char *host, *origin; /* The client's IP address; the same with its port, for the log. */
@@ -29,15 +29,15 @@ typedef struct Request {
     void (*serve)(struct Request *request);
     Login *login;
     AdminCall *call;
-    GList link;
+    GList node;
 } Request;
 
 /* evhttp's callback, with a Site. */
-void request_arrive(struct evhttp_request *http, void *site);
+void request_arrive(struct evhttp_request *http, void *http_listener);
 
 /* Answers the site's requests with 503. With `cancel`, their work stops too; otherwise an
  * operation runs on, as it may be the one that is calling. */
-void requests_abandon(Site *site, bool cancel);
+void requests_abandon(HttpListener *http_listener, bool cancel);
 
 const char *request_header(const Request *request, const char *name);
 
@@ -47,7 +47,7 @@ void request_reply_json(Request *request, int status, const json_t *body);
 void request_fail(Request *request, int status, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* origin.c: NULL, or why its Host or Origin header shows that another site sent it. */
-const char *request_foreignness(const Request *request);
+const char *request_check_origin(const Request *request);
 
 #define API_PATH "/api/v1"
 void api_serve(Request *request);

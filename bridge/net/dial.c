@@ -1,6 +1,6 @@
 #include "bridge/net/dial.h"
-#include "bridge/net/exchange.h"
-#include "bridge/net/lookup.h"
+#include "bridge/net/resolver.h"
+#include "bridge/net/sasl.h"
 #include "bridge/net/stream_setup.h"
 #include "bridge/net/tls.h"
 #include <errno.h>
@@ -28,7 +28,7 @@ struct Dial {
 
     Step step;
     const char *mechanism;
-    Exchange exchange;
+    SaslIo sasl;
 };
 
 static void abandon_socket(Dial *dial)
@@ -44,7 +44,7 @@ void dial_cancel(Dial *dial)
     g_clear_pointer(&dial->lookup, lookup_cancel);
     g_clear_pointer(&dial->addresses, evutil_freeaddrinfo);
     abandon_socket(dial);
-    exchange_clear(&dial->exchange);
+    sasl_clear(&dial->sasl);
     event_free(dial->deadline);
     SSL_free(dial->tls);
     if (dial->password)
@@ -92,23 +92,23 @@ static const char *choose_mechanism(const Dial *dial, const WireValue *offered, 
 
 static void put_init(Dial *dial)
 {
-    GByteArray *out = dial->exchange.output;
+    GByteArray *out = dial->sasl.output;
     g_autoptr(GString) response = g_string_sized_new(SASL_FRAME_MAX);
 
     if (dial->password)
         g_string_printf(response, "%c%s%c%s", 0, dial->user, 0, dial->password);
-    FrameStart start = exchange_begin(&dial->exchange, AMQP_SASL_INIT);
+    FrameStart start = sasl_begin(&dial->sasl, AMQP_SASL_INIT);
     wire_put_symbol(out, dial->mechanism);
     wire_put_bytes(out, WIRE_BINARY, (Bytes){(uint8_t *)response->str, response->len});
     wire_put_string(out, dial->address.host);
-    exchange_end(&dial->exchange, start, 3);
+    sasl_end(&dial->sasl, start, 3);
     explicit_bzero(response->str, response->len);
 }
 
 static void take_outcome(Dial *dial, const WireValue *code)
 {
     if (code->type == WIRE_UNSIGNED && code->natural == SASL_OK)
-        finish(dial, exchange_take_stream(&dial->exchange), NULL);
+        finish(dial, sasl_take_stream(&dial->sasl), NULL);
     else if (code->natural == SASL_SYS_TEMP)
         fail(dial, "the peer is refusing logins for now, perhaps after too many failures");
     else if (dial->password)
@@ -120,21 +120,19 @@ static void take_outcome(Dial *dial, const WireValue *code)
 static void advance(void *context, bool readable, bool writable)
 {
     Dial *dial = context;
-    Exchange *exchange = &dial->exchange;
+    SaslIo *sasl = &dial->sasl;
     WireValue fields[SASL_FIELDS];
     Bytes header;
     const char *why = NULL;
 
-    if (dial->step == STEP_HEADER && exchange_flush(exchange) &&
-        exchange_read_header(exchange, &header)) {
+    if (dial->step == STEP_HEADER && sasl_flush(sasl) && sasl_read_header(sasl, &header)) {
         if (!bytes_equal(header, PROTOCOL_SASL)) {
             fail(dial, "the peer does not speak AMQP 1.0 with SASL on this port");
             return;
         }
         dial->step = STEP_MECHANISMS;
     }
-    if (dial->step == STEP_MECHANISMS &&
-        exchange_read_frame(exchange, AMQP_SASL_MECHANISMS, fields)) {
+    if (dial->step == STEP_MECHANISMS && sasl_read_frame(sasl, AMQP_SASL_MECHANISMS, fields)) {
         dial->mechanism = choose_mechanism(dial, &fields[0], &why);
         if (dial->mechanism == NULL) {
             fail(dial, "%s", why);
@@ -143,13 +141,13 @@ static void advance(void *context, bool readable, bool writable)
         put_init(dial);
         dial->step = STEP_OUTCOME;
     }
-    if (dial->step == STEP_OUTCOME && exchange_flush(exchange) &&
-        exchange_read_frame(exchange, AMQP_SASL_OUTCOME, fields))
+    if (dial->step == STEP_OUTCOME && sasl_flush(sasl) &&
+        sasl_read_frame(sasl, AMQP_SASL_OUTCOME, fields))
         take_outcome(dial, &fields[0]);
-    else if (exchange->failure && dial->step == STEP_HEADER && !dial->address.tls)
-        fail(dial, "%s before answering (does it expect amqps://?)", exchange->failure);
-    else if (exchange->failure)
-        fail(dial, "%s", exchange->failure);
+    else if (sasl->failure && dial->step == STEP_HEADER && !dial->address.tls)
+        fail(dial, "%s before answering (does it expect amqps://?)", sasl->failure);
+    else if (sasl->failure)
+        fail(dial, "%s", sasl->failure);
 }
 
 static void connect_next(Dial *dial, int last_failure);
@@ -169,9 +167,9 @@ static void on_connected(evutil_socket_t socket, short what, void *context)
     Stream *stream =
         stream_new(dial->base, socket, dial->trying->ai_addr, g_steal_pointer(&dial->tls));
     dial->socket = -1;
-    exchange_init(&dial->exchange, stream);
+    sasl_init(&dial->sasl, stream);
     stream_set_callback(stream, advance, dial);
-    wire_put_raw(dial->exchange.output, PROTOCOL_SASL);
+    wire_put_raw(dial->sasl.output, PROTOCOL_SASL);
     advance(dial, false, false);
 }
 

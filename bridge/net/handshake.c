@@ -1,8 +1,8 @@
 #include "bridge/net/handshake.h"
-#include "bridge/net/exchange.h"
+#include "bridge/net/sasl.h"
 #include "bridge/net/stream_setup.h"
-#include "busmodel/access.h"
-#include "busmodel/users.h"
+#include "busmodel/security/access.h"
+#include "busmodel/security/users.h"
 
 enum { TLS_HANDSHAKE_RECORD = 0x16 };
 
@@ -11,13 +11,13 @@ typedef enum {
     STEP_INIT,
     STEP_RESPONSE, /* PLAIN came without its credentials, and was asked for them. */
     STEP_CHECKING,
-    STEP_ADMIT,
+    STEP_ACCEPT,
     STEP_REFUSED, /* The refusal is written, then the peer's close is awaited. */
     STEP_DRAINING,
 } Step;
 
 typedef struct {
-    Lobby *lobby;
+    PendingLogins *pending;
     GPtrArray *listeners;
     const ListenerSettings *listener;
     Step step;
@@ -26,16 +26,16 @@ typedef struct {
     Login *login;
     int64_t began;
     struct event *deadline;
-    GList link;
-    Exchange exchange;
+    GList node;
+    SaslIo sasl;
 } Handshake;
 
 static void handshake_free(Handshake *handshake)
 {
-    g_queue_unlink(&handshake->lobby->handshakes, &handshake->link);
+    g_queue_unlink(&handshake->pending->handshakes, &handshake->node);
     g_clear_pointer(&handshake->login, login_cancel);
     event_free(handshake->deadline);
-    exchange_clear(&handshake->exchange);
+    sasl_clear(&handshake->sasl);
     g_ptr_array_unref(handshake->listeners);
     g_free(handshake->user);
     g_free(handshake);
@@ -44,8 +44,8 @@ static void handshake_free(Handshake *handshake)
 static void refuse(Handshake *handshake, const char *why)
 {
     /* Without the port, so that the log folds repeats. */
-    g_warning("refused %s on %s: %s", stream_host(handshake->exchange.stream),
-              handshake->listener->url, why);
+    g_warning("refused %s on %s: %s", stream_host(handshake->sasl.stream), handshake->listener->url,
+              why);
     handshake->step = STEP_REFUSED;
 }
 
@@ -59,11 +59,11 @@ static void drop(Handshake *handshake, const char *why)
 /* Opens only to close, as nothing earlier in the protocol can carry a reason. */
 static void refuse_in_amqp(Handshake *handshake, const char *condition, const char *why)
 {
-    Exchange *exchange = &handshake->exchange;
-    GByteArray *out = exchange->output;
+    SaslIo *sasl = &handshake->sasl;
+    GByteArray *out = sasl->output;
 
     wire_put_raw(out, PROTOCOL_AMQP);
-    FrameStart open = exchange_begin(exchange, AMQP_OPEN);
+    FrameStart open = sasl_begin(sasl, AMQP_OPEN);
     wire_put_string(out, "busbridge");
     for (int absent = 0; absent < 8; absent++)
         wire_put_null(out);
@@ -71,15 +71,15 @@ static void refuse_in_amqp(Handshake *handshake, const char *condition, const ch
     wire_put_symbol(out, "amqp:connection-establishment-failed");
     wire_put_bool(out, true);
     wire_close(out, properties, 2);
-    exchange_end(exchange, open, 10);
+    sasl_end(sasl, open, 10);
 
-    FrameStart close = exchange_begin(exchange, AMQP_CLOSE);
+    FrameStart close = sasl_begin(sasl, AMQP_CLOSE);
     wire_put_descriptor(out, AMQP_ERROR);
     size_t error = wire_open(out, WIRE_LIST);
     wire_put_symbol(out, condition);
     wire_put_string(out, why);
     wire_close(out, error, 2);
-    exchange_end(exchange, close, 1);
+    sasl_end(sasl, close, 1);
     refuse(handshake, why);
 }
 
@@ -91,25 +91,25 @@ static bool on_loopback(const Handshake *handshake)
 static bool allows_anonymous(const Handshake *handshake)
 {
     return on_loopback(handshake) &&
-           (handshake->listener->anonymous || !access_enforced(handshake->lobby->broker));
+           (handshake->listener->anonymous || !access_enforced(handshake->pending->broker));
 }
 
 static bool allows_plain(const Handshake *handshake)
 {
-    return on_loopback(handshake) || stream_is_tls(handshake->exchange.stream);
+    return on_loopback(handshake) || stream_is_tls(handshake->sasl.stream);
 }
 
 /* The user that the client's certificate names, for the caller to free; or NULL. */
 static char *certified_user(const Handshake *handshake)
 {
-    g_autofree char *name = stream_certified_name(handshake->exchange.stream);
+    g_autofree char *name = stream_certified_name(handshake->sasl.stream);
 
-    return name && user_exists(handshake->lobby->broker, name) ? g_steal_pointer(&name) : NULL;
+    return name && user_exists(handshake->pending->broker, name) ? g_steal_pointer(&name) : NULL;
 }
 
 static void offer_mechanisms(Handshake *handshake)
 {
-    Exchange *exchange = &handshake->exchange;
+    SaslIo *sasl = &handshake->sasl;
     g_autofree char *certified = certified_user(handshake);
     const char *offered[3];
     size_t count = 0;
@@ -121,16 +121,16 @@ static void offer_mechanisms(Handshake *handshake)
     if (allows_anonymous(handshake))
         offered[count++] = "ANONYMOUS";
 
-    wire_put_raw(exchange->output, PROTOCOL_SASL);
-    FrameStart start = exchange_begin(exchange, AMQP_SASL_MECHANISMS);
-    size_t array = exchange->output->len;
-    wire_put_raw(exchange->output, (Bytes){(uint8_t[]){0xe0, 0, count, 0xa3}, 4}); /* Of sym8. */
+    wire_put_raw(sasl->output, PROTOCOL_SASL);
+    FrameStart start = sasl_begin(sasl, AMQP_SASL_MECHANISMS);
+    size_t array = sasl->output->len;
+    wire_put_raw(sasl->output, (Bytes){(uint8_t[]){0xe0, 0, count, 0xa3}, 4}); /* Of sym8. */
     for (size_t i = 0; i < count; i++) {
-        g_byte_array_append(exchange->output, &(uint8_t){strlen(offered[i])}, 1);
-        wire_put_raw(exchange->output, bytes_of(offered[i]));
+        g_byte_array_append(sasl->output, &(uint8_t){strlen(offered[i])}, 1);
+        wire_put_raw(sasl->output, bytes_of(offered[i]));
     }
-    exchange->output->data[array + 1] = exchange->output->len - array - 2;
-    exchange_end(exchange, start, 1);
+    sasl->output->data[array + 1] = sasl->output->len - array - 2;
+    sasl_end(sasl, start, 1);
     handshake->step = STEP_INIT;
 }
 
@@ -141,9 +141,9 @@ static void take_header(Handshake *handshake, Bytes header)
     } else if (bytes_equal(header, PROTOCOL_AMQP)) {
         handshake->skipped_sasl = true;
         handshake->user = certified_user(handshake);
-        handshake->step = STEP_ADMIT;
+        handshake->step = STEP_ACCEPT;
     } else {
-        wire_put_raw(handshake->exchange.output, PROTOCOL_SASL);
+        wire_put_raw(handshake->sasl.output, PROTOCOL_SASL);
         refuse(handshake, header.data[0] == TLS_HANDSHAKE_RECORD
                               ? "the client speaks TLS, and this listener does not"
                               : "the client does not speak AMQP 1.0");
@@ -153,12 +153,12 @@ static void take_header(Handshake *handshake, Bytes header)
 /* `why` goes to the log alone, and only with a failure. */
 static void conclude(Handshake *handshake, SaslCode code, const char *why)
 {
-    FrameStart start = exchange_begin(&handshake->exchange, AMQP_SASL_OUTCOME);
+    FrameStart start = sasl_begin(&handshake->sasl, AMQP_SASL_OUTCOME);
 
-    wire_put_ubyte(handshake->exchange.output, code);
-    exchange_end(&handshake->exchange, start, 1);
+    wire_put_ubyte(handshake->sasl.output, code);
+    sasl_end(&handshake->sasl, start, 1);
     if (code == SASL_OK)
-        handshake->step = STEP_ADMIT;
+        handshake->step = STEP_ACCEPT;
     else
         refuse(handshake, why);
 }
@@ -169,7 +169,7 @@ static void on_login(void *context, LoginResult result, const char *user)
 {
     Handshake *handshake = context;
     /* An unknown name is left out of the log, as it may be a password in the wrong field. */
-    g_autofree char *why = user_exists(handshake->lobby->broker, user)
+    g_autofree char *why = user_exists(handshake->pending->broker, user)
                                ? g_strdup_printf("wrong password for user '%s'", user)
                                : g_strdup("no such user");
 
@@ -188,8 +188,8 @@ static void on_login(void *context, LoginResult result, const char *user)
 /* `response` is IDENTITY NUL USER NUL PASSWORD, and lies in the exchange's input. */
 static void take_plain(Handshake *handshake, Bytes response)
 {
-    Lobby *lobby = handshake->lobby;
-    if (!access_enforced(lobby->broker) && allows_anonymous(handshake)) {
+    PendingLogins *pending = handshake->pending;
+    if (!access_enforced(pending->broker) && allows_anonymous(handshake)) {
         conclude(handshake, SASL_OK, NULL);
         return;
     }
@@ -205,8 +205,8 @@ static void take_plain(Handshake *handshake, Bytes response)
         conclude(handshake, SASL_AUTH, "the client asked to act as another user");
     } else {
         handshake->step = STEP_CHECKING;
-        stream_want(handshake->exchange.stream, false, false);
-        handshake->login = login_start(lobby->logins, stream_host(handshake->exchange.stream), user,
+        stream_want(handshake->sasl.stream, false, false);
+        handshake->login = login_start(pending->logins, stream_host(handshake->sasl.stream), user,
                                        password, on_login, handshake);
     }
     explicit_bzero(identity, sizeof identity);
@@ -214,7 +214,7 @@ static void take_plain(Handshake *handshake, Bytes response)
 
 static void take_external(Handshake *handshake)
 {
-    g_autofree char *name = stream_certified_name(handshake->exchange.stream);
+    g_autofree char *name = stream_certified_name(handshake->sasl.stream);
     g_autofree char *why = name ? g_strdup_printf("no user '%s', whom the certificate names", name)
                                 : g_strdup("EXTERNAL needs a client certificate");
 
@@ -234,18 +234,18 @@ static void take_init(Handshake *handshake, Bytes mechanism, const WireValue *re
     } else if (response->type != WIRE_NULL) {
         take_plain(handshake, response->content);
     } else {
-        FrameStart start = exchange_begin(&handshake->exchange, AMQP_SASL_CHALLENGE);
-        wire_put_bytes(handshake->exchange.output, WIRE_BINARY, bytes_of(""));
-        exchange_end(&handshake->exchange, start, 1);
+        FrameStart start = sasl_begin(&handshake->sasl, AMQP_SASL_CHALLENGE);
+        wire_put_bytes(handshake->sasl.output, WIRE_BINARY, bytes_of(""));
+        sasl_end(&handshake->sasl, start, 1);
         handshake->step = STEP_RESPONSE;
     }
 }
 
 /* Returns whether the handshake is over, and freed. */
-static bool admit(Handshake *handshake)
+static bool on_accepted(Handshake *handshake)
 {
-    const GateCalls *calls = &handshake->lobby->calls;
-    int64_t limit = handshake->lobby->broker->limits.connections;
+    const AcceptorCalls *calls = &handshake->pending->calls;
+    int64_t limit = handshake->pending->broker->limits.connections;
 
     if (handshake->user == NULL && !allows_anonymous(handshake)) {
         refuse_in_amqp(handshake, "amqp:unauthorized-access",
@@ -258,12 +258,13 @@ static bool admit(Handshake *handshake)
         refuse_in_amqp(handshake, "amqp:resource-limit-exceeded", why);
         return false;
     }
-    calls->admit(calls->context, &(Admission){
-                                     .stream = exchange_take_stream(&handshake->exchange),
-                                     .listener = handshake->listener,
-                                     .user = handshake->user,
-                                     .unread = handshake->skipped_sasl ? PROTOCOL_AMQP : (Bytes){0},
-                                 });
+    calls->on_accepted(calls->context,
+                       &(AcceptedClient){
+                           .stream = sasl_take_stream(&handshake->sasl),
+                           .listener = handshake->listener,
+                           .user = handshake->user,
+                           .unread = handshake->skipped_sasl ? PROTOCOL_AMQP : (Bytes){0},
+                       });
     handshake_free(handshake);
     return true;
 }
@@ -271,34 +272,34 @@ static bool admit(Handshake *handshake)
 /* Returns whether it got anywhere. */
 static bool take_input(Handshake *handshake)
 {
-    Exchange *exchange = &handshake->exchange;
+    SaslIo *sasl = &handshake->sasl;
     WireValue fields[SASL_FIELDS];
     Bytes header;
 
     switch (handshake->step) {
     case STEP_HEADER:
-        if (!exchange_read_header(exchange, &header))
+        if (!sasl_read_header(sasl, &header))
             return false;
         take_header(handshake, header);
         return true;
     case STEP_INIT:
-        if (!exchange_read_frame(exchange, AMQP_SASL_INIT, fields))
+        if (!sasl_read_frame(sasl, AMQP_SASL_INIT, fields))
             return false;
         take_init(handshake, fields[0].content, &fields[1]);
         return true;
     case STEP_RESPONSE:
-        if (!exchange_read_frame(exchange, AMQP_SASL_RESPONSE, fields))
+        if (!sasl_read_frame(sasl, AMQP_SASL_RESPONSE, fields))
             return false;
         take_plain(handshake, fields[0].content);
         return true;
     case STEP_REFUSED:
-        stream_shutdown(exchange->stream);
-        stream_want(exchange->stream, true, false);
+        stream_shutdown(sasl->stream);
+        stream_want(sasl->stream, true, false);
         handshake->step = STEP_DRAINING;
         return true;
     case STEP_DRAINING:
-        if (stream_read(exchange->stream, exchange->input, sizeof exchange->input) < 0)
-            exchange->failure = stream_error(exchange->stream);
+        if (stream_read(sasl->stream, sasl->input, sizeof sasl->input) < 0)
+            sasl->failure = stream_error(sasl->stream);
         return false;
     default:
         return false;
@@ -308,25 +309,25 @@ static bool take_input(Handshake *handshake)
 static void advance(void *context, bool readable, bool writable)
 {
     Handshake *handshake = context;
-    Exchange *exchange = &handshake->exchange;
+    SaslIo *sasl = &handshake->sasl;
 
-    while (exchange_flush(exchange)) {
-        if (handshake->step == STEP_ADMIT) {
-            if (admit(handshake))
+    while (sasl_flush(sasl)) {
+        if (handshake->step == STEP_ACCEPT) {
+            if (on_accepted(handshake))
                 return;
         } else if (!take_input(handshake)) {
             break;
         }
     }
-    if (exchange->failure == NULL)
+    if (sasl->failure == NULL)
         return;
     /* A health check connects and leaves without a word, which is no event. */
-    if (handshake->step == STEP_HEADER && stream_ended_quietly(exchange->stream))
+    if (handshake->step == STEP_HEADER && stream_ended_quietly(sasl->stream))
         handshake_free(handshake);
-    else if (handshake->step == STEP_INIT && stream_ended_quietly(exchange->stream))
+    else if (handshake->step == STEP_INIT && stream_ended_quietly(sasl->stream))
         drop(handshake, "the client left without logging in; does it have credentials?");
     else
-        drop(handshake, exchange->failure);
+        drop(handshake, sasl->failure);
 }
 
 static void on_deadline(evutil_socket_t unused, short what, void *handshake)
@@ -334,30 +335,30 @@ static void on_deadline(evutil_socket_t unused, short what, void *handshake)
     drop(handshake, "no login in time (limits.handshake_seconds)");
 }
 
-void handshake_start(Lobby *lobby, Stream *stream, GPtrArray *listeners,
+void handshake_start(PendingLogins *pending, Stream *stream, GPtrArray *listeners,
                      const ListenerSettings *listener)
 {
     Handshake *handshake = g_new(Handshake, 1);
 
     *handshake = (Handshake){
-        .lobby = lobby,
+        .pending = pending,
         .listeners = g_ptr_array_ref(listeners),
         .listener = listener,
         .began = g_get_monotonic_time(),
-        .deadline = evtimer_new(lobby->base, on_deadline, handshake),
-        .link.data = handshake,
+        .deadline = evtimer_new(pending->base, on_deadline, handshake),
+        .node.data = handshake,
     };
-    g_queue_push_tail_link(&lobby->handshakes, &handshake->link);
+    g_queue_push_tail_link(&pending->handshakes, &handshake->node);
     evtimer_add(handshake->deadline,
-                &(struct timeval){.tv_sec = lobby->broker->limits.handshake_seconds});
-    exchange_init(&handshake->exchange, stream);
+                &(struct timeval){.tv_sec = pending->broker->limits.handshake_seconds});
+    sasl_init(&handshake->sasl, stream);
     stream_set_callback(stream, advance, handshake);
     stream_want(stream, true, false);
 }
 
-bool handshake_drop_oldest(Lobby *lobby, int64_t age)
+bool handshake_drop_oldest(PendingLogins *pending, int64_t age)
 {
-    Handshake *oldest = g_queue_peek_head(&lobby->handshakes);
+    Handshake *oldest = g_queue_peek_head(&pending->handshakes);
 
     if (oldest == NULL || g_get_monotonic_time() - oldest->began < age)
         return false;

@@ -1,19 +1,19 @@
-/* bridge/net/handshake.h: one accepted client, from its first byte until the gate admits it. */
+/* bridge/net/handshake.h: one accepted client, from its first byte until the acceptor admits it. */
 #pragma once
-#include "bridge/net/gate.h"
+#include "bridge/net/acceptor.h"
 
-/* What the handshakes of a gate share. */
+/* What the handshakes of an acceptor share. */
 typedef struct {
     struct event_base *base;
     const Broker *broker;
     Logins *logins;
-    GateCalls calls;
+    AcceptorCalls calls;
     GQueue handshakes; /* Oldest first. */
-} Lobby;
+} PendingLogins;
 
 /* Takes `stream`. `listener` is one of `listeners`, which it refs. */
-void handshake_start(Lobby *lobby, Stream *stream, GPtrArray *listeners,
+void handshake_start(PendingLogins *pending, Stream *stream, GPtrArray *listeners,
                      const ListenerSettings *listener);
 
 /* Drops the oldest handshake if it began `age` microseconds ago or earlier. */
-bool handshake_drop_oldest(Lobby *lobby, int64_t age);
+bool handshake_drop_oldest(PendingLogins *pending, int64_t age);

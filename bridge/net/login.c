@@ -3,7 +3,7 @@
  * bounds the hashing that one host can cause, and does not stop remembered passwords. */
 #include "bridge/net/login.h"
 #include "bridge/net/throttle.h"
-#include "busmodel/users.h"
+#include "busmodel/security/users.h"
 #include <pthread.h>
 #include <sodium.h>
 #include <sys/eventfd.h>
@@ -21,13 +21,13 @@ enum {
 /* One password to hash, for all who gave it. The worker has `hash`, `password` and `matches`. */
 typedef struct {
     Logins *logins;
-    char *name; /* Its key in `guesses`. */
+    char *name; /* Its key in `password_checks`. */
     char *host, *user, *pair, *proof;
     char *hash, *password;
     bool matches;
     GQueue waiting;
-    GList link;
-} Guess;
+    GList node;
+} PasswordCheck;
 
 struct Login {
     LoginDone *done;
@@ -35,8 +35,8 @@ struct Login {
     char *user;
     LoginResult result;
     struct event *finish;
-    Guess *guess; /* NULL once the result is known. */
-    GList link;
+    PasswordCheck *password_check; /* NULL once the result is known. */
+    GList node;
 };
 
 struct Logins {
@@ -44,11 +44,11 @@ struct Logins {
     const Broker *broker;
     uint8_t key[crypto_generichash_KEYBYTES];
     Throttle *pairs, *hosts;
-    GHashTable *right;   /* By user: the proof of the last password that matched. */
-    GHashTable *wrong;   /* Guess names that failed, so a stale password locks nobody out. */
-    GHashTable *guesses; /* Those queued or running, by name. */
+    GHashTable *right; /* By user: the proof of the last password that matched. */
+    GHashTable *wrong; /* Guess names that failed, so a stale password locks nobody out. */
+    GHashTable *password_checks; /* Those queued or running, by name. */
     GQueue queued;
-    Guess *running;
+    PasswordCheck *running;
     pthread_t worker;
     int signal; /* An eventfd that the worker writes as it ends. */
     struct event *finished;
@@ -72,45 +72,45 @@ static char *proof_of(const Logins *logins, const char *user, const char *passwo
 
 static void answer(Login *login, LoginResult result)
 {
-    login->guess = NULL;
+    login->password_check = NULL;
     login->result = result;
     event_active(login->finish, 0, 0);
 }
 
-/* `guess` is in no queue. */
-static void guess_end(Guess *guess, LoginResult result)
+/* `password_check` is in no queue. */
+static void password_check_end(PasswordCheck *password_check, LoginResult result)
 {
-    for (GList *link; (link = g_queue_pop_head_link(&guess->waiting));)
-        answer(link->data, result);
-    g_hash_table_remove(guess->logins->guesses, guess->name);
-    sodium_memzero(guess->password, strlen(guess->password));
-    g_free(guess->name);
-    g_free(guess->host);
-    g_free(guess->user);
-    g_free(guess->pair);
-    g_free(guess->proof);
-    g_free(guess->hash);
-    g_free(guess->password);
-    g_free(guess);
+    for (GList *node; (node = g_queue_pop_head_link(&password_check->waiting));)
+        answer(node->data, result);
+    g_hash_table_remove(password_check->logins->password_checks, password_check->name);
+    sodium_memzero(password_check->password, strlen(password_check->password));
+    g_free(password_check->name);
+    g_free(password_check->host);
+    g_free(password_check->user);
+    g_free(password_check->pair);
+    g_free(password_check->proof);
+    g_free(password_check->hash);
+    g_free(password_check->password);
+    g_free(password_check);
 }
 
 static void *work(void *context)
 {
-    Guess *guess = context;
+    PasswordCheck *password_check = context;
 
-    guess->matches = password_matches(guess->hash, guess->password);
-    eventfd_write(guess->logins->signal, 1);
+    password_check->matches = password_matches(password_check->hash, password_check->password);
+    eventfd_write(password_check->logins->signal, 1);
     return NULL;
 }
 
 /* A thread for each guess costs far less than the hash, and leaves none behind when idle. */
-static bool start_worker(Logins *logins, Guess *guess)
+static bool start_worker(Logins *logins, PasswordCheck *password_check)
 {
     pthread_attr_t attributes;
 
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WORKER_STACK);
-    int failure = pthread_create(&logins->worker, &attributes, work, guess);
+    int failure = pthread_create(&logins->worker, &attributes, work, password_check);
     pthread_attr_destroy(&attributes);
     if (failure)
         g_warning("cannot start a thread to check a password: %s", g_strerror(failure));
@@ -119,35 +119,37 @@ static bool start_worker(Logins *logins, Guess *guess)
 
 static void run_next(Logins *logins)
 {
-    for (GList *link; !logins->running && (link = g_queue_pop_head_link(&logins->queued));) {
-        Guess *guess = link->data;
-        if (throttle_allows(logins->hosts, guess->host, g_get_monotonic_time()) &&
-            start_worker(logins, guess))
-            logins->running = guess;
+    for (GList *node; !logins->running && (node = g_queue_pop_head_link(&logins->queued));) {
+        PasswordCheck *password_check = node->data;
+        if (throttle_allows(logins->hosts, password_check->host, g_get_monotonic_time()) &&
+            start_worker(logins, password_check))
+            logins->running = password_check;
         else
-            guess_end(guess, LOGIN_THROTTLED);
+            password_check_end(password_check, LOGIN_THROTTLED);
     }
 }
 
 static void on_finished(evutil_socket_t signal, short what, void *context)
 {
     Logins *logins = context;
-    Guess *guess = g_steal_pointer(&logins->running);
+    PasswordCheck *password_check = g_steal_pointer(&logins->running);
     eventfd_t count;
 
     eventfd_read(signal, &count);
     pthread_join(logins->worker, NULL);
-    bool current = g_strcmp0(guess->hash, user_hash(logins->broker, guess->user)) == 0;
-    if (guess->matches && current) {
-        throttle_refund(logins->pairs, guess->pair);
-        g_hash_table_insert(logins->right, g_strdup(guess->user), g_strdup(guess->proof));
-        guess_end(guess, LOGIN_ACCEPTED);
+    bool current =
+        g_strcmp0(password_check->hash, user_hash(logins->broker, password_check->user)) == 0;
+    if (password_check->matches && current) {
+        throttle_refund(logins->pairs, password_check->pair);
+        g_hash_table_insert(logins->right, g_strdup(password_check->user),
+                            g_strdup(password_check->proof));
+        password_check_end(password_check, LOGIN_ACCEPTED);
     } else {
-        throttle_charge(logins->hosts, guess->host, g_get_monotonic_time());
+        throttle_charge(logins->hosts, password_check->host, g_get_monotonic_time());
         if (g_hash_table_size(logins->wrong) >= WRONG_REMEMBERED)
             g_hash_table_remove_all(logins->wrong);
-        g_hash_table_add(logins->wrong, g_strdup(guess->name));
-        guess_end(guess, LOGIN_REFUSED);
+        g_hash_table_add(logins->wrong, g_strdup(password_check->name));
+        password_check_end(password_check, LOGIN_REFUSED);
     }
     run_next(logins);
 }
@@ -163,7 +165,7 @@ Logins *logins_new(struct event_base *base, const Broker *broker)
         .hosts = throttle_new(HOST_BURST, HOST_INTERVAL),
         .right = name_table_new(g_free, g_free),
         .wrong = name_table_new(g_free, NULL),
-        .guesses = name_table_new(NULL, NULL),
+        .password_checks = name_table_new(NULL, NULL),
         .signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
     if (logins->signal < 0 || sodium_init() < 0)
@@ -178,7 +180,7 @@ void logins_free(Logins *logins)
 {
     if (logins->running) {
         pthread_join(logins->worker, NULL);
-        guess_end(logins->running, LOGIN_THROTTLED);
+        password_check_end(logins->running, LOGIN_THROTTLED);
     }
     event_free(logins->finished);
     close(logins->signal);
@@ -186,7 +188,7 @@ void logins_free(Logins *logins)
     throttle_free(logins->hosts);
     g_hash_table_unref(logins->right);
     g_hash_table_unref(logins->wrong);
-    g_hash_table_unref(logins->guesses);
+    g_hash_table_unref(logins->password_checks);
     g_free(logins);
 }
 
@@ -198,10 +200,10 @@ static void on_finish(evutil_socket_t unused, short what, void *context)
     login_cancel(login);
 }
 
-static void join(Login *login, Guess *guess)
+static void join(Login *login, PasswordCheck *password_check)
 {
-    login->guess = guess;
-    g_queue_push_tail_link(&guess->waiting, &login->link);
+    login->password_check = password_check;
+    g_queue_push_tail_link(&password_check->waiting, &login->node);
 }
 
 static void decide(Logins *logins, Login *login, const char *host, const char *password)
@@ -209,11 +211,11 @@ static void decide(Logins *logins, Login *login, const char *host, const char *p
     g_autofree char *proof = proof_of(logins, login->user, password);
     g_autofree char *pair = g_strconcat(host, " ", login->user, NULL);
     g_autofree char *name = g_strconcat(host, " ", proof, NULL);
-    Guess *guess = g_hash_table_lookup(logins->guesses, name);
+    PasswordCheck *password_check = g_hash_table_lookup(logins->password_checks, name);
     int64_t now = g_get_monotonic_time();
 
-    if (guess) {
-        join(login, guess);
+    if (password_check) {
+        join(login, password_check);
     } else if (!throttle_allows(logins->pairs, pair, now)) {
         answer(login, LOGIN_THROTTLED);
     } else if (g_strcmp0(g_hash_table_lookup(logins->right, login->user), proof) == 0) {
@@ -222,8 +224,8 @@ static void decide(Logins *logins, Login *login, const char *host, const char *p
         answer(login, LOGIN_REFUSED);
     } else {
         throttle_charge(logins->pairs, pair, now);
-        guess = g_new(Guess, 1);
-        *guess = (Guess){
+        password_check = g_new(PasswordCheck, 1);
+        *password_check = (PasswordCheck){
             .logins = logins,
             .name = g_steal_pointer(&name),
             .host = g_strdup(host),
@@ -232,11 +234,11 @@ static void decide(Logins *logins, Login *login, const char *host, const char *p
             .proof = g_steal_pointer(&proof),
             .hash = g_strdup(user_hash(logins->broker, login->user)),
             .password = g_strdup(password),
-            .link.data = guess,
+            .node.data = password_check,
         };
-        g_hash_table_insert(logins->guesses, guess->name, guess);
-        g_queue_push_tail_link(&logins->queued, &guess->link);
-        join(login, guess);
+        g_hash_table_insert(logins->password_checks, password_check->name, password_check);
+        g_queue_push_tail_link(&logins->queued, &password_check->node);
+        join(login, password_check);
         run_next(logins);
     }
 }
@@ -251,7 +253,7 @@ Login *login_start(Logins *logins, const char *host, const char *user, const cha
         .context = context,
         .user = g_strdup(user),
         .finish = event_new(logins->base, -1, 0, on_finish, login),
-        .link.data = login,
+        .node.data = login,
     };
     if (strlen(user) > USER_NAME_MAX || strlen(password) > PASSWORD_MAX)
         answer(login, LOGIN_REFUSED);
@@ -262,13 +264,14 @@ Login *login_start(Logins *logins, const char *host, const char *user, const cha
 
 void login_cancel(Login *login)
 {
-    Guess *guess = login->guess;
+    PasswordCheck *password_check = login->password_check;
 
-    if (guess) {
-        g_queue_unlink(&guess->waiting, &login->link);
-        if (guess->waiting.length == 0 && guess != guess->logins->running) {
-            g_queue_unlink(&guess->logins->queued, &guess->link);
-            guess_end(guess, LOGIN_THROTTLED);
+    if (password_check) {
+        g_queue_unlink(&password_check->waiting, &login->node);
+        if (password_check->waiting.length == 0 &&
+            password_check != password_check->logins->running) {
+            g_queue_unlink(&password_check->logins->queued, &password_check->node);
+            password_check_end(password_check, LOGIN_THROTTLED);
         }
     }
     event_free(login->finish);

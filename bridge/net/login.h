@@ -1,7 +1,7 @@
 /* bridge/net/login.h: checks passwords off the event loop, one at a time, and throttles guessing.
  * A password that was right once is recognised without hashing. Event loop's thread only. */
 #pragma once
-#include "busmodel/base.h"
+#include "busmodel/base/base.h"
 #include <event2/event.h>
 
 typedef struct Logins Logins;
@@ -16,7 +16,7 @@ typedef enum {
 /* Called once, never from within login_start; the Login is then gone. `user` is borrowed. */
 typedef void LoginDone(void *context, LoginResult result, const char *user);
 
-/* The process has one, so that every way in shares the throttle: see gate_logins. */
+/* The process has one, so that every way in shares the throttle: see acceptor_logins. */
 Logins *logins_new(struct event_base *base, const Broker *broker);
 void logins_free(Logins *logins); /* After every Login is done or cancelled. */
 

@@ -1,6 +1,6 @@
 /* bridge/net/stream.h: a connected, non-blocking socket, with or without TLS. */
 #pragma once
-#include "busmodel/base.h"
+#include "busmodel/base/base.h"
 #include <sys/types.h>
 
 typedef struct Stream Stream;

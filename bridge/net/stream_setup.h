@@ -1,4 +1,4 @@
-/* bridge/net/stream_setup.h: making streams, for the gate and for dialling. */
+/* bridge/net/stream_setup.h: making streams, for the acceptor and for dialling. */
 #pragma once
 #include "bridge/net/stream.h"
 #include <event2/event.h>

@@ -1,7 +1,7 @@
 /* bridge/net/throttle.h: an allowance for each key, which refills at a steady rate. Times are
  * monotonic microseconds. Keys whose allowance is whole again are forgotten. */
 #pragma once
-#include "busmodel/base.h"
+#include "busmodel/base/base.h"
 
 typedef struct Throttle Throttle;
 

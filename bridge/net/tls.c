@@ -231,13 +231,13 @@ char *tls_peer_name(const SSL *session)
 
 char *tls_failure(const SSL *session)
 {
-    long verdict = SSL_get_verify_result(session);
+    long disposition = SSL_get_verify_result(session);
     int code = ERR_GET_REASON(ERR_peek_error());
     const char *reason = take_reason();
 
-    if (verdict != X509_V_OK)
+    if (disposition != X509_V_OK)
         return g_strdup_printf("TLS: the peer's certificate is refused: %s",
-                               X509_verify_cert_error_string(verdict));
+                               X509_verify_cert_error_string(disposition));
     if (code == SSL_R_WRONG_VERSION_NUMBER || code == SSL_R_HTTP_REQUEST)
         return g_strdup("the peer does not speak TLS (amqp:// where amqps:// is meant, or the "
                         "reverse?)");

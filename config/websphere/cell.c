@@ -1,5 +1,5 @@
 #include "config/websphere/cell.h"
-#include "busmodel/address.h"
+#include "busmodel/topology/address.h"
 
 #define NO_COUNTERPART "busbridge has no such setting"
 enum { FOLDER_DEPTH_MAX = 10 };

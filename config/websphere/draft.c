@@ -1,5 +1,5 @@
 #include "config/websphere/draft.h"
-#include "busmodel/address.h"
+#include "busmodel/topology/address.h"
 
 enum { FIRST_PORT = 5672 };
 

@@ -1,6 +1,6 @@
 /* config/websphere/draft.h: the topology being imported, and notes on what is left behind. */
 #pragma once
-#include "busmodel/attributes.h"
+#include "busmodel/topology/attributes.h"
 #include "config/websphere/variables.h"
 
 /* WebSphere's defaults, where they differ from ours. */

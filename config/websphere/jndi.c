@@ -1,5 +1,5 @@
 #include "config/websphere/jndi.h"
-#include "busmodel/address.h"
+#include "busmodel/topology/address.h"
 #include "config/websphere/properties.h"
 
 static void add_entry(Draft *draft, Place place, const char *type, const char *jndi_name,

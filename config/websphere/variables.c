@@ -1,5 +1,5 @@
 #include "config/websphere/variables.h"
-#include "busmodel/attributes.h"
+#include "busmodel/topology/attributes.h"
 #include "config/websphere/properties.h"
 
 /* Together these bound the work, however the variables refer to each other. */

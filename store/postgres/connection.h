@@ -40,6 +40,6 @@ bool postgres_settle(Postgres *postgres, GError **error);
 /* ownership.c */
 bool postgres_claim(Database *database, bool *owned, GError **error);
 bool postgres_recover(Database *database, bool *committed, GError **error);
-bool postgres_tend(Database *database, bool quiet, GError **error);
+bool postgres_maintain(Database *database, bool quiet, GError **error);
 /* Makes the open transaction fail unless this process is still the owner. */
 bool postgres_fence(Postgres *postgres, GError **error);

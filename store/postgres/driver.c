@@ -72,7 +72,7 @@ static const Driver driver = {.kind = "postgresql",
                               .set_format = set_format,
                               .claim = postgres_claim,
                               .recover = postgres_recover,
-                              .tend = postgres_tend,
+                              .maintain = postgres_maintain,
                               .close = close_connection};
 
 /* libpq's own complaint would quote the URL, and with it any password. */

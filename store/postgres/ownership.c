@@ -96,7 +96,7 @@ bool postgres_claim(Database *database, bool *owned, GError **error)
         return false;
     postgres->epoch = control[0];
     postgres->commits = control[1];
-    database->tend_after = HEARTBEAT_US;
+    database->maintain_after = HEARTBEAT_US;
     *owned = true;
     return true;
 }
@@ -120,11 +120,11 @@ static bool resume(Postgres *postgres, bool *committed, GError **error)
                           error))
         return false;
     if (control[0] > postgres->epoch)
-        return database_fail(database, FAULT_DEPOSED, error, "another process has taken it over");
+        return database_fail(database, FAULT_FENCED, error, "another process has taken it over");
     if (!postgres->locked)
         return database_fail(database, FAULT_PASSING, error, "another connection has its lock");
     if (control[0] < postgres->epoch || control[1] < postgres->commits)
-        return database_fail(database, FAULT_DEPOSED, error,
+        return database_fail(database, FAULT_FENCED, error,
                              "the database has lost commits that it had confirmed; was it"
                              " restored, or an asynchronous replica promoted?");
 
@@ -142,7 +142,7 @@ bool postgres_recover(Database *database, bool *committed, GError **error)
     Postgres *postgres = (Postgres *)database;
     /* Cut off, it cannot learn of a takeover, yet its clients must be sent to look for one. */
     if (postgres->has_rival && g_get_monotonic_time() - postgres->heard > STEP_DOWN_US)
-        return database_fail(database, FAULT_DEPOSED, error,
+        return database_fail(database, FAULT_FENCED, error,
                              "the database has been out of reach for so long that a standby may"
                              " have taken over");
     return resume(postgres, committed, error);
@@ -160,7 +160,7 @@ static bool measure(Database *database, GError **error)
     return ok;
 }
 
-bool postgres_tend(Database *database, bool quiet, GError **error)
+bool postgres_maintain(Database *database, bool quiet, GError **error)
 {
     Postgres *postgres = (Postgres *)database;
     int64_t now = g_get_monotonic_time();
@@ -175,7 +175,7 @@ bool postgres_tend(Database *database, bool quiet, GError **error)
                           NO_VALUES, seen, error))
         return false;
     if (seen[0] != postgres->epoch)
-        return database_fail(database, FAULT_DEPOSED, error, "another process has taken it over");
+        return database_fail(database, FAULT_FENCED, error, "another process has taken it over");
     postgres->has_rival |= seen[1];
 
     if (now < postgres->next_measure)

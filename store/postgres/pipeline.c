@@ -62,7 +62,7 @@ static bool fail_statement(Postgres *postgres, const PGresult *result, GError **
     if (state == NULL)
         return fail_connection(postgres, error);
     if (g_strcmp0(PQresultErrorField(result, PG_DIAG_COLUMN_NAME), "epoch") == 0)
-        return fail(postgres, FAULT_DEPOSED, "another process has taken it over", error);
+        return fail(postgres, FAULT_FENCED, "another process has taken it over", error);
     Fault fault = FAULT_FATAL;
     for (size_t i = 0; i < G_N_ELEMENTS(passing); i++)
         if (g_str_has_prefix(state, passing[i]))

@@ -13,9 +13,9 @@ typedef struct {
 
     /* The rest is for the store's writer. */
     int lock_fd;
-    bool may_fold_log;  /* Whether closing may write the log into the file. */
-    bool log_inherited; /* It has commits from an earlier process. */
-    int log_pages, fold_at;
+    bool may_checkpoint; /* Whether closing may write the log into the file. */
+    bool log_inherited;  /* It has commits from an earlier process. */
+    int log_pages, checkpoint_at;
     int reserve_fd; /* A file with no name, whose space is given up when the disk fills. */
     bool has_reserve;
     int64_t growth_limit; /* Pages by which the log may run ahead of the file's size. */

@@ -26,13 +26,13 @@ bool sqlite_ok(Sqlite *sqlite, int result, GError **error)
         return database_fail(database, FAULT_PASSING, error, "another program has locked it");
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-        sqlite->may_fold_log &= sqlite->log_pages == 0;
+        sqlite->may_checkpoint &= sqlite->log_pages == 0;
         return database_damaged(database, error, "%s", reason);
     case SQLITE_CANTOPEN:
         reason = g_strerror(sqlite3_system_errno(sqlite->handle));
         return database_fail(database, FAULT_FATAL, error, "cannot open it: %s", reason);
     default:
-        sqlite->may_fold_log &= sqlite->log_pages == 0;
+        sqlite->may_checkpoint &= sqlite->log_pages == 0;
         return database_fail(database, FAULT_FATAL, error, "%s", reason);
     }
 }
@@ -142,7 +142,7 @@ static void close_connection(Database *database)
     Sqlite *sqlite = (Sqlite *)database;
     g_hash_table_unref(sqlite->statements);
     if (sqlite->handle)
-        sqlite3_db_config(sqlite->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !sqlite->may_fold_log,
+        sqlite3_db_config(sqlite->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !sqlite->may_checkpoint,
                           NULL);
     sqlite3_close(sqlite->handle);
     if (sqlite->reserve_fd >= 0)
@@ -163,7 +163,7 @@ static const Driver driver = {.kind = "sqlite",
                               .set_format = set_format,
                               .claim = claim,
                               .recover = sqlite_space_recover,
-                              .tend = sqlite_space_tend,
+                              .maintain = sqlite_space_tend,
                               .close = close_connection};
 
 static void finalize(gpointer statement)
@@ -236,7 +236,7 @@ Database *sqlite_open_file(const char *path, DatabaseRole role, GError **error)
 static bool start_writer(Sqlite *sqlite, uint64_t log_size, GError **error)
 {
     Database *database = &sqlite->base;
-    sqlite->may_fold_log = log_size == 0;
+    sqlite->may_checkpoint = log_size == 0;
     sqlite->log_inherited = log_size > 0;
     if (!identify(database, error))
         return false;

@@ -11,7 +11,7 @@ Database *sqlite_open_file(const char *path, DatabaseRole role, GError **error);
 bool sqlite_check_pages(Database *database, GError **error);
 
 /* Writes a whole store into a draft. */
-typedef bool SqliteFill(void *context, Database *draft, GError **error);
+typedef bool SqliteFill(void *context, Database *temporary, GError **error);
 
 /* Makes a file that appears at `path` only once it is whole and synced. `fill` may be NULL. */
 bool sqlite_make_file(const char *path, SqliteFill *fill, void *context, GError **error);

@@ -25,10 +25,10 @@ static int note_commit(void *context, sqlite3 *handle, const char *name, int log
     Sqlite *sqlite = context;
     /* Pages that are used again are folded once, so a longer log means fewer writes. It also
      * means longer pauses, which only large commits can afford. */
-    sqlite->fold_at =
+    sqlite->checkpoint_at =
         CLAMP(LOG_COMMITS * (log_pages - sqlite->log_pages), SHORT_LOG_PAGES, LONG_LOG_PAGES);
     sqlite->log_pages = log_pages;
-    sqlite->may_fold_log = true;
+    sqlite->may_checkpoint = true;
     return SQLITE_OK;
 }
 
@@ -61,8 +61,8 @@ bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **er
     if (sqlite->reserve_fd < 0 || unlink(reserve) != 0)
         return files_fail(error, "create", reserve);
     sqlite->wanted_free = (uint64_t)options->free_disk;
-    sqlite->fold_at = SHORT_LOG_PAGES;
-    sqlite->base.tend_after = ROUND_US;
+    sqlite->checkpoint_at = SHORT_LOG_PAGES;
+    sqlite->base.maintain_after = ROUND_US;
     sqlite3_wal_hook(sqlite->handle, note_commit, sqlite);
     measure(sqlite);
     g_autofree char *limit = g_strdup_printf("PRAGMA journal_size_limit = %d",
@@ -73,11 +73,11 @@ bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **er
 }
 
 /* A reader may hold some of the log back; the next commit then tries again. */
-static bool fold_log(Sqlite *sqlite, int mode, GError **error)
+static bool checkpoint_log(Sqlite *sqlite, int mode, GError **error)
 {
-    int pages = 0, folded = 0;
-    int result = sqlite3_wal_checkpoint_v2(sqlite->handle, NULL, mode, &pages, &folded);
-    if (result == SQLITE_OK && folded == pages)
+    int pages = 0, checkpointed = 0;
+    int result = sqlite3_wal_checkpoint_v2(sqlite->handle, NULL, mode, &pages, &checkpointed);
+    if (result == SQLITE_OK && checkpointed == pages)
         sqlite->log_pages = 0;
     if (result == SQLITE_OK && mode == SQLITE_CHECKPOINT_TRUNCATE)
         sqlite->log_inherited = false;
@@ -123,7 +123,8 @@ static bool shrink(Sqlite *sqlite, bool idle, GError **error)
         return shrink_a_little(sqlite, spare, error);
     /* The file gets shorter only as the log is folded. */
     return !was_shrinking ||
-           fold_log(sqlite, idle ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE, error);
+           checkpoint_log(sqlite, idle ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE,
+                          error);
 }
 
 static void spend_reserve(Sqlite *sqlite)
@@ -141,14 +142,15 @@ static bool limit_growth(Sqlite *sqlite, GError **error)
     if (!database_numbers(&sqlite->base, "PRAGMA page_count", NO_VALUES, &pages, error))
         return false;
     int64_t growth = pages - (int64_t)(files_size(sqlite->base.name) / SQLITE_PAGE_BYTES);
-    return growth < sqlite->growth_limit || fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error);
+    return growth < sqlite->growth_limit ||
+           checkpoint_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error);
 }
 
-static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
+static bool run_maintenance(Sqlite *sqlite, bool quiet, GError **error)
 {
     /* If the last process stopped on a failed sync, its log may be in the kernel's cache alone,
      * marked clean. Commits added behind that would not survive a power cut. */
-    if (sqlite->log_inherited && !fold_log(sqlite, SQLITE_CHECKPOINT_TRUNCATE, error))
+    if (sqlite->log_inherited && !checkpoint_log(sqlite, SQLITE_CHECKPOINT_TRUNCATE, error))
         return false;
 
     bool pressed = sqlite->base.short_of_space;
@@ -159,8 +161,8 @@ static bool keep_house(Sqlite *sqlite, bool quiet, GError **error)
     sqlite->quiet_rounds = quiet ? MIN(sqlite->quiet_rounds + 1, IDLE_ROUNDS) : 0;
     if (due && !shrink(sqlite, sqlite->quiet_rounds == IDLE_ROUNDS, error))
         return false;
-    if (sqlite->log_pages >= (pressed ? 1 : sqlite->fold_at) &&
-        !fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error))
+    if (sqlite->log_pages >= (pressed ? 1 : sqlite->checkpoint_at) &&
+        !checkpoint_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error))
         return false;
     if (!due && abs(sqlite->log_pages - sqlite->measured_pages) < MIB_PAGES)
         return true;
@@ -186,13 +188,13 @@ bool sqlite_space_tend(Database *database, bool quiet, GError **error)
 {
     Sqlite *sqlite = (Sqlite *)database;
     GError *problem = NULL;
-    database->tend_after = ROUND_US;
-    if (!sqlite->may_fold_log) /* The store is left untouched until it has loaded. */
+    database->maintain_after = ROUND_US;
+    if (!sqlite->may_checkpoint) /* The store is left untouched until it has loaded. */
         return true;
-    if (!keep_house(sqlite, quiet, &problem))
+    if (!run_maintenance(sqlite, quiet, &problem))
         return tolerate_full_disk(sqlite, problem, error);
     if (quiet && sqlite->shrinking)
-        database->tend_after = 0;
+        database->maintain_after = 0;
     return true;
 }
 
@@ -203,6 +205,6 @@ bool sqlite_space_recover(Database *database, bool *committed, GError **error)
     *committed = false;
     spend_reserve(sqlite);
     /* Once folded, the log is written again from its start and needs no new space. */
-    return fold_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, &problem) ||
+    return checkpoint_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, &problem) ||
            tolerate_full_disk(sqlite, problem, error);
 }

@@ -1,5 +1,5 @@
 /* tests/fuzz/fuzz.h: what each target defines. A target aborts when it finds a fault. */
 #pragma once
-#include "busmodel/base.h"
+#include "busmodel/base/base.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,6 +1,6 @@
 /* The input is an address, then a newline and a topic to match against its name. */
-#include "busmodel/address.h"
-#include "busmodel/topic_tree.h"
+#include "busmodel/routing/topic_tree.h"
+#include "busmodel/topology/address.h"
 #include "tests/fuzz/fuzz.h"
 
 static void match_as_pattern(const char *pattern, TopicSyntax syntax, const char *topic)

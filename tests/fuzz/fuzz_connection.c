@@ -2,11 +2,11 @@
  * over socket pairs and with commits that are instant.
  *
  * The input is steps separated by SEPARATOR. Each is a byte of flags and the body of one frame. */
-#include "bridge/amqp/client.h"
-#include "bridge/amqp/inlet.h"
-#include "bridge/link/links.h"
-#include "bridge/log.h"
-#include "bridge/net/exchange.h"
+#include "bridge/amqp/incoming_link.h"
+#include "bridge/base/log.h"
+#include "bridge/client/client.h"
+#include "bridge/foreign/foreign_links.h"
+#include "bridge/net/sasl.h"
 #include "bridge/net/stream_setup.h"
 #include "tests/fuzz/fuzz.h"
 #include <netinet/in.h>
@@ -63,9 +63,9 @@ static void store_segment(gpointer item, gpointer unused)
     }
 }
 
-static void on_lane_added(void *server, Lane *lane)
+static void on_xmitq_added(void *server, TransmissionQueue *xmitq)
 {
-    links_lane_added(((Server *)server)->links, lane);
+    foreign_links_xmitq_added(((Server *)server)->foreign_links, xmitq);
 }
 
 static void commit(Broker *broker)
@@ -77,13 +77,13 @@ static void commit(Broker *broker)
     broker_committed(broker, batch);
 }
 
-static void turn(Server *server, bool commits)
+static void permit(Server *server, bool commits)
 {
     event_base_loop(server->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
     if (commits)
         commit(server->broker);
     broker_work(server->broker);
-    inlets_replenish(&server->network);
+    incoming_links_replenish(&server->network);
     network_flush(&server->network);
 }
 
@@ -106,14 +106,14 @@ static void set_up(Server *server)
                        .broker = broker,
                        .clients = name_table_new(NULL, NULL)};
     server->network = (Network){.base = server->base, .limits = &broker->limits, .broker = broker};
-    server->links = links_new(server);
-    broker->hooks = (BrokerHooks){.page = page, .lane_added = on_lane_added, .context = server};
+    server->foreign_links = foreign_links_new(server);
+    broker->hooks = (BrokerHooks){.page = page, .xmitq_added = on_xmitq_added, .context = server};
 }
 
 static void tear_down(Server *server)
 {
     server->broker->hooks = (BrokerHooks){.page = page};
-    links_free(server->links);
+    foreign_links_free(server->foreign_links);
     network_clear(&server->network);
     commit(server->broker);
     g_assert_cmpuint(server->network.partial_bytes, ==, 0);
@@ -131,11 +131,11 @@ static int connect_client(Server *server, int listener)
     struct sockaddr_in peer = {.sin_family = AF_INET};
 
     g_assert_cmpint(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), ==, 0);
-    client_admit(server, &(Admission){
-                             .stream = stream_new(server->base, ends[0], (void *)&peer, NULL),
-                             .listener = server->settings->listeners->pdata[listener],
-                             .unread = PROTOCOL_AMQP,
-                         });
+    client_accept(server, &(AcceptedClient){
+                              .stream = stream_new(server->base, ends[0], (void *)&peer, NULL),
+                              .listener = server->settings->listeners->pdata[listener],
+                              .unread = PROTOCOL_AMQP,
+                          });
     return ends[1];
 }
 
@@ -179,9 +179,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             sockets[which] = -1;
         }
         if (!(flags & FLAG_NO_TURN))
-            turn(&server, !(flags & FLAG_NO_COMMIT));
+            permit(&server, !(flags & FLAG_NO_COMMIT));
     }
-    turn(&server, true);
+    permit(&server, true);
     tear_down(&server);
     for (int i = 0; i < 2; i++)
         if (sockets[i] >= 0)

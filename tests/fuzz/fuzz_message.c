@@ -1,6 +1,6 @@
 /* The input is a message. Whatever the scanner takes must survive storing, sending and editing. */
-#include "busmodel/limits.h"
-#include "busmodel/message_edit.h"
+#include "busmodel/base/configured_limits.h"
+#include "busmodel/message/message_edit.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { NOW = 1000000 };

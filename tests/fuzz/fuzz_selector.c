@@ -1,6 +1,6 @@
 /* The input is a selector, then a NUL and the message to try it on. */
-#include "busmodel/limits.h"
-#include "busmodel/selector.h"
+#include "busmodel/base/configured_limits.h"
+#include "busmodel/selector/selector.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Application properties a = 7 and b = 'text', for inputs that bring no valid message. */

@@ -3,7 +3,7 @@
  * A unit is one send, acknowledgement or transaction: moves of messages from place to place. After
  * a crash every confirmed unit must have happened, and each other one wholly or not at all. */
 #pragma once
-#include "busmodel/message.h"
+#include "busmodel/message/message.h"
 
 /* A message on its way over the link counts as at PLACE_FAR. */
 typedef enum { PLACE_NOWHERE, PLACE_NEAR, PLACE_FAR } Place;

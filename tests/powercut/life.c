@@ -1,7 +1,7 @@
 #include "life.h"
 
-#include "busmodel/forward.h"
-#include "busmodel/transaction.h"
+#include "busmodel/foreign/forward.h"
+#include "busmodel/transaction/transaction.h"
 #include "store/maintenance.h"
 
 #include <poll.h>
@@ -68,7 +68,7 @@ static void verify(void)
             uint32_t number = ledger_number(ledger, message);
             if (found[number] != PLACE_NOWHERE)
                 finding("message %u is there twice", number);
-            if (queue->lane == NULL && queue != queue_of(PLACE_NEAR) &&
+            if (queue->xmitq == NULL && queue != queue_of(PLACE_NEAR) &&
                 queue != queue_of(PLACE_FAR))
                 finding("message %u has strayed to %s", number, queue->label);
             found[number] = queue == queue_of(PLACE_NEAR) ? PLACE_NEAR : PLACE_FAR;
@@ -115,11 +115,13 @@ static void send_to(Transaction *transaction, Unit *unit, uint32_t number, Place
 {
     GError *error = NULL;
     g_autoptr(Message) message = ledger_message(number);
-    Clues clues = {.role = ROLE_SEND, .capability = TYPE_QUEUE, .address = addresses[place]};
+    RouteRequest route_request = {
+        .role = ROLE_SEND, .capability = TYPE_QUEUE, .address = addresses[place]};
     if (transaction) {
-        require(transaction_send(transaction, &clues, message, &error), &error);
+        require(transaction_send(transaction, &route_request, message, &error), &error);
     } else {
-        g_autoptr(Route) route = route_resolve(broker_bus(broker, "Near"), NULL, &clues, &error);
+        g_autoptr(Route) route =
+            route_resolve(broker_bus(broker, "Near"), NULL, &route_request, &error);
         require(route && publish(route, message, &(Publication){0}, &error), &error);
     }
     unit->moves[unit->count++] = (Move){number, place};

@@ -1,6 +1,6 @@
 """A pytest plug-in that gives each bridge a PostgreSQL database in place of SQLite.
 
-PYTHONPATH=tests:tests/system pytest -p on_postgres tests/system/test_NAME.py
+PYTHONPATH=tests:tests/system pytest -p on_postgres tests/system/SUBJECT/test_NAME.py
 """
 
 import textwrap

@@ -3,7 +3,7 @@
  * It reads a JSON plan (see main.c) and checks the count, order and content of all that arrives.
  * It shares the processor with the broker, so messages are encoded once and only patched. */
 #pragma once
-#include "busmodel/wire.h"
+#include "busmodel/message/wire.h"
 #include <event2/event.h>
 #include <openssl/ssl.h>
 #include <proton/connection_driver.h>

@@ -6,11 +6,16 @@ import sys
 
 from harness import ROOT
 
-MAIN = ["delivery", "subscriptions", "transactions", "link_ledger"]
+MAIN = [
+    "delivery/test_delivery.py",
+    "delivery/test_subscriptions.py",
+    "delivery/test_transactions.py",
+    "foreign/test_link_ledger.py",
+]
 
 
 def test_the_main_system_tests_pass(tmp_path):
-    files = [f"tests/system/test_{name}.py" for name in MAIN]
+    files = [f"tests/system/{name}" for name in MAIN]
     done = subprocess.run(
         [
             sys.executable,

@@ -1,5 +1,5 @@
-#include "bridge/log.h"
-#include "busmodel/base.h"
+#include "bridge/base/log.h"
+#include "busmodel/base/base.h"
 #include <criterion/criterion.h>
 #include <stdio.h>
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 #include "bridge/net/login.h"
-#include "busmodel/broker.h"
-#include "busmodel/users.h"
+#include "busmodel/broker/broker.h"
+#include "busmodel/security/users.h"
 #include <criterion/criterion.h>
 
 enum { PENDING = -1 };
@@ -62,15 +62,15 @@ static int attempt(const char *user, const char *password)
 
 Test(login, a_known_password_does_not_wait_behind_guesses)
 {
-    int guess;
+    int password_check;
 
     cr_assert_eq(attempt("alice", "right"), LOGIN_ACCEPTED);
     int first;
     start("mallory", "first", &first);
-    start("mallory", "second", &guess);
+    start("mallory", "second", &password_check);
     cr_expect_eq(attempt("alice", "right"), LOGIN_ACCEPTED);
-    cr_expect_eq(guess, PENDING);
-    cr_expect_eq(await(&guess), LOGIN_REFUSED);
+    cr_expect_eq(password_check, PENDING);
+    cr_expect_eq(await(&password_check), LOGIN_REFUSED);
 }
 
 Test(login, abandoned_guesses_cannot_probe_the_known_password)
@@ -79,8 +79,8 @@ Test(login, abandoned_guesses_cannot_probe_the_known_password)
 
     cr_assert_eq(attempt("alice", "right"), LOGIN_ACCEPTED);
     for (int i = 0; i < 100; i++) {
-        g_autofree char *guess = g_strdup_printf("guess %d", i);
-        login_cancel(start("alice", guess, &result));
+        g_autofree char *password_check = g_strdup_printf("guess %d", i);
+        login_cancel(start("alice", password_check, &result));
     }
     cr_expect_eq(attempt("alice", "right"), LOGIN_THROTTLED);
 }

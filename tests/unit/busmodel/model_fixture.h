@@ -1,7 +1,7 @@
 /* A broker without a store, for the tests of the model. */
 #pragma once
-#include "busmodel/attributes.h"
-#include "busmodel/broker.h"
+#include "busmodel/broker/broker.h"
+#include "busmodel/topology/attributes.h"
 #include <criterion/criterion.h>
 
 #define START_TIME INT64_C(1800000000000)

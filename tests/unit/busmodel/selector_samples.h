@@ -1,6 +1,6 @@
 /* Messages for the selector tests. */
 #pragma once
-#include "busmodel/selector.h"
+#include "busmodel/selector/selector.h"
 
 #include <criterion/criterion.h>
 

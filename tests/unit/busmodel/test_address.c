@@ -1,4 +1,4 @@
-#include "busmodel/address.h"
+#include "busmodel/topology/address.h"
 
 #include <criterion/criterion.h>
 
@@ -135,12 +135,12 @@ Test(address, gains_a_bus_only_where_it_names_none)
 
 static char *awkward_text(GRand *random)
 {
-    static const char *const pieces[] = {"a", "é", "/",        "\\",       "?",      "&",
+    static const char *const chunks[] = {"a", "é", "/",        "\\",       "?",      "&",
                                          "=", ":", "queue://", "private:", "busName"};
     GString *text = g_string_new(NULL);
 
     for (int count = g_rand_int_range(random, 1, 6); count > 0; count--)
-        g_string_append(text, pieces[g_rand_int_range(random, 0, G_N_ELEMENTS(pieces))]);
+        g_string_append(text, chunks[g_rand_int_range(random, 0, G_N_ELEMENTS(chunks))]);
     return g_string_free(text, FALSE);
 }
 

@@ -1,5 +1,5 @@
 /* Holds the priority queue and its consumers against a flat list, under seeded random use. */
-#include "busmodel/consumer.h"
+#include "busmodel/queue/consumer.h"
 #include "model_fixture.h"
 
 enum { CONSUMERS = 5, COLOURS = 3, MESSAGES = 3000, ANY = -1 };

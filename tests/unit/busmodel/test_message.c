@@ -1,4 +1,4 @@
-#include "busmodel/message_edit.h"
+#include "busmodel/message/message_edit.h"
 #include <criterion/criterion.h>
 
 #define BYTES(literal) ((Bytes){(const uint8_t *)(literal), sizeof(literal) - 1})
@@ -37,7 +37,7 @@ Test(message, keeps_its_envelope_and_bytes_through_the_stored_form)
 {
     g_autoptr(Message) message =
         message_parse(BYTES(HEADER PROPERTIES DATA DATA FOOTER), 5000, 8, NULL);
-    message_note_add(message, NOTE_VIA, "A");
+    message_envelope_add(message, ENVELOPE_VIA, "A");
     g_autoptr(GByteArray) stored = g_byte_array_new();
     message_put_envelope(message, stored);
     wire_put_raw(stored, message_tail(message));
@@ -45,7 +45,8 @@ Test(message, keeps_its_envelope_and_bytes_through_the_stored_form)
     g_autoptr(Message) loaded = message_from_stored((Bytes){stored->data, stored->len});
     cr_expect(bytes_equal(message_tail(loaded), BYTES(PROPERTIES DATA DATA FOOTER)));
     cr_expect(loaded->durable && loaded->priority == 12 && message_level(loaded) == 9);
-    cr_expect(message_note_has(loaded, NOTE_VIA, "A") && !message_note_has(loaded, NOTE_VIA, ""));
+    cr_expect(message_envelope_has(loaded, ENVELOPE_VIA, "A") &&
+              !message_envelope_has(loaded, ENVELOPE_VIA, ""));
 
     g_autoptr(GByteArray) header = g_byte_array_new();
     message_put_header(loaded, 2, 5040, header);

@@ -1,4 +1,4 @@
-#include "busmodel/queue.h"
+#include "busmodel/queue/queue.h"
 #include "model_fixture.h"
 
 enum { SEGMENTS = 200, LEVELS = 2, FIRST_UNANNOUNCED = 32 };

@@ -1,4 +1,4 @@
-#include "busmodel/route.h"
+#include "busmodel/routing/route.h"
 #include "model_fixture.h"
 
 static Broker *broker;
@@ -38,33 +38,34 @@ static void tear_down(void)
 TestSuite(route, .init = set_up, .fini = tear_down);
 
 /* "BUS:NAME", then "/TOPIC", " via HOP" and " !" for a warning where they apply; or the error. */
-static char *outcome(const Clues *clues)
+static char *outcome(const RouteRequest *route_request)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Route) route = route_resolve(bus, NULL, clues, &error);
+    g_autoptr(Route) route = route_resolve(bus, NULL, route_request, &error);
     if (route == NULL)
         return g_strdup(error->message);
     return g_strconcat(
-        route->destination ? route->destination->bus->name : route->far_bus, ":",
-        route->destination ? route->destination->name : route->far_name, route->topic ? "/" : "",
+        route->destination ? route->destination->bus->name : route->target_bus, ":",
+        route->destination ? route->destination->name : route->target_name, route->topic ? "/" : "",
         route->topic ? route->topic : "", route->first_hop ? " via " : "",
         route->first_hop ? route->first_hop->name : "", route->warning ? " !" : "", NULL);
 }
 
-static void expect(Clues clues, const char *want)
+static void expect(RouteRequest route_request, const char *want)
 {
-    g_autofree char *got = outcome(&clues);
+    g_autofree char *got = outcome(&route_request);
     cr_expect_str_eq(
         got, want,
         "role %d, capability %d, address %s, annotation %d, to %s: got '%s', wanted '%s'",
-        clues.role, clues.capability, clues.address ? clues.address : "none", clues.annotation,
-        clues.to ? clues.to : "none", got, want);
+        route_request.role, route_request.capability,
+        route_request.address ? route_request.address : "none", route_request.annotation,
+        route_request.to ? route_request.to : "none", got, want);
 }
 
 #define QUEUE "A:N"
 #define TOPIC "A:" DEFAULT_TOPIC_SPACE "/N"
 
-Test(route, every_combination_of_a_senders_clues)
+Test(route, every_combination_in_a_senders_request)
 {
     static const char *const PREFIXED[] = {"N", "queue://N", "topic://N"};
     for (int capability = TYPE_OPEN; capability <= TYPE_TOPIC; capability++)
@@ -80,12 +81,12 @@ Test(route, every_combination_of_a_senders_clues)
                                                 : TYPE_QUEUE;
                         int written = target < 0 ? to : target;
                         bool warns = capability && written && written != capability;
-                        expect((Clues){.role = ROLE_SEND,
-                                       .capability = capability,
-                                       .address = target < 0 ? NULL : PREFIXED[target],
-                                       .annotation = annotation,
-                                       .to = PREFIXED[to],
-                                       .mqlight = mqlight},
+                        expect((RouteRequest){.role = ROLE_SEND,
+                                              .capability = capability,
+                                              .address = target < 0 ? NULL : PREFIXED[target],
+                                              .annotation = annotation,
+                                              .to = PREFIXED[to],
+                                              .mqlight = mqlight},
                                type == TYPE_QUEUE ? (warns ? QUEUE " !" : QUEUE)
                                                   : (warns ? TOPIC " !" : TOPIC));
                     }
@@ -116,7 +117,7 @@ Test(route, addresses_that_a_sender_writes)
         {NULL, "no destination: the link has no target address and the message has no 'to'"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(ROWS); i++)
-        expect((Clues){.role = ROLE_SEND, .address = ROWS[i][0]}, ROWS[i][1]);
+        expect((RouteRequest){.role = ROLE_SEND, .address = ROWS[i][0]}, ROWS[i][1]);
 }
 
 Test(route, a_receivers_source)
@@ -144,9 +145,9 @@ Test(route, a_receivers_source)
         {TYPE_OPEN, NULL, "the link has no source address"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(ROWS); i++)
-        expect((Clues){.role = ROLE_RECEIVE,
-                       .capability = ROWS[i].capability,
-                       .address = ROWS[i].address},
+        expect((RouteRequest){.role = ROLE_RECEIVE,
+                              .capability = ROWS[i].capability,
+                              .address = ROWS[i].address},
                ROWS[i].want);
 }
 
@@ -156,9 +157,10 @@ Test(route, a_temporary_name_always_reaches_its_destination)
         Destination *temporary = temporary_create(bus, kind, bus, NULL);
         g_autofree char *name = g_strdup(temporary->name);
         for (int clue = TYPE_OPEN; clue <= TYPE_TEMPORARY_TOPIC; clue++) {
-            const Clues ways[] = {{.role = ROLE_SEND, .capability = clue, .address = name},
-                                  {.role = ROLE_SEND, .annotation = clue, .to = name},
-                                  {.role = ROLE_RECEIVE, .capability = clue, .address = name}};
+            const RouteRequest ways[] = {
+                {.role = ROLE_SEND, .capability = clue, .address = name},
+                {.role = ROLE_SEND, .annotation = clue, .to = name},
+                {.role = ROLE_RECEIVE, .capability = clue, .address = name}};
             for (size_t i = 0; i < G_N_ELEMENTS(ways); i++) {
                 g_autoptr(Route) route = route_resolve(bus, NULL, &ways[i], NULL);
                 cr_assert(route != NULL && route->destination == temporary, "clue %d, way %zu",
@@ -167,22 +169,22 @@ Test(route, a_temporary_name_always_reaches_its_destination)
         }
         temporary_delete(temporary);
         cr_expect_null(
-            route_resolve(bus, NULL, &(Clues){.role = ROLE_SEND, .address = name}, NULL));
+            route_resolve(bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = name}, NULL));
     }
-    expect((Clues){.role = ROLE_SEND, .annotation = TYPE_TEMPORARY_QUEUE, .to = "N"},
+    expect((RouteRequest){.role = ROLE_SEND, .annotation = TYPE_TEMPORARY_QUEUE, .to = "N"},
            "no temporary destination 'N'; one ends with the link that made it");
 }
 
 Test(route, aliases_and_foreign_destinations_override_what_they_set)
 {
     g_autoptr(Route) alias =
-        route_resolve(bus, NULL, &(Clues){.role = ROLE_SEND, .address = "Chain"}, NULL);
+        route_resolve(bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = "Chain"}, NULL);
     cr_expect(alias->policy.default_priority == 8 && alias->policy.max_depth == 9 &&
               alias->policy.max_failed_deliveries == 5);
     g_autoptr(Route) described =
-        route_resolve(bus, NULL, &(Clues){.role = ROLE_SEND, .address = "Away"}, NULL);
+        route_resolve(bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = "Away"}, NULL);
     cr_expect_eq(described->policy.default_priority, 7);
-    g_autoptr(Route) unknown =
-        route_resolve(bus, NULL, &(Clues){.role = ROLE_SEND, .address = "X?busName=B"}, NULL);
+    g_autoptr(Route) unknown = route_resolve(
+        bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = "X?busName=B"}, NULL);
     cr_expect_lt(unknown->policy.default_priority, 0, "the far bus decides");
 }

@@ -64,12 +64,12 @@ static Message *full_message(void)
     return sample_finish(out);
 }
 
-static void check_all(const char *const *selectors, const Message *message, bool holds,
+static void check_all(const char *const *selectors, const Message *message, bool refs,
                       bool negation_holds)
 {
     for (; *selectors; selectors++) {
         g_autofree char *negation = g_strdup_printf("NOT (%s)", *selectors);
-        cr_expect_eq(sample_matches(*selectors, message, 0), holds, "%s", *selectors);
+        cr_expect_eq(sample_matches(*selectors, message, 0), refs, "%s", *selectors);
         cr_expect_eq(sample_matches(negation, message, 0), negation_holds, "%s", negation);
     }
 }

@@ -1,4 +1,4 @@
-#include "busmodel/topic_tree.h"
+#include "busmodel/routing/topic_tree.h"
 
 #include <criterion/criterion.h>
 
@@ -27,12 +27,12 @@ static void check_rows(const MatchRow *rows, size_t count, TopicSyntax syntax)
                      rows[i].pattern, rows[i].topic);
 }
 
-static char *repeated(const char *piece, int times, const char *end)
+static char *repeated(const char *chunk, int times, const char *end)
 {
     GString *text = g_string_new(NULL);
 
     while (times--)
-        g_string_append(text, piece);
+        g_string_append(text, chunk);
     return g_string_free(g_string_append(text, end), FALSE);
 }
 

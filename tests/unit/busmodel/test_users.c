@@ -1,5 +1,5 @@
-#include "busmodel/broker.h"
-#include "busmodel/users.h"
+#include "busmodel/broker/broker.h"
+#include "busmodel/security/users.h"
 #include <criterion/criterion.h>
 
 Test(users, hashes_are_salted_argon2id)

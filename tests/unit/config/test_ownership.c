@@ -1,6 +1,6 @@
 /* Applying a file over what runs. In these tests a destination holds messages if its name is
  * `full`, and a bus holds none itself. */
-#include "busmodel/attributes.h"
+#include "busmodel/topology/attributes.h"
 #include "tests/unit/config/support.h"
 
 static uint64_t depth_of(void *full, const Definition *definition)

@@ -1,5 +1,5 @@
-#include "busmodel/attributes.h"
-#include "busmodel/policy.h"
+#include "busmodel/topology/attributes.h"
+#include "busmodel/topology/policy.h"
 #include "tests/unit/config/support.h"
 #include <glib/gstdio.h>
 
@@ -116,7 +116,7 @@ Test(settings, a_bus_is_all_that_a_file_needs)
 
 static char *awkward_text(GRand *random)
 {
-    static const char *const PIECES[] = {"a",
+    static const char *const CHUNKS[] = {"a",
                                          "null",
                                          "~",
                                          "1",
@@ -151,7 +151,7 @@ static char *awkward_text(GRand *random)
                                          "\x7f"};
     GString *text = g_string_new(NULL);
     for (int count = g_rand_int_range(random, 1, 5); count > 0; count--)
-        g_string_append(text, PIECES[g_rand_int_range(random, 0, G_N_ELEMENTS(PIECES))]);
+        g_string_append(text, CHUNKS[g_rand_int_range(random, 0, G_N_ELEMENTS(CHUNKS))]);
     return g_string_free(text, false);
 }
 

@@ -105,10 +105,10 @@ bool is_sample(const Message *message, uint64_t entry, size_t size)
            bytes_equal(message_tail(message), message_tail(wanted));
 }
 
-void add_hold(Batch *batch, uint64_t segment, uint64_t slots, uint64_t queue)
+void add_ref(Batch *batch, uint64_t segment, uint64_t slots, uint64_t queue)
 {
-    g_array_append_vals(batch->holds, &(Hold){.segment = segment, .queue = queue, .slots = slots},
-                        1);
+    g_array_append_vals(batch->refs,
+                        &(SegmentRef){.segment = segment, .queue = queue, .slots = slots}, 1);
 }
 
 void add_segment(Batch *batch, uint64_t id, uint64_t slots, size_t size, uint64_t queue)
@@ -123,7 +123,7 @@ void add_segment(Batch *batch, uint64_t id, uint64_t slots, size_t size, uint64_
         }
     }
     g_ptr_array_add(batch->segments, segment);
-    add_hold(batch, id, slots, queue);
+    add_ref(batch, id, slots, queue);
 }
 
 void add_change(GArray *changes, uint64_t entry, uint64_t queue, uint32_t failures)

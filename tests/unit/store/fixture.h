@@ -1,7 +1,7 @@
 /* A fresh store for each test, and batches made by hand.
  *
  * The store is SQLite, or the PostgreSQL database that $BUSBRIDGE_TEST_DATABASE names; then the
- * tests must run one at a time. tests/system/test_postgres.py runs them that way. */
+ * tests must run one at a time. tests/system/store/test_postgres.py runs them that way. */
 #pragma once
 #include "store/database.h"
 #include "store/maintenance.h"
@@ -48,7 +48,7 @@ bool is_sample(const Message *message, uint64_t entry, size_t size);
 
 /* Adds sample messages in `slots`, held by `queue`. */
 void add_segment(Batch *batch, uint64_t id, uint64_t slots, size_t size, uint64_t queue);
-void add_hold(Batch *batch, uint64_t segment, uint64_t slots, uint64_t queue);
+void add_ref(Batch *batch, uint64_t segment, uint64_t slots, uint64_t queue);
 void add_change(GArray *changes, uint64_t entry, uint64_t queue, uint32_t failures);
 void add_record(Batch *batch, const char *kind, const char *key, const char *text);
 

@@ -30,14 +30,14 @@ static void add_random_segment(Batch *batch, Model *model, uint64_t segment, GRa
 {
     uint64_t stored = random_slots(random) | 1;
     add_segment(batch, segment, stored, 20, 0);
-    g_array_set_size(batch->holds, batch->holds->len - 1);
+    g_array_set_size(batch->refs, batch->refs->len - 1);
     for (uint64_t queue = 0; queue < QUEUES; queue++) {
         model->slots[segment][queue] = g_rand_boolean(random) ? stored & random_slots(random) : 0;
-        add_hold(batch, segment, model->slots[segment][queue], queue);
+        add_ref(batch, segment, model->slots[segment][queue], queue);
     }
 }
 
-static void change_random_hold(Batch *batch, Model *model, uint64_t segment, GRand *random)
+static void change_random_ref(Batch *batch, Model *model, uint64_t segment, GRand *random)
 {
     uint64_t queue = (uint64_t)g_rand_int_range(random, 0, QUEUES);
     uint64_t chosen = g_rand_boolean(random) ? UINT64_MAX : random_slots(random);
@@ -64,10 +64,10 @@ static void drop_queue(Batch *batch, Model *model, uint64_t queue)
         model->slots[ENTRY_SEGMENT(entry)][queue] = model->failures[entry][queue] = 0;
 }
 
-static bool note_hold(void *model, const Hold *hold, GError **error)
+static bool note_ref(void *model, const SegmentRef *ref, GError **error)
 {
-    cr_assert_neq(hold->slots, 0);
-    ((Model *)model)->slots[hold->segment][hold->queue] = hold->slots;
+    cr_assert_neq(ref->slots, 0);
+    ((Model *)model)->slots[ref->segment][ref->queue] = ref->slots;
     return true;
 }
 
@@ -88,13 +88,13 @@ Test(commit, random_batches_leave_what_a_plain_model_says)
         for (int i = 0; i < 5; i++)
             add_random_segment(batch, model, (uint64_t)made++, random);
         for (int i = 0; i < 40; i++)
-            change_random_hold(batch, model, (uint64_t)g_rand_int_range(random, 0, made), random);
+            change_random_ref(batch, model, (uint64_t)g_rand_int_range(random, 0, made), random);
         while (g_rand_int_range(random, 0, 4) == 0)
             drop_queue(batch, model, (uint64_t)g_rand_int_range(random, 0, QUEUES));
         commit(store, batch);
 
         g_autofree Model *stored = g_new0(Model, 1);
-        MUST(rows_each_hold(reader, note_hold, stored, &error));
+        MUST(rows_each_ref(reader, note_ref, stored, &error));
         MUST(rows_each_failures(reader, note_failures, stored, &error));
         cr_assert(memcmp(stored, model, sizeof *model) == 0, "after %d segments", made);
         checked(&options); /* Every held body is there, and no other. */
@@ -128,29 +128,29 @@ Test(commit, bodies_of_any_size_come_back_from_their_slots)
     }
 }
 
-static bool keep_hold(void *copy, const Hold *hold, GError **error)
+static bool keep_ref(void *copy, const SegmentRef *ref, GError **error)
 {
-    *(Hold *)copy = *hold;
-    cr_assert(bytes_equal((Bytes){hold->summary->data, hold->summary->len},
+    *(SegmentRef *)copy = *ref;
+    cr_assert(bytes_equal((Bytes){ref->summary->data, ref->summary->len},
                           (Bytes){(const uint8_t *)"a\0b", 3}));
     return true;
 }
 
-Test(commit, a_hold_keeps_its_details_as_slots_leave)
+Test(commit, a_segment_ref_keeps_its_details_as_slots_leave)
 {
     g_autoptr(Store) store = own(&options);
     Batch *batch = batch_new(1);
     add_segment(batch, 5, 7, 10, 9);
-    Hold *hold = &g_array_index(batch->holds, Hold, 0);
-    hold->arrived = UINT32_MAX;
-    hold->priority = 9;
-    hold->summary = g_byte_array_append(g_byte_array_new(), (const uint8_t *)"a\0b", 3);
+    SegmentRef *ref = &g_array_index(batch->refs, SegmentRef, 0);
+    ref->arrived = UINT32_MAX;
+    ref->priority = 9;
+    ref->summary = g_byte_array_append(g_byte_array_new(), (const uint8_t *)"a\0b", 3);
     add_change(batch->removals, ENTRY_ID(5, 1), 9, 0);
     commit(store, batch);
 
     g_autoptr(Database) reader = open_reader();
-    Hold got = {0};
-    MUST(rows_each_hold(reader, keep_hold, &got, &error));
+    SegmentRef got = {0};
+    MUST(rows_each_ref(reader, keep_ref, &got, &error));
     cr_assert(got.segment == 5 && got.queue == 9 && got.slots == 5);
     cr_assert(got.arrived == UINT32_MAX && got.priority == 9);
 }

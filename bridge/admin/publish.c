@@ -1,0 +1,27 @@
+#include "bridge/admin/publish.h"
+#include "busmodel/routing/publish.h"
+
+Route *admin_publish_route(const AdminCall *call, Bus *bus, const char *address, GError **error)
+{
+    return route_resolve(bus, call->who, &(RouteRequest){.role = ROLE_SEND, .address = address},
+                         error);
+}
+
+static bool check_subscribed(Route *route, Message *message, GError **error)
+{
+    g_autoptr(GPtrArray) queues = g_ptr_array_new();
+    bool reserved = publish_reserve(route, message, NULL, queues, error);
+    for (guint i = 0; i < queues->len; i++)
+        ((Queue *)queues->pdata[i])->reserved--;
+    if (!reserved || queues->len > 0)
+        return reserved;
+    return bus_fail(error, BUS_ERROR_NOT_FOUND,
+                    "no subscription to topic '%s' takes the message, so it would be lost",
+                    route->topic);
+}
+
+bool admin_publish(Route *route, Message *message, GError **error)
+{
+    return (!route->topic || check_subscribed(route, message, error)) &&
+           publish(route, message, &(Publication){0}, error);
+}

@@ -1,0 +1,11 @@
+/* bridge/admin/publish.h: puts messages where an operator says, and never nowhere. */
+#pragma once
+#include "bridge/admin/call.h"
+#include "busmodel/routing/route.h"
+
+/* Resolves `address` for the caller as a sender. */
+Route *admin_publish_route(const AdminCall *call, Bus *bus, const char *address, GError **error);
+
+/* Publishes `message`, which nothing has queued. Unlike a sender's publish, it fails where no
+ * subscription would take the message. */
+bool admin_publish(Route *route, Message *message, GError **error);

@@ -1,0 +1,347 @@
+#include "bridge/amqp/incoming_link.h"
+#include "bridge/amqp/connection_io.h"
+#include "bridge/base/log.h"
+
+enum {
+    WINDOW_DEFAULT = 2048,
+    WINDOW_MIN = 4,
+    FIRST_ESTIMATE = 8 << 10, /* At a link's message size. */
+};
+
+typedef struct {
+    pn_delivery_t *delivery;
+    uint64_t batch;
+} Unanswered;
+
+static Network *network_of(const IncomingLink *incoming)
+{
+    return incoming->link.connection->network;
+}
+
+static bool batch_is_full(const Network *network)
+{
+    return network->broker->batch->bytes > (size_t)network->limits->buffer_memory / 2;
+}
+
+static bool producers_wait(const Network *network)
+{
+    return network->withhold ||
+           message_memory() + prioq_memory() > (size_t)network->limits->total_memory;
+}
+
+/* Credit cannot be taken back, and its messages may be far larger than was guessed. */
+static bool memory_is_overrun(const Network *network)
+{
+    const Limits *limits = network->limits;
+    return message_memory() + prioq_memory() - network->partial_bytes >
+           (size_t)(limits->total_memory + limits->total_memory / 4 + 2 * limits->buffer_memory);
+}
+
+/* Credit and unanswered messages together stay within half the budget, at this link's sizes. */
+static void grant_credit(IncomingLink *incoming)
+{
+    Network *network = network_of(incoming);
+    pn_link_t *proton = incoming->link.proton;
+    int64_t affordable = network->limits->buffer_memory / 2 / (int64_t)(incoming->typical_size + 1);
+    int64_t window = MIN(MAX(affordable, WINDOW_MIN), (int64_t)incoming->window);
+    int64_t credit = MAX(pn_link_credit(proton), 0);
+    int64_t wanted = window - credit - incoming->unanswered->len;
+    if (wanted < (window + 3) / 4 || !(pn_link_state(proton) & PN_LOCAL_ACTIVE)) {
+        list_leave(&network->starved, &incoming->starved_node);
+        return;
+    }
+
+    int64_t granted = !incoming->control && producers_wait(network) ? 0 : wanted;
+    if (granted > 0 && incoming->calls->room != NULL)
+        granted = MIN(granted, (int64_t)incoming->calls->room(incoming) - credit);
+    if (granted < wanted)
+        list_join(&network->starved, &incoming->starved_node, incoming);
+    else
+        list_leave(&network->starved, &incoming->starved_node);
+    if (granted > 0) {
+        incoming->credit += granted;
+        pn_link_flow(proton, (int)granted);
+        connection_touch(incoming->link.connection);
+    }
+}
+
+static void committed(Waiter *waiter)
+{
+    IncomingLink *incoming = OWNER_OF(waiter, IncomingLink, commit);
+    Broker *broker = network_of(incoming)->broker;
+    guint safe = 0;
+    for (; safe < incoming->unanswered->len; safe++) {
+        const Unanswered *unanswered = &g_array_index(incoming->unanswered, Unanswered, safe);
+        if (unanswered->batch > broker->synced_batch)
+            break;
+        delivery_settle(unanswered->delivery, PN_ACCEPTED);
+    }
+    g_array_remove_range(incoming->unanswered, 0, safe);
+    if (incoming->unanswered->len > 0)
+        broker_after_commit(broker, &incoming->commit);
+    grant_credit(incoming);
+    connection_touch(incoming->link.connection);
+}
+
+/* Answers with transactional-state, wrapping accepted or else the rejection. */
+static void settle_in_transaction(const IncomingLink *incoming, pn_delivery_t *delivery,
+                                  const char *condition, const char *description)
+{
+    pn_data_t *state = pn_disposition_data(pn_delivery_local(delivery));
+    size_t size = sizeof incoming->transaction;
+    const char *id = (const char *)&incoming->transaction;
+    if (condition == NULL)
+        pn_data_fill(state, "[zDL[]]", size, id, (uint64_t)AMQP_ACCEPTED);
+    else
+        pn_data_fill(state, "[zDL[DL[sS]]]", size, id, (uint64_t)AMQP_REJECTED,
+                     (uint64_t)AMQP_ERROR, condition, description);
+    delivery_settle(delivery, AMQP_TRANSACTIONAL_STATE);
+}
+
+void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool after_commit)
+{
+    Broker *broker = network_of(incoming)->broker;
+    if (after_commit) {
+        Unanswered unanswered = {delivery, broker->batch->number};
+        g_array_append_val(incoming->unanswered, unanswered);
+        broker->batch->urgent = true;
+        if (incoming->commit.list == NULL)
+            broker_after_commit(broker, &incoming->commit);
+    } else if (incoming->transaction != 0) {
+        settle_in_transaction(incoming, delivery, NULL, NULL);
+    } else {
+        amqp_link_accept_soon(&incoming->link, delivery);
+    }
+    connection_touch(incoming->link.connection);
+}
+
+void incoming_link_reject(IncomingLink *incoming, pn_delivery_t *delivery, const char *condition,
+                          const char *description)
+{
+    pn_condition_t *error = pn_disposition_condition(pn_delivery_local(delivery));
+    log_connection(G_LOG_LEVEL_WARNING, incoming->link.connection->id,
+                   pn_link_name(incoming->link.proton),
+                   pn_delivery_settled(delivery) ? "dropped a message that was sent settled: %s"
+                                                 : "rejected a message: %s",
+                   description);
+    condition_set(error, condition, description);
+    if (incoming->transaction != 0)
+        settle_in_transaction(incoming, delivery, condition, pn_condition_get_description(error));
+    else
+        delivery_settle(delivery, PN_REJECTED);
+    connection_touch(incoming->link.connection);
+}
+
+static Message *take_partial(IncomingLink *incoming)
+{
+    Network *network = network_of(incoming);
+    network->partial_bytes -= incoming->partial ? incoming->partial->size : 0;
+    list_leave(&network->large, &incoming->large_node);
+    return g_steal_pointer(&incoming->partial);
+}
+
+/* When memory is short, only the oldest large message goes on, once the last has been stored. */
+static bool must_wait_for_memory(const IncomingLink *incoming)
+{
+    const Network *network = network_of(incoming);
+    size_t budget = (size_t)network->limits->buffer_memory;
+    const IncomingLink *oldest = network->large.head->data;
+    return network->broker->sealed_bytes > budget ||
+           (network->partial_bytes > budget &&
+            oldest->link.connection != incoming->link.connection);
+}
+
+static void end_link(IncomingLink *incoming, const char *condition, char *description)
+{
+    amqp_link_close(&incoming->link, G_LOG_LEVEL_WARNING, condition, description);
+    g_free(description);
+}
+
+/* False if the link had to end. */
+static bool check_limits(IncomingLink *incoming, size_t more, bool last)
+{
+    const Network *network = network_of(incoming);
+    const Limits *limits = network->limits;
+    if (incoming->partial == NULL && incoming->credit-- <= 0)
+        end_link(incoming, "amqp:link:transfer-limit-exceeded",
+                 g_strdup("a message was sent without credit"));
+    else if (incoming->partial == NULL && !incoming->control && memory_is_overrun(network))
+        end_link(incoming, "amqp:resource-limit-exceeded",
+                 g_strdup("there is no memory for more messages (limits.total_memory)"));
+    else if ((incoming->partial ? incoming->partial->size : 0) + more >
+             (size_t)limits->message_size)
+        end_link(incoming, "amqp:link:message-size-exceeded",
+                 g_strdup_printf("a message is larger than %" G_GINT64_FORMAT
+                                 " bytes (limits.message_size)",
+                                 limits->message_size));
+    else if (!last && network->partial_bytes >
+                          (size_t)(2 * limits->message_size + 4 * limits->buffer_memory))
+        end_link(
+            incoming, "amqp:resource-limit-exceeded",
+            g_strdup(
+                "too many bytes of unfinished messages are on their way (limits.buffer_memory)"));
+    else
+        return true;
+    return false;
+}
+
+static void finish_message(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+{
+    Connection *connection = incoming->link.connection;
+    const Network *network = connection->network;
+    pn_link_t *proton = incoming->link.proton;
+    connection->received++;
+    incoming->typical_size = (incoming->typical_size * 7 + message->size) / 8;
+    pn_link_advance(proton);
+
+    g_autoptr(GError) error = NULL;
+    if (incoming->foreign_format)
+        bus_fail(&error, BUS_ERROR_MALFORMED, "only message-format 0 is supported");
+    if (error == NULL &&
+        message_scan(message, network->broker->now, (int)network->limits->nesting, &error))
+        incoming->calls->message(incoming, message, delivery);
+    else if (incoming->calls->malformed != NULL)
+        incoming->calls->malformed(incoming, (Bytes){message->data, message->size}, delivery,
+                                   error);
+    else
+        incoming_link_reject(incoming, delivery, condition_of(error), error->message);
+    message_unref(message);
+
+    if (pn_link_get_context(proton) != NULL)
+        grant_credit(incoming);
+    if (batch_is_full(network))
+        connection_pause(connection);
+}
+
+static void incoming_link_delivery(AmqpLink *link, pn_delivery_t *delivery)
+{
+    IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
+    Network *network = network_of(incoming);
+    const Frame *frame = link->connection->frame;
+    if (frame->code != AMQP_TRANSFER)
+        return;
+    if (pn_delivery_aborted(delivery)) {
+        message_unref(take_partial(incoming));
+        pn_delivery_settle(delivery);
+        grant_credit(incoming);
+        return;
+    }
+    bool last = !pn_delivery_partial(delivery);
+    if (!check_limits(incoming, frame->payload.size, last))
+        return;
+    if (incoming->partial == NULL) {
+        incoming->transaction = 0;
+        incoming->foreign_format = frame->fields[TRANSFER_FORMAT].natural != 0;
+    }
+    if (frame->fields[TRANSFER_STATE].described)
+        incoming->transaction =
+            transaction_of_state(&frame->fields[TRANSFER_STATE], &(WireValue){0});
+
+    if (last) {
+        finish_message(incoming, message_append(take_partial(incoming), frame->payload, true),
+                       delivery);
+        return;
+    }
+    incoming->partial = message_append(incoming->partial, frame->payload, false);
+    network->partial_bytes += frame->payload.size;
+    if (frame->payload.size > 0)
+        incoming->progressed_at = network->broker->now;
+    if (incoming->partial->size > LARGE_MESSAGE) {
+        list_join(&network->large, &incoming->large_node, incoming);
+        if (must_wait_for_memory(incoming))
+            connection_pause(link->connection);
+    }
+}
+
+static void incoming_link_opened(AmqpLink *link)
+{
+    IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
+    if (incoming->calls->opened != NULL)
+        incoming->calls->opened(incoming);
+}
+
+static void incoming_link_flow(AmqpLink *link)
+{
+    IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
+    incoming->credit = CLAMP(pn_link_credit(link->proton), 0, incoming->credit);
+    grant_credit(incoming);
+}
+
+static void incoming_link_ended(AmqpLink *link, DetachCause cause, const pn_condition_t *why,
+                                GError **error)
+{
+    IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
+    for (guint i = 0; i < incoming->unanswered->len; i++)
+        amqp_link_accept_later(link, g_array_index(incoming->unanswered, Unanswered, i).delivery);
+    g_array_unref(incoming->unanswered);
+    message_unref(take_partial(incoming));
+    list_leave(&network_of(incoming)->starved, &incoming->starved_node);
+    waiter_cancel(&incoming->commit);
+    incoming->calls->ended(incoming, cause, why);
+}
+
+void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
+                        Connection *connection, pn_link_t *proton)
+{
+    static const AmqpLinkCalls CALLS = {incoming_link_opened, incoming_link_flow,
+                                        incoming_link_delivery, incoming_link_ended};
+    amqp_link_bind(&incoming->link, &CALLS, connection, proton);
+    incoming->calls = calls;
+    incoming->window = WINDOW_DEFAULT;
+    incoming->typical_size = FIRST_ESTIMATE;
+    incoming->unanswered = g_array_new(FALSE, FALSE, sizeof(Unanswered));
+    incoming->commit.wake = committed;
+}
+
+void incoming_link_open(IncomingLink *incoming)
+{
+    pn_link_t *proton = incoming->link.proton;
+    pn_link_set_rcv_settle_mode(proton, PN_RCV_FIRST);
+    pn_link_set_max_message_size(proton, (uint64_t)network_of(incoming)->limits->message_size);
+    pn_link_open(proton);
+    grant_credit(incoming);
+    connection_touch(incoming->link.connection);
+}
+
+/* A sender that stops halfway through a large message must not hold up the others for ever. */
+static void keep_large_moving(Network *network)
+{
+    int64_t now = network->broker->now;
+    IncomingLink *oldest = network->large.head->data;
+    if (network->large.length > 1 &&
+        network->partial_bytes > (size_t)network->limits->buffer_memory &&
+        now - oldest->progressed_at > network->limits->handshake_seconds * 1000 &&
+        oldest->link.connection->io->paused_node.data == NULL)
+        end_link(oldest, "amqp:resource-limit-exceeded",
+                 g_strdup("a large message stopped arriving while others waited for its memory"));
+}
+
+void incoming_links_replenish(Network *network)
+{
+    if (network->large.head != NULL)
+        keep_large_moving(network);
+    for (GList *node = network->large.head; node != NULL; node = node->next) {
+        IncomingLink *incoming = node->data;
+        if (incoming->link.connection->io->paused_node.data != NULL)
+            incoming->progressed_at = network->broker->now;
+    }
+    if (!batch_is_full(network)) {
+        for (GList *node = network->paused.head, *next; node != NULL; node = next) {
+            Connection *connection = node->data;
+            next = node->next;
+            bool waits = false;
+            for (GList *large = network->large.head; large != NULL && !waits; large = large->next) {
+                const IncomingLink *incoming = large->data;
+                waits = incoming->link.connection == connection && must_wait_for_memory(incoming);
+            }
+            if (!waits)
+                connection_resume(connection);
+        }
+    }
+    if (producers_wait(network))
+        return;
+    for (GList *node = network->starved.head, *next; node != NULL; node = next) {
+        next = node->next;
+        grant_credit(node->data);
+    }
+}

@@ -1,0 +1,52 @@
+/* bridge/amqp/incoming link.h: a link that messages arrive on, from a client or a foreign bus. It
+ * joins their frames, grants credit against the byte budget, and settles once they are safe. */
+#pragma once
+#include "bridge/amqp/connection.h"
+
+typedef struct IncomingLink IncomingLink;
+
+typedef struct {
+    /* A whole message, scanned, and borrowed. Answer with incoming_link_accept or
+     * incoming_link_reject, or end the link. */
+    void (*message)(IncomingLink *incoming, Message *message, pn_delivery_t *delivery);
+    /* Bytes that are no valid message. NULL rejects them. */
+    void (*malformed)(IncomingLink *incoming, Bytes bytes, pn_delivery_t *delivery,
+                      const GError *error);
+    /* Caps the outstanding credit; asked again as queues drain. May be NULL. */
+    uint32_t (*room)(IncomingLink *incoming);
+    void (*opened)(IncomingLink *incoming); /* As in AmqpLinkCalls; may be NULL. */
+    /* As in AmqpLinkCalls. Acceptances that wait for their commit still follow it. */
+    void (*ended)(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why);
+} IncomingLinkCalls;
+
+/* Embedded in its owner, zeroed. */
+struct IncomingLink {
+    AmqpLink link;
+    const IncomingLinkCalls *calls;
+    uint32_t window; /* The most credit it grants; may be changed after incoming_link_bind. */
+    bool control;    /* Its messages queue nothing, so it has credit even when producers wait. */
+    uint64_t transaction; /* The one that the current message names; 0 for none. */
+
+    int64_t credit; /* Our own count: a flow that moves delivery-count back raises Proton's. */
+    Message *partial;
+    bool foreign_format;
+    int64_t progressed_at;
+    size_t typical_size;
+    GArray *unanswered; /* Deliveries to accept, each with its batch. */
+    Waiter commit;
+    GList starved_node, large_node;
+};
+
+void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
+                        Connection *connection, pn_link_t *proton);
+/* Opens the link, whose termini the owner has set, and grants credit. */
+void incoming_link_open(IncomingLink *incoming);
+
+/* With `after_commit`, only once everything changed so far is synced. */
+void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool after_commit);
+void incoming_link_reject(IncomingLink *incoming, pn_delivery_t *delivery, const char *condition,
+                          const char *description);
+
+/* Grants withheld credit and resumes reading where there is room again. Call once a loop iteration.
+ */
+void incoming_links_replenish(Network *network);

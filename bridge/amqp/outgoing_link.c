@@ -1,0 +1,375 @@
+#include "bridge/amqp/outgoing_link.h"
+
+/* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
+enum { SLICE = 16 << 10 };
+/* Framing frees settled deliveries, so that Proton reuses them while they are still cached. */
+enum { SETTLED_PER_FRAMING = 32 };
+
+/* An unsettled delivery's context. */
+typedef struct Sent {
+    Entry *entry;
+    GList node;
+} Sent;
+
+typedef struct Sending {
+    pn_delivery_t *delivery;
+    Message *message;
+    Bytes rest;
+} Sending;
+
+static Network *network_of(const OutgoingLink *outgoing)
+{
+    return outgoing->link.connection->network;
+}
+
+static bool is_busy(const OutgoingLink *outgoing)
+{
+    return outgoing->sending != NULL || outgoing->postponed != 0;
+}
+
+static void refresh(OutgoingLink *outgoing)
+{
+    Connection *connection = outgoing->link.connection;
+    bool ready = !outgoing->suspended && !is_busy(outgoing) &&
+                 pn_link_credit(outgoing->link.proton) > 0 &&
+                 outgoing->unsettled.length < connection->network->limits->unsettled &&
+                 connection_has_room(connection, &outgoing->link);
+    consumer_set_ready(&outgoing->consumer, ready);
+}
+
+static Entry *forget(OutgoingLink *outgoing, pn_delivery_t *delivery)
+{
+    g_autofree Sent *sent = pn_delivery_get_context(delivery);
+    if (sent == NULL)
+        return NULL;
+    pn_delivery_set_context(delivery, NULL);
+    list_leave(&outgoing->unsettled, &sent->node);
+    return sent->entry;
+}
+
+/* `entry` is NULL for a browser. */
+static void finish_sending(OutgoingLink *outgoing, pn_delivery_t *delivery, Entry *entry)
+{
+    outgoing->link.connection->sent++;
+    if (!outgoing->presettled) {
+        pn_link_advance(outgoing->link.proton);
+        return;
+    }
+    pn_delivery_settle(delivery);
+    if (outgoing->link.connection->sent % SETTLED_PER_FRAMING == 0)
+        connection_wrote(outgoing->link.connection, 0, true);
+    if (entry != NULL)
+        consumer_settle(&outgoing->consumer, entry, OUTCOME_ACCEPTED, NULL);
+}
+
+static void stop_sending(OutgoingLink *outgoing)
+{
+    message_unref(outgoing->sending->message);
+    g_clear_pointer(&outgoing->sending, g_free);
+    permit_release(network_of(outgoing), &outgoing->permit);
+}
+
+static void continue_sending(OutgoingLink *outgoing)
+{
+    Connection *connection = outgoing->link.connection;
+    Sending *sending = outgoing->sending;
+    pn_link_t *proton = outgoing->link.proton;
+    while (connection_has_room(connection, &outgoing->link)) {
+        size_t size = MIN(sending->rest.size, SLICE);
+        pn_link_send(proton, (const char *)sending->rest.data, size);
+        sending->rest = (Bytes){sending->rest.data + size, sending->rest.size - size};
+        outgoing->permit.progressed_at = connection->network->broker->now;
+        bool last = sending->rest.size == 0;
+        connection_wrote(connection, size, !last);
+        if (last) {
+            finish_sending(outgoing, sending->delivery,
+                           outgoing->presettled ? forget(outgoing, sending->delivery) : NULL);
+            stop_sending(outgoing);
+            return;
+        }
+    }
+}
+
+static void transmit(OutgoingLink *outgoing, Entry *entry, Message *message)
+{
+    pn_link_t *proton = outgoing->link.proton;
+    uint64_t id = GUINT64_TO_BE(entry->id);
+    char tag[sizeof id + 1] = {[sizeof id] = (char)entry->priority};
+    memcpy(tag, &id, sizeof id);
+    pn_delivery_t *delivery = pn_delivery(proton, pn_dtag(tag, sizeof tag));
+    Bytes tail = message_tail(message);
+    size_t first = MIN(tail.size, SLICE - MIN(outgoing->head->len, SLICE));
+    if (outgoing->consumer.browser)
+        entry = NULL;
+    if (!outgoing->presettled || first < tail.size) {
+        Sent *sent = g_new(Sent, 1);
+        *sent = (Sent){.entry = entry};
+        list_join(&outgoing->unsettled, &sent->node, delivery);
+        pn_delivery_set_context(delivery, sent);
+    }
+
+    pn_link_send(proton, (const char *)outgoing->head->data, outgoing->head->len);
+    pn_link_send(proton, (const char *)tail.data, first);
+    connection_wrote(outgoing->link.connection, outgoing->head->len + first, first < tail.size);
+    if (first == tail.size) {
+        finish_sending(outgoing, delivery, entry);
+        return;
+    }
+    outgoing->sending = g_new(Sending, 1);
+    *outgoing->sending =
+        (Sending){delivery, message_ref(message), {tail.data + first, tail.size - first}};
+    continue_sending(outgoing);
+}
+
+static void send_entry(OutgoingLink *outgoing, Entry *entry, Message *message)
+{
+    Consumer *consumer = &outgoing->consumer;
+    outgoing->head->len = 0;
+    message_put_header(message, entry->failures, consumer->queue->bus->broker->now, outgoing->head);
+    OutgoingMessage prepared = {
+        .entry = entry, .message = message_ref(message), .head = outgoing->head};
+    if (outgoing->calls->prepare != NULL)
+        outgoing->calls->prepare(outgoing, &prepared);
+    if (prepared.refusal != NULL)
+        consumer_settle(consumer, entry, OUTCOME_REJECTED, prepared.refusal);
+    else
+        transmit(outgoing, entry, prepared.message);
+    message_unref(prepared.message);
+    if (outgoing->sending == NULL)
+        permit_release(network_of(outgoing), &outgoing->permit);
+}
+
+static void outgoing_link_deliver(Consumer *consumer, Entry *entry, Message *message)
+{
+    OutgoingLink *outgoing = OWNER_OF(consumer, OutgoingLink, consumer);
+    if (permit_acquire(network_of(outgoing), &outgoing->permit, message->size)) {
+        send_entry(outgoing, entry, message);
+    } else {
+        outgoing->postponed = entry->id;
+        outgoing->postponed_level = entry->priority;
+    }
+    refresh(outgoing);
+}
+
+/* NULL if there is none, or a browser's has gone meanwhile. */
+static Entry *take_postponed(OutgoingLink *outgoing)
+{
+    uint64_t id = outgoing->postponed;
+    outgoing->postponed = 0;
+    return id ? queue_find_at(outgoing->consumer.queue, outgoing->postponed_level, id) : NULL;
+}
+
+static void give_back(OutgoingLink *outgoing, Entry *entry)
+{
+    if (entry != NULL && !outgoing->consumer.browser)
+        consumer_settle(&outgoing->consumer, entry, OUTCOME_RELEASED, NULL);
+}
+
+static void outgoing_link_drained(Consumer *consumer)
+{
+    OutgoingLink *outgoing = OWNER_OF(consumer, OutgoingLink, consumer);
+    if (!is_busy(outgoing) && pn_link_drained(outgoing->link.proton) > 0)
+        connection_touch(outgoing->link.connection);
+    refresh(outgoing);
+}
+
+static void outgoing_link_evict(Consumer *consumer, const GError *reason)
+{
+    OutgoingLink *outgoing = OWNER_OF(consumer, OutgoingLink, consumer);
+    outgoing->evicted = true;
+    amqp_link_close(&outgoing->link, G_LOG_LEVEL_MESSAGE,
+                    reason->code == BUS_ERROR_IN_USE ? "amqp:link:stolen" : "amqp:resource-deleted",
+                    reason->message);
+}
+
+static void outgoing_link_flow(AmqpLink *link)
+{
+    OutgoingLink *outgoing = OWNER_OF(link, OutgoingLink, link);
+    if (outgoing->sending != NULL)
+        continue_sending(outgoing);
+    refresh(outgoing);
+    if (outgoing->consumer.queue != NULL && !outgoing->suspended &&
+        pn_link_get_drain(link->proton) && pn_link_credit(link->proton) > 0)
+        consumer_drain(&outgoing->consumer);
+}
+
+static void permit_granted(LargeMessagePermit *permit)
+{
+    OutgoingLink *outgoing = OWNER_OF(permit, OutgoingLink, permit);
+    Entry *entry = take_postponed(outgoing);
+    g_autoptr(Message) message = entry ? queue_load(outgoing->consumer.queue, entry) : NULL;
+    if (message != NULL) {
+        send_entry(outgoing, entry, message);
+    } else {
+        give_back(outgoing, entry);
+        permit_release(network_of(outgoing), permit);
+    }
+    outgoing_link_flow(&outgoing->link);
+}
+
+static void permit_revoked(LargeMessagePermit *permit)
+{
+    amqp_link_close(&OWNER_OF(permit, OutgoingLink, permit)->link, G_LOG_LEVEL_WARNING,
+                    "amqp:resource-limit-exceeded",
+                    "a large message stopped leaving while others waited for its memory");
+}
+
+static void committed(Waiter *waiter)
+{
+    OutgoingLink *outgoing = OWNER_OF(waiter, OutgoingLink, commit);
+    Broker *broker = outgoing->link.connection->network->broker;
+    guint safe = 0;
+    for (; safe < outgoing->to_settle->len; safe += 2) {
+        if (GPOINTER_TO_SIZE(outgoing->to_settle->pdata[safe + 1]) > broker->synced_batch)
+            break;
+        pn_delivery_settle(outgoing->to_settle->pdata[safe]);
+    }
+    g_ptr_array_remove_range(outgoing->to_settle, 0, safe);
+    if (outgoing->to_settle->len > 0)
+        broker_after_commit(broker, &outgoing->commit);
+    connection_touch(outgoing->link.connection);
+}
+
+/* A peer that leaves its outcome unsettled learns from our settling that it is safe. */
+static void settle_after_commit(OutgoingLink *outgoing, pn_delivery_t *delivery, uint64_t state)
+{
+    Broker *broker = outgoing->link.connection->network->broker;
+    if (outgoing->to_settle == NULL)
+        outgoing->to_settle = g_ptr_array_new();
+    pn_delivery_update(delivery, state);
+    g_ptr_array_add(outgoing->to_settle, delivery);
+    g_ptr_array_add(outgoing->to_settle, GSIZE_TO_POINTER(broker->batch->number));
+    broker->batch->urgent = true;
+    if (outgoing->commit.list == NULL)
+        broker_after_commit(broker, &outgoing->commit);
+}
+
+Outcome outcome_of(const WireValue *state, Outcome otherwise)
+{
+    WireValue flags[2];
+    switch (state->descriptor) {
+    case AMQP_ACCEPTED:
+        return OUTCOME_ACCEPTED;
+    case AMQP_REJECTED:
+        return OUTCOME_REJECTED;
+    case AMQP_RELEASED:
+        return OUTCOME_RELEASED;
+    case AMQP_MODIFIED:
+        wire_fields(state, flags, 2);
+        if (wire_is_true(&flags[1]))
+            return wire_is_true(&flags[0]) ? OUTCOME_FAILED_HERE : OUTCOME_NOT_HERE;
+        return wire_is_true(&flags[0]) ? OUTCOME_FAILED : OUTCOME_RELEASED;
+    default:
+        return otherwise;
+    }
+}
+
+static void outgoing_link_delivery(AmqpLink *link, pn_delivery_t *delivery)
+{
+    OutgoingLink *outgoing = OWNER_OF(link, OutgoingLink, link);
+    const Frame *frame = link->connection->frame;
+    if (frame->code != AMQP_DISPOSITION || pn_delivery_get_context(delivery) == NULL)
+        return;
+    WireValue state;
+    Disposition disposition = {.transaction =
+                                   transaction_of_state(&frame->fields[DISPOSITION_STATE], &state)};
+    disposition.outcome = outcome_of(&state, outgoing->default_outcome);
+    if (state.descriptor >= AMQP_ACCEPTED && state.descriptor <= AMQP_MODIFIED)
+        disposition.state = state.descriptor;
+    else if (!pn_delivery_settled(delivery))
+        return;
+
+    g_autofree char *condition = NULL;
+    g_autofree char *description = NULL;
+    if (disposition.state == AMQP_REJECTED) {
+        WireValue error, fields[2];
+        wire_fields(&state, &error, 1);
+        wire_fields(&error, fields, 2);
+        disposition.condition = condition =
+            wire_is_text(&fields[0]) ? bytes_dup_text(fields[0].content) : NULL;
+        disposition.description = description =
+            wire_is_text(&fields[1]) ? bytes_dup_text(fields[1].content) : NULL;
+    }
+
+    Entry *entry = forget(outgoing, delivery);
+    if (outgoing->sending != NULL && outgoing->sending->delivery == delivery) {
+        stop_sending(outgoing);
+        pn_delivery_abort(delivery);
+    } else if (pn_delivery_settled(delivery)) {
+        pn_delivery_settle(delivery);
+    } else {
+        settle_after_commit(outgoing, delivery, disposition.transaction ? 0 : disposition.state);
+    }
+    refresh(outgoing);
+    if (entry != NULL && outgoing->calls->disposition != NULL)
+        outgoing->calls->disposition(outgoing, entry, &disposition);
+    else if (entry != NULL)
+        consumer_settle(&outgoing->consumer, entry, disposition.outcome,
+                        description ? description : condition);
+}
+
+static void outgoing_link_opened(AmqpLink *link)
+{
+    OutgoingLink *outgoing = OWNER_OF(link, OutgoingLink, link);
+    if (outgoing->calls->opened != NULL)
+        outgoing->calls->opened(outgoing);
+}
+
+static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const pn_condition_t *why,
+                                GError **error)
+{
+    OutgoingLink *outgoing = OWNER_OF(link, OutgoingLink, link);
+    pn_delivery_t *unfinished = outgoing->sending ? outgoing->sending->delivery : NULL;
+    while (outgoing->unsettled.head != NULL) {
+        pn_delivery_t *delivery = outgoing->unsettled.head->data;
+        Entry *entry = forget(outgoing, delivery);
+        bool failed = cause == DETACH_LOST && outgoing->counts_loss && delivery != unfinished;
+        if (entry != NULL)
+            consumer_settle(&outgoing->consumer, entry, failed ? OUTCOME_FAILED : OUTCOME_RELEASED,
+                            NULL);
+    }
+    if (unfinished != NULL) {
+        stop_sending(outgoing);
+        pn_delivery_abort(unfinished);
+    }
+    give_back(outgoing, take_postponed(outgoing));
+    permit_release(network_of(outgoing), &outgoing->permit);
+    consumer_detach(&outgoing->consumer);
+    waiter_cancel(&outgoing->commit);
+    g_clear_pointer(&outgoing->to_settle, g_ptr_array_unref);
+    g_clear_pointer(&outgoing->head, g_byte_array_unref);
+    outgoing->calls->ended(outgoing, cause, why, error);
+}
+
+void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
+                        Connection *connection, pn_link_t *proton)
+{
+    static const AmqpLinkCalls LINK_CALLS = {outgoing_link_opened, outgoing_link_flow,
+                                             outgoing_link_delivery, outgoing_link_ended};
+    static const ConsumerCalls CONSUMER_CALLS = {outgoing_link_deliver, outgoing_link_drained,
+                                                 outgoing_link_evict};
+    amqp_link_bind(&outgoing->link, &LINK_CALLS, connection, proton);
+    outgoing->consumer = (Consumer){
+        .calls = &CONSUMER_CALLS, .label = pn_link_name(proton), .overrides = POLICY_UNSET};
+    outgoing->calls = calls;
+    outgoing->head = g_byte_array_new();
+    outgoing->commit.wake = committed;
+    outgoing->permit = (LargeMessagePermit){.granted = permit_granted, .revoked = permit_revoked};
+}
+
+bool outgoing_link_start(OutgoingLink *outgoing, Queue *queue, Selector *selector, GError **error)
+{
+    if (!consumer_attach(&outgoing->consumer, queue, selector, error))
+        return false;
+    refresh(outgoing);
+    return true;
+}
+
+void outgoing_link_suspend(OutgoingLink *outgoing, bool suspended)
+{
+    outgoing->suspended = suspended;
+    if (suspended)
+        consumer_set_ready(&outgoing->consumer, false);
+    else
+        outgoing_link_flow(&outgoing->link);
+}

@@ -1,0 +1,16 @@
+/* bridge/base/log.h: one line an event on stderr. Every layer logs through GLib: g_debug, g_message
+ * (info), g_warning and g_critical (error). Users' text needs no escaping by the caller. */
+#pragma once
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* May be called again to change the settings. */
+void log_configure(GLogLevelFlags level, bool json);
+
+/* An event on a connection. `link` may be NULL. */
+void log_connection(GLogLevelFlags level, uint64_t connection, const char *link, const char *format,
+                    ...) G_GNUC_PRINTF(4, 5);
+
+/* `text` with control characters and invalid UTF-8 escaped, safe for a terminal. */
+char *log_escape(const char *text);

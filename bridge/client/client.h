@@ -1,0 +1,58 @@
+/* bridge/client/client.h: an application's connection, and the three kinds of link it attaches. */
+#pragma once
+#include "bridge/net/acceptor.h"
+#include "bridge/server/server.h"
+#include "busmodel/transaction/transaction.h"
+
+/* What a listener's `dialect` changes. */
+typedef struct {
+    const char *name;
+    bool topics_by_default;
+    bool takes_over;       /* A newer connection replaces an older with its client id. */
+    bool stores_unsettled; /* At-least-once sends are durable, whatever their header says. */
+    const char *refusal;   /* The one condition that its clients take as final; or NULL. */
+} Dialect;
+
+typedef struct {
+    Server *server;
+    Connection *connection;
+    const Dialect *dialect;
+    const char *id;        /* The container id; NULL before the open. */
+    char *key;             /* In server->clients; or NULL. */
+    bool sole;             /* No other connection may have its id. */
+    bool may_be_anonymous; /* Its listener allows that even when users exist. */
+    GQueue consumers;
+
+    GHashTable *transactions; /* By id; made on first use. */
+    uint64_t last_transaction;
+    size_t transaction_bytes;
+} Client;
+
+void client_accept(Server *server, const AcceptedClient *accepted);
+/* After a change of topology or users: closes what is not allowed any more. */
+void clients_review(Server *server);
+
+/* A source or target of the attach being handled. */
+typedef struct {
+
+    uint64_t descriptor;
+    WireValue fields[TERMINUS_FIELDS];
+    const WireValue *capabilities;
+    DestinationType type; /* By capability. */
+} Terminus;
+
+void terminus_read(const Connection *connection, bool source, Terminus *terminus);
+/* Makes the temporary destination that a dynamic terminus asks for, and names it in `reply`. */
+Destination *terminus_create(Client *client, const Terminus *terminus, pn_terminus_t *reply,
+                             GError **error);
+
+bool producer_attach(Client *client, pn_link_t *proton, const Terminus *target, GError **error);
+bool client_consumer_attach(Client *client, pn_link_t *proton, GError **error);
+void client_consumers_review(Client *client);
+void coordinator_attach(Client *client, pn_link_t *proton);
+
+/* NULL if there is no such transaction. */
+Transaction *client_transaction(const Client *client, uint64_t id);
+
+/* What an MQ Light client needs in order to read a publication. Returns a new reference. */
+Message *mqlight_adapt(Message *message, bool escape_topic);

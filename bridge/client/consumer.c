@@ -1,0 +1,328 @@
+/* A link that a client receives on: from a queue, as a browser, or through a subscription. */
+#include "bridge/amqp/outgoing_link.h"
+#include "bridge/base/log.h"
+#include "bridge/client/client.h"
+#include "busmodel/routing/subscription.h"
+
+typedef struct {
+    OutgoingLink outgoing;
+    Client *client;
+    RouteRequest route_request; /* Its address is Proton's. */
+    Subscription *subscription;
+    Destination *temporary; /* Made by this link, and ends with it. */
+    bool by_name;           /* It named no source, which is how JMS unsubscribes. */
+    Waiter opening;
+    GList node;
+} ClientConsumer;
+
+typedef struct {
+    char *selector;
+    bool no_local;
+} Filters;
+
+static void filters_clear(Filters *filters)
+{
+    g_free(filters->selector);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Filters, filters_clear)
+
+static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
+{
+    const Subscription *subscription = OWNER_OF(outgoing, ClientConsumer, outgoing)->subscription;
+    if (subscription == NULL || subscription_syntax(subscription) != TOPIC_SYNTAX_MQLIGHT)
+        return;
+    /* The Java client parses `to` as a URI and the Node client does not. Only Node asks for mixed.
+     */
+    g_autoptr(Message) original = prepared->message;
+    prepared->message = mqlight_adapt(
+        original, pn_link_remote_snd_settle_mode(outgoing->link.proton) != PN_SND_MIXED);
+}
+
+static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Disposition *disposition)
+{
+    Transaction *transaction =
+        disposition->transaction
+            ? client_transaction(OWNER_OF(outgoing, ClientConsumer, outgoing)->client,
+                                 disposition->transaction)
+            : NULL;
+    if (transaction != NULL)
+        transaction_settle(transaction, &outgoing->consumer, entry, disposition->outcome);
+    else if (disposition->transaction != 0)
+        consumer_settle(&outgoing->consumer, entry, OUTCOME_FAILED, NULL);
+    else
+        consumer_settle(&outgoing->consumer, entry, disposition->outcome,
+                        disposition->description ? disposition->description
+                                                 : disposition->condition);
+}
+
+static void on_ended(OutgoingLink *outgoing, DetachCause cause, const pn_condition_t *why,
+                     GError **error)
+{
+    ClientConsumer *client_consumer = OWNER_OF(outgoing, ClientConsumer, outgoing);
+    Subscription *subscription = outgoing->evicted ? NULL : client_consumer->subscription;
+    bool closed = cause == DETACH_CLOSED;
+    waiter_cancel(&client_consumer->opening);
+    list_leave(&client_consumer->client->consumers, &client_consumer->node);
+    if (client_consumer->by_name && closed &&
+        (subscription == NULL || subscription->queue->consumers.length > 0))
+        bus_fail(error, BUS_ERROR_IN_USE, "the subscription has a subscriber, so it stays");
+    else if (client_consumer->by_name && closed)
+        subscription_delete(subscription, "it was unsubscribed");
+    else if (subscription != NULL)
+        subscription_leave(subscription, closed);
+    g_clear_pointer(&client_consumer->temporary, temporary_delete);
+    g_free(client_consumer);
+}
+
+static void open_link(Waiter *waiter)
+{
+    ClientConsumer *client_consumer = OWNER_OF(waiter, ClientConsumer, opening);
+    pn_link_open(client_consumer->outgoing.link.proton);
+    outgoing_link_suspend(&client_consumer->outgoing, false);
+    connection_touch(client_consumer->client->connection);
+}
+
+/* Reads the filters that we apply, and echoes only those. */
+static bool read_filters(const ClientConsumer *client_consumer, const Terminus *source, bool topic,
+                         Filters *filters, GError **error)
+{
+    const Limits *limits = client_consumer->client->connection->network->limits;
+    g_autoptr(GByteArray) echo = g_byte_array_new();
+    size_t start = wire_open(echo, WIRE_MAP);
+    uint32_t count = 0;
+    WireItems items = wire_items(&source->fields[SOURCE_FILTER]);
+    for (WireValue key, value; wire_items_next(&items, &key) && wire_items_next(&items, &value);) {
+        if (value.descriptor == AMQP_SELECTOR_FILTER) {
+            if (!wire_is_text(&value) || filters->selector != NULL)
+                return bus_fail(error, BUS_ERROR_INVALID,
+                                "a source may have one selector, which is a string");
+            if (value.content.size > (size_t)limits->selector_length)
+                return bus_fail(error, BUS_ERROR_LIMIT,
+                                "the selector is longer than %" G_GINT64_FORMAT
+                                " bytes (limits.selector_length)",
+                                limits->selector_length);
+            filters->selector = bytes_dup_text(value.content);
+            if (filters->selector[strspn(filters->selector, " \t\r\n\f")] == '\0')
+                g_clear_pointer(&filters->selector, g_free);
+        } else if (value.descriptor == AMQP_NO_LOCAL_FILTER && topic) {
+            filters->no_local = true;
+        } else {
+            continue;
+        }
+        wire_put_raw(echo, key.encoded);
+        wire_put_raw(echo, value.encoded);
+        count += 2;
+    }
+    wire_close(echo, start, count);
+    pn_data_t *reply = pn_terminus_filter(pn_link_source(client_consumer->outgoing.link.proton));
+    pn_data_clear(reply);
+    if (count > 0)
+        pn_data_decode(reply, (const char *)echo->data, echo->len);
+    return true;
+}
+
+/* Which subscription a topic source means. Returns its name, which `request` borrows. */
+static char *identify(const ClientConsumer *client_consumer, const Terminus *source,
+                      const Address *address, SubscriptionRequest *request)
+{
+    const char *link_name = pn_link_name(client_consumer->outgoing.link.proton);
+    bool durable = source->fields[TERMINUS_DURABLE].natural > 0 &&
+                   bytes_equal(source->fields[TERMINUS_EXPIRY].content, bytes_of("never"));
+    request->client = client_consumer->client->id;
+    if (address->prefix == PREFIX_PRIVATE || address->prefix == PREFIX_SHARE) {
+        request->ttl = (uint32_t)MIN(source->fields[TERMINUS_TIMEOUT].natural, UINT32_MAX);
+        request->kind = address->share ? SUBSCRIPTION_MQLIGHT_SHARED : SUBSCRIPTION_MQLIGHT_PRIVATE;
+        request->client = address->share ? "" : request->client;
+        return address->share ? g_strconcat(address->share, ":", address->name, NULL)
+                              : g_strdup(address->name);
+    }
+    if (address->prefix == PREFIX_DSUB) {
+        request->kind = SUBSCRIPTION_DSUB;
+        request->client = "";
+    } else if (wire_has_symbol(source->capabilities, "shared")) {
+        request->kind = durable ? SUBSCRIPTION_SHARED_DURABLE : SUBSCRIPTION_SHARED_VOLATILE;
+        request->client = wire_has_symbol(source->capabilities, "global") ? "" : request->client;
+        return g_strndup(link_name, strcspn(link_name, "|"));
+    } else {
+        request->kind = durable ? SUBSCRIPTION_DURABLE : SUBSCRIPTION_TEMPORARY;
+    }
+    return g_strdup(link_name);
+}
+
+static bool start(ClientConsumer *client_consumer, Queue *queue, Selector *selector, GError **error)
+{
+    Connection *connection = client_consumer->client->connection;
+    client_consumer->outgoing.suspended = true;
+    if (!outgoing_link_start(&client_consumer->outgoing, queue, selector, error))
+        return false;
+    /* A subscriber may rely on a lasting subscription as soon as it has our attach. */
+    if (client_consumer->subscription != NULL && queue->durable)
+        broker_after_commit(connection->network->broker, &client_consumer->opening);
+    else
+        open_link(&client_consumer->opening);
+    return true;
+}
+
+static Route *resolve(const ClientConsumer *client_consumer, GError **error)
+{
+    Connection *connection = client_consumer->client->connection;
+    g_autoptr(Route) route = route_resolve(connection->bus, &connection->identity,
+                                           &client_consumer->route_request, error);
+    if (route != NULL && route->destination->creator != NULL &&
+        route->destination->creator != client_consumer->client) {
+        bus_fail(error, BUS_ERROR_NOT_ALLOWED,
+                 "only the connection that made '%s' may consume from it",
+                 route->destination->name);
+        return NULL;
+    }
+    return g_steal_pointer(&route);
+}
+
+static bool attach_to_source(ClientConsumer *client_consumer, const Terminus *source,
+                             GError **error)
+{
+    Client *client = client_consumer->client;
+    OutgoingLink *outgoing = &client_consumer->outgoing;
+    pn_link_t *proton = outgoing->link.proton;
+    pn_terminus_t *reply = pn_link_source(proton);
+    pn_terminus_copy(reply, pn_link_remote_source(proton));
+    if (wire_is_true(&source->fields[TERMINUS_DYNAMIC]) &&
+        (client_consumer->temporary = terminus_create(client, source, reply, error)) == NULL)
+        return false;
+    bool copies = bytes_equal(source->fields[SOURCE_DISTRIBUTION].content, bytes_of("copy"));
+    client_consumer->route_request = (RouteRequest){.role = copies ? ROLE_BROWSE : ROLE_RECEIVE,
+                                                    .capability = source->type,
+                                                    .address = pn_terminus_get_address(reply)};
+    g_autoptr(Route) route = resolve(client_consumer, error);
+    g_auto(Filters) filters = {0};
+    if (route == NULL ||
+        !read_filters(client_consumer, source, route->topic != NULL, &filters, error))
+        return false;
+    if (route->warning != NULL)
+        log_connection(G_LOG_LEVEL_WARNING, client->connection->id, pn_link_name(proton), "%s",
+                       route->warning);
+    if (route->policy.receive_allowed == 0)
+        log_connection(G_LOG_LEVEL_WARNING, client->connection->id, pn_link_name(proton),
+                       "'%s' delivers nothing while it has receive_allowed: false",
+                       client_consumer->route_request.address);
+    outgoing->consumer.overrides = route->overrides;
+    outgoing->default_outcome =
+        outcome_of(&source->fields[SOURCE_DEFAULT_OUTCOME], OUTCOME_ACCEPTED);
+
+    if (route->topic == NULL) {
+        Selector *selector = filters.selector ? selector_compile(filters.selector, error) : NULL;
+        outgoing->consumer.browser = copies;
+        return (filters.selector == NULL || selector != NULL) &&
+               start(client_consumer, route->destination->queue, selector, error);
+    }
+    SubscriptionRequest request = {.address = client_consumer->route_request.address,
+                                   .selector = filters.selector,
+                                   .no_local = filters.no_local ? client->id : NULL,
+                                   .who = &client->connection->identity};
+    g_autofree char *name = identify(client_consumer, source, &route->address, &request);
+    request.name = name;
+    client_consumer->subscription = subscription_open(route, &request, error);
+    return client_consumer->subscription != NULL &&
+           start(client_consumer, client_consumer->subscription->queue, NULL, error);
+}
+
+static Subscription *find_by_link_name(const Client *client, const char *link_name)
+{
+    const Bus *bus = client->connection->bus;
+    g_autofree char *name = g_strndup(link_name, strcspn(link_name, "|"));
+    bool global = g_str_has_prefix(link_name + strlen(name), "|global");
+    Subscription *found = subscription_find(bus, SUBSCRIPTION_DURABLE, global ? "" : client->id,
+                                            global ? name : link_name);
+    return found ? found : subscription_find(bus, SUBSCRIPTION_DSUB, "", global ? name : link_name);
+}
+
+/* Answers with the stored source. The client then consumes, or closes the link to unsubscribe. */
+static bool attach_by_name(ClientConsumer *client_consumer, GError **error)
+{
+    pn_link_t *proton = client_consumer->outgoing.link.proton;
+    Subscription *subscription = find_by_link_name(client_consumer->client, pn_link_name(proton));
+    if (subscription == NULL)
+        return bus_fail(error, BUS_ERROR_NOT_FOUND,
+                        "the link has no source address, and no durable subscription is named '%s'",
+                        pn_link_name(proton));
+    pn_terminus_t *reply = pn_link_source(proton);
+    pn_terminus_set_type(reply, PN_SOURCE);
+    pn_terminus_set_address(reply, subscription->address);
+    pn_terminus_set_durability(reply, PN_DELIVERIES);
+    pn_terminus_set_expiry_policy(reply, PN_EXPIRE_NEVER);
+    pn_data_fill(pn_terminus_capabilities(reply), "@T[s]", PN_SYMBOL, "topic");
+    if (subscription->selector != NULL)
+        pn_data_fill(pn_terminus_filter(reply), "{sDLS}", "jms-selector", AMQP_SELECTOR_FILTER,
+                     selector_text(subscription->selector));
+
+    client_consumer->route_request = (RouteRequest){
+        .role = ROLE_RECEIVE, .capability = TYPE_TOPIC, .address = pn_terminus_get_address(reply)};
+    if (!subscription_check_owner(subscription, &client_consumer->client->connection->identity,
+                                  error))
+        return false;
+    g_autoptr(Route) route = resolve(client_consumer, error);
+    if (route == NULL)
+        return false;
+    client_consumer->by_name = true;
+    if (subscription->queue->consumers.length > 0) {
+        pn_link_open(proton);
+        return true;
+    }
+    client_consumer->subscription = subscription;
+    client_consumer->outgoing.consumer.overrides = route->overrides;
+    return start(client_consumer, subscription->queue, NULL, error);
+}
+
+bool client_consumer_attach(Client *client, pn_link_t *proton, GError **error)
+{
+    static const OutgoingLinkCalls CALLS = {
+        .prepare = on_prepare, .disposition = on_disposition, .ended = on_ended};
+    ClientConsumer *client_consumer = g_new0(ClientConsumer, 1);
+    client_consumer->client = client;
+    client_consumer->opening.wake = open_link;
+    list_join(&client->consumers, &client_consumer->node, client_consumer);
+    outgoing_link_bind(&client_consumer->outgoing, &CALLS, client->connection, proton);
+    client_consumer->outgoing.presettled = pn_link_remote_snd_settle_mode(proton) == PN_SND_SETTLED;
+    client_consumer->outgoing.counts_loss = true;
+
+    Terminus source;
+    terminus_read(client->connection, true, &source);
+    bool named = source.fields[TERMINUS_ADDRESS].type != WIRE_NULL ||
+                 wire_is_true(&source.fields[TERMINUS_DYNAMIC]);
+    return named ? attach_to_source(client_consumer, &source, error)
+                 : attach_by_name(client_consumer, error);
+}
+
+/* Whether its source still leads where it did, and its user may still consume there. */
+static bool review(ClientConsumer *client_consumer, GError **error)
+{
+    Consumer *consumer = &client_consumer->outgoing.consumer;
+    g_autoptr(Route) route = resolve(client_consumer, error);
+    if (route == NULL)
+        return false;
+    if (route->destination != (client_consumer->subscription ? client_consumer->subscription->space
+                                                             : consumer->queue->destination))
+        return bus_fail(error, BUS_ERROR_NOT_FOUND,
+                        "'%s' leads to another destination now; attach again",
+                        client_consumer->route_request.address);
+    consumer->overrides = route->overrides;
+    outgoing_link_suspend(&client_consumer->outgoing, true);
+    outgoing_link_suspend(&client_consumer->outgoing, client_consumer->opening.list != NULL);
+    return true;
+}
+
+void client_consumers_review(Client *client)
+{
+    for (GList *node = client->consumers.head; node != NULL;) {
+        ClientConsumer *client_consumer = node->data;
+        g_autoptr(GError) error = NULL;
+        node = node->next;
+        if (client_consumer->outgoing.consumer.queue == NULL || review(client_consumer, &error))
+            continue;
+        bool ends_others = client_consumer->temporary != NULL;
+        amqp_link_close(&client_consumer->outgoing.link, G_LOG_LEVEL_WARNING,
+                        connection_condition(client->connection, error), error->message);
+        if (ends_others)
+            node = client->consumers.head;
+    }
+}

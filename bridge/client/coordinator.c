@@ -1,0 +1,131 @@
+/* The link on which a client declares and discharges local transactions. */
+#include "bridge/amqp/incoming_link.h"
+#include "bridge/client/client.h"
+
+typedef struct {
+    IncomingLink incoming;
+    Client *client;
+    GQueue open;
+} Coordinator;
+
+typedef struct {
+    uint64_t id;
+    Transaction *transaction;
+    Coordinator *coordinator;
+    GList node;
+} Declared;
+
+static Declared *find(const Client *client, uint64_t id)
+{
+    return client->transactions ? g_hash_table_lookup(client->transactions, &id) : NULL;
+}
+
+Transaction *client_transaction(const Client *client, uint64_t id)
+{
+    const Declared *declared = find(client, id);
+    return declared ? declared->transaction : NULL;
+}
+
+static Transaction *forget(Declared *declared)
+{
+    Transaction *transaction = declared->transaction;
+    g_hash_table_remove(declared->coordinator->client->transactions, &declared->id);
+    list_leave(&declared->coordinator->open, &declared->node);
+    g_free(declared);
+    return transaction;
+}
+
+static void declare(Coordinator *coordinator, const WireValue *global_id, pn_delivery_t *delivery)
+{
+    Client *client = coordinator->client;
+    Connection *connection = client->connection;
+    if (client->transactions == NULL)
+        client->transactions = g_hash_table_new(g_int64_hash, g_int64_equal);
+    if (global_id->type != WIRE_NULL) {
+        incoming_link_reject(&coordinator->incoming, delivery, "amqp:not-implemented",
+                             "only local transactions are supported, not XA");
+        return;
+    }
+    if (g_hash_table_size(client->transactions) >= connection->network->limits->links) {
+        incoming_link_reject(&coordinator->incoming, delivery, "amqp:resource-limit-exceeded",
+                             "the connection has too many open transactions (limits.links)");
+        return;
+    }
+
+    Declared *declared = g_new(Declared, 1);
+    *declared = (Declared){.id = ++client->last_transaction,
+                           .transaction = transaction_new(connection->bus, &connection->identity,
+                                                          client->id, &client->transaction_bytes),
+                           .coordinator = coordinator};
+    g_hash_table_insert(client->transactions, &declared->id, declared);
+    list_join(&coordinator->open, &declared->node, declared);
+    pn_data_fill(pn_disposition_data(pn_delivery_local(delivery)), "[z]", sizeof declared->id,
+                 (const char *)&declared->id);
+    pn_delivery_update(delivery, AMQP_DECLARED);
+    pn_delivery_settle(delivery);
+}
+
+static void discharge(Coordinator *coordinator, const WireValue *id, bool fail,
+                      pn_delivery_t *delivery)
+{
+    Declared *declared = find(coordinator->client, transaction_of_id(id));
+    g_autoptr(GError) error = NULL;
+    if (declared == NULL) {
+        incoming_link_reject(&coordinator->incoming, delivery, "amqp:transaction:unknown-id",
+                             "there is no such transaction");
+    } else if (fail) {
+        transaction_rollback(forget(declared));
+        incoming_link_accept(&coordinator->incoming, delivery, true);
+    } else if (transaction_commit(forget(declared), &error)) {
+        incoming_link_accept(&coordinator->incoming, delivery, true);
+    } else {
+        g_prefix_error(&error, "rolled back: ");
+        incoming_link_reject(&coordinator->incoming, delivery, "amqp:transaction:rollback",
+                             error->message);
+    }
+}
+
+static void coordinator_message(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+{
+    Coordinator *coordinator = OWNER_OF(incoming, Coordinator, incoming);
+    incoming->transaction = 0;
+    /* The body is described twice: as amqp-value, then as the request. */
+    Bytes body = message_section(message, SECTION_BODY);
+    WireValue request = {0}, fields[2];
+    if (body.size > 0) {
+        body = (Bytes){body.data + 1, body.size - 1};
+        if (wire_read(&body, &request))
+            wire_read(&body, &request);
+    }
+    wire_fields(&request, fields, 2);
+    if (request.descriptor == AMQP_DECLARE)
+        declare(coordinator, &fields[0], delivery);
+    else if (request.descriptor == AMQP_DISCHARGE)
+        discharge(coordinator, &fields[0], wire_is_true(&fields[1]), delivery);
+    else
+        incoming_link_reject(incoming, delivery, "amqp:decode-error",
+                             "a coordinator takes only declare and discharge");
+}
+
+static void coordinator_ended(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why)
+{
+    Coordinator *coordinator = OWNER_OF(incoming, Coordinator, incoming);
+    while (coordinator->open.head != NULL)
+        transaction_rollback(forget(coordinator->open.head->data));
+    g_free(coordinator);
+}
+
+void coordinator_attach(Client *client, pn_link_t *proton)
+{
+    static const IncomingLinkCalls CALLS = {.message = coordinator_message,
+                                            .ended = coordinator_ended};
+    Coordinator *coordinator = g_new0(Coordinator, 1);
+    coordinator->client = client;
+    incoming_link_bind(&coordinator->incoming, &CALLS, client->connection, proton);
+    coordinator->incoming.control = true;
+    pn_data_t *capabilities = pn_terminus_capabilities(pn_link_target(proton));
+    pn_data_clear(capabilities);
+    pn_data_fill(capabilities, "@T[sss]", PN_SYMBOL, "amqp:local-transactions",
+                 "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn");
+    incoming_link_open(&coordinator->incoming);
+}

@@ -1,0 +1,109 @@
+/* A link that a client sends on. */
+#include "bridge/amqp/incoming_link.h"
+#include "bridge/base/log.h"
+#include "bridge/client/client.h"
+
+typedef struct {
+    IncomingLink incoming;
+    Client *client;
+    RouteRequest route_request; /* Its address is Proton's. */
+    RouteCache cache;
+    Destination *temporary; /* Made by this link, and ends with it. */
+    bool warned;
+} Producer;
+
+static Route *route_for(Producer *producer, const Message *message, GError **error)
+{
+    Connection *connection = producer->client->connection;
+    Route *route = route_cached(&producer->cache, connection->bus, &connection->identity,
+                                &producer->route_request, message, error);
+    if (route != NULL && route->warning != NULL && !producer->warned) {
+        producer->warned = true;
+        log_connection(G_LOG_LEVEL_WARNING, connection->id,
+                       pn_link_name(producer->incoming.link.proton), "%s", route->warning);
+    }
+    return route;
+}
+
+static bool check_user_id(const Connection *connection, const Message *message, GError **error)
+{
+    if (message->properties[PROPERTY_USER_ID] == 0 || !access_enforced(connection->network->broker))
+        return true;
+    Bytes claimed = message_property(message, PROPERTY_USER_ID).content;
+    return claimed.size == 0 || bytes_equal(claimed, bytes_of(connection->identity.user)) ||
+           bus_fail(error, BUS_ERROR_UNAUTHORIZED,
+                    "the message's user-id is not that of the user who logged in");
+}
+
+static void producer_message(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+{
+    Producer *producer = OWNER_OF(incoming, Producer, incoming);
+    Client *client = producer->client;
+    Transaction *transaction =
+        incoming->transaction ? client_transaction(client, incoming->transaction) : NULL;
+    if (incoming->transaction != 0 && transaction == NULL) {
+        incoming->transaction = 0;
+        incoming_link_reject(incoming, delivery, "amqp:transaction:unknown-id",
+                             "the message names no open transaction");
+        return;
+    }
+    if (client->dialect->stores_unsettled && !pn_delivery_settled(delivery))
+        message->durable = true;
+
+    g_autoptr(GError) error = NULL;
+    Publication publication = {.client = client->id};
+    Route *route = check_user_id(client->connection, message, &error)
+                       ? route_for(producer, message, &error)
+                       : NULL;
+    if (route != NULL &&
+        (transaction ? transaction_send(transaction, &producer->route_request, message, &error)
+                     : publish(route, message, &publication, &error))) {
+        incoming_link_accept(incoming, delivery, publication.awaits_commit);
+        return;
+    }
+    if (transaction != NULL)
+        transaction_set_rollback_only(transaction, error);
+    incoming_link_reject(incoming, delivery, condition_of(error), error->message);
+}
+
+static void producer_malformed(IncomingLink *incoming, Bytes bytes, pn_delivery_t *delivery,
+                               const GError *error)
+{
+    Transaction *transaction =
+        client_transaction(OWNER_OF(incoming, Producer, incoming)->client, incoming->transaction);
+    if (transaction != NULL)
+        transaction_set_rollback_only(transaction, error);
+    incoming_link_reject(incoming, delivery, condition_of(error), error->message);
+}
+
+static void producer_ended(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why)
+{
+    Producer *producer = OWNER_OF(incoming, Producer, incoming);
+    route_cache_clear(&producer->cache);
+    g_clear_pointer(&producer->temporary, temporary_delete);
+    g_free(producer);
+}
+
+bool producer_attach(Client *client, pn_link_t *proton, const Terminus *target, GError **error)
+{
+    static const IncomingLinkCalls CALLS = {
+        .message = producer_message, .malformed = producer_malformed, .ended = producer_ended};
+    Producer *producer = g_new0(Producer, 1);
+    producer->client = client;
+    incoming_link_bind(&producer->incoming, &CALLS, client->connection, proton);
+
+    pn_terminus_t *reply = pn_link_target(proton);
+    pn_terminus_set_type(reply, PN_TARGET);
+    if (wire_is_true(&target->fields[TERMINUS_DYNAMIC]) &&
+        (producer->temporary = terminus_create(client, target, reply, error)) == NULL)
+        return false;
+    producer->route_request = (RouteRequest){.role = ROLE_SEND,
+                                             .capability = target->type,
+                                             .address = pn_terminus_get_address(reply),
+                                             .mqlight = client->dialect->topics_by_default};
+    if (route_request_is_fixed(&producer->route_request) &&
+        route_for(producer, NULL, error) == NULL)
+        return false;
+    incoming_link_open(&producer->incoming);
+    return true;
+}

@@ -1,0 +1,47 @@
+/* bridge/foreign/protocol.h: the names and encodings of docs/link-protocol.md. */
+#pragma once
+#include "bridge/amqp/connection.h"
+#include "busmodel/foreign/high_water_marks.h"
+
+enum { PROTOCOL_VERSION = 1 };
+
+#define KEY_PROTOCOL "busbridge-protocol"
+#define KEY_BUS "busbridge-bus"
+#define KEY_NAME "busbridge-name"
+#define KEY_INCARNATION "busbridge-run"
+#define KEY_MARKS "busbridge-marks"
+#define KEY_TAKEN "busbridge-taken"
+#define KEY_CLOSED "busbridge-closed"
+#define KEY_REMOTE "busbridge-remote"
+#define KEY_LOCAL "busbridge-local"
+
+#define ANNOTATION_TOPIC "x-opt-busbridge-topic"
+#define ANNOTATION_ID "x-opt-busbridge-id"
+#define ANNOTATION_BATCH "x-opt-busbridge-batch"
+#define ANNOTATION_TO "x-opt-busbridge-to"
+#define ANNOTATION_FAILURE "x-opt-busbridge-failure"
+
+#define NODE_CONTROL "$busbridge/control"
+#define NODE_MAPPING "$busbridge/mapping"
+#define NODE_REPLIES "$replies"
+
+/* Each adds a pair to the properties of a link or connection. */
+void property_put_text(pn_data_t *properties, const char *key, const char *text);
+void property_put_count(pn_data_t *properties, const char *key, uint64_t count);
+void property_put_marks(pn_data_t *properties, const HighWaterMark marks[PRIORITY_LEVELS]);
+
+/* These read the open or attach being handled. The text is UTF-8; NULL if it is absent. */
+char *property_text(const Connection *connection, const char *key);
+bool property_count(const Connection *connection, const char *key, uint64_t *count);
+bool property_marks(const Connection *connection, HighWaterMark marks[PRIORITY_LEVELS]);
+
+/* A delivery annotation, likewise. */
+char *annotation_text(const Message *message, const char *key);
+
+/* Appends the delivery annotations that carry the message's notes, if it has any. */
+void envelope_annotations_put(const Message *message, GByteArray *out);
+void envelope_annotations_take(Message *message);
+
+bool tag_read(pn_delivery_t *delivery, uint64_t *id, int *level);
+
+void terminus_add_capability(pn_terminus_t *terminus, const char *capability);

@@ -1,6 +1,0 @@
-/* bridge/link/proxy.h: sends a proxy subscription to the bus whose subscribers it stands for. */
-#pragma once
-#include "bridge/link/peer.h"
-
-/* Answers a peer's attach of a mapping. */
-bool proxy_serve(Peer *peer, pn_link_t *link, GError **error);

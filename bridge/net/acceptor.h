@@ -1,0 +1,37 @@
+/* bridge/net/acceptor.h: the listeners. A client gets through only after TLS and login, so no AMQP
+ * frame of a stranger reaches Proton. */
+#pragma once
+#include "bridge/net/login.h"
+#include "bridge/net/stream.h"
+#include "busmodel/broker/broker.h"
+#include "config/settings.h"
+#include <event2/event.h>
+
+typedef struct Acceptor Acceptor;
+
+typedef struct {
+    Stream *stream;                   /* Now the callee's. */
+    const ListenerSettings *listener; /* Borrowed for the call, like the rest. */
+    const char *user;                 /* NULL for an anonymous client. */
+    Bytes unread;                     /* What was read past the login, from the AMQP header on. */
+} AcceptedClient;
+
+typedef struct {
+    void (*on_accepted)(void *context, const AcceptedClient *accepted);
+    size_t (*connection_count)(void *context); /* Those admitted and still open. */
+    void *context;
+} AcceptorCalls;
+
+/* `broker` supplies the users and the limits. */
+Acceptor *acceptor_new(struct event_base *base, Broker *broker, const AcceptorCalls *calls);
+void acceptor_free(Acceptor *acceptor);
+
+/* The password checker, which lives as long as the acceptor. */
+Logins *acceptor_logins(const Acceptor *acceptor);
+
+/* Refuses a listener that the network could reach without login, or that nobody could log in to. */
+bool acceptor_check_listener(const ListenerSettings *listener, bool users_exist, GError **error);
+
+/* Listens as `listeners` (of ListenerSettings, which it refs) says, all or nothing. Sockets that
+ * are unchanged stay open, and certificates are read again. */
+bool acceptor_configure(Acceptor *acceptor, GPtrArray *listeners, GError **error);

@@ -1,0 +1,170 @@
+/* bridge/operations/buses.c: shows buses and their links to foreign buses; stops and starts links.
+ */
+#include "bridge/admin/lookup.h"
+#include "bridge/admin/stats.h"
+#include "bridge/foreign/foreign_links.h"
+#include "bridge/operations/operations.h"
+#include "busmodel/foreign/forward.h"
+
+json_t *bus_row(const AdminCall *call, const Bus *bus)
+{
+    uint64_t connections = 0, depth = 0;
+    for (GList *node = call->server->network.connections.head; node; node = node->next)
+        connections += OWNER_OF(node, Connection, network_node)->bus == bus;
+    EACH_VALUE (Queue, queue, call->broker->queues)
+        depth += queue->bus == bus ? queue_depth(queue) : 0;
+
+    json_t *row = json_pack("{ss}", "name", bus->name);
+    row_put_origin(row, bus->definition);
+    row_put_number(row, "destinations", g_hash_table_size(bus->destinations));
+    row_put_number(row, "subscriptions", g_hash_table_size(bus->subscriptions));
+    row_put_number(row, "foreign_buses", g_hash_table_size(bus->foreign_buses));
+    row_put_number(row, "connections", connections);
+    row_put_number(row, "depth", depth);
+    row_put_number(row, "dead_letters",
+                   queue_depth(bus_destination(bus, SYSTEM_EXCEPTION_DESTINATION)->queue));
+    return row;
+}
+
+static bool list_buses(AdminCall *call, GError **error)
+{
+    g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, NULL);
+    json_t *rows = json_array();
+    for (guint i = 0; i < buses->len; i++)
+        json_array_append_new(rows, bus_row(call, buses->pdata[i]));
+    return call_answer(call, rows);
+}
+
+const Operation bus_list_operation = {
+    .name = "bus list",
+    .summary = "List the buses of this process",
+    .columns = (const Column[]){{"name", "NAME"},
+                                {"destinations", "DESTINATIONS"},
+                                {"subscriptions", "SUBSCRIPTIONS"},
+                                {"connections", "CONNECTIONS"},
+                                {"depth", "DEPTH"},
+                                {"dead_letters", "DEAD-LETTERS"},
+                                {0}},
+    .run = list_buses,
+};
+
+static bool show_bus(AdminCall *call, GError **error)
+{
+    const Bus *bus = lookup_bus(call, "name", error);
+    if (!bus || !call_may(call, bus, ROLE_CONNECT, NULL, error))
+        return false;
+    json_t *row = bus_row(call, bus);
+    json_object_set_new(row, "attributes", attributes_shown(call, bus->definition));
+    return call_answer(call, row);
+}
+
+const Operation bus_show_operation = {
+    .name = "bus show",
+    .summary = "Show a bus's figures and roles",
+    .parameters = (const Parameter[]){{.name = "name",
+                                       .placeholder = "NAME",
+                                       .positional = true,
+                                       .help = "The bus; optional when there is one"},
+                                      {0}},
+    .run = show_bus,
+};
+
+void link_rows_append(const AdminCall *call, const Bus *bus, json_t *rows)
+{
+    g_autoptr(GPtrArray) foreign_buses = values_by_name(bus->foreign_buses);
+    for (guint i = 0; i < foreign_buses->len; i++)
+        json_array_append_new(
+            rows, foreign_links_describe(call->server->foreign_links, foreign_buses->pdata[i]));
+}
+
+static bool list_links(AdminCall *call, GError **error)
+{
+    g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, error);
+    if (!buses)
+        return false;
+    json_t *rows = json_array();
+    for (guint i = 0; i < buses->len; i++)
+        link_rows_append(call, buses->pdata[i], rows);
+    return call_answer(call, rows);
+}
+
+const Operation link_list_operation = {
+    .name = "link list",
+    .summary = "List the links to foreign buses",
+    .parameters = (const Parameter[]){PARAMETER_BUS_FILTER, {0}},
+    .columns = (const Column[]){{"bus", "BUS"},
+                                {"name", "NAME"},
+                                {"kind", "KIND"},
+                                {"state", "STATE"},
+                                {"depth", "DEPTH"},
+                                {"oldest_seconds", "OLDEST"},
+                                {"retry_in_seconds", "RETRY-IN"},
+                                {"last_error", "LAST-ERROR"},
+                                {0}},
+    .run = list_links,
+};
+
+static const Parameter LINK_PARAMETERS[] = {
+    PARAMETER_WORD("name", "NAME", "The foreign bus"), PARAMETER_BUS, {0}};
+
+static ForeignBus *named_link(const AdminCall *call, Role role, GError **error)
+{
+    const Bus *bus = call_bus(call, role, error);
+    return bus ? lookup_foreign_bus(bus, call_text(call, "name"), error) : NULL;
+}
+
+static bool show_link(AdminCall *call, GError **error)
+{
+    const ForeignBus *foreign = named_link(call, ROLE_CONNECT, error);
+    return foreign &&
+           call_answer(call, foreign_links_describe(call->server->foreign_links, foreign));
+}
+
+const Operation link_show_operation = {
+    .name = "link show",
+    .summary = "Show a link's state and its transmission queues",
+    .parameters = LINK_PARAMETERS,
+    .run = show_link,
+};
+
+static bool set_stopped(AdminCall *call, bool stopped, GError **error)
+{
+    ForeignBus *foreign = named_link(call, ROLE_ADMINISTER, error);
+    if (!foreign)
+        return false;
+    const char *next_hop = definition_text(foreign->definition, "next_hop");
+    if (next_hop)
+        return bus_fail(error, BUS_ERROR_INVALID,
+                        "'%s' has no link of its own: it is reached through '%s'", foreign->name,
+                        next_hop);
+    forward_set_stopped(foreign, stopped);
+    return call_answer_summary(call, "%s the link from '%s' to '%s'",
+                               stopped ? "Stopped" : "Started", foreign->bus->name, foreign->name);
+}
+
+static bool stop_link(AdminCall *call, GError **error)
+{
+    return set_stopped(call, true, error);
+}
+
+const Operation link_stop_operation = {
+    .name = "link stop",
+    .summary = "Stop a link; its messages wait",
+    .details = "The link stays stopped across restarts, until 'link start'.",
+    .traits = OPERATION_CHANGES,
+    .parameters = LINK_PARAMETERS,
+    .run = stop_link,
+};
+
+static bool start_link(AdminCall *call, GError **error)
+{
+    return set_stopped(call, false, error);
+}
+
+const Operation link_start_operation = {
+    .name = "link start",
+    .summary = "Resume a stopped link",
+    .traits = OPERATION_CHANGES,
+    .parameters = LINK_PARAMETERS,
+    .run = start_link,
+};

@@ -1,0 +1,151 @@
+/* bridge/operations/message_browse.c: lists and shows waiting messages, without taking them. */
+#include "bridge/admin/message_view.h"
+#include "bridge/admin/scan.h"
+#include "bridge/admin/stats.h"
+#include "bridge/operations/operations.h"
+#include "busmodel/routing/dead_letter.h"
+
+enum { PAGE_MAX = 10000, PREVIEW_BYTES = 48, BODY_DEFAULT = 64 << 10 };
+
+static json_t *message_row(const Scan *scan, const Queue *queue, const Entry *entry,
+                           const Message *message)
+{
+    static const char *const states[] = {
+        [ENTRY_READY] = "ready", [ENTRY_TAKEN] = "in-flight", [ENTRY_DELAYED] = "delayed"};
+    json_t *row = json_object();
+
+    /* As text, since an id can pass what JavaScript holds exactly. */
+    json_object_set_new(row, "id", json_sprintf("%" PRIu64, entry->id));
+    row_put_text(row, "queue", queue->label);
+    row_put_number(row, "queue_id", queue->id);
+    row_put_text(row, "state", states[entry->state]);
+    row_put_number(row, "age_seconds", MAX(scan->call->broker->now / 1000 - entry->arrived, 0));
+    row_put_number(row, "failures", entry->failures);
+    message_view_summary(message, row);
+    json_object_set_new(row, "reason",
+                        message_view_value(message_lookup(message, SECTION_APPLICATION,
+                                                          EXCEPTION_PROPERTY_PREFIX "Message")));
+    row_put_text(row, "failed_address", message->envelope[ENVELOPE_FAILED_ADDRESS]);
+    return row;
+}
+
+static bool collect(Scan *scan, const ScanCalls *calls)
+{
+    scan->data = json_array();
+    scan->free_data = (GDestroyNotify)json_delete;
+    return scan_start(scan, calls);
+}
+
+static bool list_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
+{
+    json_t *row = message_row(scan, queue, entry, message);
+    json_auto_t *body = message_view_body(message, PREVIEW_BYTES, false);
+    g_autofree char *preview = message_body_text(body);
+    g_autofree char *cursor = scan_cursor(scan);
+
+    json_object_set_new(
+        row, "preview",
+        json_sprintf("%s%s", preview,
+                     json_is_true(json_object_get(body, "truncated")) ? "..." : ""));
+    row_put_text(row, "cursor", cursor);
+    json_array_append_new(scan->data, row);
+    return true;
+}
+
+static bool finish_list(AdminCall *call, GError **error)
+{
+    Scan *scan = call->state;
+    return call_answer(call, g_steal_pointer(&scan->data));
+}
+
+static bool list_messages(AdminCall *call, GError **error)
+{
+    static const ScanCalls calls = {
+        .needs_message = true, .visit = list_one, .finish = finish_list};
+    const char *after = call_text(call, "after");
+    Scan *scan = scan_of_target(call, ROLE_BROWSE, NULL, error);
+    if (!scan || (after && !scan_seek(scan, after, error)))
+        return false;
+    scan->limit = call_number(call, "limit", MESSAGE_PAGE);
+    if (scan->limit > PAGE_MAX)
+        return bus_fail(error, BUS_ERROR_LIMIT,
+                        "a page holds at most %d messages; go on from its last cursor with --after",
+                        PAGE_MAX);
+    return collect(scan, &calls);
+}
+
+const Operation message_list_operation = {
+    .name = "message list",
+    .summary = "List waiting messages in delivery order",
+    .traits = OPERATION_CONTENT,
+    .parameters = (const Parameter[]){PARAMETERS_TARGET,
+                                      PARAMETERS_FILTER,
+                                      {.name = "limit",
+                                       .type = PARAMETER_NUMBER,
+                                       .placeholder = "N",
+                                       .help = "The most messages to list (default 50)"},
+                                      {.name = "after",
+                                       .placeholder = "CURSOR",
+                                       .help = "Go on from where an earlier page ended"},
+                                      {0}},
+    .columns = (const Column[]){{"id", "ID"},
+                                {"priority", "PRIORITY"},
+                                {"state", "STATE"},
+                                {"age_seconds", "AGE"},
+                                {"size", "SIZE"},
+                                {"failures", "FAILURES"},
+                                {"message_id", "MESSAGE-ID"},
+                                {"preview", "BODY"},
+                                {"reason", "REASON"},
+                                {0}},
+    .run = list_messages,
+};
+
+static bool show_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
+{
+    json_t *row = message_row(scan, queue, entry, message);
+    row_put_text(row, "via", message->envelope[ENVELOPE_VIA]);
+    message_view_sections(message, row);
+    json_object_set_new(row, "body",
+                        message_view_body(message,
+                                          call_number(scan->call, "max_bytes", BODY_DEFAULT),
+                                          call_flag(scan->call, "hex")));
+    json_array_append_new(scan->data, row);
+    return true;
+}
+
+static bool finish_show(AdminCall *call, GError **error)
+{
+    const Scan *scan = call->state;
+    if (scan->visited == 0)
+        return bus_fail(error, BUS_ERROR_NOT_FOUND, "no such message on %s", scan->label);
+    return call_answer(call, json_incref(json_array_get(scan->data, 0)));
+}
+
+static bool show_message(AdminCall *call, GError **error)
+{
+    static const ScanCalls calls = {
+        .needs_message = true, .visit = show_one, .finish = finish_show};
+    Scan *scan = scan_of_target(call, ROLE_BROWSE, NULL, error);
+    if (!scan)
+        return false;
+    scan->limit = 1;
+    return collect(scan, &calls);
+}
+
+const Operation message_show_operation = {
+    .name = "message show",
+    .summary = "Show one message with its properties and body",
+    .details = "It shows the first message that --id and --selector allow.",
+    .traits = OPERATION_CONTENT,
+    .parameters =
+        (const Parameter[]){PARAMETERS_TARGET,
+                            PARAMETERS_FILTER,
+                            {.name = "hex", .type = PARAMETER_FLAG, .help = "Show the body as hex"},
+                            {.name = "max_bytes",
+                             .type = PARAMETER_NUMBER,
+                             .placeholder = "N",
+                             .help = "The most bytes of the body to show (default 65536)"},
+                            {0}},
+    .run = show_message,
+};

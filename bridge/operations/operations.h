@@ -1,0 +1,48 @@
+/* bridge/operations/operations.h: the rows of admin_operations, each defined beside its code. */
+#pragma once
+#include "bridge/admin/call.h"
+
+extern const Operation status_operation, explain_operation, trace_operation;
+extern const Operation config_diff_operation, config_apply_operation, config_export_operation;
+extern const Operation bus_list_operation, bus_show_operation, bus_create_operation,
+    bus_update_operation, bus_delete_operation;
+extern const Operation destination_list_operation, destination_show_operation,
+    destination_create_operation, destination_update_operation, destination_purge_operation,
+    destination_delete_operation;
+extern const Operation subscription_list_operation, subscription_show_operation,
+    subscription_create_operation, subscription_delete_operation;
+extern const Operation message_list_operation, message_show_operation, message_move_operation,
+    message_delete_operation, message_replay_operation, message_export_operation,
+    message_import_operation;
+extern const Operation link_list_operation, link_show_operation, link_stop_operation,
+    link_start_operation;
+extern const Operation connection_list_operation, connection_show_operation,
+    connection_close_operation;
+extern const Operation user_list_operation, user_add_operation, user_passwd_operation,
+    user_update_operation, user_delete_operation;
+
+enum { MESSAGE_PAGE = 50 }; /* The rows of `message list` when it is given no limit. */
+
+/* Rows that `status` shares. */
+json_t *bus_row(const AdminCall *call, const Bus *bus);
+void link_rows_append(const AdminCall *call, const Bus *bus, json_t *rows);
+
+/* A definition's attributes, without the names of users if the caller has no login. */
+json_t *attributes_shown(const AdminCall *call, const Definition *definition);
+/* The attributes that a policy holds, by name; those it leaves unset are absent. */
+json_t *policy_to_json(const Policy *policy);
+
+/* The queue, topic space, alias or foreign destination that "name" and "foreign_bus" mean. */
+Definition *lookup_definition(const AdminCall *call, const Bus *bus, GError **error);
+
+#define DESTINATION_KINDS                                                                          \
+    (KIND_BIT(DEFINITION_QUEUE) | KIND_BIT(DEFINITION_TOPIC_SPACE) | KIND_BIT(DEFINITION_ALIAS) |  \
+     KIND_BIT(DEFINITION_FOREIGN_DESTINATION))
+
+#define PARAMETER_FOREIGN_BUS                                                                      \
+    {                                                                                              \
+        .name = "foreign_bus", .placeholder = "BUS",                                               \
+        .help = "The foreign bus of a foreign destination"                                         \
+    }
+#define PARAMETERS_DESTINATION                                                                     \
+    PARAMETER_WORD("name", "NAME", "The destination"), PARAMETER_BUS, PARAMETER_FOREIGN_BUS

@@ -1,0 +1,149 @@
+/* bridge/operations/status.c: the state of the process at a glance, and what needs attention. */
+#include "bridge/admin/lookup.h"
+#include "bridge/admin/stats.h"
+#include "bridge/base/clock.h"
+#include "bridge/operations/operations.h"
+#include <unistd.h>
+
+enum { PROBLEMS_MAX = 20 };
+
+G_GNUC_PRINTF(2, 3) static void add_problem(json_t *problems, const char *format, ...)
+{
+    if (json_array_size(problems) == PROBLEMS_MAX)
+        json_array_append_new(problems, json_string("and more"));
+    if (json_array_size(problems) > PROBLEMS_MAX)
+        return;
+    va_list values;
+    va_start(values, format);
+    json_array_append_new(problems, json_vsprintf(format, values));
+    va_end(values);
+}
+
+static const char *text_of(const json_t *row, const char *key)
+{
+    return json_string_value(json_object_get(row, key));
+}
+
+static void add_link_problems(json_t *problems, const json_t *link)
+{
+    static const struct {
+        const char *list, *subject;
+    } managed_links[] = {{"lanes", "address"}, {"pulls", "from"}, {"mappings", "remote"}};
+    const char *state = text_of(link, "state");
+    const char *reason =
+        g_str_equal(state, "stopped") ? "'link start' resumes it" : text_of(link, "last_error");
+    g_autofree char *name =
+        g_strdup_printf("the link from '%s' to '%s'", text_of(link, "bus"), text_of(link, "name"));
+    size_t index;
+    json_t *managed;
+
+    if (reason && !g_str_equal(state, "up"))
+        add_problem(problems, "%s is %s with %lld waiting: %s", name, state,
+                    json_integer_value(json_object_get(link, "depth")), reason);
+    if (text_of(link, "warning"))
+        add_problem(problems, "%s: %s", name, text_of(link, "warning"));
+    for (size_t i = 0; i < G_N_ELEMENTS(managed_links); i++)
+        json_array_foreach (json_object_get(link, managed_links[i].list), index, managed)
+            if (g_strcmp0(text_of(managed, "state"), "blocked") == 0)
+                add_problem(problems, "%s is blocked for %s: %s", name,
+                            text_of(managed, managed_links[i].subject),
+                            text_of(managed, "last_error"));
+}
+
+static void add_queue_problems(json_t *problems, const Queue *queue)
+{
+    const Destination *destination = queue->destination;
+    uint64_t depth = queue_depth(queue);
+
+    if (queue->policy.max_depth > 0 && depth >= (uint64_t)queue->policy.max_depth)
+        add_problem(problems, "%s on bus '%s' is full at %" PRIu64, queue->label, queue->bus->name,
+                    depth);
+    if (!destination || !destination->definition || depth == 0)
+        return;
+    if (destination->definition->orphaned)
+        add_problem(problems, "%s on bus '%s' has left the file and still holds %" PRIu64,
+                    queue->label, queue->bus->name, depth);
+    if (g_str_equal(destination->name, SYSTEM_EXCEPTION_DESTINATION))
+        add_problem(problems, "bus '%s' has %" PRIu64 " dead letter%s", queue->bus->name, depth,
+                    plural(depth));
+}
+
+static json_t *queue_row(const Queue *queue)
+{
+    Stats stats = {0};
+    json_t *row = json_object();
+    stats_add(&stats, queue);
+    row_put_text(row, "bus", queue->bus->name);
+    row_put_text(row, "queue", queue->label);
+    row_put_number(row, "queue_id", queue->id);
+    stats_put(&stats, row);
+    return row;
+}
+
+static void put_activity(const AdminCall *call, json_t *status, json_t *problems)
+{
+    g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, NULL);
+    json_t *bus_rows = json_array(), *link_rows = json_array(), *urls = json_array();
+    GPtrArray *listeners = call->server->settings->listeners;
+    json_t *queue_rows = call_flag(call, "queues") ? json_array() : NULL;
+    Stats stats = {0};
+
+    for (guint i = 0; i < buses->len; i++) {
+        json_array_append_new(bus_rows, bus_row(call, buses->pdata[i]));
+        link_rows_append(call, buses->pdata[i], link_rows);
+    }
+    for (size_t i = 0; i < json_array_size(link_rows); i++)
+        add_link_problems(problems, json_array_get(link_rows, i));
+    EACH_VALUE (Queue, queue, call->broker->queues) {
+        if (g_ptr_array_find(buses, queue->bus, NULL)) {
+            stats_add(&stats, queue);
+            add_queue_problems(problems, queue);
+            if (queue_rows && (queue_depth(queue) || queue->dequeued || queue->enqueued))
+                json_array_append_new(queue_rows, queue_row(queue));
+        }
+    }
+    for (guint i = 0; i < listeners->len; i++)
+        json_array_append_new(urls, json_string(((ListenerSettings *)listeners->pdata[i])->url));
+
+    row_put_number(status, "connections", call->server->network.connections.length);
+    stats_put(&stats, status);
+    row_put_number(status, "memory", message_memory() + prioq_memory());
+    json_object_set_new(status, "listeners", urls);
+    json_object_set_new(status, "buses", bus_rows);
+    json_object_set_new(status, "links", link_rows);
+    if (queue_rows)
+        json_object_set_new(status, "queues", queue_rows);
+}
+
+static bool run_status(AdminCall *call, GError **error)
+{
+    StoreStatus store = store_status(call->server->store);
+    json_int_t now = epoch_ms();
+    json_t *problems = json_array();
+    json_t *status = json_pack(
+        "{ss ss si sI sI s{ss sI sI sb sb sI sf}}", "state", call->broker ? "active" : "standby",
+        "version", BUSBRIDGE_VERSION, "pid", getpid(), "uptime_seconds",
+        MAX(now - call->server->started, 0) / 1000, "now", now, "store", "kind", store.kind, "size",
+        (json_int_t)store.size, "free_disk", (json_int_t)MIN(store.free_disk, INT64_MAX),
+        "short_of_space", store.short_of_space, "stalled", store.stalled, "commits",
+        (json_int_t)store.commits, "commit_seconds", store.commit_seconds);
+
+    if (store.short_of_space)
+        add_problem(problems, "the store is short of disk space, so producers wait");
+    if (store.stalled)
+        add_problem(problems, "a commit is being retried, so nothing durable is accepted");
+    if (call->broker)
+        put_activity(call, status, problems);
+    json_object_set_new(status, "problems", problems);
+    return call_answer(call, status);
+}
+
+const Operation status_operation = {
+    .name = "status",
+    .summary = "Show the running server's state, and what needs attention",
+    .details = "Exits with 2 when no server is running. A standby answers too.",
+    .traits = OPERATION_STANDBY | OPERATION_LIVE,
+    /* "queues" adds a row for each queue of any kind that holds or has held messages. */
+    .parameters = (const Parameter[]){{.name = "queues", .type = PARAMETER_FLAG}, {0}},
+    .run = run_status,
+};

@@ -1,0 +1,131 @@
+/* bridge/operations/users.c: the operations on users. Passwords arrive already hashed. */
+#include "busmodel/security/users.h"
+#include "bridge/admin/lookup.h"
+#include "bridge/operations/operations.h"
+
+#define PARAMETER_USER PARAMETER_WORD("name", "NAME", "The user")
+#define PARAMETER_GROUP                                                                            \
+    {                                                                                              \
+        .name = "group", .type = PARAMETER_LIST, .placeholder = "GROUP",                           \
+        .help = "A group that the user is in; may be repeated"                                     \
+    }
+#define PASSWORD_DETAILS                                                                           \
+    "The password is asked for on a terminal, and is otherwise the first line of\n"                \
+    "standard input."
+
+static bool list_users(AdminCall *call, GError **error)
+{
+    return call_may_administer_all(call, error) && call_answer(call, users_list(call->broker));
+}
+
+const Operation user_list_operation = {
+    .name = "user list",
+    .summary = "List users and their groups",
+    .traits = OPERATION_CONTENT,
+    .columns =
+        (const Column[]){{"name", "NAME"}, {"password", "PASSWORD"}, {"groups", "GROUPS"}, {0}},
+    .run = list_users,
+};
+
+static bool add_user(AdminCall *call, GError **error)
+{
+    const char *name = call_text(call, "name");
+    bool first = !access_enforced(call->broker);
+    if (!call_may_administer_all(call, error))
+        return false;
+    if (user_exists(call->broker, name))
+        return bus_fail(error, BUS_ERROR_IN_USE, "user '%s' exists already", name);
+    if (!user_put(call->broker, name, call_text(call, "hash"),
+                  json_object_get(call->arguments, "group"), error))
+        return false;
+    call_answer_summary(call, "Added user '%s'", name);
+    return !first || call_note(call, "this is the first user: clients must now log in, and hold "
+                                     "only the roles that their bus gives them");
+}
+
+const Operation user_add_operation = {
+    .name = "user add",
+    .summary = "Add a user",
+    .details = PASSWORD_DETAILS,
+    .traits = OPERATION_CHANGES,
+    .parameters = (const Parameter[]){PARAMETER_USER, PARAMETER_GROUP, {.name = "hash"}, {0}},
+    .run = add_user,
+};
+
+static const char *existing_user(const AdminCall *call, GError **error)
+{
+    const char *name = call_text(call, "name");
+    if (!call_may_administer_all(call, error))
+        return NULL;
+    if (user_exists(call->broker, name))
+        return name;
+    fail_unknown(error, "user", name, NULL, broker_records(call->broker, RECORD_USER));
+    return NULL;
+}
+
+static bool set_password(AdminCall *call, GError **error)
+{
+    const char *name = existing_user(call, error), *hash = call_text(call, "hash");
+    return name && user_put(call->broker, name, hash, user_groups(call->broker, name), error) &&
+           call_answer_summary(call, "%s the password of user '%s'", hash ? "Changed" : "Removed",
+                               name);
+}
+
+const Operation user_passwd_operation = {
+    .name = "user passwd",
+    .summary = "Change a user's password",
+    .details = PASSWORD_DETAILS,
+    .traits = OPERATION_CHANGES,
+    .parameters = (const Parameter[]){PARAMETER_USER, {.name = "hash"}, {0}},
+    .run = set_password,
+};
+
+static bool set_groups(AdminCall *call, GError **error)
+{
+    const char *name = existing_user(call, error);
+    const json_t *groups = json_object_get(call->arguments, "group");
+    if (!name)
+        return false;
+    if ((groups != NULL) == call_flag(call, "no_groups"))
+        return bus_fail(error, BUS_ERROR_INVALID, "give either --group or --no-groups");
+    g_autofree char *listed = groups ? attribute_format(attribute_find("senders"), groups) : NULL;
+    return user_put(call->broker, name, user_hash(call->broker, name), groups, error) &&
+           call_answer_summary(call, "Set the groups of user '%s': %s", name,
+                               listed ? listed : "none");
+}
+
+const Operation user_update_operation = {
+    .name = "user update",
+    .summary = "Replace a user's groups",
+    .traits = OPERATION_CHANGES,
+    .parameters = (const Parameter[]){PARAMETER_USER,
+                                      PARAMETER_GROUP,
+                                      {.name = "no_groups",
+                                       .type = PARAMETER_FLAG,
+                                       .help = "Take the user out of every group"},
+                                      {0}},
+    .run = set_groups,
+};
+
+static bool delete_user(AdminCall *call, GError **error)
+{
+    const char *name = existing_user(call, error);
+    if (!name)
+        return false;
+    bool last = g_hash_table_size(broker_records(call->broker, RECORD_USER)) == 1;
+    if (!call_flag(call, "force"))
+        return call_ask(call, 0, "Delete user '%s'%s?", name,
+                        last ? ", the last one, which ends the checking of roles" : "");
+    if (!user_delete(call->broker, name, error))
+        return false;
+    call_answer_summary(call, "Deleted user '%s'", name);
+    return !last || call_note(call, "no user is left, so roles are not checked");
+}
+
+const Operation user_delete_operation = {
+    .name = "user delete",
+    .summary = "Delete a user",
+    .traits = OPERATION_CHANGES | OPERATION_CONFIRMS,
+    .parameters = (const Parameter[]){PARAMETER_USER, PARAMETER_FORCE, {0}},
+    .run = delete_user,
+};

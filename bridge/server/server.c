@@ -1,0 +1,350 @@
+/* The process: start-up, standby, reload and shutdown. */
+#include "bridge/admin/admin.h"
+#include "bridge/base/clock.h"
+#include "bridge/base/log.h"
+#include "bridge/client/client.h"
+#include "bridge/console/console.h"
+#include "bridge/foreign/foreign_links.h"
+#include "bridge/server/loop.h"
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* Set for the process that a fenced owner becomes. */
+#define FENCED_VARIABLE "BUSBRIDGE_DEPOSED"
+
+static void notify_systemd(const char *state)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    const char *path = g_getenv("NOTIFY_SOCKET");
+    if (path == NULL ||
+        g_strlcpy(address.sun_path, path, sizeof address.sun_path) >= sizeof address.sun_path)
+        return;
+    if (path[0] == '@')
+        address.sun_path[0] = '\0';
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0) {
+        sendto(fd, state, strlen(state), 0, (struct sockaddr *)&address,
+               offsetof(struct sockaddr_un, sun_path) + strlen(path));
+        close(fd);
+    }
+}
+
+static void on_xmitq_added(void *server, TransmissionQueue *xmitq)
+{
+    foreign_links_xmitq_added(((Server *)server)->foreign_links, xmitq);
+}
+
+static void on_foreign_bus_removed(void *server, ForeignBus *foreign)
+{
+    foreign_links_bus_removed(((Server *)server)->foreign_links, foreign);
+}
+
+static void on_interest_changed(void *server, Destination *space)
+{
+    foreign_links_interest_changed(((Server *)server)->foreign_links, space);
+}
+
+static void on_topology_changed(void *server)
+{
+    clients_review(server);
+    foreign_links_topology_changed(((Server *)server)->foreign_links);
+}
+
+/* Those of one bus, or with NULL all. */
+static void close_connections(Server *server, const Bus *bus, const char *why)
+{
+    /* Closed connections stay allocated until the next flush. */
+    g_autoptr(GList) connections = g_list_copy(server->network.connections.head);
+    for (GList *node = connections; node != NULL; node = node->next)
+        if (bus == NULL || ((Connection *)node->data)->bus == bus)
+            connection_close(node->data, "amqp:connection:forced", why);
+}
+
+static void on_bus_removed(void *server, Bus *bus)
+{
+    close_connections(server, bus, "its bus was deleted");
+}
+
+static void on_client_accepted(void *server, const AcceptedClient *accepted)
+{
+    client_accept(server, accepted);
+}
+
+static size_t count_connections(void *server)
+{
+    return ((Server *)server)->network.connections.length;
+}
+
+static void log_warnings(const Settings *settings)
+{
+    g_auto(GStrv) lines = g_strsplit(settings->warnings ? settings->warnings : "", "\n", -1);
+    for (char **line = lines; *line != NULL; line++)
+        if (**line != '\0')
+            g_warning("%s", *line);
+}
+
+static void warn_of_orphans(const Broker *broker)
+{
+    EACH_VALUE (Definition, definition, broker->topology->definitions) {
+        g_autofree char *what = definition->orphaned ? definition_describe(definition) : NULL;
+        if (what != NULL)
+            g_warning("%s is not in the file, and stays as an orphan until it is drained", what);
+    }
+}
+
+static bool configure_sockets(Server *server, const Settings *settings, GError **error)
+{
+    if (server->acceptor == NULL)
+        return true;
+    if (!acceptor_configure(server->acceptor, settings->listeners, error))
+        return false;
+    if (console_configure(server->console, settings, error))
+        return true;
+    acceptor_configure(server->acceptor, server->settings->listeners, NULL);
+    return false;
+}
+
+static bool check_same_store(const Settings *running, const Settings *next, GError **error)
+{
+    return (strcmp(running->data_dir, next->data_dir) == 0 &&
+            g_strcmp0(running->store, next->store) == 0) ||
+           bus_fail(error, BUS_ERROR_NOT_ALLOWED, "a change of data_dir or store needs a restart");
+}
+
+bool server_apply(Server *server, Settings *settings, GError **error)
+{
+    g_autoptr(Settings) next = settings;
+    if (!check_same_store(server->settings, next, error))
+        return false;
+    if (server->broker != NULL) {
+        g_autoptr(Topology) topology = broker_merge_file(server->broker, next->topology, error);
+        if (topology == NULL || !configure_sockets(server, next, error))
+            return false;
+        server->broker->limits = next->limits;
+        broker_apply(server->broker, g_steal_pointer(&topology));
+    }
+    if (server->console != NULL) {
+        log_configure(next->log_level, next->log_json);
+        log_warnings(next);
+    }
+    if (server->acceptor != NULL)
+        warn_of_orphans(server->broker);
+    settings_free(server->settings);
+    server->settings = g_steal_pointer(&next);
+    return true;
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    Server *server = context;
+    if (number != SIGHUP) {
+        server->loop->stopping = true;
+        return;
+    }
+    g_autoptr(GError) error = NULL;
+    Settings *settings = settings_load(server->settings->path, &error);
+    if (settings != NULL && server_apply(server, settings, &error)) {
+        g_message("applied %s on SIGHUP", server->settings->path);
+        return;
+    }
+    g_auto(GStrv) lines = g_strsplit(g_strchomp(error->message), "\n", -1);
+    for (char **line = lines; *line != NULL; line++)
+        g_critical("%s", *line);
+    g_critical("the file was not applied, and the running configuration stays");
+}
+
+static Server *server_new(Settings *settings, GError **error)
+{
+    StoreOptions options = {.data_dir = settings->data_dir,
+                            .url = settings->store,
+                            .free_disk = settings->limits.free_disk,
+                            .wait_for_database = g_getenv(FENCED_VARIABLE) != NULL};
+    Store *store = store_open(&options, error);
+    if (store == NULL) {
+        settings_free(settings);
+        return NULL;
+    }
+    Server *server = g_new(Server, 1);
+    *server = (Server){.base = event_base_new(),
+                       .settings = settings,
+                       .store = store,
+                       .started = epoch_ms(),
+                       .clients = name_table_new(NULL, NULL)};
+    server->network = (Network){.base = server->base};
+    server_loop_start(server);
+    return server;
+}
+
+/* Loads the store and applies the file's topology to it, if the settings have one. */
+static bool load(Server *server, GError **error)
+{
+    g_autoptr(Broker) broker = broker_new(&server->settings->limits, epoch_ms());
+    if (!store_load(server->store, broker, error))
+        return false;
+    if (server->settings->topology != NULL) {
+        Topology *topology = broker_merge_file(broker, server->settings->topology, error);
+        if (topology == NULL)
+            return false;
+        broker_apply(broker, topology);
+    }
+    if (!store_flush(server->store, broker, error))
+        return false;
+    server->network.limits = &broker->limits;
+    server->network.broker = broker;
+    server->broker = g_steal_pointer(&broker);
+    server->loop->busy = true;
+    return true;
+}
+
+Server *server_open_offline(Settings *settings, GError **error)
+{
+    Server *server = server_new(settings, error);
+    if (server == NULL)
+        return NULL;
+    StoreClaim claim = store_claim(server->store, error);
+    if (claim == STORE_STANDBY)
+        bus_fail(error, BUS_ERROR_IN_USE,
+                 "another process owns the store; run the command where that one runs");
+    if (claim == STORE_OWNED && load(server, error) &&
+        (server->admin = admin_new(server, false, error)) != NULL)
+        return server;
+    server_close(server, NULL);
+    return NULL;
+}
+
+/* Commits and answers what has arrived, then closes connections so that clients fail over. */
+static bool stop_serving(Server *server, GError **error)
+{
+    bool safe = server->loop->failure == NULL;
+    if (server->console != NULL)
+        console_interrupt(server->console);
+    g_clear_pointer(&server->acceptor, acceptor_free);
+    safe = safe && store_flush(server->store, server->broker, error);
+    if (server->admin != NULL)
+        admin_interrupt(server->admin);
+    network_flush(&server->network);
+
+    BrokerHooks *hooks = &server->broker->hooks;
+    *hooks = (BrokerHooks){.page = hooks->page, .page_context = hooks->page_context};
+    g_clear_pointer(&server->foreign_links, foreign_links_free);
+    close_connections(server, NULL, "the bridge is stopping");
+    safe = safe && store_flush(server->store, server->broker, error);
+    network_flush(&server->network);
+    network_clear(&server->network);
+    return safe || server->loop->failure != NULL;
+}
+
+bool server_close(Server *server, GError **error)
+{
+    bool closed = server->broker == NULL || stop_serving(server, error);
+    g_clear_pointer(&server->console, console_free);
+    g_clear_pointer(&server->admin, admin_free);
+    server_loop_free(server->loop);
+    store_close(server->store);
+    broker_free(server->broker);
+    g_hash_table_unref(server->clients);
+    event_base_free(server->base);
+    settings_free(server->settings);
+    g_free(server);
+    return closed;
+}
+
+/* False on failure. Also returns, without the store, when told to stop. */
+static bool wait_for_store(Server *server, GError **error)
+{
+    for (bool announced = false; !server->loop->stopping; announced = true) {
+        StoreClaim claim = store_claim(server->store, error);
+        if (claim != STORE_STANDBY)
+            return claim == STORE_OWNED;
+        if (!announced) {
+            g_message("standing by: another process owns the store");
+            notify_systemd("READY=1\nSTATUS=standby");
+        }
+        int64_t now = epoch_ms();
+        server_wake_at(server, now + STORE_CLAIM_MS, now);
+        event_base_loop(server->base, EVLOOP_ONCE);
+    }
+    return true;
+}
+
+static bool start_serving(Server *server, GError **error)
+{
+    if (!load(server, error))
+        return false;
+    server->acceptor =
+        acceptor_new(server->base, server->broker,
+                     &(AcceptorCalls){on_client_accepted, count_connections, server});
+    if (!acceptor_configure(server->acceptor, server->settings->listeners, error) ||
+        !console_configure(server->console, server->settings, error))
+        return false;
+    server->foreign_links = foreign_links_new(server);
+    BrokerHooks *hooks = &server->broker->hooks;
+    hooks->context = server;
+    hooks->xmitq_added = on_xmitq_added;
+    hooks->foreign_bus_removed = on_foreign_bus_removed;
+    hooks->bus_removed = on_bus_removed;
+    hooks->topology_changed = on_topology_changed;
+    hooks->interest_changed = on_interest_changed;
+    server_watch_store(server);
+    warn_of_orphans(server->broker);
+
+    for (guint i = 0; i < server->settings->listeners->len; i++) {
+        const ListenerSettings *listener = server->settings->listeners->pdata[i];
+        g_message("listening on %s for bus '%s'", listener->url, listener->bus);
+    }
+    puts("busbridge ready");
+    fflush(stdout);
+    notify_systemd("READY=1\nSTATUS=active");
+    return true;
+}
+
+static bool serve(Server *server, GError **error)
+{
+    static const int SIGNALS[] = {SIGTERM, SIGINT, SIGHUP};
+    for (size_t i = 0; i < G_N_ELEMENTS(SIGNALS); i++) {
+        server->loop->signals[i] = evsignal_new(server->base, SIGNALS[i], on_signal, server);
+        event_add(server->loop->signals[i], NULL);
+    }
+    server->console = console_new(server);
+    if ((server->admin = admin_new(server, true, error)) == NULL ||
+        !console_configure(server->console, server->settings, error) ||
+        !wait_for_store(server, error))
+        return false;
+    if (!server->loop->stopping && !start_serving(server, error))
+        return false;
+    while (!server->loop->stopping)
+        if (!server_iterate(server, error))
+            return false;
+    g_message("stopping");
+    notify_systemd("STOPPING=1");
+    return true;
+}
+
+bool server_run(Settings *settings, GError **error)
+{
+    prctl(PR_SET_NAME, "busbridge"); /* It would be "exe" after starting afresh. */
+    log_configure(settings->log_level, settings->log_json);
+    log_warnings(settings);
+    g_autofree char *path = g_strdup(settings->path);
+    Server *server = server_new(settings, error);
+    if (server == NULL)
+        return false;
+    g_autoptr(GError) failure = NULL;
+    bool served = serve(server, &failure);
+    bool fenced = server->loop->fenced || store_was_lost(server->store);
+    fenced = fenced && !served && !server->loop->stopping;
+    bool closed = server_close(server, served ? &failure : NULL);
+
+    /* The model ran ahead of a store that is now another's, so start afresh, as a standby. */
+    if (fenced) {
+        g_warning("%s", failure->message);
+        g_setenv(FENCED_VARIABLE, "1", TRUE);
+        execl("/proc/self/exe", "busbridge", "serve", "-c", path, (char *)NULL);
+    }
+    if (failure != NULL)
+        g_propagate_error(error, g_steal_pointer(&failure));
+    return served && closed;
+}

@@ -1,0 +1,18 @@
+/* busmodel/base/host_port.h: a network address, as the configuration writes it. */
+#pragma once
+#include "busmodel/base/base.h"
+
+typedef struct {
+    char *host; /* An IPv6 address has no brackets. */
+    int port;
+    bool tls;
+} HostPort;
+
+/* amqp://HOST[:PORT] or amqps://…. Credentials in it are refused, and never quoted. */
+bool host_port_parse_url(const char *url, HostPort *out, GError **error);
+/* HOST:PORT. */
+bool host_port_parse(const char *text, HostPort *out, GError **error);
+char *host_port_format(const HostPort *address);
+bool host_port_is_loopback(const HostPort *address);
+void host_port_clear(HostPort *address);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HostPort, host_port_clear)

@@ -1,0 +1,286 @@
+/* Makes the running buses, destinations and foreign buses match a topology. */
+#include "busmodel/broker/internal.h"
+#include "busmodel/routing/subscription.h"
+
+#define RECORD_QUEUE "queue" /* By bus and name: the id that its messages are held under. */
+
+static Destination *destination_new(Bus *bus, DefinitionKind kind, const char *name, bool durable)
+{
+    Destination *destination = g_new(Destination, 1);
+    *destination =
+        (Destination){.bus = bus, .name = g_strdup(name), .kind = kind, .policy = POLICY_UNSET};
+    if (kind == DEFINITION_TOPIC_SPACE)
+        destination->topics = topic_tree_new();
+    if (kind != DEFINITION_QUEUE)
+        return destination;
+
+    g_autofree char *key = bus_record_key(destination->bus, destination->name);
+    uint64_t id = (uint64_t)json_integer_value(broker_record(bus->broker, RECORD_QUEUE, key));
+    destination->queue = queue_new(bus, id, g_strdup_printf("queue '%s'", name), durable);
+    destination->queue->destination = destination;
+    if (durable && id == 0)
+        broker_put_record(bus->broker, RECORD_QUEUE, key,
+                          json_integer((json_int_t)destination->queue->id));
+    return destination;
+}
+
+static void destination_delete(Destination *destination)
+{
+    Broker *broker = destination->bus->broker;
+    g_autofree char *reason = g_strdup_printf(
+        "%s '%s' was deleted", definition_kind_name(destination->kind), destination->name);
+    broker->generation++;
+    while (destination->subscriptions.head != NULL)
+        subscription_delete(destination->subscriptions.head->data, reason);
+    if (destination->queue != NULL) {
+        g_autofree char *key = bus_record_key(destination->bus, destination->name);
+        if (destination->queue->durable)
+            broker_put_record(broker, RECORD_QUEUE, key, NULL);
+        queue_delete(destination->queue, reason);
+    }
+    g_clear_pointer(&destination->topics, topic_tree_free);
+    g_clear_pointer(&destination->definition, definition_unref);
+    g_free(destination->name);
+    g_free(destination);
+}
+
+Destination *temporary_create(Bus *bus, DefinitionKind kind, const void *creator, GError **error)
+{
+    Broker *broker = bus->broker;
+    if (g_hash_table_size(broker->temporaries) >= broker->limits.subscriptions) {
+        bus_fail(error, BUS_ERROR_LIMIT,
+                 "there are %" G_GINT64_FORMAT
+                 " temporary destinations already (limits.subscriptions)",
+                 broker->limits.subscriptions);
+        return NULL;
+    }
+    g_autofree char *random = g_uuid_string_random();
+    g_autofree char *name = g_strconcat(
+        kind == DEFINITION_QUEUE ? TEMPORARY_QUEUE_PREFIX : TEMPORARY_TOPIC_PREFIX, random, NULL);
+    Destination *temporary = destination_new(bus, kind, name, false);
+    temporary->creator = creator;
+    g_hash_table_insert(broker->temporaries, temporary->name, temporary);
+    return temporary;
+}
+
+void temporary_delete(Destination *temporary)
+{
+    g_hash_table_remove(temporary->bus->broker->temporaries, temporary->name);
+    destination_delete(temporary);
+}
+
+static void foreign_delete(ForeignBus *foreign)
+{
+    Broker *broker = foreign->bus->broker;
+    if (broker->hooks.foreign_bus_removed != NULL)
+        broker->hooks.foreign_bus_removed(broker->hooks.context, foreign);
+    g_autoptr(GList) xmitqs = g_hash_table_get_values(foreign->xmitqs);
+    for (GList *node = xmitqs; node != NULL; node = node->next)
+        xmitq_delete(node->data);
+    g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
+    if (foreign->stopped)
+        broker_put_record(broker, RECORD_STOPPED_LINK, key, NULL);
+    g_hash_table_remove(foreign->bus->foreign_buses, foreign->name);
+    g_hash_table_unref(foreign->xmitqs);
+    definition_unref(foreign->definition);
+    g_free(foreign->name);
+    g_free(foreign);
+}
+
+/* Whether `topology` has a definition of the same kind in this one's place. */
+static bool stays(const Topology *topology, const Definition *definition)
+{
+    const Definition *next = g_hash_table_lookup(topology->definitions, definition->key);
+    return next != NULL && next->kind == definition->kind;
+}
+
+static void prune_bus(Bus *bus, const Topology *topology)
+{
+    Broker *broker = bus->broker;
+    bool bus_stays = stays(topology, bus->definition);
+    if (!bus_stays && broker->hooks.bus_removed != NULL)
+        broker->hooks.bus_removed(broker->hooks.context, bus);
+
+    g_autoptr(GList) foreign_buses = g_hash_table_get_values(bus->foreign_buses);
+    for (GList *node = foreign_buses; node != NULL; node = node->next)
+        if (!bus_stays || !stays(topology, ((ForeignBus *)node->data)->definition))
+            foreign_delete(node->data);
+    g_autoptr(GList) destinations = g_hash_table_get_values(bus->destinations);
+    for (GList *node = destinations; node != NULL; node = node->next) {
+        Destination *destination = node->data;
+        if (!bus_stays || !stays(topology, destination->definition)) {
+            g_hash_table_remove(bus->destinations, destination->name);
+            destination_delete(destination);
+        }
+    }
+    if (bus_stays)
+        return;
+
+    g_autoptr(GList) temporaries = g_hash_table_get_values(broker->temporaries);
+    for (GList *node = temporaries; node != NULL; node = node->next)
+        if (((Destination *)node->data)->bus == bus)
+            temporary_delete(node->data);
+    g_hash_table_remove(broker->buses, bus->name);
+    g_hash_table_unref(bus->destinations);
+    g_hash_table_unref(bus->foreign_buses);
+    g_hash_table_unref(bus->subscriptions);
+    definition_unref(bus->definition);
+    g_free(bus->name);
+    g_free(bus);
+}
+
+static void set_definition(Definition **slot, Definition *definition)
+{
+    definition_ref(definition);
+    g_clear_pointer(slot, definition_unref);
+    *slot = definition;
+}
+
+static void build_bus(Broker *broker, Definition *definition)
+{
+    Bus *bus = broker_bus(broker, definition->name);
+    if (bus == NULL) {
+        bus = g_new(Bus, 1);
+        *bus = (Bus){.broker = broker,
+                     .name = g_strdup(definition->name),
+                     .destinations = name_table_new(NULL, NULL),
+                     .foreign_buses = name_table_new(NULL, NULL),
+                     .subscriptions = name_table_new(NULL, NULL)};
+        g_hash_table_insert(broker->buses, bus->name, bus);
+    }
+    set_definition(&bus->definition, definition);
+}
+
+static void build_destination(Bus *bus, Definition *definition)
+{
+    Destination *destination = bus_destination(bus, definition->name);
+    if (destination == NULL) {
+        destination = destination_new(bus, definition->kind, definition->name, true);
+        g_hash_table_insert(bus->destinations, destination->name, destination);
+    }
+    if (destination->definition == definition)
+        return;
+    set_definition(&destination->definition, definition);
+    destination->policy = policy_of(definition);
+    if (destination->queue != NULL)
+        queue_set_policy(destination->queue, destination->policy);
+    for (GList *node = destination->subscriptions.head; node != NULL; node = node->next)
+        queue_set_policy(((Subscription *)node->data)->queue, destination->policy);
+}
+
+static void build_foreign(Bus *bus, Definition *definition)
+{
+    ForeignBus *foreign = bus_foreign(bus, definition->name);
+    if (foreign == NULL) {
+        foreign = g_new(ForeignBus, 1);
+        *foreign = (ForeignBus){
+            .bus = bus, .name = g_strdup(definition->name), .xmitqs = name_table_new(NULL, NULL)};
+        g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
+        foreign->stopped = broker_record(bus->broker, RECORD_STOPPED_LINK, key) != NULL;
+        g_hash_table_insert(bus->foreign_buses, foreign->name, foreign);
+    }
+    set_definition(&foreign->definition, definition);
+    foreign->policy = policy_of(definition);
+
+    foreign->link_protocol = definition_speaks_link_protocol(definition);
+    foreign->in_process = topology_linked_bus(bus->broker->topology, definition)
+                              ? broker_bus(bus->broker, foreign->name)
+                              : NULL;
+}
+
+void broker_build(Broker *broker, Topology *topology)
+{
+    forwarders_stop(broker);
+    g_autoptr(GList) buses = g_hash_table_get_values(broker->buses);
+    for (GList *node = buses; node != NULL; node = node->next)
+        prune_bus(node->data, topology);
+
+    topology_free(broker->topology);
+    broker->topology = topology;
+    broker->generation++;
+    broker->has_orphans = false;
+    EACH_VALUE (Definition, definition, topology->definitions) {
+        broker->has_orphans |= definition->orphaned;
+        if (definition->kind == DEFINITION_BUS)
+            build_bus(broker, definition);
+    }
+    EACH_VALUE (Definition, definition, topology->definitions) {
+        if (definition->kind >= DEFINITION_QUEUE && definition->kind <= DEFINITION_ALIAS)
+            build_destination(broker_bus(broker, definition->bus), definition);
+        else if (definition->kind == DEFINITION_FOREIGN_BUS)
+            build_foreign(broker_bus(broker, definition->bus), definition);
+    }
+}
+
+void broker_apply(Broker *broker, Topology *topology)
+{
+    EACH_VALUE (Definition, before, broker->topology->definitions)
+        if (!g_hash_table_contains(topology->definitions, before->key))
+            batch_put_record(broker->batch, RECORD_DEFINITION, before->key, NULL);
+    EACH_VALUE (Definition, after, topology->definitions) {
+        const Definition *before = g_hash_table_lookup(broker->topology->definitions, after->key);
+        if (before == after || (before != NULL && definition_equal(before, after)))
+            continue;
+        json_t *record = definition_to_json(after);
+        batch_put_record(broker->batch, RECORD_DEFINITION, after->key, record);
+        json_decref(record);
+    }
+    broker_build(broker, topology);
+    if (broker->hooks.topology_changed != NULL)
+        broker->hooks.topology_changed(broker->hooks.context);
+    forwarders_start(broker);
+}
+
+static uint64_t destination_depth(const Destination *destination)
+{
+    uint64_t depth = destination->queue ? queue_depth(destination->queue) : 0;
+    for (GList *node = destination->subscriptions.head; node != NULL; node = node->next)
+        depth += queue_depth(((Subscription *)node->data)->queue);
+    return depth;
+}
+
+static uint64_t foreign_depth(const ForeignBus *foreign)
+{
+    uint64_t depth = 0;
+    EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs)
+        depth += queue_depth(xmitq->queue);
+    return depth;
+}
+
+uint64_t broker_depth(const Broker *broker, const Definition *definition)
+{
+    const Bus *bus = broker_bus(broker, definition->bus);
+    uint64_t depth = 0;
+    if (bus == NULL)
+        return 0;
+    if (definition->kind == DEFINITION_BUS) {
+        EACH_VALUE (Destination, destination, bus->destinations)
+            depth += destination_depth(destination);
+        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
+            depth += foreign_depth(foreign);
+    } else if (definition->kind == DEFINITION_FOREIGN_BUS) {
+        const ForeignBus *foreign = bus_foreign(bus, definition->name);
+        depth = foreign ? foreign_depth(foreign) : 0;
+    } else if (definition->kind <= DEFINITION_TOPIC_SPACE) {
+        const Destination *destination = bus_destination(bus, definition->name);
+        depth = destination ? destination_depth(destination) : 0;
+    }
+    return depth;
+}
+
+static uint64_t depth_callback(void *broker, const Definition *definition)
+{
+    return broker_depth(broker, definition);
+}
+
+Topology *broker_merge_file(Broker *broker, const Topology *file, GError **error)
+{
+    return topology_merge_file(broker->topology, file, depth_callback, broker, error);
+}
+
+void broker_release_orphans(Broker *broker)
+{
+    Topology *next = topology_sweep_orphans(broker->topology, depth_callback, broker);
+    if (next != NULL)
+        broker_apply(broker, next);
+}

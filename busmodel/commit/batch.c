@@ -1,0 +1,78 @@
+#include "busmodel/commit/batch.h"
+
+static void segment_free(gpointer data)
+{
+    Segment *segment = data;
+    for (uint32_t slot = 0; slot < segment->count; slot++)
+        message_unref(segment->messages[slot]);
+    g_free(segment);
+}
+
+static void ref_clear(gpointer data)
+{
+    SegmentRef *ref = data;
+    g_clear_pointer(&ref->summary, g_byte_array_unref);
+}
+
+static void record_change_free(gpointer data)
+{
+    RecordChange *change = data;
+    g_free(change->kind);
+    g_free(change->key);
+    free(change->value);
+    g_free(change);
+}
+
+Batch *batch_new(uint64_t number)
+{
+    Batch *batch = g_new(Batch, 1);
+    *batch = (Batch){
+        .number = number,
+        .segments = g_ptr_array_new_with_free_func(segment_free),
+        .refs = g_array_new(FALSE, FALSE, sizeof(SegmentRef)),
+        .failures = g_array_new(FALSE, FALSE, sizeof(EntryChange)),
+        .removals = g_array_new(FALSE, FALSE, sizeof(EntryChange)),
+        .dropped_queues = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .records = name_table_new(g_free, record_change_free),
+    };
+    g_array_set_clear_func(batch->refs, ref_clear);
+    return batch;
+}
+
+void batch_free(Batch *batch)
+{
+    if (batch == NULL)
+        return;
+    g_ptr_array_unref(batch->segments);
+    g_array_unref(batch->refs);
+    g_array_unref(batch->failures);
+    g_array_unref(batch->removals);
+    g_array_unref(batch->dropped_queues);
+    g_hash_table_unref(batch->records);
+    g_free(batch);
+}
+
+bool batch_is_empty(const Batch *batch)
+{
+    return batch->refs->len == 0 && batch->failures->len == 0 && batch->removals->len == 0 &&
+           batch->dropped_queues->len == 0 && g_hash_table_size(batch->records) == 0;
+}
+
+bool batch_is_small(const Batch *batch)
+{
+    const Segment *first = batch->segments->len > 0 ? batch->segments->pdata[0] : NULL;
+    return batch->refs->len <= 1 && (first == NULL || first->count <= 2) &&
+           batch->bytes <= 16 << 10 &&
+           batch->removals->len + batch->failures->len + g_hash_table_size(batch->records) <= 16 &&
+           batch->dropped_queues->len == 0;
+}
+
+void batch_put_record(Batch *batch, const char *kind, const char *key, const json_t *value)
+{
+    RecordChange *change = g_new(RecordChange, 1);
+    *change = (RecordChange){g_strdup(kind), g_strdup(key), NULL};
+    if (value != NULL &&
+        (change->value = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY)) == NULL)
+        g_error("a %s record cannot be written as JSON", kind);
+    g_hash_table_replace(batch->records, g_strconcat(kind, ":", key, NULL), change);
+}

@@ -1,0 +1,199 @@
+/* A message's life and envelope. Scanning its bytes is in message_scan.c. */
+#include "busmodel/message/message.h"
+
+static size_t live_bytes;
+
+size_t message_memory(void)
+{
+    return live_bytes;
+}
+
+Message *message_append(Message *partial, Bytes more, bool last)
+{
+    size_t size = (partial ? partial->size : 0) + more.size;
+    size_t held = partial ? partial->capacity : 0;
+    Message *message = partial;
+    if (partial == NULL || size > held || (last && size < held)) {
+        size_t capacity = last ? size : size + size / 2;
+        message = g_realloc(partial, sizeof(Message) + capacity);
+        if (partial == NULL) {
+            *message = (Message){.references = 1, .priority = -1, .jms_destination = -1};
+            live_bytes += sizeof(Message);
+        }
+        live_bytes += capacity - held;
+        message->capacity = (uint32_t)capacity;
+    }
+    if (more.size > 0)
+        memcpy(message->data + message->size, more.data, more.size);
+    message->size = (uint32_t)size;
+    return message;
+}
+
+Message *message_parse(Bytes encoded, int64_t now, int nesting, GError **error)
+{
+    g_autoptr(Message) message = message_append(NULL, encoded, true);
+    return message_scan(message, now, nesting, error) ? g_steal_pointer(&message) : NULL;
+}
+
+Message *message_ref(Message *message)
+{
+    message->references++;
+    return message;
+}
+
+void message_unref(Message *message)
+{
+    if (message == NULL || --message->references > 0)
+        return;
+    live_bytes -= sizeof(Message) + message->capacity;
+    for (int i = 0; i < ENVELOPE_FIELDS; i++)
+        if (message->envelope[i] != NULL)
+            g_free(message->envelope[i]);
+    g_free(message);
+}
+
+WireValue message_property(const Message *message, Property property)
+{
+    WireValue value = {0};
+    uint32_t offset = message->properties[property];
+    if (offset != 0)
+        wire_read(&(Bytes){message->data + offset, message->size - offset}, &value);
+    return value;
+}
+
+WireValue message_lookup(const Message *message, Section section, const char *key)
+{
+    Bytes bytes = message_section(message, section);
+    WireValue map, value = {0};
+    if (bytes.size > 0 && wire_read(&bytes, &map))
+        wire_map_find(&map, bytes_of(key), &value);
+    return value;
+}
+
+void message_envelope_set(Message *message, EnvelopeField field, const char *text)
+{
+    char *copy = g_strdup(text);
+    g_free(message->envelope[field]);
+    message->envelope[field] = copy;
+}
+
+bool message_envelope_has(const Message *message, EnvelopeField field, const char *line)
+{
+    const char *at = message->envelope[field];
+    for (const char *end; at != NULL && (end = strchr(at, '\n')) != NULL; at = end + 1)
+        if (bytes_equal((Bytes){(const uint8_t *)at, (size_t)(end - at)}, bytes_of(line)))
+            return true;
+    return false;
+}
+
+void message_envelope_add(Message *message, EnvelopeField field, const char *line)
+{
+    g_autofree char *before = message->envelope[field];
+    message->envelope[field] = g_strconcat(before ? before : "", line, "\n", NULL);
+}
+
+static uint8_t *put_uint(uint8_t *at, uint32_t number)
+{
+    *at = 0x70;
+    number = GUINT32_TO_BE(number);
+    memcpy(at + 1, &number, 4);
+    return at + 5;
+}
+
+/* Written by hand, as one append, because every delivery needs it. */
+void message_put_header(const Message *message, uint32_t failures, int64_t now, GByteArray *out)
+{
+    uint8_t header[24] = {0x00, 0x53, AMQP_HEADER, 0xc0};
+    uint8_t *at = header + 6;
+    uint32_t count = (uint32_t)MIN((uint64_t)message->delivery_count + failures, UINT32_MAX);
+    bool ttl = message->has_ttl && message->expires != 0;
+
+    *at++ = message->durable ? 0x41 : 0x42;
+    if (message->priority >= 0) {
+        *at++ = 0x50;
+        *at++ = (uint8_t)message->priority;
+    } else {
+        *at++ = 0x40;
+    }
+    if (ttl)
+        at = put_uint(at, (uint32_t)CLAMP(message->expires - now, 1, (int64_t)UINT32_MAX));
+    else if (count > 0)
+        *at++ = 0x40;
+    if (count > 0) {
+        *at++ = 0x42;
+        at = put_uint(at, count);
+    }
+    header[4] = (uint8_t)(at - header - 5);
+    header[5] = count > 0 ? 5 : ttl ? 3 : 2;
+    g_byte_array_append(out, header, (guint)(at - header));
+}
+
+Bytes message_tail(const Message *message)
+{
+    uint32_t start = message->bounds[SECTION_ANNOTATIONS];
+    return (Bytes){message->data + start, message->size - start};
+}
+
+/* The stored envelope, little-endian. Each note in `envelope` follows it, ended by NUL. */
+typedef struct __attribute__((packed)) {
+    uint8_t flags;
+    uint8_t envelope; /* A bit for each Note. */
+    int16_t priority;
+    uint32_t delivery_count;
+    int64_t arrived, expires, deliver_at;
+} StoredEnvelope;
+
+enum { ENVELOPE_DURABLE = 1, ENVELOPE_HAS_TTL = 2 };
+
+void message_put_envelope(const Message *message, GByteArray *out)
+{
+    StoredEnvelope envelope = {
+        .flags =
+            (message->durable ? ENVELOPE_DURABLE : 0) | (message->has_ttl ? ENVELOPE_HAS_TTL : 0),
+        .priority = GINT16_TO_LE(message->priority),
+        .delivery_count = GUINT32_TO_LE(message->delivery_count),
+        .arrived = GINT64_TO_LE(message->arrived),
+        .expires = GINT64_TO_LE(message->expires),
+        .deliver_at = GINT64_TO_LE(message->deliver_at),
+    };
+    for (int i = 0; i < ENVELOPE_FIELDS; i++)
+        envelope.envelope |= (message->envelope[i] != NULL) << i;
+    g_byte_array_append(out, (const uint8_t *)&envelope, sizeof envelope);
+    for (int i = 0; i < ENVELOPE_FIELDS; i++)
+        if (message->envelope[i] != NULL)
+            g_byte_array_append(out, (const uint8_t *)message->envelope[i],
+                                (guint)strlen(message->envelope[i]) + 1);
+}
+
+Message *message_from_stored(Bytes stored)
+{
+    StoredEnvelope envelope;
+    if (stored.size < sizeof envelope)
+        return NULL;
+    memcpy(&envelope, stored.data, sizeof envelope);
+    const uint8_t *at = stored.data + sizeof envelope, *end = stored.data + stored.size;
+    const char *fields[ENVELOPE_FIELDS] = {0};
+    for (int i = 0; i < ENVELOPE_FIELDS; i++) {
+        if (envelope.envelope & 1 << i) {
+            fields[i] = (const char *)at;
+            if ((at = memchr(at, 0, (size_t)(end - at))) == NULL)
+                return NULL;
+            at++;
+        }
+    }
+
+    Message *message = message_parse((Bytes){at, (size_t)(end - at)}, 0, NESTING_TRUSTED, NULL);
+    if (message == NULL)
+        return NULL;
+    message->durable = envelope.flags & ENVELOPE_DURABLE;
+    message->has_ttl = envelope.flags & ENVELOPE_HAS_TTL;
+    message->priority = GINT16_FROM_LE(envelope.priority);
+    message->delivery_count = GUINT32_FROM_LE(envelope.delivery_count);
+    message->arrived = GINT64_FROM_LE(envelope.arrived);
+    message->expires = GINT64_FROM_LE(envelope.expires);
+    message->deliver_at = GINT64_FROM_LE(envelope.deliver_at);
+    for (int i = 0; i < ENVELOPE_FIELDS; i++)
+        if (fields[i] != NULL)
+            message->envelope[i] = g_strdup(fields[i]);
+    return message;
+}

@@ -1,0 +1,16 @@
+/* busmodel/message/message_edit.h: copies of a message with one part changed and all other bytes
+ * kept. Each returns a new reference with the same envelope. Values are passed AMQP-encoded. */
+#pragma once
+#include "busmodel/message/message.h"
+
+Message *message_copy(const Message *message);
+
+Message *message_with_section(const Message *message, Section section, Bytes encoded);
+
+Message *message_with_property(const Message *message, Property property, Bytes encoded);
+Message *message_with_text_property(const Message *message, Property property, const char *text);
+
+/* In a section that is a map, drops the keys that start with `prefix`, then appends `count`
+ * encoded keys and values (two for each pair). */
+Message *message_with_pairs(const Message *message, Section section, const char *prefix,
+                            Bytes pairs, uint32_t count);

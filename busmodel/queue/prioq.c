@@ -1,0 +1,213 @@
+#include "busmodel/queue/prioq.h"
+
+enum { CHUNK_MIN = 2, CHUNK_MAX = 256 };
+
+/* Entries in id order. Removed ones stay as gaps until the whole chunk is empty. */
+typedef struct {
+    GList node;
+    uint64_t first_id;
+    uint32_t next_expiry; /* No entry expires earlier; 0 if none can. */
+    uint16_t capacity, used, live, ready;
+    uint16_t start; /* Entries before this one are gone. */
+    Entry entries[];
+} Chunk;
+
+G_STATIC_ASSERT(sizeof(Entry) <= 32);
+
+static size_t live_bytes;
+
+size_t prioq_memory(void)
+{
+    return live_bytes;
+}
+
+static size_t chunk_size(size_t capacity)
+{
+    return sizeof(Chunk) + capacity * sizeof(Entry);
+}
+
+static Chunk *chunk_of(Entry *entry)
+{
+    return OWNER_OF(entry - entry->place, Chunk, entries);
+}
+
+static gint compare_ids(gconstpointer a, gconstpointer b)
+{
+    return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* Chunks grow with the level, so that thousands of short queues stay small. */
+static Chunk *chunk_add(PrioqLevel *level, uint64_t first_id)
+{
+    uint16_t capacity = (uint16_t)CLAMP(level->count, CHUNK_MIN, CHUNK_MAX);
+    Chunk *chunk = g_malloc(chunk_size(capacity));
+    *chunk = (Chunk){.node.data = chunk, .first_id = first_id, .capacity = capacity};
+    live_bytes += chunk_size(capacity);
+    g_queue_push_tail_link(&level->chunks, &chunk->node);
+
+    if (level->by_id != NULL) {
+        g_tree_insert(level->by_id, &chunk->first_id, chunk);
+    } else if (level->chunks.length > 8) {
+        level->by_id = g_tree_new(compare_ids);
+        for (GList *node = level->chunks.head; node != NULL; node = node->next)
+            g_tree_insert(level->by_id, &((Chunk *)node->data)->first_id, node->data);
+    }
+    return chunk;
+}
+
+static void chunk_free(PrioqLevel *level, Chunk *chunk)
+{
+    if (level->last_found != NULL && chunk_of(level->last_found) == chunk)
+        level->last_found = NULL;
+    g_queue_unlink(&level->chunks, &chunk->node);
+    if (level->chunks.length == 0)
+        g_clear_pointer(&level->by_id, g_tree_destroy);
+    if (level->by_id != NULL)
+        g_tree_remove(level->by_id, &chunk->first_id);
+    live_bytes -= chunk_size(chunk->capacity);
+    g_free(chunk);
+}
+
+Entry *prioq_append(Prioq *queue, const Entry *entry)
+{
+    if (queue->levels[entry->priority] == NULL)
+        queue->levels[entry->priority] = g_new0(PrioqLevel, 1);
+    PrioqLevel *level = queue->levels[entry->priority];
+    Chunk *chunk = level->chunks.tail ? level->chunks.tail->data : NULL;
+    g_assert(chunk == NULL || chunk->entries[chunk->used - 1].id < entry->id);
+    if (chunk == NULL || chunk->used == chunk->capacity)
+        chunk = chunk_add(level, entry->id);
+
+    Entry *added = &chunk->entries[chunk->used];
+    *added = *entry;
+    added->place = (uint8_t)chunk->used++;
+    chunk->live++;
+    chunk->ready += entry->state == ENTRY_READY;
+    chunk->next_expiry = earlier_second(chunk->next_expiry, entry->expires);
+    level->count++;
+    queue->count++;
+    return added;
+}
+
+void prioq_set_state(Entry *entry, EntryState state)
+{
+    chunk_of(entry)->ready += (state == ENTRY_READY) - (entry->state == ENTRY_READY);
+    entry->state = state;
+}
+
+void prioq_remove(Prioq *queue, Entry *entry)
+{
+    Chunk *chunk = chunk_of(entry);
+    PrioqLevel *level = queue->levels[entry->priority];
+    prioq_set_state(entry, ENTRY_GONE);
+    g_clear_pointer(&entry->message, message_unref);
+    level->count--;
+    queue->count--;
+    if (--chunk->live == 0) {
+        chunk_free(level, chunk);
+        return;
+    }
+    while (chunk->entries[chunk->start].state == ENTRY_GONE)
+        chunk->start++;
+}
+
+void prioq_clear(Prioq *queue)
+{
+    for (int priority = 0; priority < PRIORITY_LEVELS; priority++) {
+        PrioqLevel *level = queue->levels[priority];
+        if (level == NULL)
+            continue;
+        g_clear_pointer(&level->by_id, g_tree_destroy);
+        while (level->chunks.head != NULL) {
+            Chunk *chunk = level->chunks.head->data;
+            for (int i = chunk->start; i < chunk->used; i++)
+                message_unref(chunk->entries[i].message);
+            chunk_free(level, chunk);
+        }
+        g_free(level);
+    }
+    *queue = (Prioq){0};
+}
+
+/* The last chunk that starts at or before `id`, or else the first. */
+static GList *chunk_for(const PrioqLevel *level, uint64_t id)
+{
+    GList *node = level->chunks.tail;
+    if (node == NULL || ((Chunk *)node->data)->first_id <= id)
+        return node;
+    if (level->by_id != NULL) {
+        GTreeNode *before = g_tree_node_previous(g_tree_upper_bound(level->by_id, &id));
+        return before ? &((Chunk *)g_tree_node_value(before))->node : level->chunks.head;
+    }
+    while (node->prev != NULL && ((Chunk *)node->data)->first_id > id)
+        node = node->prev;
+    return node;
+}
+
+static int place_for(const Chunk *chunk, uint64_t id)
+{
+    int low = chunk->start, high = chunk->used;
+    if (chunk->entries[low].id >= id)
+        return low;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (chunk->entries[middle].id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static inline bool passes(const Entry *entry, PrioqFilter filter)
+{
+    if (filter.correlation != 0 && entry->correlation != filter.correlation)
+        return false;
+    if (filter.expired_by != 0 && (entry->expires == 0 || entry->expires > filter.expired_by))
+        return false;
+    return filter.ready ? entry->state == ENTRY_READY : entry->state != ENTRY_GONE;
+}
+
+static void refresh_expiry(Chunk *chunk)
+{
+    chunk->next_expiry = 0;
+    for (int i = chunk->start; i < chunk->used; i++)
+        if (chunk->entries[i].state != ENTRY_GONE)
+            chunk->next_expiry = earlier_second(chunk->next_expiry, chunk->entries[i].expires);
+}
+
+Entry *prioq_seek(const Prioq *queue, int priority, uint64_t id, PrioqFilter filter)
+{
+    PrioqLevel *level = queue->levels[priority];
+    if (level == NULL)
+        return NULL;
+    Entry *last = level->last_found;
+    if (last != NULL && last->id + 1 == id && last->place + 1 < chunk_of(last)->used &&
+        passes(last + 1, filter))
+        return ++level->last_found;
+
+    for (GList *node = chunk_for(level, id); node != NULL; node = node->next) {
+        Chunk *chunk = node->data;
+        if (filter.ready && chunk->ready == 0)
+            continue;
+        if (filter.expired_by != 0 &&
+            (chunk->next_expiry == 0 || chunk->next_expiry > filter.expired_by))
+            continue;
+        for (int i = place_for(chunk, id); i < chunk->used; i++)
+            if (passes(&chunk->entries[i], filter))
+                return level->last_found = &chunk->entries[i];
+        if (filter.expired_by != 0)
+            refresh_expiry(chunk);
+    }
+    return NULL;
+}
+
+uint32_t prioq_next_expiry(const Prioq *queue)
+{
+    uint32_t next = 0;
+    for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
+        if (queue->levels[priority] != NULL)
+            for (GList *node = queue->levels[priority]->chunks.head; node; node = node->next)
+                next = earlier_second(next, ((Chunk *)node->data)->next_expiry);
+    return next;
+}

@@ -1,0 +1,68 @@
+/* busmodel/queue/prioq.h: the order of a queue's messages: ten levels, each sorted by id. An entry
+ * keeps its place and its address until it is removed, so a message that comes back needs no move.
+ */
+#pragma once
+#include "busmodel/message/message.h"
+
+typedef enum { ENTRY_GONE, ENTRY_READY, ENTRY_TAKEN, ENTRY_DELAYED } EntryState;
+
+/* All that a waiting message costs in memory: 32 bytes. */
+typedef struct {
+    uint64_t id;          /* Segment and slot (batch.h). Never reused; rises within a level. */
+    Message *message;     /* A reference, or NULL while the body is only in the store. */
+    uint32_t arrived;     /* Epoch seconds. */
+    uint32_t expires;     /* Epoch seconds, rounded up; 0 for never. */
+    uint32_t correlation; /* The SelectorKey of JMSCorrelationID. */
+    uint16_t failures;    /* Failed deliveries from this queue. */
+    uint8_t place;        /* Its index in its chunk. */
+    uint8_t priority : 4, state : 2, stored : 1;
+    uint8_t awaits_commit : 1; /* Hidden from consumers until its batch is synced. */
+} Entry;
+
+typedef struct {
+    GQueue chunks;
+    GTree *by_id;      /* The chunks again; made when there are several. */
+    Entry *last_found; /* Most searches go on from the one before. */
+    uint64_t count;
+} PrioqLevel;
+
+typedef struct {
+    PrioqLevel *levels[PRIORITY_LEVELS]; /* Each made on first use. */
+    uint64_t count;
+} Prioq; /* Zeroed means empty. */
+
+/* Appends a copy of `entry`, whose id must be the highest of its level. */
+Entry *prioq_append(Prioq *queue, const Entry *entry);
+
+/* Moves between the states other than ENTRY_GONE. */
+void prioq_set_state(Entry *entry, EntryState state);
+
+/* Drops the entry and its reference to the message. */
+void prioq_remove(Prioq *queue, Entry *entry);
+void prioq_clear(Prioq *queue);
+
+typedef struct {
+    bool ready;           /* Only entries that are ready. */
+    uint32_t correlation; /* If not 0, only entries with this key. */
+    uint32_t expired_by;  /* If not 0, only entries that expire by this second. */
+} PrioqFilter;
+
+/* The first entry of a level, at or after `id`, that passes the filter; or NULL. */
+Entry *prioq_seek(const Prioq *queue, int priority, uint64_t id, PrioqFilter filter);
+
+static inline uint64_t prioq_level_count(const Prioq *queue, int priority)
+{
+    return queue->levels[priority] ? queue->levels[priority]->count : 0;
+}
+
+/* Bytes held by the entries of all queues. */
+size_t prioq_memory(void);
+
+/* No entry expires before this second; 0 if none can. */
+uint32_t prioq_next_expiry(const Prioq *queue);
+
+/* The earlier of two deadlines, where 0 is never. */
+static inline uint32_t earlier_second(uint32_t a, uint32_t b)
+{
+    return a == 0 || (b != 0 && b < a) ? b : a;
+}

@@ -1,0 +1,78 @@
+/* busmodel/queue/queue.h: the one queue type, behind destinations, subscriptions and transmission
+ * queues: what it holds, and how that reaches the store. Handing messages out is in consumer.h. */
+#pragma once
+#include "busmodel/broker/broker.h"
+
+typedef struct Dispatch Dispatch;
+
+/* The newest end of one priority level. */
+typedef struct {
+    uint64_t last_id;
+    uint64_t shown_below; /* Entries from this id on are yet to be offered to consumers. */
+    uint32_t segment_index, ref_index; /* Of the last entry, in its batch, plus one; or 0. */
+} QueueTail;
+
+struct Queue {
+    uint64_t id;
+    Bus *bus;
+    char *label;              /* For people: "queue 'Orders'". */
+    Destination *destination; /* Exactly one of these three owns the queue. */
+    Subscription *subscription;
+    TransmissionQueue *xmitq;
+    bool durable;  /* It outlives the process. */
+    Policy policy; /* With the defaults filled in. */
+
+    Prioq entries;
+    uint64_t taken;    /* Entries that consumers hold. */
+    uint64_t reserved; /* Room promised while a transaction is checked. */
+    uint64_t stored;   /* Entries that the store holds. */
+    uint64_t enqueued, dequeued, expired, dead_lettered; /* Since start. */
+    GQueue consumers;
+
+    Dispatch *dispatch;   /* While it has consumers. */
+    QueueTail *tails;     /* One for each level; made on first use. */
+    uint16_t fresh;       /* A bit for each level with entries that are yet to be offered. */
+    uint8_t pages_read;   /* Segments read back for it; wraps. */
+    uint32_t next_expiry; /* No entry expires before this second; 0 if none can. */
+    GList busy_node, expiring_node;
+    Waiter commit;
+    uint64_t awaited_batch;
+};
+
+/* `id` is 0 for a new queue. */
+Queue *queue_new(Bus *bus, uint64_t id, char *label, bool durable);
+/* Evicts its consumers with `reason`, and drops its messages. */
+void queue_delete(Queue *queue, const char *reason);
+
+static inline uint64_t queue_depth(const Queue *queue)
+{
+    return queue->entries.count;
+}
+
+/* Seconds since the oldest message arrived; negative when empty. */
+int64_t queue_oldest_age(const Queue *queue);
+
+/* Adds one message to each of `queues`, whatever their depth. With `together`, consumers see it
+ * only once the batch is synced, even if it is not stored. Returns whether its acceptance has to
+ * wait for that. */
+bool queue_add(Queue *const *queues, size_t count, Message *message, bool together);
+
+/* A new reference, paged in if need be. NULL, and logged, if the store cannot give it now. */
+Message *queue_load(Queue *queue, const Entry *entry);
+
+/* Removes for good. Only its consumer may remove an entry that is taken. */
+void queue_remove(Queue *queue, Entry *entry);
+
+/* A place in delivery order that stays valid while the queue changes. Zeroed is the start. */
+typedef struct {
+    int levels_done;
+    uint64_t id;
+} QueueCursor;
+
+/* The next entry in any state, or NULL. It is valid until the queue next changes. */
+Entry *queue_next(const Queue *queue, QueueCursor *cursor);
+Entry *queue_find(const Queue *queue, uint64_t id);
+Entry *queue_find_at(const Queue *queue, int priority, uint64_t id);
+
+/* Whether a link empties it: it is a transmission queue, or a proxy subscription's. */
+bool queue_leaves_bus(const Queue *queue);

@@ -1,0 +1,185 @@
+/* Packs new entries into the batch's segments and holds, and unpacks stored holds at start. */
+#include "busmodel/broker/internal.h"
+
+/* A hold's summary has an item for each slot with something to say: the slot, these flags, then
+ * the flagged fields in this order, little-endian. */
+enum {
+    SUMMARY_EXPIRES = 1,     /* 4 bytes. */
+    SUMMARY_CORRELATION = 2, /* 4 bytes. */
+    SUMMARY_DELAYED = 4,     /* 8 bytes. */
+    SUMMARY_SPILLED = 8,     /* Not durable: stored only to save memory. */
+};
+
+static bool in_open_batch(const Broker *broker, const QueueTail *tail)
+{
+    return ENTRY_SEGMENT(tail->last_id) >= broker->sealed_segment;
+}
+
+/* The first queue's last segment, if the message fits and would not overtake on another queue. */
+static Segment *segment_to_join(Queue *const *queues, size_t count, const Message *message)
+{
+    const Broker *broker = queues[0]->bus->broker;
+    const QueueTail *tail = queue_tail(queues[0], message_level(message));
+    if (!in_open_batch(broker, tail) || tail->segment_index == 0)
+        return NULL;
+    Segment *segment = broker->batch->segments->pdata[tail->segment_index - 1];
+    if (segment->count == SEGMENT_SLOTS || segment->bytes + message->size > SEGMENT_BYTES)
+        return NULL;
+    for (size_t i = 1; i < count; i++)
+        if (ENTRY_SEGMENT(queue_tail(queues[i], message_level(message))->last_id) > segment->id)
+            return NULL;
+    return segment;
+}
+
+Segment *segment_add_message(Queue *const *queues, size_t count, Message *message)
+{
+    Broker *broker = queues[0]->bus->broker;
+    Segment *segment = segment_to_join(queues, count, message);
+    if (segment == NULL) {
+        segment = g_new(Segment, 1);
+        *segment = (Segment){.id = broker_take_id(broker)};
+        g_ptr_array_add(broker->batch->segments, segment);
+        queue_tail(queues[0], message_level(message))->segment_index = broker->batch->segments->len;
+    }
+    segment->messages[segment->count++] = message_ref(message);
+    segment->bytes += message->size;
+    broker->batch->bytes += message->size + sizeof(Message);
+    uint32_t index = queue_tail(queues[0], message_level(message))->segment_index;
+    for (size_t i = 1; i < count; i++)
+        queue_tail(queues[i], message_level(message))->segment_index = index;
+    return segment;
+}
+
+static void put_little_endian(GByteArray *out, uint64_t number, size_t width)
+{
+    number = GUINT64_TO_LE(number);
+    g_byte_array_append(out, (const uint8_t *)&number, (guint)width);
+}
+
+static void summarise(SegmentRef *ref, unsigned slot, const Entry *entry, const Message *message)
+{
+    uint8_t flags = (entry->expires ? SUMMARY_EXPIRES : 0) |
+                    (entry->correlation ? SUMMARY_CORRELATION : 0) |
+                    (entry->state == ENTRY_DELAYED ? SUMMARY_DELAYED : 0) |
+                    (message->durable ? 0 : SUMMARY_SPILLED);
+    if (flags == 0)
+        return;
+    if (ref->summary == NULL)
+        ref->summary = g_byte_array_new();
+    g_byte_array_append(ref->summary, (uint8_t[]){(uint8_t)slot, flags}, 2);
+    if (flags & SUMMARY_EXPIRES)
+        put_little_endian(ref->summary, entry->expires, 4);
+    if (flags & SUMMARY_CORRELATION)
+        put_little_endian(ref->summary, entry->correlation, 4);
+    if (flags & SUMMARY_DELAYED)
+        put_little_endian(ref->summary, (uint64_t)message->deliver_at, 8);
+}
+
+uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entry,
+                         const Message *message)
+{
+    GArray *refs = queue->bus->broker->batch->refs;
+    QueueTail *tail = queue_tail(queue, entry->priority);
+    if (ENTRY_SEGMENT(tail->last_id) != segment->id) {
+        SegmentRef ref = {.segment = segment->id,
+                          .queue = queue->id,
+                          .arrived = entry->arrived,
+                          .priority = entry->priority};
+        g_array_append_val(refs, ref);
+        tail->ref_index = refs->len;
+    }
+    SegmentRef *ref = &g_array_index(refs, SegmentRef, tail->ref_index - 1);
+    unsigned slot = segment->count - 1;
+    ref->slots |= UINT64_C(1) << slot;
+    summarise(ref, slot, entry, message);
+    return ENTRY_ID(segment->id, slot);
+}
+
+/* Unstored entries number themselves within a segment id that the store never sees. */
+uint64_t segment_memory_id(Queue *queue, uint8_t priority)
+{
+    Broker *broker = queue->bus->broker;
+    QueueTail *tail = queue_tail(queue, priority);
+    if (in_open_batch(broker, tail) && tail->segment_index == 0 &&
+        ENTRY_SLOT(tail->last_id + 1) != 0)
+        return tail->last_id + 1;
+    tail->segment_index = 0;
+    return ENTRY_ID(broker_take_id(broker), 0);
+}
+
+typedef struct {
+    uint8_t flags;
+    uint64_t expires, correlation, deliver_at;
+} SlotSummary;
+
+static bool take_little_endian(Bytes *input, bool present, size_t width, uint64_t *number)
+{
+    if (!present)
+        return true;
+    if (input->size < width)
+        return false;
+    memcpy(number, input->data, width);
+    *number = GUINT64_FROM_LE(*number);
+    *input = (Bytes){input->data + width, input->size - width};
+    return true;
+}
+
+/* Reads the item for `slot`, passing over those of slots that have left. */
+static bool read_summary(Bytes *input, unsigned slot, SlotSummary *summary)
+{
+    *summary = (SlotSummary){0};
+    while (input->size >= 2 && input->data[0] <= slot) {
+        bool wanted = input->data[0] == slot;
+        SlotSummary item = {.flags = input->data[1]};
+        *input = (Bytes){input->data + 2, input->size - 2};
+        if (!take_little_endian(input, item.flags & SUMMARY_EXPIRES, 4, &item.expires) ||
+            !take_little_endian(input, item.flags & SUMMARY_CORRELATION, 4, &item.correlation) ||
+            !take_little_endian(input, item.flags & SUMMARY_DELAYED, 8, &item.deliver_at))
+            return false;
+        if (wanted)
+            *summary = item;
+    }
+    return true;
+}
+
+bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error)
+{
+    Queue *queue = broker_queue(broker, ref->queue);
+    bool sound =
+        ref->priority < PRIORITY_LEVELS && ref->segment < broker->synced_segment &&
+        (queue == NULL || ENTRY_SEGMENT(queue_tail(queue, ref->priority)->last_id) < ref->segment);
+    Bytes items = ref->summary ? (Bytes){ref->summary->data, ref->summary->len} : (Bytes){0};
+
+    for (uint64_t slots = ref->slots; sound && slots != 0; slots &= slots - 1) {
+        unsigned slot = (unsigned)__builtin_ctzll(slots);
+        SlotSummary summary;
+        if (!(sound = read_summary(&items, slot, &summary)))
+            break;
+        /* A queue without a record was temporary. */
+        if (queue == NULL || (summary.flags & SUMMARY_SPILLED)) {
+            EntryChange removal = {ENTRY_ID(ref->segment, slot), ref->queue, 1};
+            g_array_append_val(broker->batch->removals, removal);
+            continue;
+        }
+        bool delayed = (int64_t)summary.deliver_at > broker->now;
+        Entry entry = {.id = ENTRY_ID(ref->segment, slot),
+                       .arrived = ref->arrived,
+                       .expires = (uint32_t)summary.expires,
+                       .correlation = (uint32_t)summary.correlation,
+                       .priority = ref->priority,
+                       .state = delayed ? ENTRY_DELAYED : ENTRY_READY,
+                       .stored = true};
+        queue_append(queue, &entry, (int64_t)summary.deliver_at);
+        queue_tail(queue, ref->priority)->shown_below = entry.id + 1;
+    }
+    return sound || bus_fail(error, BUS_ERROR_SYSTEM,
+                             "the index of segment %" G_GUINT64_FORMAT " is damaged", ref->segment);
+}
+
+void broker_restore_failures(Broker *broker, const EntryChange *change)
+{
+    Queue *queue = broker_queue(broker, change->queue);
+    Entry *entry = queue ? queue_find(queue, change->entry) : NULL;
+    if (entry != NULL)
+        entry->failures = (uint16_t)MIN(change->failures, UINT16_MAX);
+}

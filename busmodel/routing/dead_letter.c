@@ -1,0 +1,153 @@
+#include "busmodel/routing/dead_letter.h"
+#include "busmodel/broker/internal.h"
+#include "busmodel/message/message_edit.h"
+#include "busmodel/routing/subscription.h"
+
+static Message *with_reason(const Message *message, const char *problem, const char *subscription,
+                            Reason reason, const char *text, int64_t now)
+{
+    g_autoptr(GByteArray) pairs = g_byte_array_new();
+    g_autofree char *valid_text = g_utf8_make_valid(text, -1);
+    wire_put_string(pairs, EXCEPTION_PROPERTY_PREFIX "Reason");
+    wire_put_int(pairs, reason);
+    wire_put_string(pairs, EXCEPTION_PROPERTY_PREFIX "Timestamp");
+    wire_put_long(pairs, now);
+    wire_put_string(pairs, EXCEPTION_PROPERTY_PREFIX "Message");
+    wire_put_string(pairs, valid_text);
+    wire_put_string(pairs, EXCEPTION_PROPERTY_PREFIX "ProblemDestination");
+    wire_put_string(pairs, problem);
+    if (subscription != NULL) {
+        wire_put_string(pairs, EXCEPTION_PROPERTY_PREFIX "ProblemSubscription");
+        wire_put_string(pairs, subscription);
+    }
+    Message *letter = message_with_pairs(message, SECTION_APPLICATION, EXCEPTION_PROPERTY_PREFIX,
+                                         (Bytes){pairs->data, pairs->len}, subscription ? 10 : 8);
+    letter->deliver_at = 0;
+    letter->delivery_count = 0;
+    return letter;
+}
+
+static Queue *system_queue(const Bus *bus)
+{
+    const Destination *destination = bus_destination(bus, SYSTEM_EXCEPTION_DESTINATION);
+    return destination ? destination->queue : NULL;
+}
+
+/* False unless some queue other than `from` now holds the letter. */
+static bool post_to(Bus *bus, const char *exception, const Queue *from, const Message *letter)
+{
+    g_autoptr(Route) route =
+        route_resolve(bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = exception}, NULL);
+    if (route == NULL || route->topic != NULL)
+        return false;
+    if (route->destination ? route->destination->queue == from
+                           : xmitq_for(route, NULL) == NULL || route->xmitq->queue == from)
+        return false;
+    g_autoptr(Message) copy = message_copy(letter);
+    return publish(route, copy, &(Publication){.together = true}, NULL);
+}
+
+/* The system's own queue takes whatever has no other place, whatever its depth. */
+static void post(Bus *bus, const char *exception, const Queue *from, Message *letter,
+                 const char *text)
+{
+    Queue *fallback = system_queue(bus);
+    bool posted = exception != NULL && post_to(bus, exception, from, letter);
+    if (!posted)
+        queue_add(&fallback, 1, letter, true);
+    g_warning("bus '%s': a message moved to '%s': %s", bus->name,
+              posted ? exception : SYSTEM_EXCEPTION_DESTINATION, text);
+}
+
+bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason reason,
+                       const char *text)
+{
+    Bus *bus = queue->bus;
+    g_autoptr(Message) message =
+        queue == system_queue(bus) || system_queue(bus) == NULL ? NULL : queue_load(queue, entry);
+    if (message == NULL)
+        return false;
+
+    const Subscription *subscription = queue->subscription;
+    const char *problem = queue->xmitq   ? queue->xmitq->target_name
+                          : subscription ? subscription->space->name
+                                         : queue->destination->name;
+    g_autofree char *subscriber =
+        subscription == NULL ? NULL
+        : *subscription->client != '\0'
+            ? g_strconcat(subscription->client, "##", subscription->name, NULL)
+            : g_strdup(subscription->name);
+    g_autoptr(Message) letter =
+        with_reason(message, problem, subscriber, reason, text, bus->broker->now);
+    g_autofree char *address = queue->xmitq   ? g_strdup(queue->xmitq->address)
+                               : subscription ? NULL
+                                              : address_format(PREFIX_QUEUE, problem, NULL, NULL);
+    g_autofree char *id = g_strdup_printf("%" G_GUINT64_FORMAT, queue->id);
+    message_envelope_set(letter, ENVELOPE_FAILED_ADDRESS, address);
+    message_envelope_set(letter, ENVELOPE_FAILED_QUEUE, id);
+
+    BROKER_TRACE(bus->broker, .event = "dead-letter", .bus = bus, .destination = queue->destination,
+                 .queue = queue, .message = message, .entry = entry->id, .detail = text);
+    post(bus, exception ? exception : queue->policy.exception_destination, queue, letter, text);
+    queue->dead_lettered++;
+    queue_remove(queue, entry);
+    return true;
+}
+
+void dead_letter_message(Bus *bus, const Message *message, const char *address,
+                         const char *exception, Reason reason, const char *text)
+{
+    g_auto(Address) parsed = {0};
+    const char *problem = address;
+    if (address_parse(address, false, &parsed, NULL))
+        problem = parsed.prefix != PREFIX_TOPIC ? parsed.name
+                  : parsed.topic_space          ? parsed.topic_space
+                                                : DEFAULT_TOPIC_SPACE;
+    bool local = parsed.bus == NULL || strcmp(parsed.bus, bus->name) == 0;
+    const Destination *target = local ? bus_destination(bus, problem) : NULL;
+
+    g_autoptr(Message) letter = with_reason(message, problem, NULL, reason, text, bus->broker->now);
+    message_envelope_set(letter, ENVELOPE_FAILED_ADDRESS, address);
+    message_envelope_set(letter, ENVELOPE_FAILED_QUEUE, NULL);
+    BROKER_TRACE(bus->broker, .event = "dead-letter", .bus = bus, .destination = target,
+                 .message = message, .detail = text);
+    post(bus,
+         exception ? exception
+         : target  ? target->policy.exception_destination
+                   : NULL,
+         NULL, letter, text);
+}
+
+bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
+{
+    g_autoptr(Message) letter = queue_load(queue, entry);
+    if (letter == NULL)
+        return bus_fail(error, BUS_ERROR_SYSTEM, "the message cannot be read from the store");
+    const char *address = letter->envelope[ENVELOPE_FAILED_ADDRESS],
+               *id = letter->envelope[ENVELOPE_FAILED_QUEUE];
+    Queue *origin = id ? broker_queue(queue->bus->broker, g_ascii_strtoull(id, NULL, 10)) : NULL;
+    if (origin == NULL && address == NULL)
+        return bus_fail(error, BUS_ERROR_NOT_FOUND,
+                        id ? "the subscription that it failed on is gone"
+                           : "it is no dead letter of this bus");
+
+    g_autoptr(Message) message =
+        message_with_pairs(letter, SECTION_APPLICATION, EXCEPTION_PROPERTY_PREFIX, (Bytes){0}, 0);
+    for (EnvelopeField field = ENVELOPE_VIA; field < ENVELOPE_FIELDS; field++)
+        if (field != ENVELOPE_SEEN)
+            message_envelope_set(message, field, NULL);
+    if (origin != NULL) {
+        if (origin->policy.max_depth >= 0 &&
+            queue_depth(origin) >= (uint64_t)origin->policy.max_depth)
+            return bus_fail(error, BUS_ERROR_FULL, "%s is full", origin->label);
+        queue_add(&origin, 1, message, false);
+    } else {
+        RouteRequest route_request = {
+            .role = ROLE_SEND, .address = address, .topic = letter->envelope[ENVELOPE_TOPIC]};
+        g_autoptr(Route) route = route_resolve(queue->bus, NULL, &route_request, error);
+        if (route == NULL || !publish(route, message, &(Publication){0}, error))
+            return false;
+    }
+    queue_remove(queue, entry);
+    return true;
+}

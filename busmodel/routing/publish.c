@@ -1,0 +1,185 @@
+#include "busmodel/broker/internal.h"
+#include "busmodel/message/message_edit.h"
+#include "busmodel/routing/subscription.h"
+
+/* Repeating it changes nothing. */
+static void fill_envelope(const Route *route, Message *message)
+{
+    const Address *address = &route->address;
+    int64_t fallback = route->policy.default_priority;
+    if (address->priority >= 0)
+        message->priority = (int16_t)address->priority;
+    else if (message->priority < 0 && !message->jms &&
+             (route->first_hop != NULL || fallback != PRIORITY_DEFAULT))
+        message->priority = (int16_t)fallback;
+
+    int64_t mode = route->policy.delivery_mode > DELIVERY_MODE_APPLICATION
+                       ? route->policy.delivery_mode
+                       : address->delivery_mode;
+    if (mode > DELIVERY_MODE_APPLICATION)
+        message->durable = mode == DELIVERY_MODE_PERSISTENT;
+
+    if (address->time_to_live > 0) {
+        int64_t deadline = message->arrived + MIN(address->time_to_live, INT64_MAX / 2);
+        message->expires = message->expires ? MIN(message->expires, deadline) : deadline;
+        message->has_ttl = true;
+    }
+    if (route->topic != NULL)
+        message_envelope_set(message, ENVELOPE_TOPIC, route->topic);
+}
+
+static bool subscription_wants(Subscription *subscription, const Message *message,
+                               const char *topic, const char *client, bool roles)
+{
+    if (subscription->no_local != NULL && g_strcmp0(subscription->no_local, client) == 0)
+        return false;
+    if (subscription->kind == SUBSCRIPTION_PROXY &&
+        message_envelope_has(message, ENVELOPE_SEEN, subscription->client))
+        return false;
+    if (subscription->selector != NULL && !selector_matches(subscription->selector, message, 0))
+        return false;
+    return !roles || access_allows_publication(subscription, topic);
+}
+
+/* Leaves the queues in broker->matches. */
+static bool find_queues(Route *route, Message *message, const char *client, GError **error)
+{
+    Broker *broker = route->bus->broker;
+    GPtrArray *matches = broker->matches;
+    matches->len = 0;
+    fill_envelope(route, message);
+    if (route->destination == NULL) {
+        if (xmitq_for(route, error) == NULL)
+            return false;
+        g_ptr_array_add(matches, route->xmitq->queue);
+    } else if (route->destination->queue != NULL) {
+        g_ptr_array_add(matches, route->destination->queue);
+    } else {
+        topic_tree_match(route->destination->topics, route->topic, matches);
+        bool roles = access_enforced(broker);
+        uint64_t publication = ++broker->publications;
+        guint kept = 0;
+        for (guint i = 0; i < matches->len; i++) {
+            Subscription *subscription = matches->pdata[i];
+            if (subscription->last_match != publication &&
+                subscription_wants(subscription, message, route->topic, client, roles))
+                matches->pdata[kept++] = subscription->queue;
+            subscription->last_match = publication;
+        }
+        matches->len = kept;
+    }
+
+    for (guint i = 0; route->policy.max_depth >= 0 && i < matches->len; i++) {
+        const Queue *queue = matches->pdata[i];
+        if (queue_depth(queue) + queue->reserved >= (uint64_t)route->policy.max_depth)
+            return bus_fail(error, BUS_ERROR_FULL, "%s is full: its max_depth is %" G_GINT64_FORMAT,
+                            queue->label, route->policy.max_depth);
+    }
+    return true;
+}
+
+/* A copy whose reply-to names this bus, so that the reply comes home; NULL if it needs none. */
+static Message *with_home_address(const Bus *bus, const Message *message)
+{
+    WireValue field = message_property(message, PROPERTY_REPLY_TO);
+    if (message->envelope[ENVELOPE_VIA] != NULL || !wire_is_text(&field) ||
+        !g_utf8_validate_len((const char *)field.content.data, field.content.size, NULL))
+        return NULL;
+    g_autofree char *reply_to = bytes_dup_text(field.content);
+    g_autofree char *home = field.content.size > 0 ? address_with_bus(reply_to, bus->name) : NULL;
+    return home ? message_with_text_property(message, PROPERTY_REPLY_TO, home) : NULL;
+}
+
+static bool leaves_by_link_protocol(const Route *route, const Queue *queue)
+{
+    if (queue->xmitq == NULL)
+        return queue_leaves_bus(queue);
+    return route->first_hop->link_protocol &&
+           (strcmp(route->target_bus, route->first_hop->name) == 0 ||
+            bus_foreign(route->bus, route->target_bus)->link_protocol);
+}
+
+/* Notes every bus that gets the publication from here, so that none passes it to another of them.
+ */
+static void note_proxies(const Route *route, Message *message, Queue *const *proxies, size_t count)
+{
+    g_autofree char *own = g_strconcat(route->bus->name, "/", route->destination->name, NULL);
+    if (!message_envelope_has(message, ENVELOPE_SEEN, own))
+        message_envelope_add(message, ENVELOPE_SEEN, own);
+    for (size_t i = 0; i < count; i++)
+        message_envelope_add(message, ENVELOPE_SEEN, proxies[i]->subscription->client);
+}
+
+static void trace_arrival(const Route *route, const Message *message, size_t queues)
+{
+    g_autofree char *detail =
+        route->destination == NULL
+            ? g_strdup_printf("%s by the %s; queued for %s", destination_type_name(route->type),
+                              route->rule, route->xmitq->address)
+        : route->topic != NULL
+            ? g_strdup_printf("topic by the %s; '%s' matches %zu subscriptions", route->rule,
+                              route->topic, queues)
+            : g_strdup_printf("%s by the %s; routed from '%s'", destination_type_name(route->type),
+                              route->rule, route->address.name);
+    BROKER_TRACE(route->bus->broker, .event = "arrival", .bus = route->bus,
+                 .destination = route->destination,
+                 .queue = route->destination ? route->destination->queue : route->xmitq->queue,
+                 .message = message, .detail = detail);
+}
+
+bool publish(Route *route, Message *message, Publication *publication, GError **error)
+{
+    if (!find_queues(route, message, publication->client, error))
+        return false;
+    Broker *broker = route->bus->broker;
+    Queue **queues = (Queue **)broker->matches->pdata;
+    size_t count = broker->matches->len;
+    if (broker->hooks.trace != NULL)
+        trace_arrival(route, message, count);
+    if (route->destination != NULL)
+        route->destination->published++;
+
+    size_t leaving = 0;
+    for (size_t i = 0; i < count; i++) {
+        Queue *queue = queues[i];
+        if (leaves_by_link_protocol(route, queue)) {
+            queues[i] = queues[leaving];
+            queues[leaving++] = queue;
+        }
+    }
+    if (leaving > 0 && route->destination != NULL)
+        note_proxies(route, message, queues, leaving);
+    g_autoptr(Message) edited = leaving > 0 ? with_home_address(route->bus, message) : NULL;
+    size_t first = edited ? leaving : 0;
+    publication->awaits_commit = queue_add(queues, first, edited, publication->together);
+    if (count > first)
+        publication->awaits_commit |=
+            queue_add(queues + first, count - first, message, publication->together);
+    return true;
+}
+
+bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
+                     GError **error)
+{
+    if (!find_queues(route, message, client, error))
+        return false;
+    const GPtrArray *matches = route->bus->broker->matches;
+    for (guint i = 0; i < matches->len; i++) {
+        Queue *queue = matches->pdata[i];
+        if (queue->reserved++ == 0)
+            g_ptr_array_add(reserved, queue);
+    }
+    return true;
+}
+
+uint32_t publish_room(Route *route)
+{
+    if (route->policy.max_depth < 0 ||
+        (route->destination != NULL && route->destination->queue == NULL))
+        return UINT32_MAX;
+    if (route->destination == NULL && xmitq_for(route, NULL) == NULL)
+        return 0;
+    const Queue *queue = route->destination ? route->destination->queue : route->xmitq->queue;
+    return (uint32_t)CLAMP(route->policy.max_depth - (int64_t)queue_depth(queue), 0,
+                           (int64_t)UINT32_MAX);
+}

@@ -1,0 +1,22 @@
+/* busmodel/routing/publish.h: puts a routed message on the queues that it is for. */
+#pragma once
+#include "busmodel/queue/queue.h"
+#include "busmodel/routing/route.h"
+
+typedef struct {
+    const char *client; /* The sender's container id, for no-local; may be NULL. */
+    bool together;      /* As in queue_add. */
+    bool awaits_commit; /* Result: accept only after the next commit. */
+} Publication;
+
+/* Fills the envelope from the route, so nothing else may have queued `message`. Fails, with
+ * nothing queued, if a queue is full. */
+bool publish(Route *route, Message *message, Publication *publication, GError **error);
+
+/* Promises room for `message` on each of its queues, and adds them to `reserved`; the caller
+ * zeroes their `reserved` again. */
+bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
+                     GError **error);
+
+/* How many more messages the route's queue takes; UINT32_MAX for no limit and for topics. */
+uint32_t publish_room(Route *route);

@@ -1,0 +1,339 @@
+#include "busmodel/routing/subscription.h"
+#include "busmodel/broker/internal.h"
+
+static const struct {
+    const char *name;
+    char key_space; /* Kinds with the same letter share their names. */
+    bool stored;
+    bool single; /* One subscriber at a time. */
+} KINDS[] = {
+    [SUBSCRIPTION_TEMPORARY] = {"temporary", 't', false, true},
+    [SUBSCRIPTION_DURABLE] = {"durable", 'd', true, true},
+    [SUBSCRIPTION_DSUB] = {"dsub", 's', true, true},
+    [SUBSCRIPTION_SHARED_DURABLE] = {"shared-durable", 'd', true, false},
+    [SUBSCRIPTION_SHARED_VOLATILE] = {"shared-volatile", 'v', false, false},
+    [SUBSCRIPTION_MQLIGHT_PRIVATE] = {"mqlight-private", 'p', true, true},
+    [SUBSCRIPTION_MQLIGHT_SHARED] = {"mqlight-shared", 'h', true, false},
+    [SUBSCRIPTION_PROXY] = {"proxy", 'x', true, true},
+};
+
+const char *subscription_kind_name(SubscriptionKind kind)
+{
+    return KINDS[kind].name;
+}
+
+static bool is_mqlight(SubscriptionKind kind)
+{
+    return kind == SUBSCRIPTION_MQLIGHT_PRIVATE || kind == SUBSCRIPTION_MQLIGHT_SHARED;
+}
+
+TopicSyntax subscription_syntax(const Subscription *subscription)
+{
+    return is_mqlight(subscription->kind) ? TOPIC_SYNTAX_MQLIGHT : TOPIC_SYNTAX_BUS;
+}
+
+bool queue_leaves_bus(const Queue *queue)
+{
+    return queue->xmitq != NULL ||
+           (queue->subscription != NULL && queue->subscription->kind == SUBSCRIPTION_PROXY);
+}
+
+static char *key_for(SubscriptionKind kind, const char *client, const char *name)
+{
+    client = client ? client : "";
+    return g_strdup_printf("%c%zu:%s%s", KINDS[kind].key_space, strlen(client), client, name);
+}
+
+Subscription *subscription_find(const Bus *bus, SubscriptionKind kind, const char *client,
+                                const char *name)
+{
+    g_autofree char *key = key_for(kind, client, name);
+    return g_hash_table_lookup(bus->subscriptions, key);
+}
+
+static const char *selector_of(const Subscription *subscription)
+{
+    return subscription->selector ? selector_text(subscription->selector) : NULL;
+}
+
+static void save(const Subscription *subscription)
+{
+    if (!subscription->queue->durable)
+        return;
+    queue_put_record(
+        subscription->queue, RECORD_SUBSCRIPTION,
+        json_pack("{sI ss ss ss ss ss ss* ss* sO* ss* ss* ss* sb sI sI}", "id",
+                  (json_int_t)subscription->queue->id, "bus", subscription->space->bus->name,
+                  "space", subscription->space->name, "kind", KINDS[subscription->kind].name,
+                  "client", subscription->client, "name", subscription->name, "address",
+                  subscription->address, "pattern", subscription->pattern, "interest",
+                  subscription->interest, "selector", selector_of(subscription), "no_local",
+                  subscription->no_local, "user", subscription->owner.user, "trusted",
+                  subscription->trusted, "ttl", (json_int_t)subscription->ttl, "ends_at",
+                  (json_int_t)subscription->ends_at));
+}
+
+static void announce(Destination *space)
+{
+    const BrokerHooks *hooks = &space->bus->broker->hooks;
+    if (hooks->interest_changed != NULL && space->definition != NULL)
+        hooks->interest_changed(hooks->context, space);
+}
+
+static void bind_pattern(Subscription *subscription, const char *pattern, TopicSyntax syntax)
+{
+    if (pattern != NULL && topic_check_pattern(pattern, syntax, NULL))
+        g_ptr_array_add(subscription->bindings, topic_tree_bind(subscription->space->topics,
+                                                                pattern, syntax, subscription));
+}
+
+static void unbind_patterns(Subscription *subscription)
+{
+    for (guint i = 0; i < subscription->bindings->len; i++)
+        topic_tree_unbind(subscription->space->topics, subscription->bindings->pdata[i]);
+    g_ptr_array_set_size(subscription->bindings, 0);
+}
+
+static void bind_interest(Subscription *proxy, json_t *interest)
+{
+    unbind_patterns(proxy);
+    json_decref(proxy->interest);
+    proxy->interest = interest;
+    size_t index;
+    json_t *item;
+    json_array_foreach (interest, index, item)
+        bind_pattern(proxy, json_string_value(json_object_get(item, "pattern")),
+                     json_is_true(json_object_get(item, "mqlight")) ? TOPIC_SYNTAX_MQLIGHT
+                                                                    : TOPIC_SYNTAX_BUS);
+}
+
+void subscription_set_interest(Subscription *proxy, json_t *interest)
+{
+    bind_interest(proxy, interest);
+    save(proxy);
+    announce(proxy->space);
+}
+
+static bool is_trusted(const Bus *bus, const Identity *who)
+{
+    return who == NULL || !access_enforced(bus->broker);
+}
+
+/* Takes `selector`. `id` is 0 for a new one. */
+static Subscription *subscription_new(Destination *space, uint64_t id,
+                                      const SubscriptionRequest *request, const char *pattern,
+                                      Selector *selector)
+{
+    Bus *bus = space->bus;
+    Subscription *subscription = g_new(Subscription, 1);
+    *subscription = (Subscription){.kind = request->kind,
+                                   .space = space,
+                                   .client = g_strdup(request->client ? request->client : ""),
+                                   .name = g_strdup(request->name),
+                                   .address = g_strdup(request->address),
+                                   .pattern = g_strdup(pattern),
+                                   .selector = selector,
+                                   .no_local = g_strdup(request->no_local),
+                                   .owner.user = g_strdup(request->who ? request->who->user : NULL),
+                                   .trusted = is_trusted(bus, request->who),
+                                   .ttl = request->ttl,
+                                   .bindings = g_ptr_array_sized_new(1)};
+    subscription->queue = queue_new(bus, id, g_strdup_printf("subscription '%s'", request->name),
+                                    KINDS[request->kind].stored && space->definition != NULL);
+    subscription->queue->subscription = subscription;
+    queue_set_policy(subscription->queue, space->policy);
+    subscription->key = request->kind == SUBSCRIPTION_TEMPORARY
+                            ? g_strdup_printf("t%" G_GUINT64_FORMAT, subscription->queue->id)
+                            : key_for(request->kind, request->client, request->name);
+    g_hash_table_insert(bus->subscriptions, subscription->key, subscription);
+    list_join(&space->subscriptions, &subscription->space_node, subscription);
+    bind_pattern(subscription, pattern, subscription_syntax(subscription));
+    bus->broker->subscription_count++;
+    return subscription;
+}
+
+void subscription_delete(Subscription *subscription, const char *reason)
+{
+    Destination *space = subscription->space;
+    Broker *broker = space->bus->broker;
+    unbind_patterns(subscription);
+    g_hash_table_remove(space->bus->subscriptions, subscription->key);
+    list_leave(&space->subscriptions, &subscription->space_node);
+    list_leave(&broker->abandoned, &subscription->abandoned_node);
+    broker->subscription_count--;
+    if (subscription->queue->durable)
+        queue_put_record(subscription->queue, RECORD_SUBSCRIPTION, NULL);
+    queue_delete(subscription->queue, reason);
+
+    g_clear_pointer(&subscription->selector, selector_free);
+    g_ptr_array_unref(subscription->bindings);
+    json_decref(subscription->interest);
+    char *texts[] = {subscription->key,       subscription->client,  subscription->name,
+                     subscription->address,   subscription->pattern, subscription->no_local,
+                     subscription->owner.user};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        g_free(texts[i]);
+    g_free(subscription);
+    announce(space);
+}
+
+bool subscription_check_owner(const Subscription *subscription, const Identity *who, GError **error)
+{
+    const char *owner = subscription->owner.user;
+    if (who == NULL || (owner == NULL && subscription->trusted) ||
+        g_strcmp0(owner, who->user) == 0 || !access_enforced(subscription->space->bus->broker))
+        return true;
+    return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "subscription '%s' belongs to another user",
+                    subscription->name);
+}
+
+static Subscription *resume(Subscription *subscription, const SubscriptionRequest *request)
+{
+    const char *user = request->who ? request->who->user : NULL;
+    if (KINDS[subscription->kind].single || g_strcmp0(subscription->owner.user, user) != 0)
+        queue_evict_consumers(subscription->queue, BUS_ERROR_IN_USE,
+                              "a newer link took over its subscription");
+    list_leave(&subscription->space->bus->broker->abandoned, &subscription->abandoned_node);
+
+    bool trusted = is_trusted(subscription->space->bus, request->who);
+    if (g_strcmp0(subscription->owner.user, user) == 0 && subscription->trusted == trusted &&
+        g_strcmp0(subscription->address, request->address) == 0 && subscription->ends_at == 0 &&
+        subscription->ttl == request->ttl)
+        return subscription;
+    g_free(subscription->owner.user);
+    g_free(subscription->address);
+    subscription->owner.user = g_strdup(user);
+    subscription->address = g_strdup(request->address);
+    subscription->trusted = trusted;
+    subscription->access = (AccessCache){0};
+    subscription->ttl = request->ttl;
+    subscription->ends_at = 0;
+    save(subscription);
+    return subscription;
+}
+
+Subscription *subscription_open(const Route *route, const SubscriptionRequest *request,
+                                GError **error)
+{
+    Destination *space = route->destination;
+    Broker *broker = space->bus->broker;
+    const char *pattern = request->kind == SUBSCRIPTION_PROXY ? NULL : route->topic;
+    g_autoptr(Selector) selector = NULL;
+    if (request->selector != NULL &&
+        (selector = selector_compile(request->selector, error)) == NULL)
+        return NULL;
+
+    Subscription *existing =
+        request->kind == SUBSCRIPTION_TEMPORARY
+            ? NULL
+            : subscription_find(space->bus, request->kind, request->client, request->name);
+    if (existing != NULL) {
+        if (!subscription_check_owner(existing, request->who, error))
+            return NULL;
+        if (existing->kind != request->kind) {
+            bus_fail(error, BUS_ERROR_NOT_ALLOWED, "subscription '%s' exists already as a %s one",
+                     request->name, KINDS[existing->kind].name);
+            return NULL;
+        }
+        if (existing->ends_at != 0 && existing->ends_at <= broker->now) {
+            subscription_delete(existing, "its ttl ran out");
+        } else if (existing->space == space && g_strcmp0(existing->pattern, pattern) == 0 &&
+                   g_strcmp0(selector_of(existing), request->selector) == 0 &&
+                   g_strcmp0(existing->no_local, request->no_local) == 0) {
+            return resume(existing, request);
+        } else if (existing->queue->consumers.length > 0) {
+            bus_fail(error, BUS_ERROR_IN_USE,
+                     "subscription '%s' is in use with another topic or selector", request->name);
+            return NULL;
+        } else {
+            g_warning("subscription '%s' has a new topic or selector, so its %" G_GUINT64_FORMAT
+                      " waiting messages go",
+                      request->name, queue_depth(existing->queue));
+            subscription_delete(existing, "it was replaced");
+        }
+    }
+
+    if (broker->subscription_count >= (size_t)broker->limits.subscriptions) {
+        bus_fail(error, BUS_ERROR_LIMIT,
+                 "there are %zu subscriptions already (limits.subscriptions)",
+                 broker->subscription_count);
+        return NULL;
+    }
+    Subscription *subscription =
+        subscription_new(space, 0, request, pattern, g_steal_pointer(&selector));
+    save(subscription);
+    announce(space);
+    return subscription;
+}
+
+static void count_down(Subscription *subscription)
+{
+    Broker *broker = subscription->space->bus->broker;
+    list_join(&broker->abandoned, &subscription->abandoned_node, subscription);
+    if (subscription->ends_at == 0) {
+        subscription->ends_at = broker->now + (int64_t)subscription->ttl * 1000;
+        save(subscription);
+    }
+}
+
+void subscription_leave(Subscription *subscription, bool closed)
+{
+    SubscriptionKind kind = subscription->kind;
+    if (is_mqlight(kind) && closed && subscription->ttl != 0) {
+        subscription->ttl = 0;
+        save(subscription);
+    }
+    if (subscription->queue->consumers.length > 0 || kind == SUBSCRIPTION_DSUB)
+        return;
+    if (is_mqlight(kind) && subscription->ttl > 0)
+        count_down(subscription);
+    else if (is_mqlight(kind) || closed || !KINDS[kind].stored)
+        subscription_delete(subscription, "its last subscriber left");
+}
+
+void subscriptions_sweep(Broker *broker)
+{
+    for (GList *node = broker->abandoned.head, *next; node != NULL; node = next) {
+        Subscription *subscription = node->data;
+        next = node->next;
+        if (subscription->ends_at <= broker->now)
+            subscription_delete(subscription, "its ttl ran out");
+    }
+}
+
+bool subscription_restore(Broker *broker, json_t *record)
+{
+    SubscriptionRequest request = {0};
+    Identity owner = {0};
+    json_int_t id, ttl, ends_at;
+    json_t *interest = NULL;
+    const char *bus_name, *space_name, *kind, *pattern = NULL;
+    int trusted;
+    if (json_unpack(record, "{sI ss ss ss ss ss s?s s?s s?o s?s s?s s?s sb sI sI}", "id", &id,
+                    "bus", &bus_name, "space", &space_name, "kind", &kind, "client",
+                    &request.client, "name", &request.name, "address", &request.address, "pattern",
+                    &pattern, "interest", &interest, "selector", &request.selector, "no_local",
+                    &request.no_local, "user", &owner.user, "trusted", &trusted, "ttl", &ttl,
+                    "ends_at", &ends_at) != 0)
+        return false;
+    while (request.kind < SUBSCRIPTION_PROXY && strcmp(KINDS[request.kind].name, kind) != 0)
+        request.kind++;
+    Bus *bus = broker_bus(broker, bus_name);
+    Destination *space = bus ? bus_destination(bus, space_name) : NULL;
+    if (space == NULL || space->topics == NULL || strcmp(KINDS[request.kind].name, kind) != 0)
+        return false;
+    Selector *selector = request.selector ? selector_compile(request.selector, NULL) : NULL;
+    if (request.selector != NULL && selector == NULL)
+        return false;
+
+    request.who = &owner;
+    request.ttl = (uint32_t)ttl;
+    Subscription *subscription = subscription_new(space, (uint64_t)id, &request, pattern, selector);
+    subscription->ends_at = ends_at;
+    subscription->trusted = trusted;
+    if (interest != NULL)
+        bind_interest(subscription, json_incref(interest));
+    if (is_mqlight(request.kind))
+        count_down(subscription);
+    return true;
+}

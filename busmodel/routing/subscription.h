@@ -1,0 +1,74 @@
+/* busmodel/routing/subscription.h: the queues behind a topic space, and how long each kind lives.
+ */
+#pragma once
+#include "busmodel/routing/route.h"
+#include "busmodel/selector/selector.h"
+
+typedef enum {
+    SUBSCRIPTION_TEMPORARY,
+    SUBSCRIPTION_DURABLE,
+    SUBSCRIPTION_DSUB,
+    SUBSCRIPTION_SHARED_DURABLE,
+    SUBSCRIPTION_SHARED_VOLATILE,
+    SUBSCRIPTION_MQLIGHT_PRIVATE,
+    SUBSCRIPTION_MQLIGHT_SHARED,
+    SUBSCRIPTION_PROXY, /* Another bus's subscribers. Its client is that "bus/topic space". */
+} SubscriptionKind;
+
+const char *subscription_kind_name(SubscriptionKind kind);
+
+struct Subscription {
+    SubscriptionKind kind;
+    Destination *space;
+    char *key;
+    char *client; /* Empty where the kind is not tied to one. */
+    char *name;
+    char *address;      /* The source as its subscriber wrote it. */
+    char *pattern;      /* NULL for a proxy. */
+    json_t *interest;   /* A proxy's patterns: see subscription_set_interest. */
+    Selector *selector; /* Or NULL. */
+    char *no_local;     /* The container id whose publications it skips; or NULL. */
+    Identity owner;
+    AccessCache access;
+    bool trusted; /* Last opened by the bridge, or before any user existed: no role is checked. */
+    uint32_t ttl; /* MQ Light: seconds that it outlives its last subscriber. */
+    int64_t ends_at; /* While that counts down; epoch milliseconds. */
+    Queue *queue;
+
+    GPtrArray *bindings;
+    uint64_t last_match; /* So that overlapping patterns queue a publication once. */
+    GList space_node, abandoned_node;
+};
+
+typedef struct {
+    SubscriptionKind kind;
+    const char *client, *name;
+    const char *address;
+    const char *selector, *no_local; /* Each may be NULL. */
+    uint32_t ttl;
+    const Identity *who;
+} SubscriptionRequest;
+
+/* Finds, makes or replaces the subscription for a receiver whose source resolved to `route`. For
+ * the kinds with one subscriber, an earlier one is evicted. */
+Subscription *subscription_open(const Route *route, const SubscriptionRequest *request,
+                                GError **error);
+
+/* After a subscriber has detached; `closed` is the flag of its detach. May delete it. */
+void subscription_leave(Subscription *subscription, bool closed);
+
+Subscription *subscription_find(const Bus *bus, SubscriptionKind kind, const char *client,
+                                const char *name);
+
+/* Whether `who` may resume or end it. */
+bool subscription_check_owner(const Subscription *subscription, const Identity *who,
+                              GError **error);
+
+/* With its messages. Its subscribers are evicted. */
+void subscription_delete(Subscription *subscription, const char *reason);
+
+/* Replaces a proxy's patterns. `interest` is taken: an array of objects, each with "pattern" and,
+ * for that syntax, "mqlight": true. Other members are kept. Invalid patterns match nothing. */
+void subscription_set_interest(Subscription *proxy, json_t *interest);
+
+TopicSyntax subscription_syntax(const Subscription *subscription);

@@ -1,0 +1,243 @@
+#include "busmodel/security/access.h"
+#include "busmodel/queue/queue.h"
+#include "busmodel/routing/subscription.h"
+#include "busmodel/security/users.h"
+
+#define GROUP_PREFIX "group:"
+#define LINKS_GROUP "links"
+
+static const struct {
+    const char *attribute, *action;
+} ROLES[] = {
+    [ROLE_CONNECT] = {"connectors", "connect to"},
+    [ROLE_SEND] = {"senders", "send to"},
+    [ROLE_RECEIVE] = {"receivers", "receive from"},
+    [ROLE_BROWSE] = {"browsers", "browse"},
+    [ROLE_CREATE_TEMPORARY] = {"creators", "have temporary destinations on"},
+    [ROLE_ADMINISTER] = {"administrators", "administer"},
+};
+
+bool access_enforced(const Broker *broker)
+{
+    GHashTable *users = broker_records(broker, RECORD_USER);
+
+    return users && g_hash_table_size(users) > 0;
+}
+
+static bool is_exempt(const Bus *bus, const Identity *who)
+{
+    return who == NULL || !access_enforced(bus->broker);
+}
+
+static const json_t *members_of(const Definition *definition, Role role)
+{
+    return json_object_get(definition->attributes, ROLES[role].attribute);
+}
+
+/* Only connecting needs the user to exist: a link that we dial has roles, but no login here. */
+static bool is_listed(const Broker *broker, const Definition *definition, Role role,
+                      const char *user)
+{
+    const json_t *members = members_of(definition, role);
+
+    if (role == ROLE_CONNECT && user && !user_exists(broker, user))
+        return false;
+    for (size_t i = 0; i < json_array_size(members); i++) {
+        const char *member = json_string_value(json_array_get(members, i));
+        if (strcmp(member, "everyone") == 0)
+            return true;
+        if (user && (g_str_has_prefix(member, GROUP_PREFIX)
+                         ? user_in_group(broker, user, member + strlen(GROUP_PREFIX))
+                         : strcmp(member, user) == 0))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a role is held, and the definition whose list settled that. */
+typedef struct {
+    bool granted;
+    const Definition *by;
+} Disposition;
+
+static Disposition judge_path(const Bus *bus, const char *user, Role role, Definition *const *path,
+                              size_t length)
+{
+    const Definition *by = bus->definition;
+
+    for (size_t i = length; i > 0; i--)
+        if (members_of(path[i - 1], role))
+            by = path[i - 1];
+    return (Disposition){is_listed(bus->broker, by, role, user), by};
+}
+
+/* Goes down the first `size` bytes of `topic`. Each subtree adds its own list to `above`, or with
+ * inherit: false starts afresh. */
+static Disposition judge_topic(const Broker *broker, const char *user, Role role,
+                               const Definition *space, const char *topic, size_t size,
+                               Disposition above)
+{
+    g_autofree char *prefix = g_strndup(topic, size);
+
+    for (size_t end = 1; end <= size; end++) {
+        if (end < size && topic[end] != '/')
+            continue;
+        prefix[end] = '\0';
+        const Definition *subtree =
+            topology_find(broker->topology, DEFINITION_TOPIC, space->bus, space->name, prefix);
+        if (end < size)
+            prefix[end] = '/';
+        if (subtree &&
+            (!above.granted || json_is_false(json_object_get(subtree->attributes, "inherit"))))
+            above = (Disposition){is_listed(broker, subtree, role, user), subtree};
+    }
+    return above;
+}
+
+static const Definition *space_of(Definition *const *path, size_t length)
+{
+    return length && path[length - 1]->kind == DEFINITION_TOPIC_SPACE ? path[length - 1] : NULL;
+}
+
+static char *describe(const Identity *who)
+{
+    return who->user ? g_strdup_printf("user '%s'", who->user) : g_strdup("an anonymous client");
+}
+
+static bool deny(const Identity *who, Role role, const char *name, const Definition *by,
+                 GError **error)
+{
+    if (error == NULL)
+        return false;
+    g_autofree char *subject = describe(who);
+    return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "%s may not %s '%s': not in the %s of %s '%s'",
+                    subject, ROLES[role].action, name, ROLES[role].attribute,
+                    definition_kind_name(by->kind), by->name);
+}
+
+bool access_check(const Bus *bus, const Identity *who, Role role, Definition *const *path,
+                  size_t length, const char *topic, GError **error)
+{
+    if (is_exempt(bus, who))
+        return true;
+
+    const Definition *space = space_of(path, length);
+    Disposition disposition = judge_path(bus, who->user, role, path, length);
+    if (space && topic)
+        disposition =
+            judge_topic(bus->broker, who->user, role, space, topic, strlen(topic), disposition);
+    const char *name = length ? path[0]->name : bus->name;
+    return disposition.granted || deny(who, role, topic ? topic : name, disposition.by, error);
+}
+
+bool access_check_temporary(const Bus *bus, const Identity *who, Role role, GError **error)
+{
+    return role == ROLE_SEND || access_check(bus, who, ROLE_CREATE_TEMPORARY, NULL, 0, NULL, error);
+}
+
+/* The bytes of the whole levels before the first that could be a wildcard in either syntax. */
+static size_t literal_size(const char *pattern)
+{
+    size_t size = 0;
+
+    for (const char *level = pattern;;) {
+        size_t length = strcspn(level, "/");
+        if (length == 0 || strcspn(level, "*>+#") < length)
+            return size;
+        size = level + length - pattern;
+        if (level[length] == '\0')
+            return size;
+        level += length + 1;
+    }
+}
+
+static bool any_subtree_lists(const Broker *broker, const char *user, const Definition *space,
+                              const char *prefix, size_t size)
+{
+    EACH_VALUE (Definition, subtree, broker->topology->definitions)
+        if (subtree->kind == DEFINITION_TOPIC && strcmp(subtree->bus, space->bus) == 0 &&
+            strcmp(subtree->scope, space->name) == 0 &&
+            (size == 0 ||
+             (strncmp(subtree->name, prefix, size) == 0 && subtree->name[size] == '/')) &&
+            is_listed(broker, subtree, ROLE_RECEIVE, user))
+            return true;
+    return false;
+}
+
+/* Lets through any pattern that might reach an allowed topic; each publication is checked too. */
+bool access_check_subscribe(const Bus *bus, const Identity *who, Definition *const *path,
+                            size_t length, const char *pattern, GError **error)
+{
+    const Definition *space = space_of(path, length);
+    if (is_exempt(bus, who) || space == NULL || pattern == NULL)
+        return access_check(bus, who, ROLE_RECEIVE, path, length, NULL, error);
+
+    size_t size = literal_size(pattern);
+    bool is_open = size == 0 || pattern[size]; /* A proxy names no topic at all. */
+    Disposition disposition =
+        judge_topic(bus->broker, who->user, ROLE_RECEIVE, space, pattern, size,
+                    judge_path(bus, who->user, ROLE_RECEIVE, path, length));
+    return disposition.granted ||
+           (is_open && any_subtree_lists(bus->broker, who->user, space, pattern, size)) ||
+           deny(who, ROLE_RECEIVE, pattern, disposition.by, error);
+}
+
+/* The subscriber's address says which aliases it came through. If that no longer leads to the
+ * topic space, the space's own roles decide. */
+static bool owner_may_receive(const Subscription *subscription)
+{
+    Destination *space = subscription->space;
+    const char *user = subscription->owner.user;
+    RouteRequest route_request = {
+        .role = ROLE_RECEIVE, .capability = TYPE_TOPIC, .address = subscription->address};
+    g_autoptr(Route) route =
+        route_request.address ? route_resolve(space->bus, NULL, &route_request, NULL) : NULL;
+
+    if (route == NULL || route->destination != space)
+        return judge_path(space->bus, user, ROLE_RECEIVE, &space->definition, 1).granted;
+    return judge_path(space->bus, user, ROLE_RECEIVE, (Definition **)route->path->pdata,
+                      route->path->len)
+        .granted;
+}
+
+bool access_allows_publication(Subscription *subscription, const char *topic)
+{
+    const Destination *space = subscription->space;
+    const Broker *broker = space->bus->broker;
+    AccessCache *cache = &subscription->access;
+
+    /* Only its creator can subscribe to a temporary topic, which has no definition. */
+    if (space->definition == NULL || !access_enforced(broker))
+        return true;
+    /* One from before the first user collects for whoever resumes it, but a client that stayed
+     * attached gets only what its roles allow. */
+    if (subscription->trusted &&
+        (subscription->kind == SUBSCRIPTION_PROXY || subscription->queue->consumers.length == 0))
+        return true;
+    if (!cache->known || cache->generation != broker->generation)
+        *cache = (AccessCache){true, broker->generation, owner_may_receive(subscription)};
+    return judge_topic(broker, subscription->owner.user, ROLE_RECEIVE, space->definition, topic,
+                       strlen(topic), (Disposition){.granted = cache->granted})
+        .granted;
+}
+
+/* A link vouches for the user-id and the route of what it carries. A matching name is not enough,
+ * or any user could claim to be the bus of that name. */
+bool access_check_peer(const Bus *bus, const Identity *who, const char *peer, GError **error)
+{
+    if (is_exempt(bus, who))
+        return true;
+
+    const ForeignBus *foreign = bus_foreign(bus, peer);
+    const char *expected = foreign ? definition_text(foreign->definition, "peer_user") : NULL;
+    const char *why = NULL;
+    if (g_strcmp0(who->user, expected ? expected : peer) != 0)
+        why = expected ? "only its peer_user may" : "only the user of that name may";
+    else if (foreign == NULL && !user_in_group(bus->broker, who->user, LINKS_GROUP))
+        why = "that takes a foreign_buses entry, or the user in group '" LINKS_GROUP "'";
+    else
+        return access_check(bus, who, ROLE_CONNECT, NULL, 0, NULL, error);
+    g_autofree char *subject = describe(who);
+    return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "%s may not act as the link from bus '%s': %s",
+                    subject, peer, why);
+}

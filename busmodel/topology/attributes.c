@@ -1,0 +1,132 @@
+#include "busmodel/topology/attributes.h"
+
+enum {
+    BUS = KIND_BIT(DEFINITION_BUS),
+    QUEUE = KIND_BIT(DEFINITION_QUEUE),
+    SPACE = KIND_BIT(DEFINITION_TOPIC_SPACE),
+    ALIAS = KIND_BIT(DEFINITION_ALIAS),
+    FOREIGN_BUS = KIND_BIT(DEFINITION_FOREIGN_BUS),
+    FOREIGN = KIND_BIT(DEFINITION_FOREIGN_DESTINATION),
+    PULL = KIND_BIT(DEFINITION_PULL),
+    MAPPING = KIND_BIT(DEFINITION_MAPPING),
+    TOPIC = KIND_BIT(DEFINITION_TOPIC),
+    LOCAL = QUEUE | SPACE | ALIAS,
+    SENDABLE = LOCAL | FOREIGN | FOREIGN_BUS,
+};
+
+/* In the order of DeliveryMode. */
+static const char *const DELIVERY_MODES[] = {"application", "persistent", "nonpersistent", NULL};
+static const char *const PEER_KINDS[] = {"busbridge", "jms",    "artemis", "activemq",
+                                         "rabbitmq",  "ibm-mq", "solace",  "service-bus",
+                                         "generic",   NULL};
+
+const Attribute ATTRIBUTES[] = {
+    {"description", ATTRIBUTE_TEXT, .kinds = BUS | SENDABLE, .help = "Free text for operators"},
+    {"target", ATTRIBUTE_NAME, .kinds = ALIAS, .required = true,
+     .help = "The destination that the alias stands for"},
+    {"target_bus", ATTRIBUTE_NAME, .kinds = ALIAS,
+     .help = "The bus of the target, if it is not the alias's own"},
+
+    {"kind", ATTRIBUTE_CHOICE, .kinds = FOREIGN_BUS, .fallback = "busbridge", .choices = PEER_KINDS,
+     .help = "What the far side is"},
+    {"url", ATTRIBUTE_URL, .list = true, .kinds = FOREIGN_BUS,
+     .help = "Where to connect; several are tried in turn"},
+    {"next_hop", ATTRIBUTE_NAME, .kinds = FOREIGN_BUS,
+     .help = "The foreign bus through which this one is reached"},
+    {"inbound", ATTRIBUTE_FLAG, .kinds = FOREIGN_BUS, .fallback = "false",
+     .help = "The far side connects to this one; implied by kind jms"},
+    {"virtual_host", ATTRIBUTE_NAME, .kinds = FOREIGN_BUS,
+     .help = "The virtual host to ask the far side for"},
+    {"user", ATTRIBUTE_NAME, .kinds = FOREIGN_BUS, .help = "The user to log in as on the far side"},
+    {"password_file", ATTRIBUTE_FILE, .kinds = FOREIGN_BUS,
+     .help = "A file that holds that user's password"},
+    {"certificate_file", ATTRIBUTE_FILE, .kinds = FOREIGN_BUS,
+     .help = "The PEM certificate chain to present"},
+    {"key_file", ATTRIBUTE_FILE, .kinds = FOREIGN_BUS, .help = "The PEM key of that certificate"},
+    {"ca_file", ATTRIBUTE_FILE, .kinds = FOREIGN_BUS,
+     .help = "The only authority trusted for the other side's certificate"},
+    {"peer_user", ATTRIBUTE_NAME, .kinds = FOREIGN_BUS,
+     .help = "The only user who may act as this link; by default, the one named like the bus"},
+    {"to", ATTRIBUTE_ADDRESS, .kinds = PULL, .required = true,
+     .help = "The address on this side for the pulled messages"},
+    {"local", ATTRIBUTE_NAME, .kinds = MAPPING, .required = true,
+     .help = "The topic space whose subscribers get the remote space's publications"},
+
+    {"default_priority", ATTRIBUTE_NUMBER, .kinds = SENDABLE, .fallback = "4", .maximum = 9,
+     .help = "The priority of a message that has none"},
+    {"delivery_mode", ATTRIBUTE_CHOICE, .kinds = SENDABLE, .fallback = "application",
+     .choices = DELIVERY_MODES,
+     .help = "Whether messages are stored; application lets each message decide"},
+    {"max_depth", ATTRIBUTE_NUMBER, .kinds = SENDABLE, .minimum = 1, .maximum = INT64_MAX,
+     .help = "The most messages that may wait; no limit when unset"},
+    {"max_failed_deliveries", ATTRIBUTE_NUMBER, .kinds = SENDABLE, .fallback = "5", .minimum = 1,
+     .maximum = INT32_MAX, .help = "Failed deliveries after which a message is a dead letter"},
+    {"exception_destination", ATTRIBUTE_ADDRESS, .kinds = SENDABLE,
+     .fallback = SYSTEM_EXCEPTION_DESTINATION, .help = "Where dead letters go"},
+    {"send_allowed", ATTRIBUTE_FLAG, .kinds = SENDABLE, .fallback = "true",
+     .help = "Whether producers may send"},
+    {"receive_allowed", ATTRIBUTE_FLAG, .kinds = LOCAL, .fallback = "true",
+     .help = "Whether consumers get messages"},
+    {"receive_exclusive", ATTRIBUTE_FLAG, .kinds = LOCAL, .fallback = "false",
+     .help = "Allow only one consumer at a time"},
+    {"strict_order", ATTRIBUTE_FLAG, .kinds = LOCAL, .fallback = "false",
+     .help = "Keep order through failures, with one consumer"},
+    {"forward_routing_path", ATTRIBUTE_ADDRESS, .list = true, .kinds = QUEUE | ALIAS | FOREIGN,
+     .help = "Addresses that a message sent here passes along; the last one keeps it"},
+
+    {"connectors", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS, .help = "Who may connect"},
+    {"senders", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS | SENDABLE | TOPIC,
+     .help = "Who may send"},
+    {"receivers", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS | LOCAL | TOPIC,
+     .help = "Who may receive"},
+    {"browsers", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS | QUEUE | ALIAS,
+     .help = "Who may browse"},
+    {"creators", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS,
+     .help = "Who may create temporary destinations"},
+    {"administrators", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS,
+     .help = "Who may administer the bus over HTTP"},
+    {"inherit", ATTRIBUTE_FLAG, .kinds = TOPIC, .fallback = "true",
+     .help = "Whether the roles of the levels above hold here too"},
+    {0},
+};
+
+const Attribute *attribute_find(const char *name)
+{
+    for (const Attribute *attribute = ATTRIBUTES; attribute->name; attribute++)
+        if (strcmp(attribute->name, name) == 0)
+            return attribute;
+    return NULL;
+}
+
+static bool refuse_attribute(const Definition *definition, const char *name, GError **error)
+{
+    Suggestion suggestion = {.wanted = name};
+    for (const Attribute *attribute = ATTRIBUTES; attribute->name; attribute++)
+        if (attribute_applies(attribute, definition->kind))
+            suggestion_offer(&suggestion, attribute->name);
+    g_autofree char *hint = suggestion_hint(&suggestion);
+    g_autofree char *quoted = text_quote(name);
+    g_autofree char *subject = definition_describe(definition);
+    return bus_fail(error, BUS_ERROR_INVALID, "%s has no attribute %s%s%s", subject, quoted,
+                    hint ? "; " : "", hint ? hint : "");
+}
+
+bool definition_set(Definition *definition, const char *name, const json_t *value, GError **error)
+{
+    const Attribute *attribute = attribute_find(name);
+    if (attribute == NULL || !attribute_applies(attribute, definition->kind))
+        return refuse_attribute(definition, name, error);
+    if (value == NULL || json_is_null(value)) {
+        json_object_del(definition->attributes, name);
+        return true;
+    }
+    /* Typed values take the way through text too, so that one parser checks both. */
+    g_autofree char *text = attribute_format(attribute, value);
+    if (text == NULL)
+        return bus_fail(error, BUS_ERROR_INVALID, "%s: the value has the wrong JSON type", name);
+    json_t *checked = attribute_parse(attribute, text, error);
+    if (checked == NULL)
+        return false;
+    json_object_set_new(definition->attributes, name, checked);
+    return true;
+}

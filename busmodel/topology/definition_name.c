@@ -1,0 +1,148 @@
+/* Names: which are allowed, how messages quote them, and which one was meant. */
+#include "busmodel/topology/attributes.h"
+
+enum { QUOTED_CHARACTERS_MAX = 160, EDITS_MAX = 3 };
+
+static const char *const ADDRESS_PREFIXES[] = {"queue://", "topic://", "dsub://",
+                                               "#P2P/",    "private:", "share:"};
+
+static bool refuse(const char *name, const char *why, GError **error)
+{
+    g_autofree char *quoted = text_quote(name);
+    return bus_fail(error, BUS_ERROR_INVALID, "the name %s %s", quoted, why);
+}
+
+static bool check_destination_name(const char *name, GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(ADDRESS_PREFIXES); i++)
+        if (g_str_has_prefix(name, ADDRESS_PREFIXES[i]))
+            return refuse(name, "starts with a prefix that addresses use", error);
+    return true;
+}
+
+static bool check_subtree(const char *name, GError **error)
+{
+    if (strchr(name, '*') || strstr(name, "//") || *name == '/' || g_str_has_suffix(name, "/") ||
+        g_str_has_suffix(name, "/>") || g_str_has_suffix(name, "/#"))
+        return refuse(name, "must be a topic without wildcards; it covers every level below it",
+                      error);
+    return true;
+}
+
+bool name_check(DefinitionKind kind, const char *name, GError **error)
+{
+    if (*name == '\0')
+        return bus_fail(error, BUS_ERROR_INVALID, "a name may not be empty");
+    if (strlen(name) > NAME_LENGTH_MAX)
+        return bus_fail(error, BUS_ERROR_INVALID, "a name may have at most %d bytes, not %zu",
+                        NAME_LENGTH_MAX, strlen(name));
+    if (!g_utf8_validate(name, -1, NULL))
+        return refuse(name, "is not UTF-8", error);
+    for (const char *at = name; *at; at = g_utf8_next_char(at)) {
+        gunichar character = g_utf8_get_char(at);
+        if (g_unichar_iscntrl(character))
+            return refuse(name, "holds a control character", error);
+        if (g_unichar_isspace(character) && (at == name || *g_utf8_next_char(at) == '\0'))
+            return refuse(name, "starts or ends with a space", error);
+    }
+    switch (kind) {
+    case DEFINITION_QUEUE:
+    case DEFINITION_TOPIC_SPACE:
+    case DEFINITION_ALIAS:
+    case DEFINITION_FOREIGN_DESTINATION:
+        return check_destination_name(name, error);
+    case DEFINITION_TOPIC:
+        return check_subtree(name, error);
+    default:
+        return true;
+    }
+}
+
+/* A URL can land under any key by mistake, so every quotation drops its credentials. */
+static char *without_credentials(const char *text)
+{
+    const char *authority = strstr(text, "://");
+    const char *end = authority ? strrchr(authority, '@') : NULL;
+    const char *colon = end ? strchr(authority + 1, ':') : NULL;
+    GString *safe = g_string_new(text);
+    if (colon && colon < end) {
+        g_string_truncate(safe, (size_t)(colon + 1 - text));
+        g_string_append_printf(safe, "***%s", end);
+    }
+    const char *parameter = strcasestr(safe->str, "password=");
+    if (parameter) {
+        g_string_truncate(safe, (size_t)(parameter - safe->str) + strlen("password="));
+        g_string_append(safe, "***");
+    }
+    return g_string_free(safe, false);
+}
+
+char *text_quote(const char *text)
+{
+    g_autofree char *safe = without_credentials(text);
+    g_autofree char *valid = g_utf8_make_valid(safe, -1);
+    GString *quoted = g_string_new("'");
+    const char *at = valid;
+    for (int count = 0; *at && count < QUOTED_CHARACTERS_MAX; count++, at = g_utf8_next_char(at)) {
+        gunichar character = g_utf8_get_char(at);
+        if (g_unichar_isprint(character) && (character == ' ' || !g_unichar_isspace(character)))
+            g_string_append_unichar(quoted, character);
+        else
+            g_string_append_printf(quoted, "\\u%04x", character);
+    }
+    g_string_append(quoted, *at ? "...'" : "'");
+    return g_string_free(quoted, false);
+}
+
+static bool alike(char a, char b)
+{
+    return g_ascii_tolower(a == '-' ? '_' : a) == g_ascii_tolower(b == '-' ? '_' : b);
+}
+
+/* Whether `edits` insertions, deletions, replacements and swaps can turn `a` into `b`. Case
+ * costs nothing. The recursion is as deep as `edits`. */
+static bool within(const char *a, const char *b, size_t edits) // NOLINT(misc-no-recursion)
+{
+    while (*a && alike(*a, *b))
+        a++, b++;
+    if (*a == '\0' || *b == '\0')
+        return strlen(a) + strlen(b) <= edits;
+    if (edits == 0)
+        return false;
+    return within(a + 1, b + 1, edits - 1) || within(a + 1, b, edits - 1) ||
+           within(a, b + 1, edits - 1) ||
+           (alike(a[0], b[1]) && alike(a[1], b[0]) && within(a + 2, b + 2, edits - 1));
+}
+
+void suggestion_offer(Suggestion *suggestion, const char *candidate)
+{
+    size_t most = MIN(strnlen(suggestion->wanted, NAME_LENGTH_MAX) / 3, EDITS_MAX);
+    if (suggestion->best)
+        most = suggestion->distance;
+    for (size_t edits = 0; edits <= most; edits++) {
+        if (!within(suggestion->wanted, candidate, edits))
+            continue;
+        /* Ties go by name, so that the hint does not depend on a table's order. */
+        if (!suggestion->best || edits < most || strcmp(candidate, suggestion->best) < 0) {
+            suggestion->best = candidate;
+            suggestion->distance = edits;
+        }
+        return;
+    }
+}
+
+char *suggestion_hint(const Suggestion *suggestion)
+{
+    if (suggestion->best == NULL)
+        return NULL;
+    g_autofree char *quoted = text_quote(suggestion->best);
+    return g_strdup_printf("did you mean %s?", quoted);
+}
+
+char *suggest_among(const char *wanted, const char *const *candidates)
+{
+    Suggestion suggestion = {.wanted = wanted};
+    for (; *candidates; candidates++)
+        suggestion_offer(&suggestion, *candidates);
+    return suggestion_hint(&suggestion);
+}

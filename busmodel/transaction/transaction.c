@@ -1,0 +1,220 @@
+#include "busmodel/transaction/transaction.h"
+#include "busmodel/broker/internal.h"
+
+/* What a run of sends from one link shares. */
+typedef struct {
+    RouteRequest route_request; /* Owns its address. */
+    RouteCache cache;
+} Target;
+
+typedef struct {
+    Target *target;
+    Message *message;
+} Send;
+
+/* By id, since the queue may be deleted meanwhile. */
+typedef struct {
+    uint64_t queue, entry;
+    int priority;
+    Outcome outcome;
+    Policy overrides;
+} Settlement;
+
+struct Transaction {
+    Bus *bus;
+    const Identity *who;
+    const char *client;
+    size_t bytes, *client_bytes;
+    int64_t first_work;
+    GError *rollback_cause;
+    GPtrArray *targets;
+    GArray *sends, *settlements;
+    GList node;
+};
+
+static void target_free(gpointer data)
+{
+    Target *target = data;
+    g_free((char *)target->route_request.address);
+    route_cache_clear(&target->cache);
+    g_free(target);
+}
+
+static void send_clear(gpointer data)
+{
+    message_unref(((Send *)data)->message);
+}
+
+Transaction *transaction_new(Bus *bus, const Identity *who, const char *client, size_t *bytes)
+{
+    Transaction *transaction = g_new(Transaction, 1);
+    *transaction = (Transaction){.bus = bus,
+                                 .who = who,
+                                 .client = client,
+                                 .client_bytes = bytes,
+                                 .targets = g_ptr_array_new_with_free_func(target_free),
+                                 .sends = g_array_new(FALSE, FALSE, sizeof(Send)),
+                                 .settlements = g_array_new(FALSE, FALSE, sizeof(Settlement))};
+    g_array_set_clear_func(transaction->sends, send_clear);
+    return transaction;
+}
+
+/* Lets go of all its work. Without a commit, what it consumed counts as failed. */
+static void finish(Transaction *transaction, bool committed)
+{
+    Broker *broker = transaction->bus->broker;
+    for (guint i = 0; i < transaction->settlements->len; i++) {
+        const Settlement *settlement = &g_array_index(transaction->settlements, Settlement, i);
+        Queue *queue = broker_queue(broker, settlement->queue);
+        Entry *entry = queue ? queue_find_at(queue, settlement->priority, settlement->entry) : NULL;
+        if (entry != NULL)
+            queue_settle(queue, &settlement->overrides, entry,
+                         committed ? settlement->outcome : OUTCOME_FAILED, NULL);
+    }
+    g_array_set_size(transaction->settlements, 0);
+    g_array_set_size(transaction->sends, 0);
+    *transaction->client_bytes -= transaction->bytes;
+    transaction->bytes = 0;
+    list_leave(&broker->transactions, &transaction->node);
+}
+
+void transaction_set_rollback_only(Transaction *transaction, const GError *cause)
+{
+    if (transaction->rollback_cause == NULL)
+        transaction->rollback_cause = g_error_copy(cause);
+    g_array_set_size(transaction->sends, 0);
+}
+
+static void note_work(Transaction *transaction, size_t bytes)
+{
+    Broker *broker = transaction->bus->broker;
+    if (transaction->node.data == NULL)
+        transaction->first_work = broker->now;
+    list_join(&broker->transactions, &transaction->node, transaction);
+
+    g_autoptr(GError) excess = NULL;
+    if (transaction->sends->len + transaction->settlements->len >=
+        broker->limits.transaction_messages)
+        bus_fail(&excess, BUS_ERROR_LIMIT,
+                 "the transaction has more than %" G_GINT64_FORMAT
+                 " messages (limits.transaction_messages)",
+                 broker->limits.transaction_messages);
+    else if (*transaction->client_bytes + bytes > (size_t)broker->limits.transaction_size)
+        bus_fail(&excess, BUS_ERROR_LIMIT,
+                 "this connection's transactions hold more than %" G_GINT64_FORMAT
+                 " bytes (limits.transaction_size)",
+                 broker->limits.transaction_size);
+    if (excess != NULL)
+        transaction_set_rollback_only(transaction, excess);
+}
+
+static bool check_can_commit(const Transaction *transaction, GError **error)
+{
+    if (transaction->rollback_cause != NULL)
+        g_propagate_error(error, g_error_copy(transaction->rollback_cause));
+    return transaction->rollback_cause == NULL;
+}
+
+static Target *target_for(Transaction *transaction, const RouteRequest *link)
+{
+    GPtrArray *targets = transaction->targets;
+    Target *last = targets->len > 0 ? targets->pdata[targets->len - 1] : NULL;
+    if (last != NULL && last->route_request.capability == link->capability &&
+        g_strcmp0(last->route_request.address, link->address) == 0)
+        return last;
+    Target *target = g_new(Target, 1);
+    *target = (Target){.route_request = *link};
+    target->route_request.address = g_strdup(link->address);
+    g_ptr_array_add(targets, target);
+    return target;
+}
+
+bool transaction_send(Transaction *transaction, const RouteRequest *link, Message *message,
+                      GError **error)
+{
+    note_work(transaction, message->size);
+    if (!check_can_commit(transaction, error))
+        return false;
+    Send send = {target_for(transaction, link), message_ref(message)};
+    g_array_append_val(transaction->sends, send);
+    transaction->bytes += message->size;
+    *transaction->client_bytes += message->size;
+    return true;
+}
+
+void transaction_settle(Transaction *transaction, Consumer *consumer, Entry *entry, Outcome outcome)
+{
+    note_work(transaction, 0);
+    Settlement settlement = {consumer->queue->id, entry->id, entry->priority, outcome,
+                             consumer->overrides};
+    g_array_append_val(transaction->settlements, settlement);
+}
+
+static Route *route_of(Transaction *transaction, const Send *send, GError **error)
+{
+    return route_cached(&send->target->cache, transaction->bus, transaction->who,
+                        &send->target->route_request, send->message, error);
+}
+
+/* Whether every send would succeed, one after the other. */
+static bool check_sends(Transaction *transaction, GError **error)
+{
+    g_autoptr(GPtrArray) reserved = g_ptr_array_new();
+    bool possible = true;
+    for (guint i = 0; possible && i < transaction->sends->len; i++) {
+        const Send *send = &g_array_index(transaction->sends, Send, i);
+        Route *route = route_of(transaction, send, error);
+        possible = route != NULL &&
+                   publish_reserve(route, send->message, transaction->client, reserved, error);
+    }
+    for (guint i = 0; i < reserved->len; i++)
+        ((Queue *)reserved->pdata[i])->reserved = 0;
+    return possible;
+}
+
+static void transaction_free(Transaction *transaction, bool committed)
+{
+    finish(transaction, committed);
+    g_clear_error(&transaction->rollback_cause);
+    g_ptr_array_unref(transaction->targets);
+    g_array_unref(transaction->sends);
+    g_array_unref(transaction->settlements);
+    g_free(transaction);
+}
+
+bool transaction_commit(Transaction *transaction, GError **error)
+{
+    bool possible = check_can_commit(transaction, error) && check_sends(transaction, error);
+    for (guint i = 0; possible && i < transaction->sends->len; i++) {
+        const Send *send = &g_array_index(transaction->sends, Send, i);
+        Route *route = route_of(transaction, send, NULL);
+        Publication publication = {.client = transaction->client, .together = true};
+        if (route == NULL || !publish(route, send->message, &publication, NULL))
+            g_error("a send that was checked failed inside its transaction's commit");
+    }
+    transaction_free(transaction, possible);
+    return possible;
+}
+
+void transaction_rollback(Transaction *transaction)
+{
+    transaction_free(transaction, false);
+}
+
+void transactions_sweep(Broker *broker)
+{
+    while (broker->transactions.head != NULL) {
+        Transaction *oldest = broker->transactions.head->data;
+        if (broker->now - oldest->first_work < broker->limits.transaction_seconds * 1000)
+            return;
+        g_autoptr(GError) error = NULL;
+        bus_fail(&error, BUS_ERROR_LIMIT,
+                 "the transaction was open for more than %" G_GINT64_FORMAT
+                 " s (limits.transaction_seconds)",
+                 broker->limits.transaction_seconds);
+        g_warning("client '%s': rolled back: %s", oldest->client ? oldest->client : "",
+                  error->message);
+        transaction_set_rollback_only(oldest, error);
+        finish(oldest, false);
+    }
+}
