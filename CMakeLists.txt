@@ -22,6 +22,23 @@ add_compile_definitions(_GNU_SOURCE BUSBRIDGE_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 set(BUSBRIDGE_WARNINGS -Wall -Wextra -Werror -Wno-unused-parameter)
 
+# A library of the C files in FOLDER, which may use only what is listed after it. A folder is
+# declared after those that it uses, so the links go one way; tests/lint holds includes to them.
+function(add_folder folder)
+  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  string(REGEX REPLACE "/\\.?$" "" name ${name})
+  string(REPLACE "/" "_" name ${name})
+  foreach(used ${ARGN})
+    if(NOT TARGET ${used})
+      message(FATAL_ERROR "${name} uses ${used}, which must be declared before it")
+    endif()
+  endforeach()
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  add_library(${name} STATIC ${sources})
+  target_compile_options(${name} PRIVATE ${BUSBRIDGE_WARNINGS})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
 add_subdirectory(busmodel)
 add_subdirectory(store)
 add_subdirectory(config)

@@ -1,18 +1,22 @@
-find_library(PROTON_LIBRARY qpid-proton REQUIRED)
+find_library(PROTON_LIBRARY qpid-proton REQUIRED) # Debian's pkg-config file has a wrong path.
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core libevent_extra libevent_openssl)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl)
+add_compile_definitions(BUSBRIDGE_DEFAULT_CONFIG="/etc/busbridge/busbridge.yaml")
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/bridge/main\\.c$")
-add_library(bridge STATIC ${sources})
-target_compile_options(bridge PRIVATE ${BUSBRIDGE_WARNINGS})
-target_compile_definitions(bridge PRIVATE
-  BUSBRIDGE_DEFAULT_CONFIG="/etc/busbridge/busbridge.yaml")
-target_link_libraries(bridge PUBLIC busmodel store config
-  ${PROTON_LIBRARY} PkgConfig::EVENT PkgConfig::OPENSSL Threads::Threads)
+add_folder(base busmodel_base Threads::Threads)
+add_folder(net bridge_base busmodel_security config PkgConfig::EVENT PkgConfig::OPENSSL)
+add_folder(amqp bridge_net busmodel_broker)
+target_link_libraries(bridge_amqp PRIVATE ${PROTON_LIBRARY})
+add_folder(client bridge_amqp)
+add_folder(foreign bridge_amqp)
+add_folder(admin bridge_foreign store)
+add_folder(operations bridge_admin)
+add_folder(console bridge_operations)
 include(console/assets.cmake)
+add_folder(server bridge_client bridge_console)
+add_folder(cli bridge_server config_websphere)
 
 add_executable(busbridge main.c)
 target_compile_options(busbridge PRIVATE ${BUSBRIDGE_WARNINGS})
-target_link_libraries(busbridge PRIVATE bridge)
+target_link_libraries(busbridge PRIVATE bridge_cli)
 install(TARGETS busbridge)

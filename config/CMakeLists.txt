@@ -1,7 +1,5 @@
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET expat)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(config STATIC ${sources})
-target_compile_options(config PRIVATE ${BUSBRIDGE_WARNINGS})
-target_link_libraries(config PUBLIC busmodel PRIVATE PkgConfig::YAML PkgConfig::EXPAT)
+add_folder(. busmodel_topology PkgConfig::YAML)
+add_folder(websphere config PkgConfig::EXPAT)

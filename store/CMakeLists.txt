@@ -1,7 +1,7 @@
-pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.37)
+pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq>=14)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(store STATIC ${sources})
-target_compile_options(store PRIVATE ${BUSBRIDGE_WARNINGS})
-target_link_libraries(store PUBLIC busmodel PRIVATE PkgConfig::SQLITE PkgConfig::LIBPQ Threads::Threads)
+add_folder(database busmodel_base)
+add_folder(sqlite store_database PkgConfig::SQLITE)
+add_folder(postgres store_database PkgConfig::LIBPQ)
+add_folder(. store_sqlite store_postgres busmodel_broker Threads::Threads)

@@ -1,7 +1,7 @@
 #include "store/audit.h"
 
+#include "store/database/schema.h"
 #include "store/rows.h"
-#include "store/schema.h"
 #include "store/segments.h"
 #include "store/sqlite/driver.h"
 

@@ -1,6 +1,6 @@
 /* store/audit.h: reads a whole store and checks that its rows agree with each other. */
 #pragma once
-#include "store/database.h"
+#include "store/database/database.h"
 #include "store/maintenance.h"
 
 /* Within a transaction that the caller has begun. */

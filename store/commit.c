@@ -1,7 +1,7 @@
 #include "store/commit.h"
 
+#include "store/database/schema.h"
 #include "store/rows.h"
-#include "store/schema.h"
 #include "store/segments.h"
 
 static int compare_id_to_segment(const void *id, const void *item)

@@ -1,10 +1,11 @@
 /* store/maintenance.c: backup, restore and copy are all one transfer of rows between databases. */
 #include "store/maintenance.h"
+#include "store/open.h"
 
 #include "store/audit.h"
 #include "store/checksum.h"
-#include "store/files.h"
-#include "store/schema.h"
+#include "store/database/files.h"
+#include "store/database/schema.h"
 #include "store/sqlite/driver.h"
 
 #include <unistd.h>

@@ -1,4 +1,5 @@
 #include "store/read_ahead.h"
+#include "store/open.h"
 
 #include "store/segments.h"
 

@@ -1,7 +1,7 @@
 /* store/read_ahead.h: has threads of its own bring segments into the kernel's cache, so that the
  * model's thread does not wait for the disk. Only a hint: nothing depends on what they read. */
 #pragma once
-#include "store/database.h"
+#include "store/database/database.h"
 
 typedef struct ReadAhead ReadAhead;
 

@@ -1,7 +1,7 @@
 #include "store/rows.h"
 
 #include "store/checksum.h"
-#include "store/schema.h"
+#include "store/database/schema.h"
 
 #include <sodium.h>
 

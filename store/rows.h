@@ -1,7 +1,8 @@
 /* store/rows.h: records, holds and failure counts to and from their rows.
  * Reading checks each row, and fails on one that is damaged. */
 #pragma once
-#include "store/database.h"
+#include "busmodel/commit/batch.h"
+#include "store/database/database.h"
 
 bool rows_put_record(Database *database, const RecordChange *change, GError **error);
 bool rows_put_ref(Database *database, const SegmentRef *ref, GError **error);

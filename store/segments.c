@@ -1,7 +1,7 @@
 #include "store/segments.h"
 
 #include "store/checksum.h"
-#include "store/schema.h"
+#include "store/database/schema.h"
 
 /* An ordinary segment is one part, and stays in the processor's cache while it is copied. */
 enum { PART_BYTES = 256 << 10, PREFIX_BYTES = 5 };

@@ -4,7 +4,8 @@
  * its stored form. Those bytes are cut anywhere into parts, each a row with a checksum, so that
  * writing a large message never copies it whole. */
 #pragma once
-#include "store/database.h"
+#include "busmodel/commit/batch.h"
+#include "store/database/database.h"
 
 /* `scratch` is only a buffer to reuse. */
 bool segments_put(Database *database, const Segment *segment, GByteArray *scratch, GError **error);

@@ -1,5 +1,7 @@
 /* store/store.c: the model's side of the store: loading, paging, and the calls to the writer. */
 #include "store/store.h"
+#include "busmodel/broker/restore.h"
+#include "store/open.h"
 
 #include "store/read_ahead.h"
 #include "store/rows.h"
@@ -110,9 +112,7 @@ static void restore_failures(void *broker, const EntryChange *change)
 
 bool store_load(Store *store, Broker *broker, GError **error)
 {
-    broker->hooks.page = page;
-    broker->hooks.read_ahead = store->url ? NULL : read_ahead;
-    broker->hooks.page_context = store;
+    broker_set_store(broker, (StoreHooks){page, store->url ? NULL : read_ahead, store});
     g_autoptr(Database) reader = open_reader(store, DATABASE_READER, error);
     if (reader == NULL || !open_pager(store, error))
         return false;
@@ -154,10 +154,10 @@ bool store_flush(Store *store, Broker *broker, GError **error)
             return false;
         }
         if (batch)
-            broker_committed(broker, batch);
-        if (!broker_has_batch(broker))
+            commit_complete(broker_commits(broker), batch);
+        if (!commit_is_needed(broker_commits(broker)))
             return true;
-        store_submit(store, broker_seal(broker));
+        store_submit(store, commit_seal(broker_commits(broker)));
     }
 }
 

@@ -2,15 +2,9 @@
  * Called from the model's thread; commits run on a writer thread of its own. */
 #pragma once
 #include "busmodel/broker/broker.h"
+#include "store/database/database.h"
 
 typedef struct Store Store;
-
-typedef struct {
-    const char *data_dir;
-    const char *url;        /* postgresql://…, or NULL for SQLite in `data_dir`. */
-    int64_t free_disk;      /* Below this many bytes, `short_of_space` is set. */
-    bool wait_for_database; /* A database that cannot be reached makes a standby, not a failure. */
-} StoreOptions;
 
 /* Opens or creates the store. A damaged one, one from a newer release, or an SQLite store that
  * another process has open, is an error and is left untouched. */

@@ -1,8 +1,8 @@
 #include "store/writer.h"
 
 #include "store/commit.h"
-#include "store/files.h"
-#include "store/schema.h"
+#include "store/database/files.h"
+#include "store/database/schema.h"
 
 #include <pthread.h>
 #include <signal.h>

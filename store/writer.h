@@ -1,7 +1,8 @@
 /* store/writer.h: the thread that owns the writing connection. It claims the store, commits
  * batches, retries through passing faults, and keeps house. Called from the model's thread. */
 #pragma once
-#include "store/database.h"
+#include "store/database/database.h"
+#include "store/store.h"
 
 typedef struct Writer Writer;
 

@@ -1,14 +1,17 @@
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
-# One program for each folder of unit tests, linked to the layer of that name and no higher.
-foreach(layer busmodel store config bridge)
-  file(GLOB sources CONFIGURE_DEPENDS unit/${layer}/*.c)
-  if(sources)
-    add_executable(test_${layer} ${sources})
-    target_link_libraries(test_${layer} PRIVATE ${layer} PkgConfig::CRITERION)
-    add_test(NAME ${layer} COMMAND test_${layer})
-  endif()
-endforeach()
+# One program for each folder of unit tests, linked to that layer and no higher.
+function(unit_tests name layer)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${name}/*.c)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE ${layer} PkgConfig::CRITERION)
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+unit_tests(busmodel busmodel_broker)
+unit_tests(store store)
+unit_tests(config config_websphere)
+unit_tests(bridge bridge_cli)
 
 file(GLOB tools CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(tool ${tools})

@@ -1,10 +1,15 @@
 /* bridge/admin/admin.h: the operations that the CLI, the HTTP API and the console share, and the
  * socket that the CLI reaches them by. */
 #pragma once
-#include "bridge/server/server.h"
+#include "bridge/admin/runtime.h"
 
-/* With `listen`, serves the socket in data_dir. A standby has one too. */
-Admin *admin_new(Server *server, bool listen, GError **error);
+typedef struct Admin Admin;
+typedef struct Operation Operation;
+
+/* `find` gives the operation of a name, or NULL. With `listen`, serves the socket in data_dir. A
+ * standby has one too. */
+Admin *admin_new(Runtime *runtime, const Operation *(*find)(const char *name), bool listen,
+                 GError **error);
 void admin_free(Admin *admin);
 
 /* Ends every running call with an error. Call it before the broker is freed or replaced. */
@@ -44,13 +49,12 @@ enum {
     OPERATION_CONTENT = 1 << 1,  /* Shows message content, users, or settings. */
     OPERATION_CONFIRMS = 1 << 2, /* Without "force", only answers {"confirm", "messages"}. */
     OPERATION_STREAMS = 1 << 3,  /* Its answer is its pieces. */
-    OPERATION_LOCAL = 1 << 4,    /* Names files on this machine, so only the socket may call it. */
-    OPERATION_STANDBY = 1 << 5,  /* A standby answers it too. */
-    OPERATION_LIVE = 1 << 6,     /* Means nothing unless a server is running. */
-    OPERATION_STORED = 1 << 7,   /* With no server, it starts from the store and not the file. */
+    OPERATION_STANDBY = 1 << 4,  /* A standby answers it too. */
+    OPERATION_LIVE = 1 << 5,     /* Means nothing unless a server is running. */
+    OPERATION_STORED = 1 << 6,   /* With no server, it starts from the store and not the file. */
 };
 
-typedef struct {
+struct Operation {
     const char *name; /* The command's words: "destination list". */
     const char *summary, *details;
     unsigned traits;
@@ -58,11 +62,7 @@ typedef struct {
     const Column *columns;
     unsigned attribute_kinds; /* The attributes of these kinds (KIND_BIT) are arguments too. */
     bool (*run)(AdminCall *call, GError **error);
-} Operation;
-
-/* Ended by NULL. */
-extern const Operation *const admin_operations[];
-const Operation *admin_operation(const char *name);
+};
 
 /* Whether a remote caller must have logged in. */
 static inline bool operation_needs_credentials(const Operation *operation)

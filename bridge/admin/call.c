@@ -24,7 +24,7 @@ static bool changes(const AdminCall *call)
 static void resume_when_safe(AdminCall *call)
 {
     if (call->operation->traits & OPERATION_CHANGES)
-        broker_after_commit(call->broker, &call->commit);
+        commit_after(broker_commits(call->broker), &call->commit);
     else
         schedule(call, 0);
 }
@@ -89,9 +89,6 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 static bool check_caller(const AdminCall *call, const Operation *operation, GError **error)
 {
-    if (call->who && operation->traits & OPERATION_LOCAL)
-        return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "only the command line may run '%s'",
-                        call->name);
     if (call->who && !call->who->user && operation_needs_credentials(operation))
         return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "'%s' needs a login", call->name);
     if (!call->broker && !(operation->traits & OPERATION_STANDBY))
@@ -102,12 +99,12 @@ static bool check_caller(const AdminCall *call, const Operation *operation, GErr
 
 static bool begin(AdminCall *call, GError **error)
 {
-    const Operation *operation = admin_operation(call->name);
+    const Operation *operation = call->admin->find(call->name);
     if (!operation) {
         g_autofree char *name = text_quote(call->name);
         return bus_fail(error, BUS_ERROR_NOT_FOUND, "no operation %s", name);
     }
-    call->broker = call->server->broker;
+    call->broker = call->runtime->broker;
     if (!check_caller(call, operation, error))
         return false;
     json_t *arguments = arguments_check(operation, call->arguments, error);
@@ -125,7 +122,7 @@ AdminCall *admin_call(Admin *admin, const AdminRequest *request, const AdminRepl
     AdminCall *call = g_new(AdminCall, 1);
     *call = (AdminCall){
         .admin = admin,
-        .server = admin->server,
+        .runtime = admin->runtime,
         .arguments = json_deep_copy(request->arguments),
         .who = request->who ? &call->identity : NULL,
         .identity.user = request->who ? g_strdup(request->who->user) : NULL,
@@ -135,7 +132,7 @@ AdminCall *admin_call(Admin *admin, const AdminRequest *request, const AdminRepl
         .context = context,
         .step = begin,
         .progress_at = g_get_monotonic_time(),
-        .timer = evtimer_new(admin->server->base, on_timer, call),
+        .timer = evtimer_new(admin->runtime->base, on_timer, call),
         .commit.wake = on_commit,
         .node.data = call,
     };
@@ -224,10 +221,12 @@ bool call_is_congested(const AdminCall *call)
     return call->replies.congested && call->replies.congested(call->context);
 }
 
-Admin *admin_new(Server *server, bool listen, GError **error)
+Admin *admin_new(Runtime *runtime, const Operation *(*find)(const char *name), bool listen,
+                 GError **error)
 {
     g_autofree Admin *admin = g_new0(Admin, 1);
-    admin->server = server;
+    admin->runtime = runtime;
+    admin->find = find;
     if (listen && !(admin->socket = admin_socket_new(admin, error)))
         return NULL;
     return g_steal_pointer(&admin);

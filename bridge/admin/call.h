@@ -12,14 +12,15 @@ typedef struct AdminSocket AdminSocket;
 typedef bool CallStep(AdminCall *call, GError **error);
 
 struct Admin {
-    Server *server;
+    Runtime *runtime;
+    const Operation *(*find)(const char *name);
     AdminSocket *socket; /* NULL when no server runs. */
     GQueue calls, traces;
 };
 
 struct AdminCall {
     Admin *admin;
-    Server *server;
+    Runtime *runtime;
     Broker *broker;
     const Operation *operation;
     json_t *arguments; /* Checked, and typed as the parameters say. */

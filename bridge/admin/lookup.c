@@ -13,9 +13,9 @@ bool call_may(const AdminCall *call, const Bus *bus, Role role, Definition *defi
 
 bool call_may_administer_all(const AdminCall *call, GError **error)
 {
-    if (call->who && g_hash_table_size(call->broker->buses) == 0)
+    if (call->who && g_hash_table_size(broker_buses(call->broker)) == 0)
         return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "there is no bus, so no administrator");
-    EACH_VALUE (Bus, bus, call->broker->buses)
+    EACH_VALUE (Bus, bus, broker_buses(call->broker))
         if (!call_may(call, bus, ROLE_ADMINISTER, NULL, error))
             return false;
     return true;
@@ -61,11 +61,11 @@ Bus *lookup_bus(const AdminCall *call, const char *key, GError **error)
     if (name) {
         Bus *bus = broker_bus(call->broker, name);
         if (!bus)
-            fail_unknown(error, "bus", name, NULL, call->broker->buses);
+            fail_unknown(error, "bus", name, NULL, broker_buses(call->broker));
         return bus;
     }
 
-    g_autoptr(GPtrArray) buses = values_by_name(call->broker->buses);
+    g_autoptr(GPtrArray) buses = values_by_name(broker_buses(call->broker));
     if (buses->len == 1)
         return buses->pdata[0];
     g_autoptr(GString) names = g_string_new(NULL);
@@ -88,7 +88,7 @@ GPtrArray *call_buses(const AdminCall *call, Role role, GError **error)
     if (call_text(call, "bus") && !(named = call_bus(call, role, error)))
         return NULL;
 
-    GPtrArray *buses = values_by_name(call->broker->buses);
+    GPtrArray *buses = values_by_name(broker_buses(call->broker));
     for (guint i = buses->len; i-- > 0;)
         if (named ? buses->pdata[i] != named : !call_may(call, buses->pdata[i], role, NULL, NULL))
             g_ptr_array_remove_index(buses, i);
@@ -99,7 +99,7 @@ Destination *lookup_destination(const Bus *bus, const char *name, GError **error
 {
     Destination *destination = bus_destination(bus, name);
     if (!destination)
-        destination = g_hash_table_lookup(bus->broker->temporaries, name);
+        destination = g_hash_table_lookup(broker_temporaries(bus->broker), name);
     if (destination && destination->bus == bus)
         return destination;
     fail_unknown(error, "destination", name, bus, bus->destinations);
@@ -144,7 +144,7 @@ Subscription *lookup_subscription(const Bus *bus, const char *name, GError **err
 bool call_selector(const AdminCall *call, Selector **selector, GError **error)
 {
     const char *text = call_text(call, "selector");
-    int64_t longest = call->broker->limits.selector_length;
+    int64_t longest = broker_limits(call->broker)->selector_length;
     if (!text)
         return true;
     if (strlen(text) > (size_t)longest)

@@ -1,6 +1,7 @@
 #include "bridge/admin/scan.h"
 #include "bridge/admin/stats.h"
 #include "busmodel/foreign/forward.h"
+#include "busmodel/queue/pager.h"
 
 /* A slice ends at the first of these. The last two keep its commit short. */
 enum { SLICE_US = 2000, SLICE_ENTRIES = 8192, SLICE_BYTES = 1 << 20 };
@@ -42,7 +43,8 @@ Scan *scan_new(AdminCall *call, const char *label, GError **error)
         .label = g_strdup(label),
         .queues = g_array_new(false, false, sizeof(uint64_t)),
         .limit = call_number(call, "limit", UINT64_MAX),
-        .before = call_number(call, "before", ENTRY_ID(call->broker->next_id, 0)),
+        .before =
+            call_number(call, "before", ENTRY_ID(commit_next_id(broker_commits(call->broker)), 0)),
     };
     call->state = scan;
     call->free_state = scan_free;
@@ -261,7 +263,7 @@ static bool scan_slice(AdminCall *call, GError **error)
         scan->examined++;
         if (!examine(scan, queue, entry, &bytes, error))
             return fail_part_way(scan, error);
-        if (g_get_monotonic_time() > deadline)
+        if (g_get_monotonic_time() > deadline || !budget_may_transfer(broker_budget(call->broker)))
             break;
     }
     call_progress(call, scan->examined, scan->total);

@@ -112,7 +112,7 @@ static bool start_call(Session *session, const char *text, size_t size)
 /* False if the peer does not follow the protocol. */
 static bool read_request(Session *session, struct evbuffer *input)
 {
-    const Limits *limits = &session->owner->admin->server->settings->limits;
+    const Limits *limits = &session->owner->admin->runtime->settings->limits;
     uint32_t length;
 
     if (session->call)
@@ -155,7 +155,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
     Session *session = g_new(Session, 1);
     *session = (Session){
         .owner = owner,
-        .channel = bufferevent_socket_new(owner->admin->server->base, fd, BEV_OPT_CLOSE_ON_FREE),
+        .channel = bufferevent_socket_new(owner->admin->runtime->base, fd, BEV_OPT_CLOSE_ON_FREE),
         .origin = admin_origin_of(peer.uid),
         .node.data = session,
     };
@@ -213,7 +213,7 @@ int admin_socket_connect(const char *data_dir)
 
 AdminSocket *admin_socket_new(Admin *admin, GError **error)
 {
-    const char *data_dir = admin->server->settings->data_dir;
+    const char *data_dir = admin->runtime->settings->data_dir;
     g_autofree char *path = g_build_filename(data_dir, SOCKET_NAME, NULL);
 
     int fd = admin_socket_connect(data_dir);
@@ -232,8 +232,8 @@ AdminSocket *admin_socket_new(Admin *admin, GError **error)
     AdminSocket *owner = g_new0(AdminSocket, 1);
     owner->admin = admin;
     owner->path = g_steal_pointer(&path);
-    owner->retry = evtimer_new(admin->server->base, on_retry, owner);
-    owner->listener = evconnlistener_new(admin->server->base, on_accept, owner,
+    owner->retry = evtimer_new(admin->runtime->base, on_retry, owner);
+    owner->listener = evconnlistener_new(admin->runtime->base, on_accept, owner,
                                          LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
     evconnlistener_set_error_cb(owner->listener, on_accept_failed);
     return owner;

@@ -14,11 +14,6 @@ enum {
 
 static const uint8_t PROTOCOL_HEADER[] = {'A', 'M', 'Q', 'P', 0, 1, 0, 0};
 
-static int64_t monotonic_ms(void)
-{
-    return g_get_monotonic_time() / 1000;
-}
-
 void connection_touch(Connection *connection)
 {
     list_join(&connection->network->unflushed, &connection->io->unflushed_node, connection);
@@ -96,7 +91,7 @@ static void peer_closed(Connection *connection)
     tell_owner(connection, failed ? DETACH_LOST : DETACH_ORDERLY, failed ? condition : NULL, why);
     if (connection->network->broker != NULL) {
         connection->io->deadline = monotonic_ms() + connection->io->limits.idle_seconds * 1000;
-        broker_after_commit(connection->network->broker, &connection->io->commit);
+        commit_after(broker_commits(connection->network->broker), &connection->io->commit);
     } else {
         send_close(connection);
     }
@@ -214,7 +209,7 @@ static void read_input(Connection *connection, bool from_stream)
         memcpy(network->input, io->unread->data, held);
     g_clear_pointer(&io->unread, g_byte_array_unref);
     if (network->broker != NULL)
-        network->broker->now = epoch_ms();
+        broker_set_time(network->broker, clock_now());
     Bytes rest = handle_input(connection, (Bytes){network->input, held + (size_t)size});
     if (rest.size > 0)
         io->unread = g_byte_array_append(g_byte_array_sized_new((guint)rest.size), rest.data,
@@ -408,7 +403,8 @@ static void flush(Connection *connection, int64_t now)
     ConnectionIo *io = connection->io;
     bool paused = io->paused_node.data != NULL;
     if (paused)
-        feed(connection, 0, (Bytes){0}); /* Its silence is our doing. */
+        feed(connection, 0,
+             (Bytes){0}); /* We are not reading, so the peer must not count as idle. */
     int64_t tick = io->closed ? 0 : pn_transport_tick(connection->driver.transport, now);
     connection_frame(connection);
     handle_events(connection);

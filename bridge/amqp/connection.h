@@ -7,15 +7,13 @@
 #include "bridge/amqp/frame_validator.h"
 #include "bridge/net/stream.h"
 #include "busmodel/broker/broker.h"
+#include "busmodel/queue/budget.h"
 #include <event2/event.h>
 #include <proton/connection_driver.h>
 #include <proton/engine.h>
 
 typedef struct Connection Connection;
 typedef struct AmqpLink AmqpLink;
-
-/* Messages past this size take turns when memory is short, arriving and leaving. */
-enum { LARGE_MESSAGE = 256 << 10 };
 
 /* What the connections of a process share. Fill the first group and zero the rest. */
 typedef struct {
@@ -24,13 +22,12 @@ typedef struct {
     Broker *broker; /* NULL in a client, which then cannot use incoming links and outgoing links. */
 
     GQueue connections, unflushed, paused;
-    GQueue leaving;       /* Closed, and saying goodbye. */
-    GQueue starved;       /* Incoming links that are owed credit. */
-    GQueue large;         /* Incoming links in the middle of a message, oldest first. */
-    size_t partial_bytes; /* Of messages still arriving. */
-    GQueue permit_holders, permit_waiters; /* See turn.h. */
-    size_t permit_bytes;
-    bool withhold; /* The store is short of space, or stalled. */
+    GQueue leaving; /* Closed, and saying goodbye. */
+    GQueue starved; /* Incoming links that are owed credit. */
+    GQueue large;   /* Incoming links in the middle of a message, oldest first. */
+
+    GQueue permit_holders, permit_waiters; /* See large_message_permit.h. */
+
     uint64_t last_id;
     uint8_t *input; /* Shared read buffer. */
     size_t input_size;
@@ -82,9 +79,10 @@ struct Connection {
 
     Bus *bus; /* Set by the owner; the connection is closed if the bus goes. */
     Identity identity;
-    const char *refusal; /* The one condition that the peer takes as final for a link; or NULL. */
-    const char *role;    /* For lists: "client", "mqlight" or "link". */
-    int64_t since;       /* Epoch milliseconds. */
+    const char *refusal;   /* The one condition that the peer takes as final for a link; or NULL. */
+    const char *role;      /* For lists: "client", "mqlight" or "link". */
+    bool may_be_anonymous; /* Its listener allows that even when users exist. */
+    int64_t since;         /* Epoch milliseconds. */
     uint64_t received, sent; /* Messages. */
     GQueue links;
 

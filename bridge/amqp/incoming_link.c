@@ -4,37 +4,18 @@
 
 enum {
     WINDOW_DEFAULT = 2048,
-    WINDOW_MIN = 4,
+
     FIRST_ESTIMATE = 8 << 10, /* At a link's message size. */
 };
-
-typedef struct {
-    pn_delivery_t *delivery;
-    uint64_t batch;
-} Unanswered;
 
 static Network *network_of(const IncomingLink *incoming)
 {
     return incoming->link.connection->network;
 }
 
-static bool batch_is_full(const Network *network)
+static MemoryBudget *budget_of(const IncomingLink *incoming)
 {
-    return network->broker->batch->bytes > (size_t)network->limits->buffer_memory / 2;
-}
-
-static bool producers_wait(const Network *network)
-{
-    return network->withhold ||
-           message_memory() + prioq_memory() > (size_t)network->limits->total_memory;
-}
-
-/* Credit cannot be taken back, and its messages may be far larger than was guessed. */
-static bool memory_is_overrun(const Network *network)
-{
-    const Limits *limits = network->limits;
-    return message_memory() + prioq_memory() - network->partial_bytes >
-           (size_t)(limits->total_memory + limits->total_memory / 4 + 2 * limits->buffer_memory);
+    return broker_budget(network_of(incoming)->broker);
 }
 
 /* Credit and unanswered messages together stay within half the budget, at this link's sizes. */
@@ -42,16 +23,16 @@ static void grant_credit(IncomingLink *incoming)
 {
     Network *network = network_of(incoming);
     pn_link_t *proton = incoming->link.proton;
-    int64_t affordable = network->limits->buffer_memory / 2 / (int64_t)(incoming->typical_size + 1);
-    int64_t window = MIN(MAX(affordable, WINDOW_MIN), (int64_t)incoming->window);
+    int64_t window = budget_window(budget_of(incoming), incoming->typical_size, incoming->window);
     int64_t credit = MAX(pn_link_credit(proton), 0);
-    int64_t wanted = window - credit - incoming->unanswered->len;
+    int64_t wanted = window - credit - incoming->unanswered.waiting;
     if (wanted < (window + 3) / 4 || !(pn_link_state(proton) & PN_LOCAL_ACTIVE)) {
         list_leave(&network->starved, &incoming->starved_node);
         return;
     }
 
-    int64_t granted = !incoming->control && producers_wait(network) ? 0 : wanted;
+    int64_t granted =
+        !incoming->control && !budget_may_grant(broker_budget(network->broker)) ? 0 : wanted;
     if (granted > 0 && incoming->calls->room != NULL)
         granted = MIN(granted, (int64_t)incoming->calls->room(incoming) - credit);
     if (granted < wanted)
@@ -65,20 +46,11 @@ static void grant_credit(IncomingLink *incoming)
     }
 }
 
-static void committed(Waiter *waiter)
+static void accept_synced(CommitFifo *fifo, void **deliveries, size_t count)
 {
-    IncomingLink *incoming = OWNER_OF(waiter, IncomingLink, commit);
-    Broker *broker = network_of(incoming)->broker;
-    guint safe = 0;
-    for (; safe < incoming->unanswered->len; safe++) {
-        const Unanswered *unanswered = &g_array_index(incoming->unanswered, Unanswered, safe);
-        if (unanswered->batch > broker->synced_batch)
-            break;
-        delivery_settle(unanswered->delivery, PN_ACCEPTED);
-    }
-    g_array_remove_range(incoming->unanswered, 0, safe);
-    if (incoming->unanswered->len > 0)
-        broker_after_commit(broker, &incoming->commit);
+    IncomingLink *incoming = OWNER_OF(fifo, IncomingLink, unanswered);
+    for (size_t i = 0; i < count; i++)
+        delivery_settle(deliveries[i], PN_ACCEPTED);
     grant_credit(incoming);
     connection_touch(incoming->link.connection);
 }
@@ -102,11 +74,7 @@ void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool 
 {
     Broker *broker = network_of(incoming)->broker;
     if (after_commit) {
-        Unanswered unanswered = {delivery, broker->batch->number};
-        g_array_append_val(incoming->unanswered, unanswered);
-        broker->batch->urgent = true;
-        if (incoming->commit.list == NULL)
-            broker_after_commit(broker, &incoming->commit);
+        commit_fifo_add(broker_commits(broker), &incoming->unanswered, delivery);
     } else if (incoming->transaction != 0) {
         settle_in_transaction(incoming, delivery, NULL, NULL);
     } else {
@@ -135,20 +103,16 @@ void incoming_link_reject(IncomingLink *incoming, pn_delivery_t *delivery, const
 static Message *take_partial(IncomingLink *incoming)
 {
     Network *network = network_of(incoming);
-    network->partial_bytes -= incoming->partial ? incoming->partial->size : 0;
+    budget_of(incoming)->arriving -= incoming->partial ? incoming->partial->size : 0;
     list_leave(&network->large, &incoming->large_node);
     return g_steal_pointer(&incoming->partial);
 }
 
-/* When memory is short, only the oldest large message goes on, once the last has been stored. */
 static bool must_wait_for_memory(const IncomingLink *incoming)
 {
-    const Network *network = network_of(incoming);
-    size_t budget = (size_t)network->limits->buffer_memory;
-    const IncomingLink *oldest = network->large.head->data;
-    return network->broker->sealed_bytes > budget ||
-           (network->partial_bytes > budget &&
-            oldest->link.connection != incoming->link.connection);
+    const IncomingLink *oldest = network_of(incoming)->large.head->data;
+    return !budget_may_read_large(budget_of(incoming),
+                                  oldest->link.connection == incoming->link.connection);
 }
 
 static void end_link(IncomingLink *incoming, const char *condition, char *description)
@@ -165,7 +129,8 @@ static bool check_limits(IncomingLink *incoming, size_t more, bool last)
     if (incoming->partial == NULL && incoming->credit-- <= 0)
         end_link(incoming, "amqp:link:transfer-limit-exceeded",
                  g_strdup("a message was sent without credit"));
-    else if (incoming->partial == NULL && !incoming->control && memory_is_overrun(network))
+    else if (incoming->partial == NULL && !incoming->control &&
+             budget_is_overrun(budget_of(incoming)))
         end_link(incoming, "amqp:resource-limit-exceeded",
                  g_strdup("there is no memory for more messages (limits.total_memory)"));
     else if ((incoming->partial ? incoming->partial->size : 0) + more >
@@ -174,8 +139,7 @@ static bool check_limits(IncomingLink *incoming, size_t more, bool last)
                  g_strdup_printf("a message is larger than %" G_GINT64_FORMAT
                                  " bytes (limits.message_size)",
                                  limits->message_size));
-    else if (!last && network->partial_bytes >
-                          (size_t)(2 * limits->message_size + 4 * limits->buffer_memory))
+    else if (!last && budget_arrivals_overrun(budget_of(incoming)))
         end_link(
             incoming, "amqp:resource-limit-exceeded",
             g_strdup(
@@ -198,7 +162,7 @@ static void finish_message(IncomingLink *incoming, Message *message, pn_delivery
     if (incoming->foreign_format)
         bus_fail(&error, BUS_ERROR_MALFORMED, "only message-format 0 is supported");
     if (error == NULL &&
-        message_scan(message, network->broker->now, (int)network->limits->nesting, &error))
+        message_scan(message, broker_now(network->broker), (int)network->limits->nesting, &error))
         incoming->calls->message(incoming, message, delivery);
     else if (incoming->calls->malformed != NULL)
         incoming->calls->malformed(incoming, (Bytes){message->data, message->size}, delivery,
@@ -209,7 +173,7 @@ static void finish_message(IncomingLink *incoming, Message *message, pn_delivery
 
     if (pn_link_get_context(proton) != NULL)
         grant_credit(incoming);
-    if (batch_is_full(network))
+    if (!budget_may_read(broker_budget(network->broker)))
         connection_pause(connection);
 }
 
@@ -243,9 +207,9 @@ static void incoming_link_delivery(AmqpLink *link, pn_delivery_t *delivery)
         return;
     }
     incoming->partial = message_append(incoming->partial, frame->payload, false);
-    network->partial_bytes += frame->payload.size;
+    budget_of(incoming)->arriving += frame->payload.size;
     if (frame->payload.size > 0)
-        incoming->progressed_at = network->broker->now;
+        incoming->progressed_at = broker_monotonic(network->broker);
     if (incoming->partial->size > LARGE_MESSAGE) {
         list_join(&network->large, &incoming->large_node, incoming);
         if (must_wait_for_memory(incoming))
@@ -271,12 +235,12 @@ static void incoming_link_ended(AmqpLink *link, DetachCause cause, const pn_cond
                                 GError **error)
 {
     IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
-    for (guint i = 0; i < incoming->unanswered->len; i++)
-        amqp_link_accept_later(link, g_array_index(incoming->unanswered, Unanswered, i).delivery);
-    g_array_unref(incoming->unanswered);
+    for (guint i = 0; i < incoming->unanswered.waiting; i++)
+        amqp_link_accept_later(link, incoming->unanswered.items->pdata[i]);
+    commit_fifo_clear(&incoming->unanswered);
     message_unref(take_partial(incoming));
     list_leave(&network_of(incoming)->starved, &incoming->starved_node);
-    waiter_cancel(&incoming->commit);
+
     incoming->calls->ended(incoming, cause, why);
 }
 
@@ -289,8 +253,7 @@ void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
     incoming->calls = calls;
     incoming->window = WINDOW_DEFAULT;
     incoming->typical_size = FIRST_ESTIMATE;
-    incoming->unanswered = g_array_new(FALSE, FALSE, sizeof(Unanswered));
-    incoming->commit.wake = committed;
+    incoming->unanswered.synced = accept_synced;
 }
 
 void incoming_link_open(IncomingLink *incoming)
@@ -306,10 +269,9 @@ void incoming_link_open(IncomingLink *incoming)
 /* A sender that stops halfway through a large message must not hold up the others for ever. */
 static void keep_large_moving(Network *network)
 {
-    int64_t now = network->broker->now;
+    int64_t now = broker_monotonic(network->broker);
     IncomingLink *oldest = network->large.head->data;
-    if (network->large.length > 1 &&
-        network->partial_bytes > (size_t)network->limits->buffer_memory &&
+    if (network->large.length > 1 && budget_arrivals_compete(budget_of(oldest)) &&
         now - oldest->progressed_at > network->limits->handshake_seconds * 1000 &&
         oldest->link.connection->io->paused_node.data == NULL)
         end_link(oldest, "amqp:resource-limit-exceeded",
@@ -323,9 +285,9 @@ void incoming_links_replenish(Network *network)
     for (GList *node = network->large.head; node != NULL; node = node->next) {
         IncomingLink *incoming = node->data;
         if (incoming->link.connection->io->paused_node.data != NULL)
-            incoming->progressed_at = network->broker->now;
+            incoming->progressed_at = broker_monotonic(network->broker);
     }
-    if (!batch_is_full(network)) {
+    if (budget_may_read(broker_budget(network->broker))) {
         for (GList *node = network->paused.head, *next; node != NULL; node = next) {
             Connection *connection = node->data;
             next = node->next;
@@ -338,7 +300,7 @@ void incoming_links_replenish(Network *network)
                 connection_resume(connection);
         }
     }
-    if (producers_wait(network))
+    if (!budget_may_grant(broker_budget(network->broker)))
         return;
     for (GList *node = network->starved.head, *next; node != NULL; node = next) {
         next = node->next;

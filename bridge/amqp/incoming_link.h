@@ -32,8 +32,7 @@ struct IncomingLink {
     bool foreign_format;
     int64_t progressed_at;
     size_t typical_size;
-    GArray *unanswered; /* Deliveries to accept, each with its batch. */
-    Waiter commit;
+    CommitFifo unanswered; /* Deliveries to accept. */
     GList starved_node, large_node;
 };
 

@@ -2,14 +2,13 @@
 
 static bool fits(const Network *network, size_t bytes)
 {
-    return network->permit_holders.length == 0 ||
-           network->permit_bytes + bytes <= (size_t)network->limits->total_memory / 4;
+    return budget_may_send_large(broker_budget(network->broker), bytes);
 }
 
 void permit_release(Network *network, LargeMessagePermit *permit)
 {
     if (permit->list == &network->permit_holders)
-        network->permit_bytes -= permit->bytes;
+        broker_budget(network->broker)->leaving -= permit->bytes;
     if (permit->list != NULL)
         list_leave(g_steal_pointer(&permit->list), &permit->node);
 }
@@ -21,10 +20,10 @@ bool permit_acquire(Network *network, LargeMessagePermit *permit, size_t bytes)
     permit_release(network, permit);
     bool granted = fits(network, bytes);
     permit->bytes = bytes;
-    permit->progressed_at = network->broker->now;
+    permit->progressed_at = broker_monotonic(network->broker);
     permit->list = granted ? &network->permit_holders : &network->permit_waiters;
     list_join(permit->list, &permit->node, permit);
-    network->permit_bytes += granted ? bytes : 0;
+    broker_budget(network->broker)->leaving += granted ? bytes : 0;
     return granted;
 }
 
@@ -32,7 +31,7 @@ static LargeMessagePermit *first_stalled(const Network *network)
 {
     for (GList *node = network->permit_holders.head; node != NULL; node = node->next) {
         LargeMessagePermit *permit = node->data;
-        if (network->broker->now - permit->progressed_at >
+        if (broker_monotonic(network->broker) - permit->progressed_at >
             network->limits->handshake_seconds * 1000)
             return permit;
     }

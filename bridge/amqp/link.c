@@ -171,7 +171,7 @@ void amqp_link_accept_later(AmqpLink *link, pn_delivery_t *delivery)
         io->awaiting_commit->pdata[io->awaiting_commit->len - 1] != link->proton)
         g_ptr_array_add(io->awaiting_commit, link->proton);
     pn_delivery_set_context(delivery, &accept_later);
-    broker_after_commit(link->connection->network->broker, &io->commit);
+    commit_after(broker_commits(link->connection->network->broker), &io->commit);
 }
 
 /* Freeing a link settles its deliveries without an outcome, which some senders take for success. */

@@ -1,4 +1,5 @@
 #include "bridge/amqp/outgoing_link.h"
+#include "busmodel/queue/pager.h"
 
 /* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
 enum { SLICE = 16 << 10 };
@@ -78,7 +79,7 @@ static void continue_sending(OutgoingLink *outgoing)
         size_t size = MIN(sending->rest.size, SLICE);
         pn_link_send(proton, (const char *)sending->rest.data, size);
         sending->rest = (Bytes){sending->rest.data + size, sending->rest.size - size};
-        outgoing->permit.progressed_at = connection->network->broker->now;
+        outgoing->permit.progressed_at = broker_monotonic(connection->network->broker);
         bool last = sending->rest.size == 0;
         connection_wrote(connection, size, !last);
         if (last) {
@@ -125,7 +126,8 @@ static void send_entry(OutgoingLink *outgoing, Entry *entry, Message *message)
 {
     Consumer *consumer = &outgoing->consumer;
     outgoing->head->len = 0;
-    message_put_header(message, entry->failures, consumer->queue->bus->broker->now, outgoing->head);
+    message_put_header(message, entry->failures, broker_now(consumer->queue->bus->broker),
+                       outgoing->head);
     OutgoingMessage prepared = {
         .entry = entry, .message = message_ref(message), .head = outgoing->head};
     if (outgoing->calls->prepare != NULL)
@@ -214,34 +216,18 @@ static void permit_revoked(LargeMessagePermit *permit)
                     "a large message stopped leaving while others waited for its memory");
 }
 
-static void committed(Waiter *waiter)
+static void settle_synced(CommitFifo *fifo, void **deliveries, size_t count)
 {
-    OutgoingLink *outgoing = OWNER_OF(waiter, OutgoingLink, commit);
-    Broker *broker = outgoing->link.connection->network->broker;
-    guint safe = 0;
-    for (; safe < outgoing->to_settle->len; safe += 2) {
-        if (GPOINTER_TO_SIZE(outgoing->to_settle->pdata[safe + 1]) > broker->synced_batch)
-            break;
-        pn_delivery_settle(outgoing->to_settle->pdata[safe]);
-    }
-    g_ptr_array_remove_range(outgoing->to_settle, 0, safe);
-    if (outgoing->to_settle->len > 0)
-        broker_after_commit(broker, &outgoing->commit);
-    connection_touch(outgoing->link.connection);
+    for (size_t i = 0; i < count; i++)
+        pn_delivery_settle(deliveries[i]);
+    connection_touch(OWNER_OF(fifo, OutgoingLink, to_settle)->link.connection);
 }
 
 /* A peer that leaves its outcome unsettled learns from our settling that it is safe. */
 static void settle_after_commit(OutgoingLink *outgoing, pn_delivery_t *delivery, uint64_t state)
 {
-    Broker *broker = outgoing->link.connection->network->broker;
-    if (outgoing->to_settle == NULL)
-        outgoing->to_settle = g_ptr_array_new();
     pn_delivery_update(delivery, state);
-    g_ptr_array_add(outgoing->to_settle, delivery);
-    g_ptr_array_add(outgoing->to_settle, GSIZE_TO_POINTER(broker->batch->number));
-    broker->batch->urgent = true;
-    if (outgoing->commit.list == NULL)
-        broker_after_commit(broker, &outgoing->commit);
+    commit_fifo_add(broker_commits(network_of(outgoing)->broker), &outgoing->to_settle, delivery);
 }
 
 Outcome outcome_of(const WireValue *state, Outcome otherwise)
@@ -335,8 +321,7 @@ static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const pn_cond
     give_back(outgoing, take_postponed(outgoing));
     permit_release(network_of(outgoing), &outgoing->permit);
     consumer_detach(&outgoing->consumer);
-    waiter_cancel(&outgoing->commit);
-    g_clear_pointer(&outgoing->to_settle, g_ptr_array_unref);
+    commit_fifo_clear(&outgoing->to_settle);
     g_clear_pointer(&outgoing->head, g_byte_array_unref);
     outgoing->calls->ended(outgoing, cause, why, error);
 }
@@ -353,7 +338,7 @@ void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
         .calls = &CONSUMER_CALLS, .label = pn_link_name(proton), .overrides = POLICY_UNSET};
     outgoing->calls = calls;
     outgoing->head = g_byte_array_new();
-    outgoing->commit.wake = committed;
+    outgoing->to_settle.synced = settle_synced;
     outgoing->permit = (LargeMessagePermit){.granted = permit_granted, .revoked = permit_revoked};
 }
 

@@ -53,8 +53,7 @@ struct OutgoingLink {
     LargeMessagePermit permit;
     uint64_t postponed; /* The id of an entry that waits for that turn; or 0. */
     uint8_t postponed_level;
-    GPtrArray *to_settle; /* Deliveries whose peer awaits our settlement, each with its batch. */
-    Waiter commit;
+    CommitFifo to_settle; /* Deliveries whose peer awaits our settlement. */
 };
 
 void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,

@@ -1,9 +1,18 @@
-/* bridge/base/clock.h: the wall clock, in the unit that the model uses. */
+/* bridge/base/clock.h: the clocks, in the unit that the model uses. */
 #pragma once
-#include <glib.h>
-#include <stdint.h>
+#include "busmodel/base/base.h"
 
 static inline int64_t epoch_ms(void)
 {
     return g_get_real_time() / 1000;
+}
+
+static inline int64_t monotonic_ms(void)
+{
+    return g_get_monotonic_time() / 1000;
+}
+
+static inline Clock clock_now(void)
+{
+    return (Clock){.wall = epoch_ms(), .monotonic = monotonic_ms()};
 }

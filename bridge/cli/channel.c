@@ -1,6 +1,7 @@
 #include "bridge/cli/channel.h"
 #include "bridge/admin/socket.h"
 #include "bridge/cli/output.h"
+#include "bridge/server/server.h"
 #include <errno.h>
 #include <unistd.h>
 

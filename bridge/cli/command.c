@@ -3,6 +3,8 @@
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
 #include "bridge/cli/parse.h"
+#include "bridge/operations/operations.h"
+#include "bridge/server/server.h"
 #include "busmodel/topology/attributes.h"
 
 static bool serve(Invocation *invocation, GError **error)

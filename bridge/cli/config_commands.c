@@ -3,7 +3,7 @@
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
 #include "bridge/operations/operations.h"
-#include "config/import.h"
+#include "config/websphere/import.h"
 
 /* Mistakes are reported from here, under the file's name as the user gave it. */
 static Settings *load_and_warn(const Invocation *invocation, GError **error)

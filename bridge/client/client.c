@@ -1,12 +1,11 @@
 #include "bridge/client/client.h"
 #include "bridge/base/log.h"
-#include "bridge/foreign/foreign_links.h"
+#include "busmodel/routing/destination.h"
 
 #define SOLE_CONNECTION "sole-connection-for-container"
 
-static const Dialect STANDARD = {.name = "client"};
-static const Dialect MQLIGHT = {.name = "mqlight",
-                                .topics_by_default = true,
+static const Dialect STANDARD = {0};
+static const Dialect MQLIGHT = {.topics_by_default = true,
                                 .takes_over = true,
                                 .stores_unsettled = true,
                                 .refusal = "amqp:not-allowed"};
@@ -52,7 +51,7 @@ static bool claim_id(Client *client)
 {
     Connection *connection = client->connection;
     g_autofree char *key = g_strconcat(connection->bus->name, "\n", client->id, NULL);
-    Client *holder = g_hash_table_lookup(client->server->clients, key);
+    Client *holder = g_hash_table_lookup(client->ids, key);
     if (holder != NULL && holder->dialect->takes_over && client->dialect->takes_over &&
         g_strcmp0(holder->connection->identity.user, connection->identity.user) == 0) {
         connection_close(holder->connection, "amqp:link:stolen",
@@ -69,34 +68,23 @@ static bool claim_id(Client *client)
         return true;
     }
     client->key = g_steal_pointer(&key);
-    g_hash_table_insert(client->server->clients, client->key, client);
+    g_hash_table_insert(client->ids, client->key, client);
     return true;
 }
 
 static bool may_connect(const Client *client, GError **error)
 {
     const Connection *connection = client->connection;
-    if (connection->identity.user == NULL && !client->may_be_anonymous &&
-        access_enforced(client->server->broker))
+    if (connection->identity.user == NULL && !connection->may_be_anonymous &&
+        access_enforced(connection->bus->broker))
         return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "anonymous access is off: log in");
     return access_check(connection->bus, &connection->identity, ROLE_CONNECT, NULL, 0, NULL, error);
 }
 
-static void client_opened(Connection *connection)
+static void answer_open(Client *client)
 {
-    Client *client = connection->owner;
+    Connection *connection = client->connection;
     pn_connection_t *amqp = connection->driver.connection;
-    const char *hostname = pn_connection_remote_hostname(amqp);
-    Bus *named = hostname ? broker_bus(client->server->broker, hostname) : NULL;
-    if (named != NULL)
-        connection->bus = named;
-    g_autofree char *container = g_strconcat("busbridge-", connection->bus->name, NULL);
-    pn_connection_set_container(amqp, container);
-    if (foreign_links_adopt(client->server->foreign_links, connection)) {
-        g_free(client);
-        return;
-    }
-
     client->id = pn_connection_remote_container(amqp) ? pn_connection_remote_container(amqp) : "";
     client->sole = client->dialect->takes_over ||
                    wire_has_symbol(&connection->frame->fields[OPEN_DESIRED], SOLE_CONNECTION);
@@ -136,44 +124,33 @@ static bool client_attached(Connection *connection, pn_link_t *proton, GError **
 static void client_closed(Connection *connection, const char *why)
 {
     Client *client = connection->owner;
-    log_connection(client->id ? G_LOG_LEVEL_MESSAGE : G_LOG_LEVEL_DEBUG, connection->id, NULL,
-                   "ended: %s", why);
+    log_connection(G_LOG_LEVEL_MESSAGE, connection->id, NULL, "ended: %s", why);
     if (client->key != NULL)
-        g_hash_table_remove(client->server->clients, client->key);
+        g_hash_table_remove(client->ids, client->key);
     g_clear_pointer(&client->transactions, g_hash_table_unref);
     g_free(client->key);
     g_free(client);
 }
 
-static const ConnectionCalls CALLS = {client_opened, client_attached, client_closed};
+static const ConnectionCalls CALLS = {.attached = client_attached, .closed = client_closed};
 
-void client_accept(Server *server, const AcceptedClient *accepted)
+void client_adopt(Connection *connection, GHashTable *ids, bool mqlight)
 {
-    Bus *bus = broker_bus(server->broker, accepted->listener->bus);
-    if (bus == NULL) {
-        g_warning("%s: refused: its bus '%s' is gone", accepted->listener->url,
-                  accepted->listener->bus);
-        stream_free(accepted->stream);
-        return;
-    }
     Client *client = g_new(Client, 1);
     *client =
-        (Client){.server = server, .dialect = accepted->listener->mqlight ? &MQLIGHT : &STANDARD};
-    client->may_be_anonymous = accepted->listener->anonymous;
-    client->connection =
-        connection_new(&server->network, accepted->stream, accepted->unread, &CALLS, client);
-    client->connection->bus = bus;
-    client->connection->role = client->dialect->name;
-    client->connection->identity.user = g_strdup(accepted->user);
+        (Client){.ids = ids, .connection = connection, .dialect = mqlight ? &MQLIGHT : &STANDARD};
+    connection->calls = &CALLS;
+    connection->owner = client;
+    answer_open(client);
 }
 
-void clients_review(Server *server)
+void clients_review(Network *network)
 {
-    for (GList *node = server->network.connections.head, *next; node != NULL; node = next) {
+    for (GList *node = network->connections.head, *next; node != NULL; node = next) {
         Connection *connection = node->data;
         next = node->next;
         g_autoptr(GError) error = NULL;
-        if (connection->calls != &CALLS || ((Client *)connection->owner)->id == NULL)
+        if (connection->calls != &CALLS)
             continue;
         if (may_connect(connection->owner, &error))
             client_consumers_review(connection->owner);

@@ -1,12 +1,10 @@
 /* bridge/client/client.h: an application's connection, and the three kinds of link it attaches. */
 #pragma once
-#include "bridge/net/acceptor.h"
-#include "bridge/server/server.h"
+#include "bridge/amqp/connection.h"
 #include "busmodel/transaction/transaction.h"
 
 /* What a listener's `dialect` changes. */
 typedef struct {
-    const char *name;
     bool topics_by_default;
     bool takes_over;       /* A newer connection replaces an older with its client id. */
     bool stores_unsettled; /* At-least-once sends are durable, whatever their header says. */
@@ -14,13 +12,13 @@ typedef struct {
 } Dialect;
 
 typedef struct {
-    Server *server;
+    GHashTable *ids; /* Every Client, by bus and container id; shared. */
     Connection *connection;
     const Dialect *dialect;
-    const char *id;        /* The container id; NULL before the open. */
-    char *key;             /* In server->clients; or NULL. */
-    bool sole;             /* No other connection may have its id. */
-    bool may_be_anonymous; /* Its listener allows that even when users exist. */
+    const char *id; /* The container id. */
+    char *key;      /* In `ids`; or NULL. */
+    bool sole;      /* No other connection may have its id. */
+
     GQueue consumers;
 
     GHashTable *transactions; /* By id; made on first use. */
@@ -28,9 +26,10 @@ typedef struct {
     size_t transaction_bytes;
 } Client;
 
-void client_accept(Server *server, const AcceptedClient *accepted);
+/* Takes over an accepted connection, whose open is in `frame`. Its bus and identity are set. */
+void client_adopt(Connection *connection, GHashTable *ids, bool mqlight);
 /* After a change of topology or users: closes what is not allowed any more. */
-void clients_review(Server *server);
+void clients_review(Network *network);
 
 /* A source or target of the attach being handled. */
 typedef struct {

@@ -2,6 +2,7 @@
 #include "bridge/amqp/outgoing_link.h"
 #include "bridge/base/log.h"
 #include "bridge/client/client.h"
+#include "busmodel/routing/destination.h"
 #include "busmodel/routing/subscription.h"
 
 typedef struct {
@@ -157,7 +158,7 @@ static bool start(ClientConsumer *client_consumer, Queue *queue, Selector *selec
         return false;
     /* A subscriber may rely on a lasting subscription as soon as it has our attach. */
     if (client_consumer->subscription != NULL && queue->durable)
-        broker_after_commit(connection->network->broker, &client_consumer->opening);
+        commit_after(broker_commits(connection->network->broker), &client_consumer->opening);
     else
         open_link(&client_consumer->opening);
     return true;
@@ -307,7 +308,7 @@ static bool review(ClientConsumer *client_consumer, GError **error)
                         client_consumer->route_request.address);
     consumer->overrides = route->overrides;
     outgoing_link_suspend(&client_consumer->outgoing, true);
-    outgoing_link_suspend(&client_consumer->outgoing, client_consumer->opening.list != NULL);
+    outgoing_link_suspend(&client_consumer->outgoing, waiter_is_waiting(&client_consumer->opening));
     return true;
 }
 

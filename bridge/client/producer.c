@@ -2,6 +2,7 @@
 #include "bridge/amqp/incoming_link.h"
 #include "bridge/base/log.h"
 #include "bridge/client/client.h"
+#include "busmodel/routing/destination.h"
 
 typedef struct {
     IncomingLink incoming;

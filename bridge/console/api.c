@@ -1,11 +1,12 @@
 /* bridge/console/api.c: the admin operations over HTTP: "destination list" is
  * /api/v1/destination/list, with its arguments in the query or in a JSON body. */
 #include "bridge/console/request.h"
+#include "bridge/operations/operations.h"
 #include "busmodel/security/access.h"
 
 static bool is_offered(const Operation *operation)
 {
-    return !(operation->traits & (OPERATION_LOCAL | OPERATION_STREAMS));
+    return !(operation->traits & OPERATION_STREAMS);
 }
 
 static json_t *describe(const Operation *operation)
@@ -132,7 +133,7 @@ static void call(Request *request, const Operation *operation)
         return;
     }
     AdminRequest wanted = {operation->name, arguments, &request->who, request->origin};
-    request->call = admin_call(request->http_listener->server->admin, &wanted, &REPLIES, request);
+    request->call = admin_call(request->http_listener->admin, &wanted, &REPLIES, request);
 }
 
 /* No form can send this type, so another site's page needs a permission that we never give. */
@@ -145,7 +146,7 @@ static bool has_json_type(const Request *request)
 
 void api_serve(Request *request)
 {
-    const Server *server = request->http_listener->server;
+    const Runtime *runtime = request->http_listener->runtime;
     const char *rest = request->path + strlen(API_PATH);
     if (strlen(rest) <= 1) {
         serve_index(request);
@@ -161,11 +162,11 @@ void api_serve(Request *request)
         request_fail(request, HTTP_FORBIDDEN, "'%s' is only on the command line", name);
     else if (!posted && (operation->traits & OPERATION_CHANGES))
         request_fail(request, HTTP_BADMETHOD, "'%s' changes things, so it needs POST", name);
-    else if (!server->admin || !(server->broker || (operation->traits & OPERATION_STANDBY)))
+    else if (!(runtime->broker || (operation->traits & OPERATION_STANDBY)))
         request_fail(request, HTTP_SERVUNAVAIL, "this process is a standby");
     else if (operation_needs_credentials(operation) && !request->who.user)
         request_fail(request, HTTP_UNAUTHORIZED, "'%s' needs a login%s", name,
-                     server->broker && !access_enforced(server->broker)
+                     runtime->broker && !access_enforced(runtime->broker)
                          ? ", and no user exists: run 'busbridge user add NAME'"
                          : "");
     else if (posted && !has_json_type(request))

@@ -1,4 +1,4 @@
-# Builds the console page into the bridge library, as the table console_assets.
+# Builds the console page into its library, as the table console_assets.
 set(type.html "text/html; charset=utf-8")
 set(type.css "text/css; charset=utf-8")
 set(type.js "text/javascript; charset=utf-8")
@@ -21,4 +21,4 @@ endforeach()
 
 file(CONFIGURE OUTPUT console_assets.c @ONLY CONTENT
   "#include \"bridge/console/request.h\"\nconst Asset console_assets[] = {\n@assets@{0}};\n")
-target_sources(bridge PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/console_assets.c)
+target_sources(bridge_console  PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/console_assets.c)

@@ -85,7 +85,7 @@ static struct bufferevent *new_stream(struct event_base *base, void *context)
 
 static struct evhttp *listen_on(Console *console, const HostPort *address, GError **error)
 {
-    struct evhttp *http = evhttp_new(console->http_listener.server->base);
+    struct evhttp *http = evhttp_new(console->http_listener.runtime->base);
     errno = 0;
     if (evhttp_bind_socket(http, address->host, address->port) != 0) {
         bus_fail(error, BUS_ERROR_SYSTEM, "%s", errno ? g_strerror(errno) : "no such host");
@@ -111,7 +111,7 @@ static void stop_listening(Console *console)
 }
 
 /* A standby cannot see the users yet. Should there be none, it will refuse every login. */
-static bool check_exposure(const Server *server, const HostPort *address, GError **error)
+static bool check_exposure(const Runtime *runtime, const HostPort *address, GError **error)
 {
     if (host_port_is_loopback(address))
         return true;
@@ -119,7 +119,7 @@ static bool check_exposure(const Server *server, const HostPort *address, GError
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                         "off loopback it needs login, and login needs TLS: add http_tls, or listen "
                         "on 127.0.0.1");
-    if (server->broker && !access_enforced(server->broker))
+    if (runtime->broker && !access_enforced(runtime->broker))
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                         "off loopback it needs login, and no user exists: run 'busbridge user add "
                         "NAME', or listen on 127.0.0.1");
@@ -131,7 +131,7 @@ static bool serve_at(Console *console, const Settings *settings, GError **error)
     const HostPort *address = &settings->http;
     HostPort *current = &console->http_listener.address;
     TlsServer *tls = NULL;
-    if (!check_exposure(console->http_listener.server, address, error) ||
+    if (!check_exposure(console->http_listener.runtime, address, error) ||
         (address->tls && !(tls = tls_server_new(&settings->http_tls, error))))
         return false;
 
@@ -171,10 +171,11 @@ bool console_configure(Console *console, const Settings *settings, GError **erro
     return false;
 }
 
-Console *console_new(Server *server)
+Console *console_new(Runtime *runtime, Admin *admin)
 {
     Console *console = g_new0(Console, 1);
-    console->http_listener.server = server;
+    console->http_listener.runtime = runtime;
+    console->http_listener.admin = admin;
     return console;
 }
 

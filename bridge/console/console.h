@@ -1,8 +1,10 @@
 /* bridge/console/console.h: HTTP: metrics, health, the JSON API and the console page. */
 #pragma once
-#include "bridge/server/server.h"
+#include "bridge/admin/admin.h"
 
-Console *console_new(Server *server);
+typedef struct Console Console;
+
+Console *console_new(Runtime *runtime, Admin *admin);
 /* Before the acceptor and the admin are freed. */
 void console_free(Console *console);
 

@@ -134,7 +134,7 @@ static GHashTable *gather_series(const Broker *broker, GHashTable *buses)
 {
     GHashTable *gathered = name_table_new(NULL, g_free);
     g_autoptr(GString) labels = g_string_new(NULL);
-    EACH_VALUE (Queue, queue, broker->queues) {
+    EACH_VALUE (Queue, queue, broker_queues(broker)) {
         if (!g_hash_table_contains(buses, queue->bus))
             continue;
         label_queue(labels, queue);
@@ -222,13 +222,14 @@ static void put_store(GString *out, Store *store)
                status.stalled);
 }
 
-static void put_process(GString *out, const Server *server)
+static void put_process(GString *out, const Runtime *runtime)
 {
     put_family(out, "busbridge_build_info", "The running version.");
     put_sample(out, "busbridge_build_info", "version=\"" BUSBRIDGE_VERSION "\"", 1);
-    put_single(out, "busbridge_active", "1 while serving; 0 in a standby.", server->broker != NULL);
+    put_single(out, "busbridge_active", "1 while serving; 0 in a standby.",
+               runtime->broker != NULL);
     put_single(out, "process_start_time_seconds", "When the process started.",
-               server->started / 1e3);
+               runtime->started / 1e3);
     put_single(out, "process_cpu_seconds_total", "CPU time used.",
                (double)clock() / CLOCKS_PER_SEC);
     g_autofree char *sizes = NULL;
@@ -237,22 +238,22 @@ static void put_process(GString *out, const Server *server)
                    g_ascii_strtod(strchr(sizes, ' '), NULL) * sysconf(_SC_PAGESIZE));
 }
 
-static void put_model(GString *out, const Server *server, const Identity *who)
+static void put_model(GString *out, const Runtime *runtime, const Identity *who)
 {
-    const Broker *broker = server->broker;
+    const Broker *broker = runtime->broker;
     put_single(out, "busbridge_connections", "Open AMQP connections, those of links included.",
-               server->network.connections.length);
+               runtime->network.connections.length);
     put_single(out, "busbridge_message_memory_bytes", "Memory held by messages and their indexes.",
                message_memory() + prioq_memory());
     put_single(out, "busbridge_message_memory_limit_bytes", "The level at which producers wait.",
-               broker->limits.total_memory);
+               broker_limits(broker)->total_memory);
 
     g_autoptr(GHashTable) buses = g_hash_table_new(NULL, NULL);
-    EACH_VALUE (Bus, bus, broker->buses)
+    EACH_VALUE (Bus, bus, broker_buses(broker))
         if (who->user == NULL || access_check(bus, who, ROLE_CONNECT, NULL, 0, NULL, NULL))
             g_hash_table_add(buses, bus);
-    put_store(out, server->store);
-    put_links(out, server->foreign_links, buses);
+    put_store(out, runtime->store);
+    put_links(out, runtime->foreign_links, buses);
     put_topic_spaces(out, buses);
     put_queues(out, broker, buses);
 }
@@ -264,11 +265,11 @@ static void free_text(const void *text, size_t size, void *unused)
 
 void metrics_serve(Request *request)
 {
-    const Server *server = request->http_listener->server;
+    const Runtime *runtime = request->http_listener->runtime;
     GString *out = g_string_new(NULL);
-    put_process(out, server);
-    if (server->broker)
-        put_model(out, server, &request->who);
+    put_process(out, runtime);
+    if (runtime->broker)
+        put_model(out, runtime, &request->who);
 
     size_t size = out->len;
     evbuffer_add_reference(evhttp_request_get_output_buffer(request->http),

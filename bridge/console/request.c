@@ -97,11 +97,11 @@ void requests_abandon(HttpListener *http_listener, bool cancel)
 /* Short of space is still healthy: consumers must reach it to make room. */
 static void serve_health(Request *request)
 {
-    const Server *server = request->http_listener->server;
-    bool stalled = server->broker && store_status(server->store).stalled;
-    const char *state = !server->broker ? "standby" : stalled ? "stalled" : "active";
+    const Runtime *runtime = request->http_listener->runtime;
+    bool stalled = runtime->broker && store_status(runtime->store).stalled;
+    const char *state = !runtime->broker ? "standby" : stalled ? "stalled" : "active";
     json_auto_t *body = json_pack("{ss}", "status", state);
-    request_reply_json(request, server->broker && !stalled ? HTTP_OK : HTTP_SERVUNAVAIL, body);
+    request_reply_json(request, runtime->broker && !stalled ? HTTP_OK : HTTP_SERVUNAVAIL, body);
 }
 
 static void serve_asset(Request *request)
@@ -148,7 +148,7 @@ static bool start_login(Request *request, const char *authorization)
                           sodium_base64_VARIANT_ORIGINAL) == 0 &&
         size == strlen(user) && (colon = strchr(user, ':'))) {
         *colon = '\0';
-        Logins *logins = acceptor_logins(request->http_listener->server->acceptor);
+        Logins *logins = acceptor_logins(request->http_listener->runtime->acceptor);
         request->login = login_start(logins, request->host, user, colon + 1, on_login, request);
     }
     sodium_memzero(user, room);
@@ -162,9 +162,9 @@ static void identify(Request *request, void (*serve)(Request *request))
     const char *authorization = request_header(request, "Authorization");
     request->serve = serve;
     if (host_port_is_loopback(&http_listener->address) &&
-        !(authorization && http_listener->server->acceptor))
+        !(authorization && http_listener->runtime->acceptor))
         serve(request);
-    else if (http_listener->server->acceptor == NULL)
+    else if (http_listener->runtime->acceptor == NULL)
         request_fail(request, HTTP_SERVUNAVAIL, "this process is a standby, and has no users yet");
     else if (authorization == NULL || !start_login(request, authorization))
         request_fail(request, HTTP_UNAUTHORIZED, "log in with HTTP Basic authentication");

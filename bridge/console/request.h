@@ -15,7 +15,8 @@ enum {
 
 /* What requests need to know of their listener. */
 typedef struct {
-    Server *server;
+    Runtime *runtime;
+    Admin *admin;
     HostPort address;
     GQueue requests; /* Those under way. */
 } HttpListener;
@@ -32,10 +33,10 @@ typedef struct Request {
     GList node;
 } Request;
 
-/* evhttp's callback, with a Site. */
+/* evhttp's callback, with an HttpListener. */
 void request_arrive(struct evhttp_request *http, void *http_listener);
 
-/* Answers the site's requests with 503. With `cancel`, their work stops too; otherwise an
+/* Answers the listener's requests with 503. With `cancel`, their work stops too; otherwise an
  * operation runs on, as it may be the one that is calling. */
 void requests_abandon(HttpListener *http_listener, bool cancel);
 

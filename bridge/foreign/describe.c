@@ -98,7 +98,7 @@ static void describe_xmitqs(const ForeignBus *foreign, json_t *out)
 
 static void describe_running(const ForeignLink *foreign_link, json_t *out)
 {
-    int64_t now = foreign_link->foreign_links->server->broker->now;
+    int64_t now = broker_now(foreign_link->foreign_links->network->broker);
 
     json_object_set_new(out, "url", text_or_null(foreign_link_url(foreign_link)));
     json_object_set_new(out, "last_error", text_or_null(foreign_link->error));

@@ -1,12 +1,11 @@
 /* bridge/foreign/foreign_link.c: gets and keeps the connection to one foreign bus. */
 #include "bridge/foreign/interest_sender.h"
 #include "bridge/foreign/pull.h"
-#include "bridge/foreign/reroute.h"
+
 #include "bridge/foreign/transmitter.h"
 
 /* A connection that lasted this long starts the back-off afresh. */
 enum { STEADY_MILLISECONDS = 5000 };
-enum { REROUTE_MILLISECONDS = 20 };
 
 /* A change to any of these takes a new connection. */
 static const char *const CONNECTION_ATTRIBUTES[] = {
@@ -16,7 +15,7 @@ static const char *const CONNECTION_ATTRIBUTES[] = {
 
 static int64_t now_of(const ForeignLink *foreign_link)
 {
-    return foreign_link->foreign_links->server->broker->now;
+    return broker_now(foreign_link->foreign_links->network->broker);
 }
 
 void foreign_link_fail(ForeignLink *foreign_link, const char *format, ...)
@@ -87,13 +86,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     ForeignLink *foreign_link = context;
     const Definition *definition = foreign_link->definition;
-    Server *server = foreign_link->foreign_links->server;
-
-    if (foreign_link->mode == LINK_INDIRECT) {
-        if (!reroute_some(foreign_link->foreign))
-            timer_start(foreign_link->timer, REROUTE_MILLISECONDS);
-        return;
-    }
+    const Network *network = foreign_link->foreign_links->network;
     DialRequest request = {
         .url = foreign_link_url(foreign_link),
         .user = definition_text(definition, "user"),
@@ -101,9 +94,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         .tls = {.certificate_file = (char *)definition_text(definition, "certificate_file"),
                 .key_file = (char *)definition_text(definition, "key_file"),
                 .ca_file = (char *)definition_text(definition, "ca_file")},
-        .timeout_seconds = (int)server->broker->limits.handshake_seconds,
+        .timeout_seconds = (int)network->limits->handshake_seconds,
     };
-    foreign_link->dial = dial_start(server->base, &request, on_dialled, foreign_link);
+    foreign_link->dial = dial_start(network->base, &request, on_dialled, foreign_link);
 }
 
 static void disconnect(ForeignLink *foreign_link, const char *condition, const char *why)
@@ -187,7 +180,7 @@ ForeignLink *foreign_link_new(ForeignLinks *foreign_links, ForeignBus *foreign)
                       .profile = profile_of(foreign->definition),
                       .mode = mode_of(foreign),
                       .stopped = foreign->stopped,
-                      .timer = evtimer_new(foreign_links->server->base, on_timer, foreign_link),
+                      .timer = evtimer_new(foreign_links->network->base, on_timer, foreign_link),
                       .pulls = name_table_new(g_free, NULL),
                       .mappings = name_table_new(g_free, NULL),
                       .node.data = foreign_link};
@@ -199,8 +192,7 @@ ForeignLink *foreign_link_new(ForeignLinks *foreign_links, ForeignBus *foreign)
     foreign_link->xmitqs_closed = counters_read(&counters).closed;
     counters_clear(&counters);
 
-    if (foreign_link->mode == LINK_INDIRECT ||
-        (foreign_link->mode == LINK_OUTBOUND && !foreign_link->stopped))
+    if (foreign_link->mode == LINK_OUTBOUND && !foreign_link->stopped)
         timer_start(foreign_link->timer, 0);
     if (foreign_link->mode == LINK_INBOUND && !foreign_link->stopped)
         find_caller(foreign_link);
@@ -245,7 +237,7 @@ bool foreign_link_is_current(const ForeignLink *foreign_link)
 /* Frees the managed links whose definition has changed or gone. */
 static void drop_stale(ForeignLink *foreign_link, GHashTable *managed_links)
 {
-    const Topology *topology = foreign_link->foreign_links->server->broker->topology;
+    const Topology *topology = broker_topology(foreign_link->foreign_links->network->broker);
     GHashTableIter at;
     ManagedLink *managed;
 

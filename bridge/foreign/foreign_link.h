@@ -13,7 +13,7 @@ typedef struct ManagedLink ManagedLink;
 typedef struct InterestSender InterestSender;
 
 struct ForeignLinks {
-    Server *server;
+    Network *network;
     GQueue foreign_links, peers;
     GHashTable *receivers; /* Receiver, by the key of its marks. */
     struct event *sweep;
@@ -31,7 +31,7 @@ struct ForeignLink {
 
     Dial *dial;
     Peer *peer;
-    struct event *timer; /* For the next attempt to dial, or to reroute. */
+    struct event *timer; /* For the next attempt to connect. */
     size_t url_index;
     unsigned failures;
     char *error;   /* The last one, kept after recovery. */

@@ -11,13 +11,13 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
         transmitters_sweep(at->data);
 }
 
-ForeignLinks *foreign_links_new(Server *server)
+ForeignLinks *foreign_links_new(Network *network)
 {
     ForeignLinks *foreign_links = g_new(ForeignLinks, 1);
     *foreign_links =
-        (ForeignLinks){.server = server,
+        (ForeignLinks){.network = network,
                        .receivers = name_table_new(NULL, NULL),
-                       .sweep = event_new(server->base, -1, EV_PERSIST, on_sweep, foreign_links)};
+                       .sweep = event_new(network->base, -1, EV_PERSIST, on_sweep, foreign_links)};
     timer_start(foreign_links->sweep, 1000);
     foreign_links_topology_changed(foreign_links);
     return foreign_links;
@@ -79,9 +79,9 @@ static void add_defined_link(const Broker *broker, Definition *definition)
 
 void foreign_links_topology_changed(ForeignLinks *foreign_links)
 {
-    const Broker *broker = foreign_links->server->broker;
+    const Broker *broker = foreign_links->network->broker;
 
-    EACH_VALUE (Bus, bus, broker->buses) {
+    EACH_VALUE (Bus, bus, broker_buses(broker)) {
         EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
             if (foreign->foreign_link != NULL && !foreign_link_is_current(foreign->foreign_link))
                 foreign_link_free(foreign->foreign_link);
@@ -89,7 +89,7 @@ void foreign_links_topology_changed(ForeignLinks *foreign_links)
                                                        : foreign_link_new(foreign_links, foreign));
         }
     }
-    EACH_VALUE (Definition, definition, broker->topology->definitions)
+    EACH_VALUE (Definition, definition, broker_topology(broker)->definitions)
         add_defined_link(broker, definition);
 
     for (GList *at = foreign_links->peers.head, *next; at != NULL; at = next) {

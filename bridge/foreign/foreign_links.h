@@ -1,10 +1,12 @@
 /* bridge/foreign/foreign_links.h: keeps a link to each foreign bus outside the process, and serves
  * peers. */
 #pragma once
-#include "bridge/server/server.h"
+#include "bridge/amqp/connection.h"
+
+typedef struct ForeignLinks ForeignLinks;
 
 /* Follows the broker's topology from now on, through the calls below. */
-ForeignLinks *foreign_links_new(Server *server);
+ForeignLinks *foreign_links_new(Network *network);
 void foreign_links_free(ForeignLinks *foreign_links);
 
 /* Takes over an accepted connection if the open in `connection->frame` is a peer's. Its bus and

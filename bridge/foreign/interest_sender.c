@@ -41,7 +41,7 @@ static void send_interest(InterestSender *interest_sender, json_t *mappings)
 /* By name, because it may be going in the same change of topology as the link. */
 static Bus *bus_in_process(const ForeignLink *foreign_link)
 {
-    return broker_bus(foreign_link->foreign_links->server->broker, foreign_link->foreign->name);
+    return broker_bus(foreign_link->foreign_links->network->broker, foreign_link->foreign->name);
 }
 
 static bool can_tell(const InterestSender *interest_sender)
@@ -148,7 +148,7 @@ InterestSender *interest_sender_new(ForeignLink *foreign_link)
 {
     InterestSender *interest_sender = g_new0(InterestSender, 1);
     interest_sender->gather =
-        evtimer_new(foreign_link->foreign_links->server->base, on_gathered, interest_sender);
+        evtimer_new(foreign_link->foreign_links->network->base, on_gathered, interest_sender);
     managed_link_init(&interest_sender->managed, &INTEREST_SENDER_CALLS, foreign_link,
                       g_strdup("control link"), NULL);
     return interest_sender;

@@ -43,7 +43,7 @@ void managed_link_init(ManagedLink *managed, const ManagedLinkCalls *calls,
         .foreign_link = foreign_link,
         .label = label,
         .definition = definition ? definition_ref(definition) : NULL,
-        .timer = evtimer_new(foreign_link->foreign_links->server->base, on_timer, managed),
+        .timer = evtimer_new(foreign_link->foreign_links->network->base, on_timer, managed),
         .node.data = managed};
     g_queue_push_tail_link(&foreign_link->managed_links, &managed->node);
     managed_link_start_soon(managed);

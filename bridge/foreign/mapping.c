@@ -2,61 +2,39 @@
 #include "bridge/foreign/interest_sender.h"
 #include "bridge/foreign/receiver.h"
 #include "busmodel/foreign/interest.h"
-#include "busmodel/message/message_edit.h"
+#include "busmodel/queue/transfer.h"
 
 typedef struct {
     ManagedLink managed;
     const char *remote, *local; /* Borrowed from the definition. */
 
     /* Within one process, it consumes the proxy subscription itself. */
-    Consumer consumer;
+    Transfer transfer;
     char *address;
     RouteCache cache;
 } Mapping;
 
-/* The move is in one batch, so it happens once. */
-static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
+static bool arrive(void *context, Message *copy, GError **error)
 {
-    Mapping *mapping = OWNER_OF(consumer, Mapping, consumer);
+    Mapping *mapping = context;
     const ForeignBus *foreign = mapping->managed.foreign_link->foreign;
-    g_autoptr(Message) copy = message_copy(message);
-
-    if (forward_arrive(foreign->bus, NULL, foreign->name, mapping->address, &mapping->cache,
-                       copy)) {
-        mapping->managed.failures = 0;
-        consumer_settle(consumer, entry, OUTCOME_ACCEPTED, NULL);
-        return;
-    }
-    consumer_set_ready(consumer, false);
-    consumer_settle(consumer, entry, OUTCOME_RELEASED, NULL);
-    managed_link_fail(&mapping->managed, "the destination is full");
-    managed_link_retry(&mapping->managed);
+    return forward_arrive(foreign->bus, NULL, foreign->name, mapping->address, &mapping->cache,
+                          copy, error);
 }
 
-static void stop_consuming(Mapping *mapping)
+static void on_evicted(void *mapping)
 {
-    if (mapping->consumer.queue != NULL)
-        consumer_detach(&mapping->consumer);
-    mapping->consumer = (Consumer){0};
+    managed_link_retry(&((Mapping *)mapping)->managed);
 }
-
-static void on_evict(Consumer *consumer, const GError *reason)
-{
-    Mapping *mapping = OWNER_OF(consumer, Mapping, consumer);
-    stop_consuming(mapping);
-    managed_link_retry(&mapping->managed);
-}
-
-static const ConsumerCalls IN_PROCESS_CALLS = {.deliver = on_deliver, .evict = on_evict};
 
 static bool start_consuming(Mapping *mapping, GError **error)
 {
     const ForeignBus *foreign = mapping->managed.foreign_link->foreign;
     Subscription *proxy = interest_open_proxy(foreign->in_process, NULL, foreign->bus->name,
                                               mapping->remote, mapping->local, error);
-    mapping->consumer = (Consumer){
-        .calls = &IN_PROCESS_CALLS, .label = mapping->managed.label, .overrides = POLICY_UNSET};
-    return proxy != NULL && consumer_attach(&mapping->consumer, proxy->queue, NULL, error);
+    mapping->transfer = (Transfer){
+        .label = mapping->managed.label, .step = arrive, .evicted = on_evicted, .context = mapping};
+    return proxy != NULL && transfer_start(&mapping->transfer, proxy->queue, error);
 }
 
 static void start(ManagedLink *managed)
@@ -68,9 +46,9 @@ static void start(ManagedLink *managed)
     interest_sender_repeat(managed->foreign_link->interest_sender);
     if (managed->foreign_link->mode != LINK_IN_PROCESS) {
         receiver_attach_mapping(managed, mapping->remote, mapping->local);
-    } else if (mapping->consumer.queue != NULL || start_consuming(mapping, &error)) {
+    } else if (transfer_is_running(&mapping->transfer) || start_consuming(mapping, &error)) {
         managed_link_opened(managed);
-        consumer_set_ready(&mapping->consumer, true);
+        mapping->managed.failures = 0;
     } else {
         managed_link_fail(managed, error->message);
         managed_link_retry(managed);
@@ -80,7 +58,7 @@ static void start(ManagedLink *managed)
 static void mapping_free(ManagedLink *managed)
 {
     Mapping *mapping = OWNER_OF(managed, Mapping, managed);
-    stop_consuming(mapping);
+    transfer_stop(&mapping->transfer);
     route_cache_clear(&mapping->cache);
     g_free(mapping->address);
     managed_link_clear(managed);
@@ -92,6 +70,9 @@ static void describe(const ManagedLink *managed, json_t *row)
     const Mapping *mapping = OWNER_OF(managed, Mapping, managed);
     json_object_set_new(row, "remote", json_string(mapping->remote));
     json_object_set_new(row, "local", json_string(mapping->local));
+    if (mapping->transfer.blocked != NULL)
+        json_object_update_new(
+            row, json_pack("{ssss}", "state", "blocked", "last_error", mapping->transfer.blocked));
 }
 
 static const ManagedLinkCalls MAPPING_CALLS = {"mappings", start, mapping_free, describe};

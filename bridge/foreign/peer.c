@@ -108,8 +108,8 @@ Peer *peer_dialled(ForeignLink *foreign_link, Stream *stream)
     peer->foreign_link = foreign_link;
     peer->dialled = true;
     peer->link_protocol = foreign_link->profile->link_protocol;
-    peer->connection = connection_new(&foreign_link->foreign_links->server->network, stream,
-                                      (Bytes){0}, &PEER_CALLS, peer);
+    peer->connection =
+        connection_new(foreign_link->foreign_links->network, stream, (Bytes){0}, &PEER_CALLS, peer);
     peer->connection->bus = foreign_link->foreign->bus;
     peer->connection->role = "link";
     /* What it sends or subscribes to here, it does with that user's roles. */

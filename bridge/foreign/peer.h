@@ -1,6 +1,7 @@
 /* bridge/foreign/peer.h: a connection with another bus or broker, whichever side dialled. */
 #pragma once
-#include "bridge/server/server.h"
+#include "bridge/amqp/connection.h"
+#include "bridge/foreign/foreign_links.h"
 
 typedef struct ForeignLink ForeignLink;
 

@@ -193,7 +193,7 @@ Message *profile_identify(const BrokerProfile *profile, const Broker *broker, ui
     /* With the time of arrival, because a restored store gives out its entry ids again. */
     char id[128];
     g_snprintf(id, sizeof id, STABLE_ID_PREFIX "%s:%" G_GUINT64_FORMAT ":%" G_GINT64_FORMAT,
-               broker->identity, entry, message->arrived);
+               broker_identity(broker), entry, message->arrived);
     if (property == NULL)
         return message_with_text_property(message, PROPERTY_MESSAGE_ID, id);
 

@@ -50,7 +50,7 @@ bool proxy_serve(Peer *peer, pn_link_t *proton, GError **error)
     }
     peer_echo_termini(proton);
     property_put_text(pn_link_properties(proton), KEY_INCARNATION,
-                      connection->bus->broker->incarnation);
+                      broker_incarnation(connection->bus->broker));
     pn_link_open(proton);
     if (!sender_resume(sender, marks))
         g_warning("mapping from '%s' to '%s': " OWN_STORE_RESTORED, connection->bus->name,

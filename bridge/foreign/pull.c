@@ -83,7 +83,7 @@ static bool place(Pull *pull, Message *message)
      */
     const Identity *who = pull->to ? NULL : &pull->incoming.link.connection->identity;
     return forward_arrive(foreign_link->foreign->bus, who, foreign_link->foreign->name, address,
-                          &pull->cache, message);
+                          &pull->cache, message, NULL);
 }
 
 static bool take(Pull *pull, Message *message, pn_delivery_t *delivery)
@@ -120,7 +120,7 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
            take(pull, waiting->message, waiting->delivery))
         free_waiting(g_queue_pop_head(&pull->waiting));
     /* Acceptances that followed the detach would come too late, and so cause repeats. */
-    if (waiting != NULL || (pull->retrying_malformed && pull->incoming.unanswered->len > 0))
+    if (waiting != NULL || (pull->retrying_malformed && pull->incoming.unanswered.waiting > 0))
         timer_start(pull->retry, RETRY_MILLISECONDS);
     else if (pull->retrying_malformed)
         amqp_link_end(&pull->incoming.link, false, NULL, NULL);
@@ -268,10 +268,11 @@ static void add(ForeignLink *foreign_link, Definition *definition, const char *f
         return;
 
     Pull *pull = g_new(Pull, 1);
-    *pull = (Pull){.from = from,
-                   .to = to,
-                   .keeps_topic = names_whole_space(to),
-                   .retry = evtimer_new(foreign_link->foreign_links->server->base, on_retry, pull)};
+    *pull =
+        (Pull){.from = from,
+               .to = to,
+               .keeps_topic = names_whole_space(to),
+               .retry = evtimer_new(foreign_link->foreign_links->network->base, on_retry, pull)};
     if (foreign_link->profile->connector)
         pull->duplicates =
             duplicate_filter_new(foreign_link->foreign->bus, foreign_link->foreign->name, from);

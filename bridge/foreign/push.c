@@ -8,7 +8,7 @@ enum {
     /* With several in flight, a queue that is nearly full can take one and refuse the one before.
      */
     SINGLE_DELIVERIES = 256,
-    DEAD_LETTERS_AT_ONCE = 4096,
+
 };
 
 /* Refusals of an attach that trying again does not cure. */
@@ -40,8 +40,8 @@ static void give_up(Transmitter *transmitter, Reason reason, const char *text)
     QueueCursor cursor = {0};
     Entry *entry;
 
-    for (int moved = 0; (entry = queue_next(queue, &cursor)) != NULL; moved++) {
-        if (moved == DEAD_LETTERS_AT_ONCE) {
+    while ((entry = queue_next(queue, &cursor)) != NULL) {
+        if (!budget_may_transfer(broker_budget(queue->bus->broker))) {
             managed_link_start_soon(&transmitter->managed);
             return;
         }
@@ -61,7 +61,7 @@ static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
     Transmitter *transmitter = transmitter_of(outgoing);
     const ForeignLink *foreign_link = transmitter->managed.foreign_link;
     Message *identified =
-        profile_identify(foreign_link->profile, foreign_link->foreign_links->server->broker,
+        profile_identify(foreign_link->profile, foreign_link->foreign_links->network->broker,
                          prepared->entry->id, prepared->message);
 
     message_unref(prepared->message);
@@ -192,7 +192,7 @@ void push_start(Transmitter *transmitter)
     pn_link_t *proton = transmitter_attach(transmitter, &PUSH_CALLS, &target);
     if (proton == NULL)
         return;
-    transmitter->pause =
-        evtimer_new(managed->foreign_link->foreign_links->server->base, on_pause_over, transmitter);
+    transmitter->pause = evtimer_new(managed->foreign_link->foreign_links->network->base,
+                                     on_pause_over, transmitter);
     pn_link_open(proton);
 }

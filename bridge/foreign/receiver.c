@@ -36,8 +36,9 @@ void receiver_keep_malformed(Bus *bus, const char *address, Bytes bytes, const G
     wire_put_descriptor(encoded, AMQP_DATA);
     wire_put_bytes(encoded, WIRE_BINARY, bytes);
 
-    g_autoptr(Message) message = message_parse((Bytes){encoded->data, encoded->len},
-                                               bus->broker->now, LIMITS_DEFAULT.nesting, NULL);
+    g_autoptr(Message) message =
+        message_parse((Bytes){encoded->data, encoded->len}, broker_now(bus->broker),
+                      LIMITS_DEFAULT.nesting, NULL);
     g_autofree char *text =
         g_strconcat("the body holds a message that could not be read: ", error->message, NULL);
     message->durable = true;
@@ -53,7 +54,7 @@ static void refuse(Receiver *receiver, const char *condition, const char *why)
 
 static bool read_position(Receiver *receiver, pn_delivery_t *delivery, uint64_t *id, int *level)
 {
-    if (receiver->incarnation != NULL && receiver->barrier.list == NULL &&
+    if (receiver->incarnation != NULL && !waiter_is_waiting(&receiver->barrier) &&
         tag_read(delivery, id, level))
         return true;
     refuse(receiver, "amqp:invalid-field", "a delivery came early, or its tag is no id and level");
@@ -80,7 +81,7 @@ static void on_message(IncomingLink *incoming, Message *message, pn_delivery_t *
         return;
     envelope_annotations_take(message);
     if (forward_arrive(receiver->peer->connection->bus, identity_of(receiver), receiver->peer->name,
-                       receiver->address, &receiver->cache, message))
+                       receiver->address, &receiver->cache, message, NULL))
         accept_at(receiver, delivery, id, level);
     else
         refuse(receiver, "amqp:resource-limit-exceeded", "the destination is full");
@@ -135,7 +136,7 @@ static void on_ended(IncomingLink *incoming, DetachCause cause, const pn_conditi
         LinkCounts counts = counters_read(&receiver->counters);
         counts.closed++;
         counters_write(&receiver->counters, counts);
-        marks_forget(foreign_links->server->broker, key);
+        marks_forget(foreign_links->network->broker, key);
     }
     counters_clear(&receiver->counters);
     waiter_cancel(&receiver->barrier);
@@ -163,7 +164,7 @@ static void on_marks_committed(Waiter *waiter)
 static void start(Receiver *receiver, pn_link_t *proton, const char *stream)
 {
     Peer *peer = receiver->peer;
-    Broker *broker = peer->foreign_links->server->broker;
+    Broker *broker = peer->foreign_links->network->broker;
     g_autofree char *key = marks_key(peer->connection->bus, peer->name, stream);
 
     Receiver *older = g_hash_table_lookup(peer->foreign_links->receivers, key);
@@ -176,7 +177,7 @@ static void start(Receiver *receiver, pn_link_t *proton, const char *stream)
     incoming_link_bind(&receiver->incoming, &RECEIVER_CALLS, peer->connection, proton);
     receiver->incoming.window = RECEIVER_WINDOW;
     receiver->barrier.wake = on_marks_committed;
-    broker_after_commit(broker, &receiver->barrier);
+    commit_after(broker_commits(broker), &receiver->barrier);
 }
 
 bool receiver_serve_xmitq(Peer *peer, pn_link_t *proton, const char *address, GError **error)

@@ -62,7 +62,7 @@ void sender_track(Sender *sender, OutgoingMessage *prepared)
                             size, limit);
         prepared->refusal = sender->refusal;
         /* A mark that passed the entry before its move was safe would drop it after a crash. */
-        broker_after_commit(link->connection->network->broker, &sender->commit);
+        commit_after(broker_commits(link->connection->network->broker), &sender->commit);
     } else {
         sender->in_flight++;
         if (sender->timed_since == 0) {
@@ -115,7 +115,8 @@ bool sender_resume(Sender *sender, const HighWaterMark marks[PRIORITY_LEVELS])
     /* A commit shows that this process still owned a shared store once the transmission queue was
      * its own. Whoever takes over later attaches later, and so evicts this link. */
     sender->awaiting_fence = true;
-    broker_after_commit(sender->outgoing.link.connection->network->broker, &sender->commit);
+    commit_after(broker_commits(sender->outgoing.link.connection->network->broker),
+                 &sender->commit);
     sender_pause(sender, false);
     return known;
 }

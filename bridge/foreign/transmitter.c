@@ -117,7 +117,7 @@ static void start_once_only(Transmitter *transmitter)
                   COUNTER_SENDER);
     pn_data_t *properties = pn_link_properties(proton);
     property_put_text(properties, KEY_INCARNATION,
-                      owner->foreign_links->server->broker->incarnation);
+                      broker_incarnation(owner->foreign_links->network->broker));
     property_put_text(properties, KEY_NAME, xmitq->target_name);
     property_put_text(properties, KEY_BUS, xmitq->target_bus);
     property_put_count(properties, KEY_CLOSED, owner->xmitqs_closed);
@@ -129,7 +129,7 @@ static void start_once_only(Transmitter *transmitter)
 static bool is_crowded(const ForeignLink *foreign_link)
 {
     return foreign_link->xmitqs_attached >=
-           MAX(foreign_link->foreign_links->server->broker->limits.links / 4, 1);
+           MAX(broker_limits(foreign_link->foreign_links->network->broker)->links / 4, 1);
 }
 
 static void start(ManagedLink *managed)
@@ -197,7 +197,7 @@ static void sweep(Transmitter *transmitter, bool crowded)
 {
     const Queue *queue = transmitter->xmitq->queue;
 
-    if (transmitter->closing.list != NULL)
+    if (waiter_is_waiting(&transmitter->closing))
         return;
     bool idle = queue_depth(queue) == 0 && queue->enqueued == transmitter->enqueued;
     transmitter->enqueued = queue->enqueued;
@@ -211,7 +211,7 @@ static void sweep(Transmitter *transmitter, bool crowded)
         LinkCounts counts = counters_read(&transmitter->counters);
         counts.closed++;
         counters_write(&transmitter->counters, counts);
-        broker_after_commit(queue->bus->broker, &transmitter->closing);
+        commit_after(broker_commits(queue->bus->broker), &transmitter->closing);
     }
 }
 

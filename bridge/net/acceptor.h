@@ -3,7 +3,7 @@
 #pragma once
 #include "bridge/net/login.h"
 #include "bridge/net/stream.h"
-#include "busmodel/broker/broker.h"
+#include "busmodel/bus/bus.h"
 #include "config/settings.h"
 #include <event2/event.h>
 

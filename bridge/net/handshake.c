@@ -245,7 +245,7 @@ static void take_init(Handshake *handshake, Bytes mechanism, const WireValue *re
 static bool on_accepted(Handshake *handshake)
 {
     const AcceptorCalls *calls = &handshake->pending->calls;
-    int64_t limit = handshake->pending->broker->limits.connections;
+    int64_t limit = broker_limits(handshake->pending->broker)->connections;
 
     if (handshake->user == NULL && !allows_anonymous(handshake)) {
         refuse_in_amqp(handshake, "amqp:unauthorized-access",
@@ -350,7 +350,7 @@ void handshake_start(PendingLogins *pending, Stream *stream, GPtrArray *listener
     };
     g_queue_push_tail_link(&pending->handshakes, &handshake->node);
     evtimer_add(handshake->deadline,
-                &(struct timeval){.tv_sec = pending->broker->limits.handshake_seconds});
+                &(struct timeval){.tv_sec = broker_limits(pending->broker)->handshake_seconds});
     sasl_init(&handshake->sasl, stream);
     stream_set_callback(stream, advance, handshake);
     stream_want(stream, true, false);

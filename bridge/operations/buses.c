@@ -9,9 +9,9 @@
 json_t *bus_row(const AdminCall *call, const Bus *bus)
 {
     uint64_t connections = 0, depth = 0;
-    for (GList *node = call->server->network.connections.head; node; node = node->next)
+    for (GList *node = call->runtime->network.connections.head; node; node = node->next)
         connections += OWNER_OF(node, Connection, network_node)->bus == bus;
-    EACH_VALUE (Queue, queue, call->broker->queues)
+    EACH_VALUE (Queue, queue, broker_queues(call->broker))
         depth += queue->bus == bus ? queue_depth(queue) : 0;
 
     json_t *row = json_pack("{ss}", "name", bus->name);
@@ -74,7 +74,7 @@ void link_rows_append(const AdminCall *call, const Bus *bus, json_t *rows)
     g_autoptr(GPtrArray) foreign_buses = values_by_name(bus->foreign_buses);
     for (guint i = 0; i < foreign_buses->len; i++)
         json_array_append_new(
-            rows, foreign_links_describe(call->server->foreign_links, foreign_buses->pdata[i]));
+            rows, foreign_links_describe(call->runtime->foreign_links, foreign_buses->pdata[i]));
 }
 
 static bool list_links(AdminCall *call, GError **error)
@@ -117,7 +117,7 @@ static bool show_link(AdminCall *call, GError **error)
 {
     const ForeignBus *foreign = named_link(call, ROLE_CONNECT, error);
     return foreign &&
-           call_answer(call, foreign_links_describe(call->server->foreign_links, foreign));
+           call_answer(call, foreign_links_describe(call->runtime->foreign_links, foreign));
 }
 
 const Operation link_show_operation = {

@@ -70,17 +70,17 @@ static json_t *changes_for(const AdminCall *call, const Settings *file, GError *
     if (!merged)
         return NULL;
     Changes changes = {.broker = call->broker, .rows = json_array()};
-    json_auto_t *from = settings_lines(call->server->settings), *to = settings_lines(file);
+    json_auto_t *from = settings_lines(call->runtime->settings), *to = settings_lines(file);
     if (!json_equal(from, to))
         json_array_append_new(changes.rows, json_pack("{ss ss sO sO}", "change", "update", "kind",
                                                       "settings", "from", from, "to", to));
-    topology_diff(call->broker->topology, merged, add_change, &changes);
+    topology_diff(broker_topology(call->broker), merged, add_change, &changes);
     return changes.rows;
 }
 
 static Settings *load_file(const AdminCall *call, GError **error)
 {
-    const char *own = call->server->settings->path, *path = call_text(call, "file");
+    const char *own = call->runtime->settings->path, *path = call_text(call, "file");
     if (path && call->who) {
         bus_fail(error, BUS_ERROR_UNAUTHORIZED, "only the command line may name a file");
         return NULL;
@@ -117,14 +117,14 @@ static bool apply_file(AdminCall *call, GError **error)
 {
     g_autoptr(Settings) file = load_file(call, error);
     json_auto_t *changes = file ? changes_for(call, file, error) : NULL;
-    if (!changes || !server_apply(call->server, g_steal_pointer(&file), error))
+    if (!changes || !call->runtime->apply(call->runtime, g_steal_pointer(&file), error))
         return false;
 
     size_t count = json_array_size(changes);
     call_answer_summary(call, "Applied %zu change%s", count, plural(count));
     json_object_set(call->result, "changes", changes);
     const char *path = call_text(call, "file");
-    if (path && !g_str_equal(path, call->server->settings->path))
+    if (path && !g_str_equal(path, call->runtime->settings->path))
         call_note(call, "the server was started with another file, which SIGHUP applies");
     return true;
 }
@@ -145,10 +145,10 @@ static bool export_topology(AdminCall *call, GError **error)
         return false;
     /* A store that no server has used yet holds nothing but what the file will give it. */
     g_autoptr(Settings) file = NULL;
-    if (g_hash_table_size(call->broker->buses) == 0 && !(file = load_file(call, error)))
+    if (g_hash_table_size(broker_buses(call->broker)) == 0 && !(file = load_file(call, error)))
         return false;
-    g_autofree char *yaml =
-        settings_export(call->server->settings, file ? file->topology : call->broker->topology);
+    g_autofree char *yaml = settings_export(call->runtime->settings,
+                                            file ? file->topology : broker_topology(call->broker));
     return call_answer(call, json_pack("{ss?}", "yaml", yaml));
 }
 

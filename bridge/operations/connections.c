@@ -19,7 +19,7 @@ static json_t *connection_row(const AdminCall *call, const Connection *connectio
     row_put_text(row, "container", pn_connection_remote_container(connection->driver.connection));
     row_put_text(row, "peer", stream_peer(connection->stream));
     json_object_set_new(row, "tls", json_boolean(stream_is_tls(connection->stream)));
-    row_put_number(row, "age_seconds", MAX(call->broker->now - connection->since, 0) / 1000);
+    row_put_number(row, "age_seconds", MAX(broker_now(call->broker) - connection->since, 0) / 1000);
     row_put_number(row, "links", connection->links.length);
     row_put_number(row, "received", connection->received);
     row_put_number(row, "sent", connection->sent);
@@ -32,7 +32,7 @@ static bool list_connections(AdminCall *call, GError **error)
     if (call_text(call, "bus") && !(only = call_bus(call, ROLE_ADMINISTER, error)))
         return false;
     json_t *rows = json_array();
-    for (GList *node = call->server->network.connections.head; node; node = node->next) {
+    for (GList *node = call->runtime->network.connections.head; node; node = node->next) {
         const Connection *connection = OWNER_OF(node, Connection, network_node);
         if (only ? connection->bus == only : may_reach(call, connection, NULL))
             json_array_append_new(rows, connection_row(call, connection));
@@ -68,7 +68,7 @@ const Operation connection_list_operation = {
 static Connection *named_connection(const AdminCall *call, GError **error)
 {
     uint64_t id = call_number(call, "id", 0);
-    for (GList *node = call->server->network.connections.head; node; node = node->next) {
+    for (GList *node = call->runtime->network.connections.head; node; node = node->next) {
         Connection *connection = OWNER_OF(node, Connection, network_node);
         if (connection->id == id)
             return may_reach(call, connection, error) ? connection : NULL;

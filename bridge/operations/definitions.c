@@ -52,7 +52,7 @@ static bool set_attributes(const AdminCall *call, Definition *definition, GError
 
 static bool put_definition(AdminCall *call, Definition *definition, GError **error)
 {
-    g_autoptr(Topology) next = topology_copy(call->broker->topology);
+    g_autoptr(Topology) next = topology_copy(broker_topology(call->broker));
     topology_put(next, definition_ref(definition));
     if (!topology_validate(next, error))
         return false;
@@ -66,7 +66,8 @@ static bool create(AdminCall *call, DefinitionKind kind, const char *bus, const 
     const char *name = call_text(call, "name");
     if (!name_check(kind, name, error))
         return false;
-    const Definition *existing = topology_find(call->broker->topology, kind, bus, scope, name);
+    const Definition *existing =
+        topology_find(broker_topology(call->broker), kind, bus, scope, name);
     if (existing) {
         g_autofree char *what = describe(existing);
         return bus_fail(error, BUS_ERROR_IN_USE, "%s exists already", what);
@@ -221,11 +222,11 @@ static bool finish_delete(AdminCall *call, GError **error)
     const Definition *doomed = scan->data;
     /* A drained orphan may have gone by itself. */
     const Definition *current =
-        g_hash_table_lookup(call->broker->topology->definitions, doomed->key);
+        g_hash_table_lookup(broker_topology(call->broker)->definitions, doomed->key);
     uint64_t messages = scan->visited;
 
     if (current) {
-        Topology *next = topology_without(call->broker->topology, current, error);
+        Topology *next = topology_without(broker_topology(call->broker), current, error);
         if (!next)
             return false;
         messages += broker_depth(call->broker, current);
@@ -242,7 +243,7 @@ static bool delete (AdminCall *call, Definition *doomed, GError **error)
 {
     static const ScanCalls calls = {
         .skips_taken = true, .visit = scan_remove, .finish = finish_delete};
-    g_autoptr(Topology) next = topology_without(call->broker->topology, doomed, error);
+    g_autoptr(Topology) next = topology_without(broker_topology(call->broker), doomed, error);
     g_autofree char *what = describe(doomed);
     Scan *scan = next ? scan_new(call, what, error) : NULL;
     if (!scan)
@@ -250,7 +251,7 @@ static bool delete (AdminCall *call, Definition *doomed, GError **error)
 
     const Bus *bus = broker_bus(call->broker, doomed->bus);
     if (doomed->kind == DEFINITION_BUS) {
-        EACH_VALUE (Queue, queue, call->broker->queues)
+        EACH_VALUE (Queue, queue, broker_queues(call->broker))
             if (queue->bus == bus)
                 scan_add_queue(scan, queue);
     } else if (doomed->kind != DEFINITION_FOREIGN_DESTINATION) {

@@ -59,8 +59,9 @@ Definition *lookup_definition(const AdminCall *call, const Bus *bus, GError **er
     if (local && local->definition)
         return local->definition;
     EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
-        Definition *match = topology_find(call->broker->topology, DEFINITION_FOREIGN_DESTINATION,
-                                          bus->name, foreign->name, name);
+        Definition *match =
+            topology_find(broker_topology(call->broker), DEFINITION_FOREIGN_DESTINATION, bus->name,
+                          foreign->name, name);
         if (!match || (scope && !g_str_equal(scope, foreign->name)))
             continue;
         if (found) {
@@ -129,9 +130,10 @@ static json_t *foreign_row(Bus *bus, const Definition *definition)
 /* `key` is a definition's, or the name of a temporary destination. */
 static json_t *row_for_key(const AdminCall *call, const char *key)
 {
-    const Definition *definition = g_hash_table_lookup(call->broker->topology->definitions, key);
+    const Definition *definition =
+        g_hash_table_lookup(broker_topology(call->broker)->definitions, key);
     if (!definition) {
-        const Destination *temporary = g_hash_table_lookup(call->broker->temporaries, key);
+        const Destination *temporary = g_hash_table_lookup(broker_temporaries(call->broker), key);
         return temporary ? local_row(temporary) : NULL;
     }
     Bus *bus = broker_bus(call->broker, definition->bus);
@@ -145,8 +147,8 @@ static bool list_destinations(AdminCall *call, GError **error)
     g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, error);
     if (!buses)
         return false;
-    g_autoptr(GPtrArray) definitions = topology_sorted(call->broker->topology);
-    g_autoptr(GPtrArray) temporaries = values_by_name(call->broker->temporaries);
+    g_autoptr(GPtrArray) definitions = topology_sorted(broker_topology(call->broker));
+    g_autoptr(GPtrArray) temporaries = values_by_name(broker_temporaries(call->broker));
     GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
 
     for (guint i = 0; i < definitions->len; i++) {

@@ -19,7 +19,8 @@ static json_t *message_row(const Scan *scan, const Queue *queue, const Entry *en
     row_put_text(row, "queue", queue->label);
     row_put_number(row, "queue_id", queue->id);
     row_put_text(row, "state", states[entry->state]);
-    row_put_number(row, "age_seconds", MAX(scan->call->broker->now / 1000 - entry->arrived, 0));
+    row_put_number(row, "age_seconds",
+                   MAX(broker_now(scan->call->broker) / 1000 - entry->arrived, 0));
     row_put_number(row, "failures", entry->failures);
     message_view_summary(message, row);
     json_object_set_new(row, "reason",

@@ -4,7 +4,7 @@
 #include "bridge/admin/scan.h"
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
-#include "busmodel/message/message_edit.h"
+#include "busmodel/queue/transfer.h"
 #include "busmodel/routing/dead_letter.h"
 
 typedef struct {
@@ -150,18 +150,20 @@ static bool prepare_move(Scan *scan, GError **error)
     return change->route != NULL;
 }
 
-static bool move_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
+/* The copy starts a new journey, which may pass buses that it has been to. */
+static bool send_afresh(void *context, Message *copy, GError **error)
 {
-    g_autoptr(Message) copy = message_copy(message);
-    /* It starts a new journey, which may pass buses that it has been to. */
-    copy->arrived = scan->call->broker->now;
+    Route *route = context;
+    copy->arrived = broker_now(route->bus->broker);
     message_envelope_set(copy, ENVELOPE_TOPIC, NULL);
     message_envelope_set(copy, ENVELOPE_VIA, NULL);
     message_envelope_set(copy, ENVELOPE_SEEN, NULL);
-    if (!admin_publish(((Change *)scan->data)->route, copy, error))
-        return false;
-    queue_remove(queue, entry);
-    return true;
+    return admin_publish(route, copy, error);
+}
+
+static bool move_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
+{
+    return transfer_entry(queue, entry, message, send_afresh, ((Change *)scan->data)->route, error);
 }
 
 static bool move_messages(AdminCall *call, GError **error)

@@ -10,7 +10,7 @@ static bool export_one(Scan *scan, Queue *queue, Entry *entry, Message *message,
 {
     const Broker *broker = scan->call->broker;
     g_autoptr(GByteArray) encoded = g_byte_array_new();
-    message_put_header(message, 0, broker->now, encoded);
+    message_put_header(message, 0, broker_now(broker), encoded);
     wire_put_raw(encoded, message_tail(message));
     g_autofree char *base64 = g_base64_encode(encoded->data, encoded->len);
 
@@ -19,8 +19,8 @@ static bool export_one(Scan *scan, Queue *queue, Entry *entry, Message *message,
                        (json_int_t)message->expires, "topic", message->envelope[ENVELOPE_TOPIC],
                        "failed_address", message->envelope[ENVELOPE_FAILED_ADDRESS], "failed_queue",
                        message->envelope[ENVELOPE_FAILED_QUEUE], "store",
-                       message->envelope[ENVELOPE_FAILED_QUEUE] ? broker->identity : NULL, "amqp",
-                       base64);
+                       message->envelope[ENVELOPE_FAILED_QUEUE] ? broker_identity(broker) : NULL,
+                       "amqp", base64);
     if (!record)
         return bus_fail(error, BUS_ERROR_MALFORMED, "the topic of message %" PRIu64 " is not UTF-8",
                         entry->id);
@@ -70,13 +70,14 @@ static Message *decode(const Broker *broker, const char *base64, GError **error)
         bus_fail(error, BUS_ERROR_INVALID, "\"amqp\" is not base64");
         return NULL;
     }
-    if (size > (size_t)broker->limits.message_size) {
+    if (size > (size_t)broker_limits(broker)->message_size) {
         bus_fail(error, BUS_ERROR_LIMIT,
                  "the message is larger than the limit of %" PRId64 " bytes",
-                 broker->limits.message_size);
+                 broker_limits(broker)->message_size);
         return NULL;
     }
-    return message_parse((Bytes){bytes, size}, broker->now, (int)broker->limits.nesting, error);
+    return message_parse((Bytes){bytes, size}, broker_now(broker),
+                         (int)broker_limits(broker)->nesting, error);
 }
 
 static Message *message_of_record(const Bus *bus, json_t *record, GError **error)
@@ -101,7 +102,7 @@ static Message *message_of_record(const Bus *bus, json_t *record, GError **error
     message_envelope_set(message, ENVELOPE_FAILED_ADDRESS, address);
     /* In another store the same id is some other queue's, and other buses are not the caller's. */
     const Queue *origin = queue ? broker_queue(broker, g_ascii_strtoull(queue, NULL, 10)) : NULL;
-    if (origin && origin->bus == bus && g_strcmp0(store, broker->identity) == 0)
+    if (origin && origin->bus == bus && g_strcmp0(store, broker_identity(broker)) == 0)
         message_envelope_set(message, ENVELOPE_FAILED_QUEUE, queue);
     return message;
 }
@@ -115,7 +116,7 @@ static bool import_one(const Bus *bus, json_t *record, Route *route, Queue *queu
         message_envelope_set(message, ENVELOPE_TOPIC, NULL);
         return admin_publish(route, message, error);
     }
-    if (queue->policy.max_depth > 0 && queue_depth(queue) >= (uint64_t)queue->policy.max_depth)
+    if (queue_is_full(queue, queue->policy.max_depth))
         return bus_fail(error, BUS_ERROR_FULL, "%s is full", queue->label);
     queue_add(&queue, 1, message, false);
     return true;
@@ -129,7 +130,7 @@ static bool import_messages(AdminCall *call, GError **error)
         return false;
     if (!address == !name)
         return bus_fail(error, BUS_ERROR_INVALID, "name one address or --subscription");
-    if (store_status(call->server->store).short_of_space)
+    if (store_status(call->runtime->store).short_of_space)
         return bus_fail(error, BUS_ERROR_LIMIT, "the store is short of disk space");
     g_autoptr(Route) route = address ? admin_publish_route(call, bus, address, error) : NULL;
     const Subscription *subscription = name ? lookup_subscription(bus, name, error) : NULL;

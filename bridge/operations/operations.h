@@ -2,6 +2,10 @@
 #pragma once
 #include "bridge/admin/call.h"
 
+/* Ended by NULL. */
+extern const Operation *const admin_operations[];
+const Operation *admin_operation(const char *name);
+
 extern const Operation status_operation, explain_operation, trace_operation;
 extern const Operation config_diff_operation, config_apply_operation, config_export_operation;
 extern const Operation bus_list_operation, bus_show_operation, bus_create_operation,

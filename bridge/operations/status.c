@@ -55,7 +55,7 @@ static void add_queue_problems(json_t *problems, const Queue *queue)
     const Destination *destination = queue->destination;
     uint64_t depth = queue_depth(queue);
 
-    if (queue->policy.max_depth > 0 && depth >= (uint64_t)queue->policy.max_depth)
+    if (queue_is_full(queue, queue->policy.max_depth))
         add_problem(problems, "%s on bus '%s' is full at %" PRIu64, queue->label, queue->bus->name,
                     depth);
     if (!destination || !destination->definition || depth == 0)
@@ -84,7 +84,7 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
 {
     g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, NULL);
     json_t *bus_rows = json_array(), *link_rows = json_array(), *urls = json_array();
-    GPtrArray *listeners = call->server->settings->listeners;
+    GPtrArray *listeners = call->runtime->settings->listeners;
     json_t *queue_rows = call_flag(call, "queues") ? json_array() : NULL;
     Stats stats = {0};
 
@@ -94,7 +94,7 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
     }
     for (size_t i = 0; i < json_array_size(link_rows); i++)
         add_link_problems(problems, json_array_get(link_rows, i));
-    EACH_VALUE (Queue, queue, call->broker->queues) {
+    EACH_VALUE (Queue, queue, broker_queues(call->broker)) {
         if (g_ptr_array_find(buses, queue->bus, NULL)) {
             stats_add(&stats, queue);
             add_queue_problems(problems, queue);
@@ -105,9 +105,9 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
     for (guint i = 0; i < listeners->len; i++)
         json_array_append_new(urls, json_string(((ListenerSettings *)listeners->pdata[i])->url));
 
-    row_put_number(status, "connections", call->server->network.connections.length);
+    row_put_number(status, "connections", call->runtime->network.connections.length);
     stats_put(&stats, status);
-    row_put_number(status, "memory", message_memory() + prioq_memory());
+    row_put_number(status, "memory", budget_used(broker_budget(call->broker)));
     json_object_set_new(status, "listeners", urls);
     json_object_set_new(status, "buses", bus_rows);
     json_object_set_new(status, "links", link_rows);
@@ -117,14 +117,14 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
 
 static bool run_status(AdminCall *call, GError **error)
 {
-    StoreStatus store = store_status(call->server->store);
+    StoreStatus store = store_status(call->runtime->store);
     json_int_t now = epoch_ms();
     json_t *problems = json_array();
     json_t *status = json_pack(
         "{ss ss si sI sI s{ss sI sI sb sb sI sf}}", "state", call->broker ? "active" : "standby",
         "version", BUSBRIDGE_VERSION, "pid", getpid(), "uptime_seconds",
-        MAX(now - call->server->started, 0) / 1000, "now", now, "store", "kind", store.kind, "size",
-        (json_int_t)store.size, "free_disk", (json_int_t)MIN(store.free_disk, INT64_MAX),
+        MAX(now - call->runtime->started, 0) / 1000, "now", now, "store", "kind", store.kind,
+        "size", (json_int_t)store.size, "free_disk", (json_int_t)MIN(store.free_disk, INT64_MAX),
         "short_of_space", store.short_of_space, "stalled", store.stalled, "commits",
         (json_int_t)store.commits, "commit_seconds", store.commit_seconds);
 

@@ -87,7 +87,7 @@ static bool show_subscription(AdminCall *call, GError **error)
         row_put_number(row, "ttl_seconds", subscription->ttl);
     if (subscription->ends_at)
         row_put_number(row, "ends_in_seconds",
-                       MAX(subscription->ends_at - call->broker->now, 0) / 1000);
+                       MAX(subscription->ends_at - broker_now(call->broker), 0) / 1000);
     if (subscription->interest)
         json_object_set(row, "interest", subscription->interest);
     return call_answer(call, row);

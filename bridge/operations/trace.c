@@ -54,7 +54,7 @@ static bool concerns_message(const Trace *trace, const Message *message)
 static json_t *event_row(const Trace *trace, const TraceEvent *event)
 {
     json_t *row = json_object();
-    WireValue now = {.type = WIRE_TIMESTAMP, .integer = trace->call->broker->now};
+    WireValue now = {.type = WIRE_TIMESTAMP, .integer = broker_now(trace->call->broker)};
     json_object_set_new(row, "time", message_view_value(now));
     row_put_text(row, "event", event->event);
     row_put_text(row, "bus", event->bus ? event->bus->name : NULL);
@@ -101,7 +101,7 @@ static void trace_free(void *state)
     Admin *admin = trace->call->admin;
     g_queue_unlink(&admin->traces, &trace->node);
     if (admin->traces.length == 0)
-        trace->call->broker->hooks.trace = NULL;
+        broker_set_trace(trace->call->broker, NULL, NULL);
     g_clear_pointer(&trace->topics, topic_tree_free);
     g_clear_pointer(&trace->selector, selector_free);
     g_ptr_array_unref(trace->matches);
@@ -154,8 +154,7 @@ static bool start_trace(AdminCall *call, GError **error)
     if (trace->left == 0)
         return call_answer(call, json_object());
 
-    call->broker->hooks.trace = on_event;
-    call->broker->hooks.trace_context = call->admin;
+    broker_set_trace(call->broker, on_event, call->admin);
     call_send(call, json_pack("{s{ss ss?}}", "tracing", "bus", trace->bus, "name", trace->name));
     return true;
 }

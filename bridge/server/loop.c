@@ -4,17 +4,17 @@
 #include "bridge/amqp/large_message_permit.h"
 #include "bridge/base/clock.h"
 
-/* Acknowledgements wait this long for a send to share their commit, so that a lone sender does
+/* Acknowledgements wait this long for a send to share their commit, so that a single sender does
  * not queue behind them. Losing them to a crash means a redelivery, never a loss. */
 enum { LAZY_COMMIT_MS = 5 };
 
 void server_watch_store(Server *server)
 {
     ServerLoop *loop = server->loop;
-    StoreStatus status = store_status(server->store);
+    StoreStatus status = store_status(server->runtime.store);
     if (status.stalled && !loop->stalled)
         g_warning("the store %s: %s",
-                  server->broker ? "cannot commit, so producers wait" : "cannot be reached",
+                  server->runtime.broker ? "cannot commit, so producers wait" : "cannot be reached",
                   status.problem);
     else if (!status.stalled && loop->stalled)
         g_message("the store commits again");
@@ -24,7 +24,9 @@ void server_watch_store(Server *server)
         g_message("the store's disk has room again");
     loop->stalled = status.stalled;
     loop->short_of_space = status.short_of_space;
-    server->network.withhold = status.stalled || status.short_of_space;
+    if (server->runtime.broker != NULL)
+        broker_budget(server->runtime.broker)->store_is_full =
+            status.stalled || status.short_of_space;
 }
 
 static void store_has_news(evutil_socket_t unused, short what, void *context)
@@ -34,11 +36,11 @@ static void store_has_news(evutil_socket_t unused, short what, void *context)
     if (loop->failure != NULL)
         return;
     Batch *batch = NULL;
-    StoreResult result = store_collect(server->store, &batch, &loop->failure);
+    StoreResult result = store_collect(server->runtime.store, &batch, &loop->failure);
     loop->fenced = result == STORE_FENCED;
     if (result == STORE_COMMITTED) {
         loop->committing = false;
-        broker_committed(server->broker, batch);
+        commit_complete(broker_commits(server->runtime.broker), batch);
     }
     server_watch_store(server);
 }
@@ -51,9 +53,9 @@ static void timer_fired(evutil_socket_t unused, short what, void *context)
 void server_loop_start(Server *server)
 {
     ServerLoop *loop = server->loop = g_new0(ServerLoop, 1);
-    loop->timer = evtimer_new(server->base, timer_fired, loop);
-    loop->store_news = event_new(server->base, store_event_fd(server->store), EV_READ | EV_PERSIST,
-                                 store_has_news, server);
+    loop->timer = evtimer_new(server->runtime.base, timer_fired, loop);
+    loop->store_news = event_new(server->runtime.base, store_event_fd(server->runtime.store),
+                                 EV_READ | EV_PERSIST, store_has_news, server);
     event_add(loop->store_news, NULL);
 }
 
@@ -67,57 +69,59 @@ void server_loop_free(ServerLoop *loop)
     g_free(loop);
 }
 
-void server_wake_at(Server *server, int64_t at, int64_t now)
+void server_wake_in(Server *server, int64_t milliseconds)
 {
     ServerLoop *loop = server->loop;
+    int64_t at = monotonic_ms() + milliseconds;
     if (loop->timer_at != 0 && loop->timer_at <= at)
         return;
     loop->timer_at = at;
-    event_add(loop->timer, &(struct timeval){(at - now) / 1000, (at - now) % 1000 * 1000});
+    event_add(loop->timer, &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000});
 }
 
-/* Returns when to try again at the latest. */
+/* Returns the milliseconds after which to try again at the latest. */
 static int64_t commit(Server *server)
 {
     ServerLoop *loop = server->loop;
-    Broker *broker = server->broker;
-    if (loop->committing || !broker_has_batch(broker))
+    Broker *broker = server->runtime.broker;
+    if (loop->committing || !commit_is_needed(broker_commits(broker)))
         return INT64_MAX;
-    if (loop->lazy_since == 0 || loop->lazy_since > broker->now)
-        loop->lazy_since = broker->now;
-    if (!broker->batch->urgent && broker->now < loop->lazy_since + LAZY_COMMIT_MS)
-        return loop->lazy_since + LAZY_COMMIT_MS;
+    int64_t now = broker_monotonic(broker);
+    if (loop->lazy_since == 0)
+        loop->lazy_since = now;
+    if (!commit_is_awaited(broker_commits(broker)) && now < loop->lazy_since + LAZY_COMMIT_MS)
+        return loop->lazy_since + LAZY_COMMIT_MS - now;
 
     loop->lazy_since = 0;
-    Batch *batch = broker_seal(broker);
+    Batch *batch = commit_seal(broker_commits(broker));
     /* On a shared database even an empty commit has a job: it proves that we are the owner. */
-    if (batch_is_empty(batch) && server->settings->store == NULL) {
-        broker_committed(broker, batch);
-        return broker->now;
+    if (batch_is_empty(batch) && server->runtime.settings->store == NULL) {
+        commit_complete(broker_commits(broker), batch);
+        return 0;
     }
     loop->committing = true;
-    store_submit(server->store, batch);
+    store_submit(server->runtime.store, batch);
     return INT64_MAX;
 }
 
 bool server_iterate(Server *server, GError **error)
 {
     ServerLoop *loop = server->loop;
-    Broker *broker = server->broker;
-    Network *network = &server->network;
-    event_base_loop(server->base, loop->busy ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE);
+    Broker *broker = server->runtime.broker;
+    Network *network = &server->runtime.network;
+    event_base_loop(server->runtime.base, loop->busy ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE);
     if (loop->failure != NULL) {
         g_propagate_error(error, g_error_copy(loop->failure));
         return false;
     }
 
-    broker->now = epoch_ms();
-    /* A lone batch may be committed on this thread, so it follows the output. */
-    if (!batch_is_small(broker->batch))
+    broker_set_time(broker, clock_now());
+    /* A small batch may be committed on this thread, so it follows the output. */
+    if (!batch_is_small(commit_open_batch(broker_commits(broker))))
         commit(server);
     incoming_links_replenish(network);
     /* Acceptances leave first, so that senders work while we dispatch. */
-    if (broker->busy.length > 0)
+    if (broker_is_busy(broker))
         network_flush(network);
     int64_t next = broker_work(broker);
     incoming_links_replenish(network);
@@ -126,8 +130,8 @@ bool server_iterate(Server *server, GError **error)
     int64_t next_commit = commit(server);
 
     next = MIN(next, next_commit);
-    loop->busy = next <= broker->now || broker->busy.length > 0 || network->unflushed.length > 0;
+    loop->busy = next == 0 || broker_is_busy(broker) || network->unflushed.length > 0;
     if (!loop->busy)
-        server_wake_at(server, next, broker->now);
+        server_wake_in(server, next);
     return true;
 }

@@ -5,6 +5,8 @@
 #include "bridge/client/client.h"
 #include "bridge/console/console.h"
 #include "bridge/foreign/foreign_links.h"
+#include "bridge/operations/operations.h"
+#include "bridge/server/accept.h"
 #include "bridge/server/loop.h"
 #include <signal.h>
 #include <stdio.h>
@@ -12,7 +14,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* Set for the process that a fenced owner becomes. */
+/* Set for the process that an owner becomes once another has taken its store. */
 #define FENCED_VARIABLE "BUSBRIDGE_DEPOSED"
 
 static void notify_systemd(const char *state)
@@ -34,30 +36,30 @@ static void notify_systemd(const char *state)
 
 static void on_xmitq_added(void *server, TransmissionQueue *xmitq)
 {
-    foreign_links_xmitq_added(((Server *)server)->foreign_links, xmitq);
+    foreign_links_xmitq_added(((Server *)server)->runtime.foreign_links, xmitq);
 }
 
 static void on_foreign_bus_removed(void *server, ForeignBus *foreign)
 {
-    foreign_links_bus_removed(((Server *)server)->foreign_links, foreign);
+    foreign_links_bus_removed(((Server *)server)->runtime.foreign_links, foreign);
 }
 
 static void on_interest_changed(void *server, Destination *space)
 {
-    foreign_links_interest_changed(((Server *)server)->foreign_links, space);
+    foreign_links_interest_changed(((Server *)server)->runtime.foreign_links, space);
 }
 
 static void on_topology_changed(void *server)
 {
-    clients_review(server);
-    foreign_links_topology_changed(((Server *)server)->foreign_links);
+    clients_review(&((Server *)server)->runtime.network);
+    foreign_links_topology_changed(((Server *)server)->runtime.foreign_links);
 }
 
 /* Those of one bus, or with NULL all. */
 static void close_connections(Server *server, const Bus *bus, const char *why)
 {
     /* Closed connections stay allocated until the next flush. */
-    g_autoptr(GList) connections = g_list_copy(server->network.connections.head);
+    g_autoptr(GList) connections = g_list_copy(server->runtime.network.connections.head);
     for (GList *node = connections; node != NULL; node = node->next)
         if (bus == NULL || ((Connection *)node->data)->bus == bus)
             connection_close(node->data, "amqp:connection:forced", why);
@@ -70,12 +72,12 @@ static void on_bus_removed(void *server, Bus *bus)
 
 static void on_client_accepted(void *server, const AcceptedClient *accepted)
 {
-    client_accept(server, accepted);
+    server_accept(server, accepted);
 }
 
 static size_t count_connections(void *server)
 {
-    return ((Server *)server)->network.connections.length;
+    return ((Server *)server)->runtime.network.connections.length;
 }
 
 static void log_warnings(const Settings *settings)
@@ -88,7 +90,7 @@ static void log_warnings(const Settings *settings)
 
 static void warn_of_orphans(const Broker *broker)
 {
-    EACH_VALUE (Definition, definition, broker->topology->definitions) {
+    EACH_VALUE (Definition, definition, broker_topology(broker)->definitions) {
         g_autofree char *what = definition->orphaned ? definition_describe(definition) : NULL;
         if (what != NULL)
             g_warning("%s is not in the file, and stays as an orphan until it is drained", what);
@@ -97,13 +99,13 @@ static void warn_of_orphans(const Broker *broker)
 
 static bool configure_sockets(Server *server, const Settings *settings, GError **error)
 {
-    if (server->acceptor == NULL)
+    if (server->runtime.acceptor == NULL)
         return true;
-    if (!acceptor_configure(server->acceptor, settings->listeners, error))
+    if (!acceptor_configure(server->runtime.acceptor, settings->listeners, error))
         return false;
     if (console_configure(server->console, settings, error))
         return true;
-    acceptor_configure(server->acceptor, server->settings->listeners, NULL);
+    acceptor_configure(server->runtime.acceptor, server->runtime.settings->listeners, NULL);
     return false;
 }
 
@@ -114,26 +116,28 @@ static bool check_same_store(const Settings *running, const Settings *next, GErr
            bus_fail(error, BUS_ERROR_NOT_ALLOWED, "a change of data_dir or store needs a restart");
 }
 
-bool server_apply(Server *server, Settings *settings, GError **error)
+static bool apply(Runtime *runtime, Settings *settings, GError **error)
 {
+    Server *server = OWNER_OF(runtime, Server, runtime);
     g_autoptr(Settings) next = settings;
-    if (!check_same_store(server->settings, next, error))
+    if (!check_same_store(server->runtime.settings, next, error))
         return false;
-    if (server->broker != NULL) {
-        g_autoptr(Topology) topology = broker_merge_file(server->broker, next->topology, error);
+    if (server->runtime.broker != NULL) {
+        g_autoptr(Topology) topology =
+            broker_merge_file(server->runtime.broker, next->topology, error);
         if (topology == NULL || !configure_sockets(server, next, error))
             return false;
-        server->broker->limits = next->limits;
-        broker_apply(server->broker, g_steal_pointer(&topology));
+        broker_set_limits(server->runtime.broker, &next->limits);
+        broker_apply(server->runtime.broker, g_steal_pointer(&topology));
     }
     if (server->console != NULL) {
         log_configure(next->log_level, next->log_json);
         log_warnings(next);
     }
-    if (server->acceptor != NULL)
-        warn_of_orphans(server->broker);
-    settings_free(server->settings);
-    server->settings = g_steal_pointer(&next);
+    if (server->runtime.acceptor != NULL)
+        warn_of_orphans(server->runtime.broker);
+    settings_free(server->runtime.settings);
+    server->runtime.settings = g_steal_pointer(&next);
     return true;
 }
 
@@ -145,9 +149,9 @@ static void on_signal(evutil_socket_t number, short what, void *context)
         return;
     }
     g_autoptr(GError) error = NULL;
-    Settings *settings = settings_load(server->settings->path, &error);
-    if (settings != NULL && server_apply(server, settings, &error)) {
-        g_message("applied %s on SIGHUP", server->settings->path);
+    Settings *settings = settings_load(server->runtime.settings->path, &error);
+    if (settings != NULL && apply(&server->runtime, settings, &error)) {
+        g_message("applied %s on SIGHUP", server->runtime.settings->path);
         return;
     }
     g_auto(GStrv) lines = g_strsplit(g_strchomp(error->message), "\n", -1);
@@ -168,12 +172,13 @@ static Server *server_new(Settings *settings, GError **error)
         return NULL;
     }
     Server *server = g_new(Server, 1);
-    *server = (Server){.base = event_base_new(),
-                       .settings = settings,
-                       .store = store,
-                       .started = epoch_ms(),
+    *server = (Server){.runtime = {.base = event_base_new(),
+                                   .settings = settings,
+                                   .store = store,
+                                   .started = epoch_ms(),
+                                   .apply = apply},
                        .clients = name_table_new(NULL, NULL)};
-    server->network = (Network){.base = server->base};
+    server->runtime.network = (Network){.base = server->runtime.base};
     server_loop_start(server);
     return server;
 }
@@ -181,20 +186,20 @@ static Server *server_new(Settings *settings, GError **error)
 /* Loads the store and applies the file's topology to it, if the settings have one. */
 static bool load(Server *server, GError **error)
 {
-    g_autoptr(Broker) broker = broker_new(&server->settings->limits, epoch_ms());
-    if (!store_load(server->store, broker, error))
+    g_autoptr(Broker) broker = broker_new(&server->runtime.settings->limits, clock_now());
+    if (!store_load(server->runtime.store, broker, error))
         return false;
-    if (server->settings->topology != NULL) {
-        Topology *topology = broker_merge_file(broker, server->settings->topology, error);
+    if (server->runtime.settings->topology != NULL) {
+        Topology *topology = broker_merge_file(broker, server->runtime.settings->topology, error);
         if (topology == NULL)
             return false;
         broker_apply(broker, topology);
     }
-    if (!store_flush(server->store, broker, error))
+    if (!store_flush(server->runtime.store, broker, error))
         return false;
-    server->network.limits = &broker->limits;
-    server->network.broker = broker;
-    server->broker = g_steal_pointer(&broker);
+    server->runtime.network.limits = broker_limits(broker);
+    server->runtime.network.broker = broker;
+    server->runtime.broker = g_steal_pointer(&broker);
     server->loop->busy = true;
     return true;
 }
@@ -204,12 +209,12 @@ Server *server_open_offline(Settings *settings, GError **error)
     Server *server = server_new(settings, error);
     if (server == NULL)
         return NULL;
-    StoreClaim claim = store_claim(server->store, error);
+    StoreClaim claim = store_claim(server->runtime.store, error);
     if (claim == STORE_STANDBY)
         bus_fail(error, BUS_ERROR_IN_USE,
                  "another process owns the store; run the command where that one runs");
     if (claim == STORE_OWNED && load(server, error) &&
-        (server->admin = admin_new(server, false, error)) != NULL)
+        (server->admin = admin_new(&server->runtime, admin_operation, false, error)) != NULL)
         return server;
     server_close(server, NULL);
     return NULL;
@@ -221,33 +226,32 @@ static bool stop_serving(Server *server, GError **error)
     bool safe = server->loop->failure == NULL;
     if (server->console != NULL)
         console_interrupt(server->console);
-    g_clear_pointer(&server->acceptor, acceptor_free);
-    safe = safe && store_flush(server->store, server->broker, error);
+    g_clear_pointer(&server->runtime.acceptor, acceptor_free);
+    safe = safe && store_flush(server->runtime.store, server->runtime.broker, error);
     if (server->admin != NULL)
         admin_interrupt(server->admin);
-    network_flush(&server->network);
+    network_flush(&server->runtime.network);
 
-    BrokerHooks *hooks = &server->broker->hooks;
-    *hooks = (BrokerHooks){.page = hooks->page, .page_context = hooks->page_context};
-    g_clear_pointer(&server->foreign_links, foreign_links_free);
+    broker_set_hooks(server->runtime.broker, (BrokerHooks){0});
+    g_clear_pointer(&server->runtime.foreign_links, foreign_links_free);
     close_connections(server, NULL, "the bridge is stopping");
-    safe = safe && store_flush(server->store, server->broker, error);
-    network_flush(&server->network);
-    network_clear(&server->network);
+    safe = safe && store_flush(server->runtime.store, server->runtime.broker, error);
+    network_flush(&server->runtime.network);
+    network_clear(&server->runtime.network);
     return safe || server->loop->failure != NULL;
 }
 
 bool server_close(Server *server, GError **error)
 {
-    bool closed = server->broker == NULL || stop_serving(server, error);
+    bool closed = server->runtime.broker == NULL || stop_serving(server, error);
     g_clear_pointer(&server->console, console_free);
     g_clear_pointer(&server->admin, admin_free);
     server_loop_free(server->loop);
-    store_close(server->store);
-    broker_free(server->broker);
+    store_close(server->runtime.store);
+    broker_free(server->runtime.broker);
     g_hash_table_unref(server->clients);
-    event_base_free(server->base);
-    settings_free(server->settings);
+    event_base_free(server->runtime.base);
+    settings_free(server->runtime.settings);
     g_free(server);
     return closed;
 }
@@ -256,16 +260,15 @@ bool server_close(Server *server, GError **error)
 static bool wait_for_store(Server *server, GError **error)
 {
     for (bool announced = false; !server->loop->stopping; announced = true) {
-        StoreClaim claim = store_claim(server->store, error);
+        StoreClaim claim = store_claim(server->runtime.store, error);
         if (claim != STORE_STANDBY)
             return claim == STORE_OWNED;
         if (!announced) {
             g_message("standing by: another process owns the store");
             notify_systemd("READY=1\nSTATUS=standby");
         }
-        int64_t now = epoch_ms();
-        server_wake_at(server, now + STORE_CLAIM_MS, now);
-        event_base_loop(server->base, EVLOOP_ONCE);
+        server_wake_in(server, STORE_CLAIM_MS);
+        event_base_loop(server->runtime.base, EVLOOP_ONCE);
     }
     return true;
 }
@@ -274,25 +277,26 @@ static bool start_serving(Server *server, GError **error)
 {
     if (!load(server, error))
         return false;
-    server->acceptor =
-        acceptor_new(server->base, server->broker,
+    server->runtime.acceptor =
+        acceptor_new(server->runtime.base, server->runtime.broker,
                      &(AcceptorCalls){on_client_accepted, count_connections, server});
-    if (!acceptor_configure(server->acceptor, server->settings->listeners, error) ||
-        !console_configure(server->console, server->settings, error))
+    if (!acceptor_configure(server->runtime.acceptor, server->runtime.settings->listeners, error) ||
+        !console_configure(server->console, server->runtime.settings, error))
         return false;
-    server->foreign_links = foreign_links_new(server);
-    BrokerHooks *hooks = &server->broker->hooks;
-    hooks->context = server;
-    hooks->xmitq_added = on_xmitq_added;
-    hooks->foreign_bus_removed = on_foreign_bus_removed;
-    hooks->bus_removed = on_bus_removed;
-    hooks->topology_changed = on_topology_changed;
-    hooks->interest_changed = on_interest_changed;
+    server->runtime.foreign_links = foreign_links_new(&server->runtime.network);
+    broker_set_hooks(server->runtime.broker, (BrokerHooks){
+                                                 .xmitq_added = on_xmitq_added,
+                                                 .foreign_bus_removed = on_foreign_bus_removed,
+                                                 .bus_removed = on_bus_removed,
+                                                 .topology_changed = on_topology_changed,
+                                                 .interest_changed = on_interest_changed,
+                                                 .context = server,
+                                             });
     server_watch_store(server);
-    warn_of_orphans(server->broker);
+    warn_of_orphans(server->runtime.broker);
 
-    for (guint i = 0; i < server->settings->listeners->len; i++) {
-        const ListenerSettings *listener = server->settings->listeners->pdata[i];
+    for (guint i = 0; i < server->runtime.settings->listeners->len; i++) {
+        const ListenerSettings *listener = server->runtime.settings->listeners->pdata[i];
         g_message("listening on %s for bus '%s'", listener->url, listener->bus);
     }
     puts("busbridge ready");
@@ -305,12 +309,14 @@ static bool serve(Server *server, GError **error)
 {
     static const int SIGNALS[] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < G_N_ELEMENTS(SIGNALS); i++) {
-        server->loop->signals[i] = evsignal_new(server->base, SIGNALS[i], on_signal, server);
+        server->loop->signals[i] =
+            evsignal_new(server->runtime.base, SIGNALS[i], on_signal, server);
         event_add(server->loop->signals[i], NULL);
     }
-    server->console = console_new(server);
-    if ((server->admin = admin_new(server, true, error)) == NULL ||
-        !console_configure(server->console, server->settings, error) ||
+    if ((server->admin = admin_new(&server->runtime, admin_operation, true, error)) == NULL)
+        return false;
+    server->console = console_new(&server->runtime, server->admin);
+    if (!console_configure(server->console, server->runtime.settings, error) ||
         !wait_for_store(server, error))
         return false;
     if (!server->loop->stopping && !start_serving(server, error))
@@ -334,7 +340,7 @@ bool server_run(Settings *settings, GError **error)
         return false;
     g_autoptr(GError) failure = NULL;
     bool served = serve(server, &failure);
-    bool fenced = server->loop->fenced || store_was_lost(server->store);
+    bool fenced = server->loop->fenced || store_was_lost(server->runtime.store);
     fenced = fenced && !served && !server->loop->stopping;
     bool closed = server_close(server, served ? &failure : NULL);
 

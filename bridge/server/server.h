@@ -1,29 +1,13 @@
 /* bridge/server/server.h: the running process: the model, its store, and all that serves them. */
 #pragma once
-#include "bridge/amqp/connection.h"
-#include "config/settings.h"
-#include "store/store.h"
-
-typedef struct Admin Admin;
-typedef struct Console Console;
-typedef struct Acceptor Acceptor;
-typedef struct ForeignLinks ForeignLinks;
+#include "bridge/admin/admin.h"
+#include "bridge/console/console.h"
 
 typedef struct {
-    struct event_base *base;
-    Settings *settings;
-    Store *store;
-    Broker *broker;  /* NULL while a standby. */
-    int64_t started; /* Epoch milliseconds. */
-
-    /* NULL or empty in a standby (but for the last two) and after server_open_offline. */
-    Network network;
-    Acceptor *acceptor;
-    ForeignLinks *foreign_links;
+    Runtime runtime;
     GHashTable *clients; /* By bus and container id. */
     Admin *admin;
-    Console *console;
-
+    Console *console; /* NULL after server_open_offline. */
     struct ServerLoop *loop;
 } Server;
 
@@ -37,6 +21,3 @@ Server *server_open_offline(Settings *settings, GError **error);
 bool server_iterate(Server *server, GError **error);
 /* Commits what is left, and frees. */
 bool server_close(Server *server, GError **error);
-
-/* Applies a newly loaded file, all or nothing. Takes `settings`. */
-bool server_apply(Server *server, Settings *settings, GError **error);

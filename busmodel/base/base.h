@@ -11,13 +11,16 @@
 typedef struct Batch Batch;
 typedef struct Broker Broker;
 typedef struct Bus Bus;
+typedef struct CommitPipeline CommitPipeline;
 typedef struct Consumer Consumer;
 typedef struct Destination Destination;
 typedef struct ForeignBus ForeignBus;
 typedef struct TransmissionQueue TransmissionQueue;
+typedef struct MemoryBudget MemoryBudget;
 typedef struct Message Message;
 typedef struct Queue Queue;
 typedef struct Subscription Subscription;
+typedef struct TopicTree TopicTree;
 
 #define BUS_ERROR (bus_error_quark())
 GQuark bus_error_quark(void);
@@ -80,12 +83,17 @@ GHashTable *name_table_new(GDestroyNotify free_key, GDestroyNotify free_value);
 /* The structure that embeds `pointer` as `member`. */
 #define OWNER_OF(pointer, Type, member) ((Type *)((char *)(pointer)-offsetof(Type, member)))
 
+/* The time, in milliseconds. Dates use `wall`; time-outs use `monotonic`, which never steps. */
+typedef struct {
+    int64_t wall, monotonic;
+} Clock;
+
 /* Who asks. A NULL Identity is the bridge itself, which holds every role. */
 typedef struct {
     char *user; /* NULL for an anonymous client. */
 } Identity;
 
-/* Puts an embedded link on a list, or takes it off; either is harmless when it is so already. */
+/* Puts an embedded node on a list, or takes it off; either is harmless when it is so already. */
 static inline void list_join(GQueue *list, GList *node, void *owner)
 {
     if (node->data == NULL) {

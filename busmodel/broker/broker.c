@@ -1,21 +1,46 @@
-/* The broker's life, and the cycle of its batches. */
-#include "busmodel/broker/internal.h"
+#include "busmodel/broker/apply.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/queue/budget.h"
+#include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/pager.h"
+#include "busmodel/queue/timers.h"
+#include "busmodel/queue/transfer.h"
+#include "busmodel/routing/dead_letter.h"
+#include "busmodel/routing/subscription.h"
+#include "busmodel/transaction/transaction.h"
 
-Broker *broker_new(const Limits *limits, int64_t now)
+enum { SWEEP_MS = 1000 };
+
+static void on_xmitq_added(TransmissionQueue *xmitq)
 {
+    const BrokerHooks *hooks = &xmitq->first_hop->bus->broker->hooks;
+    forwarder_start(xmitq);
+    if (hooks->xmitq_added != NULL)
+        hooks->xmitq_added(hooks->context, xmitq);
+}
+
+Broker *broker_new(const Limits *limits, Clock now)
+{
+    static const ExceptionHandler EXCEPTIONS = {.dead_letter = dead_letter_entry};
     Broker *broker = g_new(Broker, 1);
     *broker = (Broker){
         .limits = *limits,
-        .now = now,
+        .commits = commit_pipeline_new(),
+        .budget = g_new(MemoryBudget, 1),
+        .exceptions = &EXCEPTIONS,
+        .xmitq_added = on_xmitq_added,
         .topology = topology_new(),
         .generation = 1,
         .buses = name_table_new(NULL, NULL),
         .temporaries = name_table_new(NULL, NULL),
         .queues = g_hash_table_new(g_int64_hash, g_int64_equal),
         .records = name_table_new(g_free, (GDestroyNotify)g_hash_table_unref),
-        .batch = batch_new(1),
+        .timers = timers_new(),
         .matches = g_ptr_array_new(),
     };
+    *broker->budget = (MemoryBudget){.limits = &broker->limits, .commits = broker->commits};
+    broker_set_time(broker, now);
     return broker;
 }
 
@@ -25,111 +50,67 @@ void broker_free(Broker *broker)
         return;
     /* Deleting everything frees it; the batch that would make that last is never committed. */
     broker->hooks = (BrokerHooks){0};
+    broker->trace = NULL;
     broker_build(broker, topology_new());
 
-    GQueue *lists[] = {&broker->sealing, &broker->waiting, &broker->committing};
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        while (lists[i]->head != NULL)
-            waiter_cancel(lists[i]->head->data);
+    commit_pipeline_free(broker->commits);
     topology_free(broker->topology);
     g_hash_table_unref(broker->buses);
     g_hash_table_unref(broker->temporaries);
     g_hash_table_unref(broker->queues);
     g_hash_table_unref(broker->records);
-    g_clear_pointer(&broker->delayed, g_tree_destroy);
+    timers_free(broker->timers);
     g_ptr_array_unref(broker->matches);
-    batch_free(broker->batch);
     pager_free(broker->pager);
+    g_free(broker->budget);
     g_free(broker->identity);
     g_free(broker->incarnation);
     g_free(broker);
 }
 
-Bus *broker_bus(const Broker *broker, const char *name)
+void broker_set_time(Broker *broker, Clock now)
 {
-    return g_hash_table_lookup(broker->buses, name);
+    broker->now = now.wall;
+    broker->monotonic = now.monotonic;
 }
 
-Destination *bus_destination(const Bus *bus, const char *name)
+void broker_set_limits(Broker *broker, const Limits *limits)
 {
-    return g_hash_table_lookup(bus->destinations, name);
+    broker->limits = *limits;
 }
 
-ForeignBus *bus_foreign(const Bus *bus, const char *name)
+static void sweep(Broker *broker)
 {
-    return g_hash_table_lookup(bus->foreign_buses, name);
-}
-
-Queue *broker_queue(const Broker *broker, uint64_t id)
-{
-    return g_hash_table_lookup(broker->queues, &id);
-}
-
-size_t broker_cached_bytes(const Broker *broker)
-{
-    size_t held = message_memory(), unsynced = broker->batch->bytes + broker->sealed_bytes;
-    return held - MIN(held, unsynced);
-}
-
-void waiter_cancel(Waiter *waiter)
-{
-    if (waiter->list != NULL)
-        list_leave(waiter->list, &waiter->node);
-    waiter->list = NULL;
-}
-
-static void waiter_join(Waiter *waiter, GQueue *list)
-{
-    if (waiter->list == list)
+    if (!timers_expire(broker))
         return;
-    waiter_cancel(waiter);
-    waiter->list = list;
-    list_join(list, &waiter->node, waiter);
-}
-
-static void wake_all(GQueue *list)
-{
-    while (list->head != NULL) {
-        Waiter *waiter = list->head->data;
-        waiter_cancel(waiter);
-        waiter->wake(waiter);
+    /* Just after each whole second, as expiry counts in those. */
+    broker->next_sweep = broker->monotonic + SWEEP_MS - broker->now % SWEEP_MS;
+    subscriptions_sweep(broker);
+    transactions_sweep(broker);
+    forwarders_sweep(broker);
+    transfers_resume(broker, true);
+    if (broker->has_orphans)
+        broker_release_orphans(broker);
+    if (broker->paging_failed) {
+        broker->paging_failed = false;
+        EACH_VALUE (Queue, queue, broker->queues)
+            for (GList *node = queue->consumers.head; node != NULL; node = node->next)
+                consumer_refresh(node->data);
     }
 }
 
-void broker_after_commit(Broker *broker, Waiter *waiter)
+bool broker_is_busy(const Broker *broker)
 {
-    waiter_join(waiter, &broker->waiting);
-    broker->batch->urgent = true;
+    return broker->busy.length > 0;
 }
 
-void broker_before_commit(Broker *broker, Waiter *waiter)
+int64_t broker_work(Broker *broker)
 {
-    waiter_join(waiter, &broker->sealing);
-}
-
-bool broker_has_batch(const Broker *broker)
-{
-    return broker->waiting.length > 0 || broker->sealing.length > 0 ||
-           !batch_is_empty(broker->batch);
-}
-
-Batch *broker_seal(Broker *broker)
-{
-    wake_all(&broker->sealing);
-    while (broker->waiting.head != NULL)
-        waiter_join(broker->waiting.head->data, &broker->committing);
-    Batch *batch = broker->batch;
-    broker->batch = batch_new(batch->number + 1);
-    broker->sealed_segment = broker->next_id;
-    broker->sealed_bytes = batch->bytes;
-    return batch;
-}
-
-void broker_committed(Broker *broker, Batch *batch)
-{
-    broker->synced_batch = batch->number;
-    broker->synced_segment = broker->sealed_segment;
-    broker->sealed_bytes = 0;
-    batch_free(batch);
-    wake_all(&broker->committing);
+    if (broker->monotonic >= broker->next_sweep)
+        sweep(broker);
+    int64_t next_delay = timers_end_delays(broker);
+    dispatch_busy_queues(broker);
+    transfers_resume(broker, false);
+    return broker_is_busy(broker) ? 0
+                                  : CLAMP(broker->next_sweep - broker->monotonic, 0, next_delay);
 }

@@ -1,8 +1,7 @@
-/* What the store keeps besides messages, and how a broker is rebuilt from it. */
-#include "busmodel/broker/internal.h"
+#include "busmodel/bus/state.h"
 
 #define RECORD_META "meta"
-#define RECORD_INCARNATION "run" /* By token: the id below which that run stayed. */
+#define RECORD_INCARNATION "run" /* By token: the id below which that incarnation stayed. */
 
 /* Ids are reserved far ahead, so that none is used twice and commits need not count them. */
 #define ID_BLOCK (UINT64_C(1) << 32)
@@ -39,12 +38,11 @@ static void remember(Broker *broker, const char *kind, const char *key, json_t *
 
 void broker_put_record(Broker *broker, const char *kind, const char *key, json_t *value)
 {
-    batch_put_record(broker->batch, kind, key, value);
+    batch_put_record(broker_batch(broker), kind, key, value);
     remember(broker, kind, key, value);
     if (strcmp(kind, RECORD_USER) == 0) {
         broker->generation++;
-        if (broker->hooks.topology_changed != NULL)
-            broker->hooks.topology_changed(broker->hooks.context);
+        broker_topology_changed(broker);
     }
 }
 
@@ -53,17 +51,9 @@ char *bus_record_key(const Bus *bus, const char *name)
     return g_strconcat(bus->name, "\n", name, NULL);
 }
 
-void queue_put_record(const Queue *queue, const char *kind, json_t *value)
-{
-    char key[24];
-    g_snprintf(key, sizeof key, "%" G_GUINT64_FORMAT, queue->id);
-    batch_put_record(queue->bus->broker->batch, kind, key, value);
-    json_decref(value);
-}
-
 static void reserve_ids(Broker *broker)
 {
-    broker->reserved_ids = broker->next_id + ID_BLOCK;
+    broker->reserved_ids = commit_next_id(broker->commits) + ID_BLOCK;
     json_int_t limit = (json_int_t)broker->reserved_ids;
     broker_put_record(broker, RECORD_META, "reserved-ids", json_integer(limit));
     broker_put_record(broker, RECORD_INCARNATION, broker->incarnation, json_integer(limit));
@@ -71,9 +61,9 @@ static void reserve_ids(Broker *broker)
 
 uint64_t broker_take_id(Broker *broker)
 {
-    if (broker->next_id + ID_BLOCK / 2 > broker->reserved_ids)
+    if (commit_next_id(broker->commits) + ID_BLOCK / 2 > broker->reserved_ids)
         reserve_ids(broker);
-    return broker->next_id++;
+    return commit_take_id(broker->commits);
 }
 
 bool broker_issued(const Broker *broker, const char *incarnation, uint64_t entry)
@@ -92,8 +82,7 @@ bool broker_restore_record(Broker *broker, const char *kind, const char *key, By
     return true;
 }
 
-/* Turns one kind of record into objects, which write their own records from then on. */
-static bool restore_kind(Broker *broker, const char *kind, bool (*restore)(Broker *, json_t *),
+bool broker_restore_kind(Broker *broker, const char *kind, bool (*restore)(Broker *, json_t *),
                          GError **error)
 {
     GHashTable *table = broker_records(broker, kind);
@@ -106,15 +95,7 @@ static bool restore_kind(Broker *broker, const char *kind, bool (*restore)(Broke
     return true;
 }
 
-static bool definition_restore(Broker *broker, json_t *record)
-{
-    Definition *definition = definition_from_json(record, NULL);
-    if (definition != NULL)
-        topology_put(broker->topology, definition);
-    return definition != NULL;
-}
-
-static void begin_incarnation(Broker *broker)
+void broker_begin_incarnation(Broker *broker)
 {
     if (broker->incarnation != NULL)
         return;
@@ -124,29 +105,8 @@ static void begin_incarnation(Broker *broker)
     }
     broker->identity = g_strdup(json_string_value(broker_record(broker, RECORD_META, "identity")));
     broker->incarnation = g_uuid_string_random();
-    broker->next_id =
-        MAX(json_integer_value(broker_record(broker, RECORD_META, "reserved-ids")), 1);
-    broker->synced_segment = broker->sealed_segment = broker->next_id;
+    commit_start_ids(
+        broker->commits,
+        MAX(json_integer_value(broker_record(broker, RECORD_META, "reserved-ids")), 1));
     reserve_ids(broker);
-}
-
-bool broker_restore_objects(Broker *broker, GError **error)
-{
-    begin_incarnation(broker);
-    if (!restore_kind(broker, RECORD_DEFINITION, definition_restore, error))
-        return false;
-    EACH_VALUE (Definition, definition, broker->topology->definitions)
-        if (!topology_find(broker->topology, DEFINITION_BUS, definition->bus, NULL,
-                           definition->bus))
-            return bus_fail(error, BUS_ERROR_SYSTEM, "the record of bus '%s' is missing",
-                            definition->bus);
-    broker_build(broker, topology_copy(broker->topology));
-    return restore_kind(broker, RECORD_SUBSCRIPTION, subscription_restore, error) &&
-           restore_kind(broker, RECORD_XMITQ, xmitq_restore, error);
-}
-
-void broker_start(Broker *broker)
-{
-    begin_incarnation(broker);
-    forwarders_start(broker);
 }

@@ -1,11 +1,11 @@
 /* busmodel/commit/batch.h: the changes that the next commit makes durable, all or none.
  *
  * Messages are stored in segments: up to 64 of one priority that arrived together for the same
- * queues, and so tend to leave together. A hold says which of a segment's slots one queue still
- * waits for, so fan-out stores a body once. The model fills a batch, hands it over whole, and
+ * queues, and so tend to leave together. A segment ref says which of a segment's slots one queue
+ * still waits for, so fan-out stores a body once. The model fills a batch, hands it over whole, and
  * frees it when it comes back; meanwhile only the store's writer touches it. */
 #pragma once
-#include "busmodel/queue/prioq.h"
+#include "busmodel/message/message.h"
 
 enum { SEGMENT_SLOTS = 64, SEGMENT_BYTES = 128 << 10 };
 
@@ -43,13 +43,12 @@ typedef struct {
 struct Batch {
     uint64_t number;
     GPtrArray *segments;    /* Segment, by rising id. */
-    GArray *refs;           /* Hold. */
+    GArray *refs;           /* SegmentRef. */
     GArray *failures;       /* EntryChange: the entry's new count. */
     GArray *removals;       /* EntryChange. A segment goes with its last held slot. */
-    GArray *dropped_queues; /* uint64_t: queues whose holds and counts all go. */
+    GArray *dropped_queues; /* uint64_t: queues whose segment refs and counts all go. */
     GHashTable *records;    /* RecordChange values; one for each kind and key. */
     size_t bytes;           /* Of the stored messages. */
-    bool urgent;            /* Somebody waits for it. */
 };
 
 Batch *batch_new(uint64_t number);
@@ -57,6 +56,6 @@ void batch_free(Batch *batch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Batch, batch_free)
 
 bool batch_is_empty(const Batch *batch);
-/* Whether it is no more than one sender makes by waiting for each answer. */
+/* Whether it holds at most two small messages and a few other changes. */
 bool batch_is_small(const Batch *batch);
 void batch_put_record(Batch *batch, const char *kind, const char *key, const json_t *value);

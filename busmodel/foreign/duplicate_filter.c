@@ -1,4 +1,5 @@
 #include "busmodel/foreign/duplicate_filter.h"
+#include "busmodel/bus/state.h"
 
 #include <sodium.h>
 
@@ -201,6 +202,6 @@ void duplicate_filter_add(DuplicateFilter *duplicates, uint64_t batch, Bytes id)
     Digest digest = digest_of(duplicates, id);
     disown(duplicates, &digest, duplicates->open);
     g_string_append_len(duplicates->open->digests, digest.text, DIGEST_LENGTH);
-    if (duplicates->save.list == NULL)
-        broker_before_commit(duplicates->broker, &duplicates->save);
+    if (!waiter_is_waiting(&duplicates->save))
+        commit_before(duplicates->broker->commits, &duplicates->save);
 }

@@ -1,7 +1,7 @@
 /* busmodel/foreign/duplicate_filter.h: spots messages that a JMS provider delivers again, because
  * their transaction did not commit after the bridge had taken them. */
 #pragma once
-#include "busmodel/broker/broker.h"
+#include "busmodel/bus/bus.h"
 
 enum { FILTER_TRANSACTION_IDS = 4096, FILTER_TRANSACTIONS = 64 };
 

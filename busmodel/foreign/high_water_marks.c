@@ -1,4 +1,5 @@
 #include "busmodel/foreign/high_water_marks.h"
+#include "busmodel/bus/state.h"
 
 #define RECORD_MARKS "link-marks"
 static const char *const COUNTER_RECORDS[] = {"link-sent", "link-taken"};
@@ -74,7 +75,7 @@ void counters_init(LinkCounters *counters, const Bus *bus, const char *peer, Cou
 void counters_count_taken(LinkCounters *counters)
 {
     if (counters->unsaved++ == 0)
-        broker_before_commit(counters->broker, &counters->save);
+        commit_before(counters->broker->commits, &counters->save);
 }
 
 void counters_clear(LinkCounters *counters)
@@ -129,13 +130,13 @@ void marks_take(HighWaterMarks *marks, int level, const char *incarnation, uint6
     if (strcmp(mark->incarnation, incarnation) != 0)
         g_strlcpy(mark->incarnation, incarnation, sizeof mark->incarnation);
     mark->id = id;
-    if (marks->save.list == NULL)
-        broker_before_commit(marks->broker, &marks->save);
+    if (!waiter_is_waiting(&marks->save))
+        commit_before(marks->broker->commits, &marks->save);
 }
 
 void marks_clear(HighWaterMarks *marks)
 {
-    if (marks->save.list != NULL)
+    if (waiter_is_waiting(&marks->save))
         save_marks(&marks->save);
     waiter_cancel(&marks->save);
     g_clear_pointer(&marks->key, g_free);

@@ -1,4 +1,5 @@
 #include "busmodel/foreign/interest.h"
+#include "busmodel/bus/state.h"
 
 static bool path_has(const json_t *path, const char *place)
 {

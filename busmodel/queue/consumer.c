@@ -1,6 +1,11 @@
 /* Consumers coming and going, and the outcomes of their deliveries. */
+#include "busmodel/bus/state.h"
+#include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/exception.h"
+#include "busmodel/queue/groups.h"
+#include "busmodel/queue/pager.h"
+#include "busmodel/queue/timers.h"
 #include "busmodel/queue/view.h"
-#include "busmodel/routing/dead_letter.h"
 
 static Policy policy_in_force(const Queue *queue, const Policy *overrides)
 {
@@ -91,14 +96,14 @@ static void fail_entry(Queue *queue, const Policy *policy, Entry *entry)
     entry->failures += entry->failures < UINT16_MAX;
     if (entry->stored) {
         EntryChange change = {entry->id, queue->id, entry->failures};
-        g_array_append_val(queue->bus->broker->batch->failures, change);
+        g_array_append_val(broker_batch(queue->bus->broker)->failures, change);
     }
 
-    if (entry->failures >= policy->max_failed_deliveries && !queue_leaves_bus(queue)) {
+    if (entry->failures >= policy->max_failed_deliveries && !queue->leaves_bus) {
         g_autofree char *text =
             g_strdup_printf("delivery from %s failed %u times", queue->label, entry->failures);
-        if (dead_letter_entry(queue, entry, policy->exception_destination,
-                              REASON_ATTEMPTS_EXHAUSTED, text))
+        if (queue->bus->broker->exceptions->dead_letter(queue, entry, policy->exception_destination,
+                                                        REASON_ATTEMPTS_EXHAUSTED, text))
             return;
     }
     dispatch_return(queue, entry);
@@ -108,7 +113,8 @@ static void reject_entry(Queue *queue, const Policy *policy, Entry *entry, const
 {
     g_autofree char *text = g_strdup_printf("rejected on delivery from %s%s%s", queue->label,
                                             detail ? ": " : "", detail ? detail : "");
-    if (!dead_letter_entry(queue, entry, policy->exception_destination, REASON_GENERAL, text))
+    if (!queue->bus->broker->exceptions->dead_letter(queue, entry, policy->exception_destination,
+                                                     REASON_GENERAL, text))
         fail_entry(queue, policy, entry);
 }
 

@@ -40,6 +40,8 @@ void consumer_detach(Consumer *consumer);
 /* Whether it can take a message now. */
 void consumer_set_ready(Consumer *consumer, bool ready);
 void consumer_drain(Consumer *consumer);
+/* After a change to the policy in force. */
+void consumer_refresh(Consumer *consumer);
 
 typedef enum {
     OUTCOME_ACCEPTED,

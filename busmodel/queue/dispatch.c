@@ -1,7 +1,12 @@
-/* Decides which consumer gets which message. view.h explains the two ways a message is found. */
+#include "busmodel/queue/dispatch.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/queue/budget.h"
+#include "busmodel/queue/groups.h"
+#include "busmodel/queue/pager.h"
+#include "busmodel/queue/timers.h"
 #include "busmodel/queue/view.h"
 
-enum { STEPS_PER_RUN = 2048 }; /* Then other queues and the sockets get their turn. */
+enum { STEPS_PER_RUN = 2048 }; /* Then other queues and the sockets are served. */
 
 void dispatch_wake(Queue *queue)
 {
@@ -154,15 +159,14 @@ static void show_fresh(Queue *queue, int priority)
     QueueTail *tail = &queue->tails[priority];
     for (Entry *entry; (entry = prioq_seek(&queue->entries, priority, tail->shown_below,
                                            (PrioqFilter){0})) != NULL;) {
-        if (entry->awaits_commit && ENTRY_SEGMENT(entry->id) >= broker->synced_segment)
+        if (entry->awaits_commit && !commit_id_is_synced(broker->commits, ENTRY_SEGMENT(entry->id)))
             return;
         tail->shown_below = entry->id + 1;
         bool consumed = queue->dispatch != NULL && entry->state == ENTRY_READY;
         if (consumed && !offer_entry(queue, entry, true))
             continue;
-        /* Part of the cache is left to messages that are not stored. */
-        if (entry->stored && (!consumed || broker_cached_bytes(broker) >
-                                               (size_t)broker->limits.cache_memory / 4 * 3))
+
+        if (entry->stored && (!consumed || !budget_may_cache(broker->budget)))
             g_clear_pointer(&entry->message, message_unref);
     }
     queue->fresh &= ~(1U << priority);
@@ -211,7 +215,7 @@ static bool step(Queue *queue, View *view)
     uint64_t id = entry->id;
     g_autoptr(Message) message = queue_load(queue, entry);
     /* A damaged message stays for the operator. A link's position must not pass it. */
-    if (message == NULL && (queue->bus->broker->paging_failed || queue_leaves_bus(queue)))
+    if (message == NULL && (queue->bus->broker->paging_failed || queue->leaves_bus))
         return false;
     if (message != NULL && !expire_if_due(queue, entry, message) &&
         view_wants(view, entry, message) && !hand_out(queue, view, entry, message))
@@ -271,7 +275,7 @@ static void finish_drains(Queue *queue)
     }
 }
 
-void dispatch_run(Queue *queue)
+static void dispatch_run(Queue *queue)
 {
     if (queue->dispatch != NULL)
         serve_owed(queue);
@@ -282,4 +286,13 @@ void dispatch_run(Queue *queue)
         dispatch_wake(queue);
     if (queue->dispatch->returned->len == 0)
         finish_drains(queue);
+}
+
+void dispatch_busy_queues(Broker *broker)
+{
+    for (guint left = broker->busy.length; left > 0 && broker->busy.head != NULL; left--) {
+        Queue *queue = broker->busy.head->data;
+        list_leave(&broker->busy, &queue->busy_node);
+        dispatch_run(queue);
+    }
 }

@@ -1,4 +1,5 @@
-/* Message groups: all messages with one group-id go to one consumer, in order. */
+#include "busmodel/queue/groups.h"
+#include "busmodel/queue/dispatch.h"
 #include "busmodel/queue/view.h"
 
 enum {
@@ -31,7 +32,7 @@ static void remember(Dispatch *dispatch, gpointer group, Consumer *owner)
 
 Consumer *group_owner(Consumer *next, const Entry *entry, const Message *message)
 {
-    if (message->properties[PROPERTY_GROUP_ID] == 0 || queue_leaves_bus(next->queue))
+    if (message->properties[PROPERTY_GROUP_ID] == 0 || next->queue->leaves_bus)
         return next;
     /* Consumers with another selector may not match the group's other messages. */
     uint64_t hash = bytes_hash(message_property(message, PROPERTY_GROUP_ID).content) ^

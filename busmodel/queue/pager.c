@@ -1,5 +1,6 @@
-/* Reads bodies back from the store a segment at a time, and keeps the last few segments. */
-#include "busmodel/broker/internal.h"
+#include "busmodel/queue/pager.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/queue/budget.h"
 
 enum { READ_AHEAD_STEP = 16 }; /* Segments. */
 
@@ -43,8 +44,7 @@ static Page *page_read(Broker *broker, uint64_t segment, GError **error)
 {
     Page *page = g_new0(Page, 1);
     page->segment = (Segment){.id = segment, .bytes = sizeof(Page)};
-    bool read =
-        broker->hooks.page(broker->hooks.page_context, segment, page->segment.messages, error);
+    bool read = broker->store.page(broker->store.context, segment, page->segment.messages, error);
     for (int slot = 0; slot < SEGMENT_SLOTS; slot++)
         if (page->segment.messages[slot] != NULL)
             page->segment.bytes += sizeof(Message) + page->segment.messages[slot]->size;
@@ -56,10 +56,10 @@ static Page *page_read(Broker *broker, uint64_t segment, GError **error)
     return NULL;
 }
 
-/* Once a step, names the segments of the step after the one that now begins. */
+/* After every READ_AHEAD_STEP segments read, asks for as many again, that far ahead. */
 static void read_ahead(Queue *queue, const Entry *entry)
 {
-    const BrokerHooks *hooks = &queue->bus->broker->hooks;
+    const StoreHooks *hooks = &queue->bus->broker->store;
     if (hooks->read_ahead == NULL || ++queue->pages_read % READ_AHEAD_STEP != 0)
         return;
     uint64_t segments[2 * READ_AHEAD_STEP];
@@ -69,7 +69,7 @@ static void read_ahead(Queue *queue, const Entry *entry)
                                ENTRY_ID(ENTRY_SEGMENT(entry->id) + 1, 0), (PrioqFilter){0})))
         segments[count++] = ENTRY_SEGMENT(entry->id);
     if (count > READ_AHEAD_STEP)
-        hooks->read_ahead(hooks->page_context, segments + READ_AHEAD_STEP, count - READ_AHEAD_STEP);
+        hooks->read_ahead(hooks->context, segments + READ_AHEAD_STEP, count - READ_AHEAD_STEP);
 }
 
 Message *queue_load(Queue *queue, const Entry *entry)
@@ -96,10 +96,10 @@ Message *queue_load(Queue *queue, const Entry *entry)
             message_ref(message);
         list_leave(&pager->by_use, &page->node);
         list_join(&pager->by_use, &page->node, page);
-        pager_shrink(pager, (size_t)broker->limits.cache_memory / 4);
+        pager_shrink(pager, budget_page_cache(broker->budget));
     }
     if (message == NULL) {
-        /* Damage does not pass, so there is no point in trying again. */
+        /* Only a fault that may pass is worth a retry; damaged bytes stay damaged. */
         broker->paging_failed |= error != NULL && error->code != BUS_ERROR_MALFORMED;
         g_warning("cannot read message %" G_GUINT64_FORMAT " of %s: %s", entry->id, queue->label,
                   error ? error->message : "the store does not have it");

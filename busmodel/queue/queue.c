@@ -1,12 +1,14 @@
-#include "busmodel/broker/internal.h"
+#include "busmodel/queue/queue.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/queue/budget.h"
+#include "busmodel/queue/consumer.h"
+#include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/segment_builder.h"
+#include "busmodel/queue/timers.h"
 
 static void queue_committed(Waiter *waiter)
 {
-    Queue *queue = OWNER_OF(waiter, Queue, commit);
-    Broker *broker = queue->bus->broker;
-    dispatch_wake(queue);
-    if (queue->awaited_batch > broker->synced_batch)
-        broker_after_commit(broker, &queue->commit);
+    dispatch_wake(OWNER_OF(waiter, Queue, commit));
 }
 
 Queue *queue_new(Bus *bus, uint64_t id, char *label, bool durable)
@@ -38,10 +40,10 @@ void queue_delete(Queue *queue, const char *reason)
     Broker *broker = queue->bus->broker;
     queue_evict_consumers(queue, BUS_ERROR_NOT_FOUND, reason);
     if (queue->stored > 0)
-        g_array_append_val(broker->batch->dropped_queues, queue->id);
+        g_array_append_val(broker_batch(broker)->dropped_queues, queue->id);
     prioq_clear(&queue->entries);
     list_leave(&broker->busy, &queue->busy_node);
-    list_leave(&broker->expiring, &queue->expiring_node);
+    timers_forget(queue);
     waiter_cancel(&queue->commit);
     g_hash_table_remove(broker->queues, &queue->id);
     g_free(queue->tails);
@@ -79,12 +81,10 @@ Entry *queue_append(Queue *queue, Entry *entry, int64_t deliver_at)
 {
     queue_tail(queue, entry->priority)->last_id = entry->id;
     queue->stored += entry->stored;
-    if (entry->expires != 0) {
-        queue->next_expiry = earlier_second(queue->next_expiry, entry->expires);
-        list_join(&queue->bus->broker->expiring, &queue->expiring_node, queue);
-    }
+    if (entry->expires != 0)
+        timers_add_expiry(queue, entry->expires);
     if (entry->state == ENTRY_DELAYED)
-        delay_add(queue, entry, deliver_at);
+        timers_add_delay(queue, entry, deliver_at);
     return prioq_append(&queue->entries, entry);
 }
 
@@ -95,7 +95,7 @@ static bool must_store(Queue *const *queues, size_t count, const Message *messag
     for (size_t i = 0; message->durable && i < count; i++)
         if (queues[i]->durable)
             return true;
-    return broker_cached_bytes(broker) > (size_t)broker->limits.cache_memory;
+    return budget_must_spill(broker->budget);
 }
 
 bool queue_add(Queue *const *queues, size_t count, Message *message, bool together)
@@ -121,21 +121,18 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
     for (size_t i = 0; i < count; i++) {
         Queue *queue = queues[i];
         /* A delay runs at the foreign end, so that a transmission queue keeps its order. */
-        entry.state = message->deliver_at > broker->now && !queue_leaves_bus(queue) ? ENTRY_DELAYED
-                                                                                    : ENTRY_READY;
+        entry.state =
+            message->deliver_at > broker->now && !queue->leaves_bus ? ENTRY_DELAYED : ENTRY_READY;
         entry.id = segment ? segment_add_ref(queue, segment, &entry, message)
                            : segment_memory_id(queue, entry.priority);
         entry.message = message_ref(message);
         queue_append(queue, &entry, message->deliver_at);
         queue->enqueued++;
         queue->fresh |= 1U << entry.priority;
-        if (!entry.awaits_commit) {
+        if (entry.awaits_commit)
+            commit_after_each(broker->commits, &queue->commit);
+        else
             dispatch_wake(queue);
-            continue;
-        }
-        queue->awaited_batch = broker->batch->number;
-        if (queue->commit.list == NULL)
-            broker_after_commit(broker, &queue->commit);
     }
     return entry.awaits_commit;
 }
@@ -144,7 +141,7 @@ void queue_remove(Queue *queue, Entry *entry)
 {
     if (entry->stored) {
         EntryChange removal = {entry->id, queue->id, entry->failures};
-        g_array_append_val(queue->bus->broker->batch->removals, removal);
+        g_array_append_val(broker_batch(queue->bus->broker)->removals, removal);
         queue->stored--;
     }
     queue->taken -= entry->state == ENTRY_TAKEN;
@@ -176,4 +173,12 @@ Entry *queue_find(const Queue *queue, uint64_t id)
     for (int priority = 0; entry == NULL && priority < PRIORITY_LEVELS; priority++)
         entry = queue_find_at(queue, priority, id);
     return entry;
+}
+
+void queue_put_record(const Queue *queue, const char *kind, json_t *value)
+{
+    char key[24];
+    g_snprintf(key, sizeof key, "%" G_GUINT64_FORMAT, queue->id);
+    batch_put_record(broker_batch(queue->bus->broker), kind, key, value);
+    json_decref(value);
 }

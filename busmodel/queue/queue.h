@@ -1,7 +1,8 @@
 /* busmodel/queue/queue.h: the one queue type, behind destinations, subscriptions and transmission
  * queues: what it holds, and how that reaches the store. Handing messages out is in consumer.h. */
 #pragma once
-#include "busmodel/broker/broker.h"
+#include "busmodel/bus/bus.h"
+#include "busmodel/queue/prioq.h"
 
 typedef struct Dispatch Dispatch;
 
@@ -19,8 +20,9 @@ struct Queue {
     Destination *destination; /* Exactly one of these three owns the queue. */
     Subscription *subscription;
     TransmissionQueue *xmitq;
-    bool durable;  /* It outlives the process. */
-    Policy policy; /* With the defaults filled in. */
+    bool leaves_bus; /* A link empties it: it is a transmission queue, or a proxy subscription's. */
+    bool durable;    /* It outlives the process. */
+    Policy policy;   /* With the defaults filled in. */
 
     Prioq entries;
     uint64_t taken;    /* Entries that consumers hold. */
@@ -36,7 +38,6 @@ struct Queue {
     uint32_t next_expiry; /* No entry expires before this second; 0 if none can. */
     GList busy_node, expiring_node;
     Waiter commit;
-    uint64_t awaited_batch;
 };
 
 /* `id` is 0 for a new queue. */
@@ -57,9 +58,6 @@ int64_t queue_oldest_age(const Queue *queue);
  * wait for that. */
 bool queue_add(Queue *const *queues, size_t count, Message *message, bool together);
 
-/* A new reference, paged in if need be. NULL, and logged, if the store cannot give it now. */
-Message *queue_load(Queue *queue, const Entry *entry);
-
 /* Removes for good. Only its consumer may remove an entry that is taken. */
 void queue_remove(Queue *queue, Entry *entry);
 
@@ -74,5 +72,18 @@ Entry *queue_next(const Queue *queue, QueueCursor *cursor);
 Entry *queue_find(const Queue *queue, uint64_t id);
 Entry *queue_find_at(const Queue *queue, int priority, uint64_t id);
 
-/* Whether a link empties it: it is a transmission queue, or a proxy subscription's. */
-bool queue_leaves_bus(const Queue *queue);
+/* Whether it has reached `max_depth`, which is negative for no limit. */
+static inline bool queue_is_full(const Queue *queue, int64_t max_depth)
+{
+    return max_depth >= 0 && queue_depth(queue) + queue->reserved >= (uint64_t)max_depth;
+}
+
+/* The rest is for the model alone. */
+
+QueueTail *queue_tail(Queue *queue, int priority);
+/* Appends, and starts its timers. */
+Entry *queue_append(Queue *queue, Entry *entry, int64_t deliver_at);
+void queue_evict_consumers(Queue *queue, BusError code, const char *reason);
+void queue_set_policy(Queue *queue, Policy policy);
+/* Writes or deletes the record of what owns `queue`, under the queue's id. Takes `value`. */
+void queue_put_record(const Queue *queue, const char *kind, json_t *value);

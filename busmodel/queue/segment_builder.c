@@ -1,8 +1,8 @@
-/* Packs new entries into the batch's segments and holds, and unpacks stored holds at start. */
-#include "busmodel/broker/internal.h"
+#include "busmodel/queue/segment_builder.h"
+#include "busmodel/bus/state.h"
 
-/* A hold's summary has an item for each slot with something to say: the slot, these flags, then
- * the flagged fields in this order, little-endian. */
+/* A segment ref's summary has an item for each slot with something to say: the slot, these flags,
+ * then the flagged fields in this order, little-endian. */
 enum {
     SUMMARY_EXPIRES = 1,     /* 4 bytes. */
     SUMMARY_CORRELATION = 2, /* 4 bytes. */
@@ -12,7 +12,7 @@ enum {
 
 static bool in_open_batch(const Broker *broker, const QueueTail *tail)
 {
-    return ENTRY_SEGMENT(tail->last_id) >= broker->sealed_segment;
+    return commit_id_is_open(broker->commits, ENTRY_SEGMENT(tail->last_id));
 }
 
 /* The first queue's last segment, if the message fits and would not overtake on another queue. */
@@ -22,7 +22,7 @@ static Segment *segment_to_join(Queue *const *queues, size_t count, const Messag
     const QueueTail *tail = queue_tail(queues[0], message_level(message));
     if (!in_open_batch(broker, tail) || tail->segment_index == 0)
         return NULL;
-    Segment *segment = broker->batch->segments->pdata[tail->segment_index - 1];
+    Segment *segment = broker_batch(broker)->segments->pdata[tail->segment_index - 1];
     if (segment->count == SEGMENT_SLOTS || segment->bytes + message->size > SEGMENT_BYTES)
         return NULL;
     for (size_t i = 1; i < count; i++)
@@ -38,12 +38,13 @@ Segment *segment_add_message(Queue *const *queues, size_t count, Message *messag
     if (segment == NULL) {
         segment = g_new(Segment, 1);
         *segment = (Segment){.id = broker_take_id(broker)};
-        g_ptr_array_add(broker->batch->segments, segment);
-        queue_tail(queues[0], message_level(message))->segment_index = broker->batch->segments->len;
+        g_ptr_array_add(broker_batch(broker)->segments, segment);
+        queue_tail(queues[0], message_level(message))->segment_index =
+            broker_batch(broker)->segments->len;
     }
     segment->messages[segment->count++] = message_ref(message);
     segment->bytes += message->size;
-    broker->batch->bytes += message->size + sizeof(Message);
+    broker_batch(broker)->bytes += message->size + sizeof(Message);
     uint32_t index = queue_tail(queues[0], message_level(message))->segment_index;
     for (size_t i = 1; i < count; i++)
         queue_tail(queues[i], message_level(message))->segment_index = index;
@@ -78,7 +79,7 @@ static void summarise(SegmentRef *ref, unsigned slot, const Entry *entry, const 
 uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entry,
                          const Message *message)
 {
-    GArray *refs = queue->bus->broker->batch->refs;
+    GArray *refs = broker_batch(queue->bus->broker)->refs;
     QueueTail *tail = queue_tail(queue, entry->priority);
     if (ENTRY_SEGMENT(tail->last_id) != segment->id) {
         SegmentRef ref = {.segment = segment->id,
@@ -146,7 +147,7 @@ bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error)
 {
     Queue *queue = broker_queue(broker, ref->queue);
     bool sound =
-        ref->priority < PRIORITY_LEVELS && ref->segment < broker->synced_segment &&
+        ref->priority < PRIORITY_LEVELS && commit_id_is_synced(broker->commits, ref->segment) &&
         (queue == NULL || ENTRY_SEGMENT(queue_tail(queue, ref->priority)->last_id) < ref->segment);
     Bytes items = ref->summary ? (Bytes){ref->summary->data, ref->summary->len} : (Bytes){0};
 
@@ -158,7 +159,7 @@ bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error)
         /* A queue without a record was temporary. */
         if (queue == NULL || (summary.flags & SUMMARY_SPILLED)) {
             EntryChange removal = {ENTRY_ID(ref->segment, slot), ref->queue, 1};
-            g_array_append_val(broker->batch->removals, removal);
+            g_array_append_val(broker_batch(broker)->removals, removal);
             continue;
         }
         bool delayed = (int64_t)summary.deliver_at > broker->now;

@@ -1,7 +1,21 @@
-/* The work that time brings: delivery delays, expiry and the other once-a-second sweeps. */
-#include "busmodel/broker/internal.h"
+#include "busmodel/queue/timers.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/queue/dispatch.h"
 
-enum { SWEEP_MS = 1000, TIMERS_PER_RUN = 8192, DELAYS_CHECKED = 3 };
+enum { TIMERS_PER_RUN = 8192, DELAYS_CHECKED = 3 };
+
+/* Names its entry by id, since the entry or its queue may go first. */
+typedef struct {
+    int64_t at;
+    uint64_t queue, entry;
+    int priority;
+} Delay;
+
+struct Timers {
+    GQueue expiring;     /* Queues that may hold messages with a lifetime. */
+    GTree *delayed;      /* Of Delay, by delivery time. */
+    Delay checked_delay; /* Where the search for those of removed entries has got to. */
+};
 
 static gint earliest_first(gconstpointer a, gconstpointer b, gpointer unused)
 {
@@ -11,6 +25,35 @@ static gint earliest_first(gconstpointer a, gconstpointer b, gpointer unused)
     if (left->entry != right->entry)
         return left->entry < right->entry ? -1 : 1;
     return compare_numbers(left->queue, right->queue);
+}
+
+Timers *timers_new(void)
+{
+    Timers *timers = g_new0(Timers, 1);
+    timers->delayed = g_tree_new_full(earliest_first, NULL, g_free, NULL);
+    return timers;
+}
+
+void timers_free(Timers *timers)
+{
+    g_tree_destroy(timers->delayed);
+    g_free(timers);
+}
+
+size_t timers_delay_count(const Timers *timers)
+{
+    return (size_t)g_tree_nnodes(timers->delayed);
+}
+
+void timers_add_expiry(Queue *queue, uint32_t second)
+{
+    queue->next_expiry = earlier_second(queue->next_expiry, second);
+    list_join(&queue->bus->broker->timers->expiring, &queue->expiring_node, queue);
+}
+
+void timers_forget(Queue *queue)
+{
+    list_leave(&queue->bus->broker->timers->expiring, &queue->expiring_node);
 }
 
 /* NULL if it has gone. */
@@ -25,38 +68,37 @@ static void drop_some_stale(Broker *broker)
 {
     for (int i = 0; i < DELAYS_CHECKED; i++) {
         /* Backwards, because new ones tend to come last and would keep the search at the end. */
-        GTreeNode *node = g_tree_lower_bound(broker->delayed, &broker->checked_delay);
+        GTreeNode *node =
+            g_tree_lower_bound(broker->timers->delayed, &broker->timers->checked_delay);
         node = node ? g_tree_node_previous(node) : NULL;
-        if (node == NULL && (node = g_tree_node_last(broker->delayed)) == NULL)
+        if (node == NULL && (node = g_tree_node_last(broker->timers->delayed)) == NULL)
             return;
-        broker->checked_delay = *(Delay *)g_tree_node_key(node);
-        if (entry_of(broker, &broker->checked_delay, &(Queue *){NULL}) == NULL)
-            g_tree_remove(broker->delayed, &broker->checked_delay);
+        broker->timers->checked_delay = *(Delay *)g_tree_node_key(node);
+        if (entry_of(broker, &broker->timers->checked_delay, &(Queue *){NULL}) == NULL)
+            g_tree_remove(broker->timers->delayed, &broker->timers->checked_delay);
     }
 }
 
-void delay_add(Queue *queue, const Entry *entry, int64_t deliver_at)
+void timers_add_delay(Queue *queue, const Entry *entry, int64_t deliver_at)
 {
     Broker *broker = queue->bus->broker;
-    if (broker->delayed == NULL)
-        broker->delayed = g_tree_new_full(earliest_first, NULL, g_free, NULL);
+
     drop_some_stale(broker);
     Delay delay = {deliver_at, queue->id, entry->id, entry->priority};
-    g_tree_insert(broker->delayed, g_memdup2(&delay, sizeof delay), NULL);
+    g_tree_insert(broker->timers->delayed, g_memdup2(&delay, sizeof delay), NULL);
 }
 
-/* Returns when the next one is due. */
-static int64_t end_delays(Broker *broker)
+int64_t timers_end_delays(Broker *broker)
 {
-    for (int done = 0; broker->delayed != NULL && g_tree_nnodes(broker->delayed) > 0; done++) {
-        Delay *delay = g_tree_node_key(g_tree_node_first(broker->delayed));
+    for (int done = 0; g_tree_nnodes(broker->timers->delayed) > 0; done++) {
+        Delay *delay = g_tree_node_key(g_tree_node_first(broker->timers->delayed));
         if (delay->at > broker->now || done == TIMERS_PER_RUN)
-            return MAX(delay->at, broker->now);
+            return MAX(delay->at - broker->now, 0);
         Queue *queue;
         Entry *entry = entry_of(broker, delay, &queue);
         if (entry != NULL)
             dispatch_return(queue, entry);
-        g_tree_remove(broker->delayed, delay);
+        g_tree_remove(broker->timers->delayed, delay);
     }
     return INT64_MAX;
 }
@@ -89,51 +131,17 @@ static bool expire_queue(Queue *queue, uint32_t second, int *budget)
     return true;
 }
 
-static bool expire_queues(Broker *broker)
+bool timers_expire(Broker *broker)
 {
     uint32_t second = (uint32_t)(broker->now / 1000);
     int budget = TIMERS_PER_RUN;
-    for (GList *node = broker->expiring.head, *next; node != NULL; node = next) {
+    for (GList *node = broker->timers->expiring.head, *next; node != NULL; node = next) {
         Queue *queue = node->data;
         next = node->next;
         if (queue->next_expiry <= second && !expire_queue(queue, second, &budget))
             return false;
         if (queue->next_expiry == 0)
-            list_leave(&broker->expiring, node);
+            list_leave(&broker->timers->expiring, node);
     }
     return true;
-}
-
-static void sweep(Broker *broker)
-{
-    if (!expire_queues(broker))
-        return;
-    broker->next_sweep = broker->now - broker->now % SWEEP_MS + SWEEP_MS;
-    subscriptions_sweep(broker);
-    transactions_sweep(broker);
-    forwarders_sweep(broker);
-    if (broker->has_orphans)
-        broker_release_orphans(broker);
-    if (broker->paging_failed) {
-        broker->paging_failed = false;
-        EACH_VALUE (Queue, queue, broker->queues)
-            for (GList *node = queue->consumers.head; node != NULL; node = node->next)
-                consumer_refresh(node->data);
-    }
-}
-
-int64_t broker_work(Broker *broker)
-{
-    /* The second test keeps sweeps going after the clock was set back. */
-    if (broker->now >= broker->next_sweep || broker->now < broker->next_sweep - SWEEP_MS)
-        sweep(broker);
-    int64_t next_delay = end_delays(broker);
-    for (guint left = broker->busy.length; left > 0 && broker->busy.head != NULL; left--) {
-        Queue *queue = broker->busy.head->data;
-        list_leave(&broker->busy, &queue->busy_node);
-        dispatch_run(queue);
-    }
-    forwarders_retry(broker);
-    return broker->busy.length > 0 ? broker->now
-                                   : MAX(MIN(next_delay, broker->next_sweep), broker->now);
 }

@@ -4,7 +4,7 @@
  * an index where its selector allows. A view that is behind reads on from its own cursors. So
  * no consumer passes over a message twice, and idle selectors cost nothing. */
 #pragma once
-#include "busmodel/broker/internal.h"
+#include "busmodel/queue/consumer.h"
 
 #define CAUGHT_UP UINT64_MAX
 
@@ -58,17 +58,6 @@ void view_update_activity(Queue *queue, View *view);
 
 Dispatch *dispatch_new(void);
 void dispatch_free(Dispatch *dispatch);
-
-/* groups.c: keeps each message group on one consumer. */
-/* The consumer that must have this message: its group's owner, or else `next`. */
-Consumer *group_owner(Consumer *next, const Entry *entry, const Message *message);
-/* Keeps an entry for an owner that is not ready. False if too many wait for it already. */
-bool group_set_aside(Consumer *owner, Entry *entry);
-/* The first entry set aside for it, or NULL. */
-Entry *group_take(Consumer *owner);
-bool group_is_owed(const Consumer *owner);
-/* Frees its groups for others. */
-void group_leave(Consumer *consumer);
 
 static inline bool view_refuses(const View *view, const Entry *entry)
 {

@@ -1,7 +1,10 @@
 #include "busmodel/routing/dead_letter.h"
-#include "busmodel/broker/internal.h"
+#include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
+#include "busmodel/queue/pager.h"
+#include "busmodel/routing/publish.h"
 #include "busmodel/routing/subscription.h"
+#include "busmodel/routing/transmission_queue.h"
 
 static Message *with_reason(const Message *message, const char *problem, const char *subscription,
                             Reason reason, const char *text, int64_t now)
@@ -137,8 +140,7 @@ bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
         if (field != ENVELOPE_SEEN)
             message_envelope_set(message, field, NULL);
     if (origin != NULL) {
-        if (origin->policy.max_depth >= 0 &&
-            queue_depth(origin) >= (uint64_t)origin->policy.max_depth)
+        if (queue_is_full(origin, origin->policy.max_depth))
             return bus_fail(error, BUS_ERROR_FULL, "%s is full", origin->label);
         queue_add(&origin, 1, message, false);
     } else {

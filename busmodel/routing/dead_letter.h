@@ -1,19 +1,8 @@
 /* busmodel/routing/dead_letter.h: moves what cannot be delivered to an exception destination. */
 #pragma once
-#include "busmodel/queue/queue.h"
+#include "busmodel/queue/exception.h"
 
 #define EXCEPTION_PROPERTY_PREFIX "JMS_IBM_Exception"
-
-/* The bus's own codes, as JMS_IBM_ExceptionReason carries them. */
-typedef enum {
-    REASON_GENERAL = 1,
-    REASON_NOT_FOUND = 15,
-    REASON_SEND_DISALLOWED = 17,
-    REASON_NOT_AUTHORIZED = 18,
-    REASON_ATTEMPTS_EXHAUSTED = 35,
-    REASON_FOREIGN_BUS_NOT_FOUND = 38,
-    REASON_ROUTE_TOO_LONG = 43,
-} Reason;
 
 /* Moves an entry, in one batch. `exception` is an address, or NULL for the queue's own setting.
  * False, with the entry untouched, if its body cannot be read or it is on the system's exception

@@ -1,8 +1,11 @@
-#include "busmodel/broker/internal.h"
+#include "busmodel/routing/publish.h"
+#include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
 #include "busmodel/routing/subscription.h"
+#include "busmodel/routing/transmission_queue.h"
 
-/* Repeating it changes nothing. */
+/* Applies the route's priority, delivery mode and lifetime. A transaction calls it twice for one
+ * message, so a second call must change nothing. */
 static void fill_envelope(const Route *route, Message *message)
 {
     const Address *address = &route->address;
@@ -38,7 +41,7 @@ static bool subscription_wants(Subscription *subscription, const Message *messag
         return false;
     if (subscription->selector != NULL && !selector_matches(subscription->selector, message, 0))
         return false;
-    return !roles || access_allows_publication(subscription, topic);
+    return !roles || subscription_may_receive(subscription, topic);
 }
 
 /* Leaves the queues in broker->matches. */
@@ -71,7 +74,7 @@ static bool find_queues(Route *route, Message *message, const char *client, GErr
 
     for (guint i = 0; route->policy.max_depth >= 0 && i < matches->len; i++) {
         const Queue *queue = matches->pdata[i];
-        if (queue_depth(queue) + queue->reserved >= (uint64_t)route->policy.max_depth)
+        if (queue_is_full(queue, route->policy.max_depth))
             return bus_fail(error, BUS_ERROR_FULL, "%s is full: its max_depth is %" G_GINT64_FORMAT,
                             queue->label, route->policy.max_depth);
     }
@@ -93,7 +96,7 @@ static Message *with_home_address(const Bus *bus, const Message *message)
 static bool leaves_by_link_protocol(const Route *route, const Queue *queue)
 {
     if (queue->xmitq == NULL)
-        return queue_leaves_bus(queue);
+        return queue->leaves_bus;
     return route->first_hop->link_protocol &&
            (strcmp(route->target_bus, route->first_hop->name) == 0 ||
             bus_foreign(route->bus, route->target_bus)->link_protocol);
@@ -134,7 +137,7 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
     Broker *broker = route->bus->broker;
     Queue **queues = (Queue **)broker->matches->pdata;
     size_t count = broker->matches->len;
-    if (broker->hooks.trace != NULL)
+    if (broker->trace != NULL)
         trace_arrival(route, message, count);
     if (route->destination != NULL)
         route->destination->published++;

@@ -1,4 +1,6 @@
 #include "busmodel/routing/route.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/routing/topic_tree.h"
 
 const char *destination_type_name(DestinationType type)
 {

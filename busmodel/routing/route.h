@@ -1,7 +1,7 @@
 /* busmodel/routing/route.h: the one resolver, from what a client says to a bus and a destination.
  */
 #pragma once
-#include "busmodel/broker/broker.h"
+#include "busmodel/bus/bus.h"
 #include "busmodel/security/access.h"
 #include "busmodel/topology/address.h"
 

@@ -1,5 +1,5 @@
 #include "busmodel/routing/subscription.h"
-#include "busmodel/broker/internal.h"
+#include "busmodel/bus/state.h"
 
 static const struct {
     const char *name;
@@ -30,12 +30,6 @@ static bool is_mqlight(SubscriptionKind kind)
 TopicSyntax subscription_syntax(const Subscription *subscription)
 {
     return is_mqlight(subscription->kind) ? TOPIC_SYNTAX_MQLIGHT : TOPIC_SYNTAX_BUS;
-}
-
-bool queue_leaves_bus(const Queue *queue)
-{
-    return queue->xmitq != NULL ||
-           (queue->subscription != NULL && queue->subscription->kind == SUBSCRIPTION_PROXY);
 }
 
 static char *key_for(SubscriptionKind kind, const char *client, const char *name)
@@ -141,6 +135,7 @@ static Subscription *subscription_new(Destination *space, uint64_t id,
     subscription->queue = queue_new(bus, id, g_strdup_printf("subscription '%s'", request->name),
                                     KINDS[request->kind].stored && space->definition != NULL);
     subscription->queue->subscription = subscription;
+    subscription->queue->leaves_bus = request->kind == SUBSCRIPTION_PROXY;
     queue_set_policy(subscription->queue, space->policy);
     subscription->key = request->kind == SUBSCRIPTION_TEMPORARY
                             ? g_strdup_printf("t%" G_GUINT64_FORMAT, subscription->queue->id)
@@ -185,6 +180,42 @@ bool subscription_check_owner(const Subscription *subscription, const Identity *
         return true;
     return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "subscription '%s' belongs to another user",
                     subscription->name);
+}
+
+/* The subscriber's address says which aliases it came through. If that does not lead to the
+ * topic space now, the space's own roles decide. */
+static bool owner_may_receive(const Subscription *subscription)
+{
+    Destination *space = subscription->space;
+    const char *user = subscription->owner.user;
+    RouteRequest request = {
+        .role = ROLE_RECEIVE, .capability = TYPE_TOPIC, .address = subscription->address};
+    g_autoptr(Route) route =
+        request.address ? route_resolve(space->bus, NULL, &request, NULL) : NULL;
+
+    if (route == NULL || route->destination != space)
+        return access_may_receive(space->bus, user, &space->definition, 1);
+    return access_may_receive(space->bus, user, (Definition **)route->path->pdata,
+                              route->path->len);
+}
+
+bool subscription_may_receive(Subscription *subscription, const char *topic)
+{
+    const Destination *space = subscription->space;
+    const Broker *broker = space->bus->broker;
+    AccessCache *cache = &subscription->access;
+
+    /* Only its creator can subscribe to a temporary topic, which has no definition. */
+    if (space->definition == NULL || !access_enforced(broker))
+        return true;
+    /* One from before the first user collects for whoever resumes it, but a client that stayed
+     * attached gets only what its roles allow. */
+    if (subscription->trusted &&
+        (subscription->kind == SUBSCRIPTION_PROXY || subscription->queue->consumers.length == 0))
+        return true;
+    if (!cache->known || cache->generation != broker->generation)
+        *cache = (AccessCache){true, broker->generation, owner_may_receive(subscription)};
+    return access_may_receive_topic(space, subscription->owner.user, topic, cache->granted);
 }
 
 static Subscription *resume(Subscription *subscription, const SubscriptionRequest *request)

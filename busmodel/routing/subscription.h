@@ -1,7 +1,9 @@
 /* busmodel/routing/subscription.h: the queues behind a topic space, and how long each kind lives.
  */
 #pragma once
+#include "busmodel/queue/queue.h"
 #include "busmodel/routing/route.h"
+#include "busmodel/routing/topic_tree.h"
 #include "busmodel/selector/selector.h"
 
 typedef enum {
@@ -16,6 +18,13 @@ typedef enum {
 } SubscriptionKind;
 
 const char *subscription_kind_name(SubscriptionKind kind);
+
+/* Zeroed means not known yet. */
+typedef struct {
+    bool known;
+    uint64_t generation;
+    bool granted; /* Its owner may receive from the topic space, through the alias that it used. */
+} AccessCache;
 
 struct Subscription {
     SubscriptionKind kind;
@@ -64,6 +73,10 @@ Subscription *subscription_find(const Bus *bus, SubscriptionKind kind, const cha
 bool subscription_check_owner(const Subscription *subscription, const Identity *who,
                               GError **error);
 
+/* Whether a publication on `topic` may go to this subscription, as wildcards can span subtrees
+ * with different roles. Asked for each match while roles are enforced. */
+bool subscription_may_receive(Subscription *subscription, const char *topic);
+
 /* With its messages. Its subscribers are evicted. */
 void subscription_delete(Subscription *subscription, const char *reason);
 
@@ -72,3 +85,8 @@ void subscription_delete(Subscription *subscription, const char *reason);
 void subscription_set_interest(Subscription *proxy, json_t *interest);
 
 TopicSyntax subscription_syntax(const Subscription *subscription);
+
+#define RECORD_SUBSCRIPTION "subscription"
+bool subscription_restore(Broker *broker, json_t *record);
+/* Deletes those whose ttl has run out. */
+void subscriptions_sweep(Broker *broker);

@@ -10,7 +10,6 @@ typedef enum {
 
 enum { TOPIC_LEVELS_MAX = 128 }; /* In a topic and in a pattern. */
 
-typedef struct TopicTree TopicTree;
 typedef struct TopicBinding TopicBinding;
 
 bool topic_check_pattern(const char *pattern, TopicSyntax syntax, GError **error);

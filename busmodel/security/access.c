@@ -1,6 +1,5 @@
 #include "busmodel/security/access.h"
-#include "busmodel/queue/queue.h"
-#include "busmodel/routing/subscription.h"
+#include "busmodel/bus/state.h"
 #include "busmodel/security/users.h"
 
 #define GROUP_PREFIX "group:"
@@ -58,24 +57,23 @@ static bool is_listed(const Broker *broker, const Definition *definition, Role r
 typedef struct {
     bool granted;
     const Definition *by;
-} Disposition;
+} Decision;
 
-static Disposition judge_path(const Bus *bus, const char *user, Role role, Definition *const *path,
-                              size_t length)
+static Decision judge_path(const Bus *bus, const char *user, Role role, Definition *const *path,
+                           size_t length)
 {
     const Definition *by = bus->definition;
 
     for (size_t i = length; i > 0; i--)
         if (members_of(path[i - 1], role))
             by = path[i - 1];
-    return (Disposition){is_listed(bus->broker, by, role, user), by};
+    return (Decision){is_listed(bus->broker, by, role, user), by};
 }
 
 /* Goes down the first `size` bytes of `topic`. Each subtree adds its own list to `above`, or with
  * inherit: false starts afresh. */
-static Disposition judge_topic(const Broker *broker, const char *user, Role role,
-                               const Definition *space, const char *topic, size_t size,
-                               Disposition above)
+static Decision judge_topic(const Broker *broker, const char *user, Role role,
+                            const Definition *space, const char *topic, size_t size, Decision above)
 {
     g_autofree char *prefix = g_strndup(topic, size);
 
@@ -89,7 +87,7 @@ static Disposition judge_topic(const Broker *broker, const char *user, Role role
             prefix[end] = '/';
         if (subtree &&
             (!above.granted || json_is_false(json_object_get(subtree->attributes, "inherit"))))
-            above = (Disposition){is_listed(broker, subtree, role, user), subtree};
+            above = (Decision){is_listed(broker, subtree, role, user), subtree};
     }
     return above;
 }
@@ -122,12 +120,11 @@ bool access_check(const Bus *bus, const Identity *who, Role role, Definition *co
         return true;
 
     const Definition *space = space_of(path, length);
-    Disposition disposition = judge_path(bus, who->user, role, path, length);
+    Decision decision = judge_path(bus, who->user, role, path, length);
     if (space && topic)
-        disposition =
-            judge_topic(bus->broker, who->user, role, space, topic, strlen(topic), disposition);
+        decision = judge_topic(bus->broker, who->user, role, space, topic, strlen(topic), decision);
     const char *name = length ? path[0]->name : bus->name;
-    return disposition.granted || deny(who, role, topic ? topic : name, disposition.by, error);
+    return decision.granted || deny(who, role, topic ? topic : name, decision.by, error);
 }
 
 bool access_check_temporary(const Bus *bus, const Identity *who, Role role, GError **error)
@@ -174,50 +171,23 @@ bool access_check_subscribe(const Bus *bus, const Identity *who, Definition *con
 
     size_t size = literal_size(pattern);
     bool is_open = size == 0 || pattern[size]; /* A proxy names no topic at all. */
-    Disposition disposition =
-        judge_topic(bus->broker, who->user, ROLE_RECEIVE, space, pattern, size,
-                    judge_path(bus, who->user, ROLE_RECEIVE, path, length));
-    return disposition.granted ||
+    Decision decision = judge_topic(bus->broker, who->user, ROLE_RECEIVE, space, pattern, size,
+                                    judge_path(bus, who->user, ROLE_RECEIVE, path, length));
+    return decision.granted ||
            (is_open && any_subtree_lists(bus->broker, who->user, space, pattern, size)) ||
-           deny(who, ROLE_RECEIVE, pattern, disposition.by, error);
+           deny(who, ROLE_RECEIVE, pattern, decision.by, error);
 }
 
-/* The subscriber's address says which aliases it came through. If that no longer leads to the
- * topic space, the space's own roles decide. */
-static bool owner_may_receive(const Subscription *subscription)
+bool access_may_receive(const Bus *bus, const char *user, Definition *const *path, size_t length)
 {
-    Destination *space = subscription->space;
-    const char *user = subscription->owner.user;
-    RouteRequest route_request = {
-        .role = ROLE_RECEIVE, .capability = TYPE_TOPIC, .address = subscription->address};
-    g_autoptr(Route) route =
-        route_request.address ? route_resolve(space->bus, NULL, &route_request, NULL) : NULL;
-
-    if (route == NULL || route->destination != space)
-        return judge_path(space->bus, user, ROLE_RECEIVE, &space->definition, 1).granted;
-    return judge_path(space->bus, user, ROLE_RECEIVE, (Definition **)route->path->pdata,
-                      route->path->len)
-        .granted;
+    return judge_path(bus, user, ROLE_RECEIVE, path, length).granted;
 }
 
-bool access_allows_publication(Subscription *subscription, const char *topic)
+bool access_may_receive_topic(const Destination *space, const char *user, const char *topic,
+                              bool on_space)
 {
-    const Destination *space = subscription->space;
-    const Broker *broker = space->bus->broker;
-    AccessCache *cache = &subscription->access;
-
-    /* Only its creator can subscribe to a temporary topic, which has no definition. */
-    if (space->definition == NULL || !access_enforced(broker))
-        return true;
-    /* One from before the first user collects for whoever resumes it, but a client that stayed
-     * attached gets only what its roles allow. */
-    if (subscription->trusted &&
-        (subscription->kind == SUBSCRIPTION_PROXY || subscription->queue->consumers.length == 0))
-        return true;
-    if (!cache->known || cache->generation != broker->generation)
-        *cache = (AccessCache){true, broker->generation, owner_may_receive(subscription)};
-    return judge_topic(broker, subscription->owner.user, ROLE_RECEIVE, space->definition, topic,
-                       strlen(topic), (Disposition){.granted = cache->granted})
+    return judge_topic(space->bus->broker, user, ROLE_RECEIVE, space->definition, topic,
+                       strlen(topic), (Decision){.granted = on_space})
         .granted;
 }
 

@@ -29,16 +29,11 @@ bool access_check_temporary(const Bus *bus, const Identity *who, Role role, GErr
 bool access_check_subscribe(const Bus *bus, const Identity *who, Definition *const *path,
                             size_t length, const char *pattern, GError **error);
 
-/* Embedded in a Subscription as `access`. Zeroed means not known yet. */
-typedef struct {
-    bool known;
-    uint64_t generation;
-    bool granted; /* Its owner may receive from the topic space, through the alias that it used. */
-} AccessCache;
-
-/* Whether a publication on `topic` may go to this subscription, as wildcards can span subtrees
- * with different roles. Asked for each match while roles are enforced. */
-bool access_allows_publication(Subscription *subscription, const char *topic);
+/* The two halves of a check for each publication, without an error: the role along `path`, and
+ * then on the topic, given what the first half said. */
+bool access_may_receive(const Bus *bus, const char *user, Definition *const *path, size_t length);
+bool access_may_receive_topic(const Destination *space, const char *user, const char *topic,
+                              bool on_space);
 
 /* Whether `who` may connect, and act as the link from bus `peer`. */
 bool access_check_peer(const Bus *bus, const Identity *who, const char *peer, GError **error);

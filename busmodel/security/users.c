@@ -1,5 +1,6 @@
 #include "busmodel/security/users.h"
-#include "busmodel/broker/broker.h"
+#include "busmodel/bus/bus.h"
+#include "busmodel/bus/state.h"
 #include <sodium.h>
 
 enum { ARGON_PASSES = 2, ARGON_MEMORY = 19 << 20 };

@@ -1,6 +1,7 @@
 /* busmodel/topology/attributes.h: the one table of attributes. It drives the YAML file, the stored
  * form, the command line's flags, the JSON Schema and the manual. */
 #pragma once
+#include "busmodel/base/text.h"
 #include "busmodel/topology/topology.h"
 
 typedef enum {
@@ -57,26 +58,6 @@ char *attribute_format(const Attribute *attribute, const json_t *value);
 bool definition_set(Definition *definition, const char *attribute, const json_t *value,
                     GError **error);
 
-enum { NAME_LENGTH_MAX = 255 };
-
 /* Whether a definition of this kind may have this name: valid UTF-8 of 1 to NAME_LENGTH_MAX
  * bytes, with no control character, no space at either end and no prefix that addresses use. */
 bool name_check(DefinitionKind kind, const char *name, GError **error);
-
-/* "did you mean": offer each candidate in turn, then take the hint. Start it as {.wanted = …}. */
-typedef struct {
-    const char *wanted;
-    const char *best; /* The nearest so far that is near enough, borrowed; or NULL. */
-    size_t distance;
-} Suggestion;
-
-void suggestion_offer(Suggestion *suggestion, const char *candidate);
-
-/* "did you mean 'NAME'?", or NULL when nothing was near. */
-char *suggestion_hint(const Suggestion *suggestion);
-
-/* The same for a list that ends with NULL. */
-char *suggest_among(const char *wanted, const char *const *candidates);
-
-/* A user's text for a message: in single quotes, controls escaped, and cut short when long. */
-char *text_quote(const char *text);

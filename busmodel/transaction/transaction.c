@@ -1,5 +1,5 @@
 #include "busmodel/transaction/transaction.h"
-#include "busmodel/broker/internal.h"
+#include "busmodel/bus/state.h"
 
 /* What a run of sends from one link shares. */
 typedef struct {
@@ -89,7 +89,7 @@ static void note_work(Transaction *transaction, size_t bytes)
 {
     Broker *broker = transaction->bus->broker;
     if (transaction->node.data == NULL)
-        transaction->first_work = broker->now;
+        transaction->first_work = broker->monotonic;
     list_join(&broker->transactions, &transaction->node, transaction);
 
     g_autoptr(GError) excess = NULL;
@@ -205,7 +205,7 @@ void transactions_sweep(Broker *broker)
 {
     while (broker->transactions.head != NULL) {
         Transaction *oldest = broker->transactions.head->data;
-        if (broker->now - oldest->first_work < broker->limits.transaction_seconds * 1000)
+        if (broker->monotonic - oldest->first_work < broker->limits.transaction_seconds * 1000)
             return;
         g_autoptr(GError) error = NULL;
         bus_fail(&error, BUS_ERROR_LIMIT,

@@ -23,3 +23,6 @@ void transaction_settle(Transaction *transaction, Consumer *consumer, Entry *ent
 /* Both free the transaction. A commit that fails has rolled back. */
 bool transaction_commit(Transaction *transaction, GError **error);
 void transaction_rollback(Transaction *transaction);
+
+/* Rolls back those that are open for too long. */
+void transactions_sweep(Broker *broker);

@@ -4,8 +4,8 @@
  * the connection of an owner that has fallen silent. Safety rests on the epoch alone: a claim
  * raises it, and every commit checks it. The count of commits beside it tells an owner that
  * reconnects what became of its last one. */
+#include "store/database/schema.h"
 #include "store/postgres/connection.h"
-#include "store/schema.h"
 
 enum {
     HEARTBEAT_US = G_TIME_SPAN_SECOND,

@@ -1,6 +1,6 @@
 /* store/sqlite/driver.c: connections, statements and transactions. */
-#include "store/files.h"
-#include "store/schema.h"
+#include "store/database/files.h"
+#include "store/database/schema.h"
 #include "store/sqlite/connection.h"
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* store/sqlite/driver.h: the store as one SQLite file in the data folder. */
 #pragma once
-#include "store/database.h"
+#include "store/database/database.h"
 
 Database *sqlite_open_store(const StoreOptions *options, DatabaseRole role, GError **error);
 

@@ -1,6 +1,6 @@
 /* store/sqlite/space.c: the writer's use of the disk: folding the log into the file, giving free
  * pages back, and the reserve that lets acknowledgements commit on a disk that has filled. */
-#include "store/files.h"
+#include "store/database/files.h"
 #include "store/sqlite/connection.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* store/sqlite/temporary_file.c: new store files, written aside and renamed into place. */
-#include "store/files.h"
-#include "store/schema.h"
+#include "store/database/files.h"
+#include "store/database/schema.h"
 #include "store/sqlite/driver.h"
 
 #include <errno.h>

@@ -3,11 +3,14 @@
  *
  * The input is steps separated by SEPARATOR. Each is a byte of flags and the body of one frame. */
 #include "bridge/amqp/incoming_link.h"
+#include "bridge/base/clock.h"
 #include "bridge/base/log.h"
 #include "bridge/client/client.h"
 #include "bridge/foreign/foreign_links.h"
 #include "bridge/net/sasl.h"
 #include "bridge/net/stream_setup.h"
+#include "bridge/server/accept.h"
+#include "busmodel/broker/restore.h"
 #include "tests/fuzz/fuzz.h"
 #include <netinet/in.h>
 #include <unistd.h>
@@ -65,26 +68,26 @@ static void store_segment(gpointer item, gpointer unused)
 
 static void on_xmitq_added(void *server, TransmissionQueue *xmitq)
 {
-    foreign_links_xmitq_added(((Server *)server)->foreign_links, xmitq);
+    foreign_links_xmitq_added(((Server *)server)->runtime.foreign_links, xmitq);
 }
 
 static void commit(Broker *broker)
 {
-    if (!broker_has_batch(broker))
+    if (!commit_is_needed(broker_commits(broker)))
         return;
-    Batch *batch = broker_seal(broker);
+    Batch *batch = commit_seal(broker_commits(broker));
     g_ptr_array_foreach(batch->segments, store_segment, NULL);
-    broker_committed(broker, batch);
+    commit_complete(broker_commits(broker), batch);
 }
 
-static void permit(Server *server, bool commits)
+static void iterate(Server *server, bool commits)
 {
-    event_base_loop(server->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    event_base_loop(server->runtime.base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
     if (commits)
-        commit(server->broker);
-    broker_work(server->broker);
-    incoming_links_replenish(&server->network);
-    network_flush(&server->network);
+        commit(server->runtime.broker);
+    broker_work(server->runtime.broker);
+    incoming_links_replenish(&server->runtime.network);
+    network_flush(&server->runtime.network);
 }
 
 static void set_up(Server *server)
@@ -96,32 +99,33 @@ static void set_up(Server *server)
     }
     stored = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
                                    (GDestroyNotify)g_byte_array_unref);
-    Broker *broker = broker_new(&settings->limits, g_get_real_time() / 1000);
+    Broker *broker = broker_new(&settings->limits, clock_now());
     broker_start(broker);
     broker_apply(broker, topology_copy(settings->topology));
     commit(broker);
 
-    *server = (Server){.base = event_base_new(),
-                       .settings = settings,
-                       .broker = broker,
-                       .clients = name_table_new(NULL, NULL)};
-    server->network = (Network){.base = server->base, .limits = &broker->limits, .broker = broker};
-    server->foreign_links = foreign_links_new(server);
-    broker->hooks = (BrokerHooks){.page = page, .xmitq_added = on_xmitq_added, .context = server};
+    *server =
+        (Server){.runtime = {.base = event_base_new(), .settings = settings, .broker = broker},
+                 .clients = name_table_new(NULL, NULL)};
+    server->runtime.network =
+        (Network){.base = server->runtime.base, .limits = broker_limits(broker), .broker = broker};
+    server->runtime.foreign_links = foreign_links_new(&server->runtime.network);
+    broker_set_store(broker, (StoreHooks){.page = page});
+    broker_set_hooks(broker, (BrokerHooks){.xmitq_added = on_xmitq_added, .context = server});
 }
 
 static void tear_down(Server *server)
 {
-    server->broker->hooks = (BrokerHooks){.page = page};
-    foreign_links_free(server->foreign_links);
-    network_clear(&server->network);
-    commit(server->broker);
-    g_assert_cmpuint(server->network.partial_bytes, ==, 0);
-    broker_free(server->broker);
+    broker_set_hooks(server->runtime.broker, (BrokerHooks){0});
+    foreign_links_free(server->runtime.foreign_links);
+    network_clear(&server->runtime.network);
+    commit(server->runtime.broker);
+    g_assert_cmpuint(broker_budget(server->runtime.broker)->arriving, ==, 0);
+    broker_free(server->runtime.broker);
     g_assert_cmpuint(message_memory(), ==, 0);
     g_hash_table_unref(server->clients);
     g_hash_table_unref(stored);
-    event_base_free(server->base);
+    event_base_free(server->runtime.base);
 }
 
 /* Returns the client's end. */
@@ -131,11 +135,12 @@ static int connect_client(Server *server, int listener)
     struct sockaddr_in peer = {.sin_family = AF_INET};
 
     g_assert_cmpint(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), ==, 0);
-    client_accept(server, &(AcceptedClient){
-                              .stream = stream_new(server->base, ends[0], (void *)&peer, NULL),
-                              .listener = server->settings->listeners->pdata[listener],
-                              .unread = PROTOCOL_AMQP,
-                          });
+    server_accept(server,
+                  &(AcceptedClient){
+                      .stream = stream_new(server->runtime.base, ends[0], (void *)&peer, NULL),
+                      .listener = server->runtime.settings->listeners->pdata[listener],
+                      .unread = PROTOCOL_AMQP,
+                  });
     return ends[1];
 }
 
@@ -179,9 +184,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             sockets[which] = -1;
         }
         if (!(flags & FLAG_NO_TURN))
-            permit(&server, !(flags & FLAG_NO_COMMIT));
+            iterate(&server, !(flags & FLAG_NO_COMMIT));
     }
-    permit(&server, true);
+    iterate(&server, true);
     tear_down(&server);
     for (int i = 0; i < 2; i++)
         if (sockets[i] >= 0)

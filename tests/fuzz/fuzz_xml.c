@@ -1,5 +1,5 @@
 /* The input is the files of a WebSphere folder, separated by form feeds. Empty ones are absent. */
-#include "config/import.h"
+#include "config/websphere/import.h"
 #include "tests/fuzz/fuzz.h"
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
 #include "life.h"
+#include "busmodel/queue/pager.h"
 
 #include "busmodel/foreign/forward.h"
 #include "busmodel/transaction/transaction.h"
@@ -59,7 +60,7 @@ static Queue *queue_of(Place place)
 static void verify(void)
 {
     static uint8_t found[LEDGER_MESSAGES];
-    EACH_VALUE (Queue, queue, broker->queues) {
+    EACH_VALUE (Queue, queue, broker_queues(broker)) {
         QueueCursor cursor = {0};
         for (Entry *entry; (entry = queue_next(queue, &cursor));) {
             g_autoptr(Message) message = queue_load(queue, entry);
@@ -85,7 +86,7 @@ static void start(void)
     require(store && store_claim(store, &error) == STORE_OWNED, &error);
     Limits limits = LIMITS_DEFAULT;
     limits.cache_memory = 256 << 10;
-    broker = broker_new(&limits, 1000);
+    broker = broker_new(&limits, (Clock){.wall = 1000});
     require(store_load(store, broker, &error), &error);
     define_buses();
     verify();
@@ -180,14 +181,14 @@ static void await_commit(unsigned begun)
         require(store_collect(store, &batch, &error) <= STORE_COMMITTED, &error);
     }
     ledger_confirm(ledger, begun);
-    broker_committed(broker, batch);
+    commit_complete(broker_commits(broker), batch);
 }
 
 /* As in the server, the model works on while a commit runs. */
 static void do_round(void)
 {
     unsigned begun = ledger->units_begun;
-    store_submit(store, broker_seal(broker));
+    store_submit(store, commit_seal(broker_commits(broker)));
     for (int units = g_rand_int_range(random_source, 1, 12); units > 0; units--)
         do_unit();
     await_commit(begun);

@@ -67,7 +67,8 @@ class Bridge:
     keys for each listener, such as [{"bus": "A"}, {"dialect": "mqlight"}].
     """
 
-    def __init__(self, folder, buses, top="", listeners=({},), port=None, env=None):
+    def __init__(self, folder, buses, top="", listeners=({},), port=None, env=None, binary=BINARY):
+        self.binary = binary
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.config = self.folder / "busbridge.yaml"
@@ -94,7 +95,7 @@ class Bridge:
     def start(self, wait=True):
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
-                [BINARY, "serve", "-c", self.config],
+                [self.binary, "serve", "-c", self.config],
                 stdout=subprocess.PIPE,
                 stderr=log,
                 env=self.env,
@@ -139,7 +140,7 @@ class Bridge:
     def cli(self, *arguments, status=0, stdin=""):
         """Runs a command, checks its exit status, and returns the finished process."""
         done = subprocess.run(
-            [BINARY, *map(str, arguments), "-c", self.config],
+            [self.binary, *map(str, arguments), "-c", self.config],
             input=stdin,
             capture_output=True,
             text=True,

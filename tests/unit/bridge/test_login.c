@@ -1,5 +1,6 @@
 #include "bridge/net/login.h"
 #include "busmodel/broker/broker.h"
+#include "busmodel/broker/restore.h"
 #include "busmodel/security/users.h"
 #include <criterion/criterion.h>
 
@@ -18,7 +19,7 @@ static void set_password(const char *password)
 static void set_up(void)
 {
     base = event_base_new();
-    broker = broker_new(&LIMITS_DEFAULT, 1);
+    broker = broker_new(&LIMITS_DEFAULT, (Clock){.wall = 1});
     broker_start(broker);
     logins = logins_new(base, broker);
     set_password("right");

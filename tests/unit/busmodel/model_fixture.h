@@ -1,6 +1,8 @@
 /* A broker without a store, for the tests of the model. */
 #pragma once
 #include "busmodel/broker/broker.h"
+#include "busmodel/broker/restore.h"
+#include "busmodel/bus/state.h"
 #include "busmodel/topology/attributes.h"
 #include <criterion/criterion.h>
 
@@ -24,7 +26,7 @@ static inline void define(Topology *topology, DefinitionKind kind, const char *b
 
 static inline Broker *broker_with(Topology *topology)
 {
-    Broker *broker = broker_new(&LIMITS_DEFAULT, START_TIME);
+    Broker *broker = broker_new(&LIMITS_DEFAULT, (Clock){.wall = START_TIME});
     broker_start(broker);
     broker_apply(broker, topology);
     return broker;
@@ -32,6 +34,6 @@ static inline Broker *broker_with(Topology *topology)
 
 static inline void work_until_idle(Broker *broker)
 {
-    while (broker_work(broker) == broker->now)
+    while (broker_work(broker) == 0)
         continue;
 }

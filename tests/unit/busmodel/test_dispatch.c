@@ -1,5 +1,6 @@
 /* Holds the priority queue and its consumers against a flat list, under seeded random use. */
 #include "busmodel/queue/consumer.h"
+#include "busmodel/queue/timers.h"
 #include "model_fixture.h"
 
 enum { CONSUMERS = 5, COLOURS = 3, MESSAGES = 3000, ANY = -1 };
@@ -191,7 +192,7 @@ Test(dispatch, delays_of_removed_messages_do_not_pile_up_and_the_others_end)
         for (Entry *entry; (entry = prioq_seek(&queue->entries, 0, 0, (PrioqFilter){0}));)
             queue_remove(queue, entry);
     }
-    cr_expect_lt(g_tree_nnodes(broker->delayed), 3 * (ROUNDS + EACH));
+    cr_expect_lt(timers_delay_count(broker->timers), 3 * (ROUNDS + EACH));
 
     broker->now += 2 * DAY;
     work_until_idle(broker);

@@ -1,3 +1,5 @@
+#include "busmodel/broker/restore.h"
+#include "busmodel/bus/state.h"
 #include "busmodel/foreign/duplicate_filter.h"
 #include "busmodel/foreign/high_water_marks.h"
 #include "busmodel/foreign/interest.h"
@@ -8,7 +10,7 @@ static Bus *bus;
 
 static void commit(void)
 {
-    broker_committed(broker, broker_seal(broker));
+    commit_complete(broker_commits(broker), commit_seal(broker_commits(broker)));
 }
 
 static void set_up(void)
@@ -16,7 +18,7 @@ static void set_up(void)
     Topology *topology = topology_new();
     for (const char *const *name = (const char *[]){"A", "B", "C", NULL}; *name; name++)
         topology_put(topology, definition_new(DEFINITION_BUS, *name, "", *name, ORIGIN_FILE));
-    broker = broker_new(&LIMITS_DEFAULT, 1000000);
+    broker = broker_new(&LIMITS_DEFAULT, (Clock){.wall = 1000000});
     broker_start(broker);
     broker_apply(broker, topology);
     commit();
@@ -75,9 +77,9 @@ Test(sequence, marks_are_in_the_batch_of_their_messages)
     marks_take(&marks, 3, "run", 7);
     marks_take(&marks, 3, "run", 8);
 
-    Batch *batch = broker_seal(broker);
+    Batch *batch = commit_seal(broker_commits(broker));
     cr_expect_eq(g_hash_table_size(batch->records), 1);
-    broker_committed(broker, batch);
+    commit_complete(broker_commits(broker), batch);
 
     marks_take(&marks, 5, "later", 2); /* Its link ends before the commit. */
     marks_clear(&marks);

@@ -1,3 +1,4 @@
+#include "busmodel/queue/pager.h"
 #include "busmodel/queue/queue.h"
 #include "model_fixture.h"
 
@@ -27,7 +28,7 @@ Test(pager, announces_each_segment_of_a_backlog_once_before_it_is_read)
     define(topology, DEFINITION_BUS, "A", NULL, "A", NULL);
     define(topology, DEFINITION_QUEUE, "A", NULL, "Q", NULL);
     Broker *broker = broker_with(topology);
-    broker->hooks = (BrokerHooks){.page = page, .read_ahead = read_ahead};
+    broker_set_store(broker, (StoreHooks){.page = page, .read_ahead = read_ahead});
     Queue *queue = bus_destination(broker_bus(broker, "A"), "Q")->queue;
     announced = g_hash_table_new(NULL, NULL);
 
@@ -36,7 +37,7 @@ Test(pager, announces_each_segment_of_a_backlog_once_before_it_is_read)
         message->durable = true;
         message->priority = (int16_t)(i % LEVELS);
         queue_add(&queue, 1, message, false);
-        broker_committed(broker, broker_seal(broker));
+        commit_complete(broker_commits(broker), commit_seal(broker_commits(broker)));
         work_until_idle(broker);
     }
     QueueCursor cursor = {0};

@@ -1,3 +1,4 @@
+#include "busmodel/routing/destination.h"
 #include "busmodel/routing/route.h"
 #include "model_fixture.h"
 

@@ -1,4 +1,5 @@
 #include "busmodel/broker/broker.h"
+#include "busmodel/broker/restore.h"
 #include "busmodel/security/users.h"
 #include <criterion/criterion.h>
 
@@ -18,7 +19,7 @@ Test(users, hashes_are_salted_argon2id)
 Test(users, names_that_a_role_could_misread_are_refused)
 {
     static const char *const names[] = {"", "everyone", "group:staff", "new\nline", "\xff"};
-    g_autoptr(Broker) broker = broker_new(&LIMITS_DEFAULT, 1);
+    g_autoptr(Broker) broker = broker_new(&LIMITS_DEFAULT, (Clock){.wall = 1});
 
     broker_start(broker);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
@@ -28,7 +29,7 @@ Test(users, names_that_a_role_could_misread_are_refused)
 
 Test(users, a_hash_that_would_cost_more_than_ours_is_refused)
 {
-    g_autoptr(Broker) broker = broker_new(&LIMITS_DEFAULT, 1);
+    g_autoptr(Broker) broker = broker_new(&LIMITS_DEFAULT, (Clock){.wall = 1});
     g_autofree char *ours = password_hash("secret", NULL);
     g_autoptr(GString) costly = g_string_new(ours);
 

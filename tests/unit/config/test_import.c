@@ -1,4 +1,4 @@
-#include "config/import.h"
+#include "config/websphere/import.h"
 #include "tests/unit/config/support.h"
 #include <ftw.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 #include "fixture.h"
+#include "store/open.h"
 
-#include "store/schema.h"
+#include "store/database/schema.h"
 
 #include <ftw.h>
 #include <poll.h>

@@ -3,7 +3,7 @@
  * The store is SQLite, or the PostgreSQL database that $BUSBRIDGE_TEST_DATABASE names; then the
  * tests must run one at a time. tests/system/store/test_postgres.py runs them that way. */
 #pragma once
-#include "store/database.h"
+#include "store/database/database.h"
 #include "store/maintenance.h"
 
 #include <criterion/criterion.h>

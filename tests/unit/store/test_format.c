@@ -1,6 +1,7 @@
 /* Ownership, format numbers, migrations and damage, on either database. */
 #include "fixture.h"
-#include "store/schema.h"
+#include "store/database/schema.h"
+#include "store/open.h"
 #include "store/segments.h"
 
 TestSuite(format, .init = fixture_start, .fini = fixture_end);

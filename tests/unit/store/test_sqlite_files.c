@@ -1,6 +1,6 @@
 /* The SQLite store's files: who may read them, what is never done to them, and their size. */
 #include "fixture.h"
-#include "store/files.h"
+#include "store/database/files.h"
 
 #include <sys/stat.h>
 

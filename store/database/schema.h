@@ -1,6 +1,6 @@
-/* store/schema.h: the tables, and the steps from each format to the next. */
+/* store/database/schema.h: the tables, and the steps from each format to the next. */
 #pragma once
-#include "store/database.h"
+#include "store/database/database.h"
 
 /* A part's id is its segment's, times this, plus its place in the segment. */
 #define SEGMENT_PARTS 4096

@@ -1,4 +1,4 @@
-/* config/import.h: turns WebSphere's messaging configuration into busbridge's. */
+/* config/websphere/import.h: turns WebSphere's messaging configuration into busbridge's. */
 #pragma once
 #include "busmodel/base/base.h"
 

@@ -1,4 +1,4 @@
-/* store/files.h: private files and folders whose names survive a power cut. */
+/* store/database/files.h: private files and folders whose names survive a power cut. */
 #pragma once
 #include "busmodel/base/base.h"
 

@@ -1,9 +1,16 @@
-/* store/database.h: one connection to SQLite or PostgreSQL, used by one thread at a time.
+/* store/database/database.h: one connection to SQLite or PostgreSQL, used by one thread at a time.
  *
  * SQL is written once, in PostgreSQL's spelling. Statements are prepared on first use and found
  * again by the address of their text, which must therefore be static. */
 #pragma once
-#include "store/store.h"
+#include "busmodel/base/base.h"
+
+typedef struct {
+    const char *data_dir;
+    const char *url;        /* postgresql://…, or NULL for SQLite in `data_dir`. */
+    int64_t free_disk;      /* Below this many bytes, `short_of_space` is set. */
+    bool wait_for_database; /* A database that cannot be reached makes a standby, not a failure. */
+} StoreOptions;
 
 typedef struct Database Database;
 
@@ -90,8 +97,6 @@ struct Database {
     uint64_t size, free_disk;
 };
 
-/* A writer makes the data folder and, for SQLite, locks it and makes an empty file. */
-Database *database_open(const StoreOptions *options, DatabaseRole role, GError **error);
 void database_close(Database *database);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Database, database_close)
 

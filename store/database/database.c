@@ -1,18 +1,5 @@
-/* store/database.c: chooses a driver, and what the drivers share. */
-#include "store/database.h"
-
-#include "store/files.h"
-#include "store/postgres/driver.h"
-#include "store/sqlite/driver.h"
-
-Database *database_open(const StoreOptions *options, DatabaseRole role, GError **error)
-{
-    if (role == DATABASE_WRITER && options->data_dir &&
-        !files_make_folder(options->data_dir, error))
-        return NULL;
-    return options->url ? postgres_open(options->url, role, error)
-                        : sqlite_open_store(options, role, error);
-}
+/* store/database/database.c: what the drivers share. */
+#include "store/database/database.h"
 
 void database_close(Database *database)
 {

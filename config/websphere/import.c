@@ -1,4 +1,4 @@
-#include "config/import.h"
+#include "config/websphere/import.h"
 #include "config/settings.h"
 #include "config/websphere/cell.h"
 #include "config/websphere/jndi.h"

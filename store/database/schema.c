@@ -1,4 +1,4 @@
-#include "store/schema.h"
+#include "store/database/schema.h"
 
 /* No table has a second index: order lives in memory, and is rebuilt from `refs`. */
 static const SchemaStep format_1[] = {

@@ -1,0 +1,24 @@
+/* busmodel/base/text.h: users' text in error messages: quoting it, and suggesting what was meant.
+ */
+#pragma once
+#include "busmodel/base/base.h"
+
+enum { NAME_LENGTH_MAX = 255 }; /* Bytes in the name of a definition. */
+
+/* "did you mean": offer each candidate in turn, then take the hint. Start it as {.wanted = …}. */
+typedef struct {
+    const char *wanted;
+    const char *best; /* The nearest so far that is near enough, borrowed; or NULL. */
+    size_t distance;
+} Suggestion;
+
+void suggestion_offer(Suggestion *suggestion, const char *candidate);
+
+/* "did you mean 'NAME'?", or NULL when nothing was near. */
+char *suggestion_hint(const Suggestion *suggestion);
+
+/* The same for a list that ends with NULL. */
+char *suggest_among(const char *wanted, const char *const *candidates);
+
+/* A user's text for a message: in single quotes, controls escaped, and cut short when long. */
+char *text_quote(const char *text);

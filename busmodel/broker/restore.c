@@ -1,0 +1,35 @@
+#include "busmodel/broker/restore.h"
+#include "busmodel/broker/apply.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/routing/subscription.h"
+#include "busmodel/routing/transmission_queue.h"
+
+static bool definition_restore(Broker *broker, json_t *record)
+{
+    Definition *definition = definition_from_json(record, NULL);
+    if (definition != NULL)
+        topology_put(broker->topology, definition);
+    return definition != NULL;
+}
+
+bool broker_restore_objects(Broker *broker, GError **error)
+{
+    broker_begin_incarnation(broker);
+    if (!broker_restore_kind(broker, RECORD_DEFINITION, definition_restore, error))
+        return false;
+    EACH_VALUE (Definition, definition, broker->topology->definitions)
+        if (!topology_find(broker->topology, DEFINITION_BUS, definition->bus, NULL,
+                           definition->bus))
+            return bus_fail(error, BUS_ERROR_SYSTEM, "the record of bus '%s' is missing",
+                            definition->bus);
+    broker_build(broker, topology_copy(broker->topology));
+    return broker_restore_kind(broker, RECORD_SUBSCRIPTION, subscription_restore, error) &&
+           broker_restore_kind(broker, RECORD_XMITQ, xmitq_restore, error);
+}
+
+void broker_start(Broker *broker)
+{
+    broker_begin_incarnation(broker);
+    forwarders_start(broker);
+}

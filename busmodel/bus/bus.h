@@ -1,0 +1,61 @@
+/* busmodel/bus/bus.h: the running buses with their destinations and foreign buses, and what
+ * anybody may read of the broker that owns them. */
+#pragma once
+#include "busmodel/base/configured_limits.h"
+#include "busmodel/commit/pipeline.h"
+#include "busmodel/topology/policy.h"
+
+/* A queue, topic space or alias. */
+struct Destination {
+    Bus *bus;
+    char *name;
+    DefinitionKind kind;
+    Definition *definition; /* NULL for a temporary destination. */
+    Policy policy;          /* Only what it sets itself. */
+    const void *creator;    /* Of a temporary destination: the only one who may consume. */
+    Queue *queue;           /* Of a queue. */
+    TopicTree *topics;      /* Of a topic space, with Subscription values. */
+    GQueue subscriptions;
+    uint64_t published;
+};
+
+struct ForeignBus {
+    Bus *bus; /* The local bus that defines it. */
+    char *name;
+    Definition *definition;
+    Policy policy;
+    bool link_protocol; /* Its kind speaks the link protocol: busbridge or jms. */
+    Bus *in_process;    /* The bus that it names, when linked in memory. */
+    bool stopped;       /* By an operator; see forward_set_stopped. */
+    GHashTable *xmitqs; /* By address. Only a first hop has any. */
+    void *foreign_link; /* For the layer that carries its messages. */
+};
+
+struct Bus {
+    Broker *broker;
+    char *name;
+    Definition *definition;
+    GHashTable *destinations, *foreign_buses; /* By name. */
+    GHashTable *subscriptions;                /* By key. */
+};
+
+Bus *broker_bus(const Broker *broker, const char *name);
+Destination *bus_destination(const Bus *bus, const char *name);
+ForeignBus *bus_foreign(const Bus *bus, const char *name);
+Queue *broker_queue(const Broker *broker, uint64_t id);
+
+/* To read only: buses by name, temporary destinations by name, and every queue. */
+GHashTable *broker_buses(const Broker *broker);
+GHashTable *broker_temporaries(const Broker *broker);
+GHashTable *broker_queues(const Broker *broker);
+size_t broker_subscription_count(const Broker *broker);
+
+const Topology *broker_topology(const Broker *broker);
+const Limits *broker_limits(const Broker *broker); /* Stays in place when they change. */
+int64_t broker_now(const Broker *broker);          /* Epoch milliseconds. */
+int64_t broker_monotonic(const Broker *broker);    /* Milliseconds, for time-outs. */
+CommitPipeline *broker_commits(const Broker *broker);
+MemoryBudget *broker_budget(const Broker *broker);
+
+const char *broker_identity(const Broker *broker);    /* Random; fixed for the life of the store. */
+const char *broker_incarnation(const Broker *broker); /* Random; new at each start. */

@@ -1,0 +1,38 @@
+/* busmodel/bus/hooks.h: how the model reaches the layers above it. */
+#pragma once
+#include "busmodel/commit/batch.h"
+
+/* Where stored bodies come from. Needed once messages are stored. */
+typedef struct {
+    /* Fills `messages` with references to a committed segment's bodies. */
+    bool (*page)(void *context, uint64_t segment, Message *messages[SEGMENT_SLOTS], GError **error);
+    /* These segments will probably be asked for soon. May be NULL. */
+    void (*read_ahead)(void *context, const uint64_t *segments, size_t count);
+    void *context;
+} StoreHooks;
+
+/* Each may be NULL. */
+typedef struct {
+    void (*xmitq_added)(void *context, TransmissionQueue *xmitq);
+    void (*foreign_bus_removed)(void *context, ForeignBus *foreign); /* Before it is freed. */
+    void (*bus_removed)(void *context, Bus *bus);                    /* Likewise. */
+    void (*topology_changed)(void *context);                         /* Users included. */
+    void (*interest_changed)(void *context, Destination *space); /* Subscriptions came or went. */
+    void *context;
+} BrokerHooks;
+
+typedef struct {
+    const char *event; /* arrival, hop, delivery, outcome, expiry or dead-letter. */
+    const Bus *bus;
+    const Destination *destination; /* Each of these three may be NULL. */
+    const Queue *queue;
+    const Message *message;
+    uint64_t entry;     /* 0 where there is none. */
+    const char *detail; /* The rule and route, the consumer, or the reason. */
+} TraceEvent;
+
+typedef void TraceHook(void *context, const TraceEvent *event);
+
+void broker_set_store(Broker *broker, StoreHooks store);
+void broker_set_hooks(Broker *broker, BrokerHooks hooks);
+void broker_set_trace(Broker *broker, TraceHook *trace, void *context); /* NULL turns it off. */

@@ -1,0 +1,27 @@
+/* busmodel/bus/records.h: what the store keeps besides messages: JSON under a kind and a key. */
+#pragma once
+#include "busmodel/base/base.h"
+
+#define RECORD_USER "user" /* Changing one counts as a change of topology. */
+
+json_t *broker_record(const Broker *broker, const char *kind, const char *key);
+GHashTable *broker_records(const Broker *broker, const char *kind); /* NULL if none. */
+/* Takes the reference; NULL deletes. */
+void broker_put_record(Broker *broker, const char *kind, const char *key, json_t *value);
+/* The key of a record about something that a bus names. */
+char *bus_record_key(const Bus *bus, const char *name);
+
+/* Loads one record from the store. */
+bool broker_restore_record(Broker *broker, const char *kind, const char *key, Bytes json,
+                           GError **error);
+/* Turns one kind of record into objects, which write their own records from then on. */
+bool broker_restore_kind(Broker *broker, const char *kind, bool (*restore)(Broker *, json_t *),
+                         GError **error);
+
+/* After the records are loaded: names this start of the process, and reserves its ids. */
+void broker_begin_incarnation(Broker *broker);
+/* A segment or queue id that no incarnation has used. */
+uint64_t broker_take_id(Broker *broker);
+/* Whether this incarnation belongs to the store's history and could have given out this entry id.
+ * False shows that the store was replaced or restored since. */
+bool broker_issued(const Broker *broker, const char *incarnation, uint64_t entry);

@@ -1,0 +1,64 @@
+/* busmodel/bus/state.h: the inside of a broker. Private to the model; others use bus.h. */
+#pragma once
+#include "busmodel/bus/bus.h"
+#include "busmodel/bus/hooks.h"
+#include "busmodel/bus/records.h"
+
+struct Broker {
+    Limits limits;
+    int64_t now, monotonic;
+    CommitPipeline *commits;
+    MemoryBudget *budget;
+
+    StoreHooks store;
+    BrokerHooks hooks;
+    TraceHook *trace;
+    void *trace_context;
+
+    /* The two calls from a lower folder of the model to a higher one; broker_new sets them. */
+    const struct ExceptionHandler *exceptions;
+    void (*xmitq_added)(TransmissionQueue *xmitq);
+
+    Topology *topology;
+    bool has_orphans;
+    uint64_t generation;     /* Rises whenever a resolved route may have gone stale. */
+    GHashTable *buses;       /* By name. */
+    GHashTable *temporaries; /* Destination by name, across all buses. */
+    GHashTable *queues;      /* Every Queue, by a pointer to its id. */
+    size_t subscription_count, xmitq_count;
+
+    /* bus/records.c */
+    GHashTable *records; /* Tables of JSON by key, by kind. */
+    char *identity, *incarnation;
+    uint64_t reserved_ids;
+
+    /* queue/ */
+    GQueue busy; /* Queues with dispatching to do. */
+    GQueue waiting_transfers;
+    struct Timers *timers;
+    struct Pager *pager;
+    bool paging_failed; /* Dispatch is tried again at the next sweep. */
+
+    /* routing/ */
+    GQueue abandoned; /* Subscriptions counting down their ttl. */
+    uint64_t publications;
+    GPtrArray *matches; /* Scratch for publishing. */
+
+    GQueue forwarders;   /* foreign/local_forwarder.c */
+    GQueue transactions; /* transaction/: those with work, oldest first. */
+    int64_t next_sweep;  /* broker/broker.c; monotonic. */
+};
+
+/* Calls the hook of that name. */
+void broker_topology_changed(Broker *broker);
+
+static inline Batch *broker_batch(const Broker *broker)
+{
+    return commit_open_batch(broker->commits);
+}
+
+#define BROKER_TRACE(broker, ...)                                                                  \
+    do {                                                                                           \
+        if (G_UNLIKELY((broker)->trace != NULL))                                                   \
+            (broker)->trace((broker)->trace_context, &(TraceEvent){__VA_ARGS__});                  \
+    } while (0)

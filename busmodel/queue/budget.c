@@ -1,0 +1,100 @@
+#include "busmodel/queue/budget.h"
+#include "busmodel/commit/pipeline.h"
+#include "busmodel/queue/prioq.h"
+
+enum { WINDOW_MIN = 4 };
+
+static size_t buffer_limit(const MemoryBudget *budget)
+{
+    return (size_t)budget->limits->buffer_memory;
+}
+
+static size_t cache_limit(const MemoryBudget *budget)
+{
+    return (size_t)budget->limits->cache_memory;
+}
+
+static size_t total_limit(const MemoryBudget *budget)
+{
+    return (size_t)budget->limits->total_memory;
+}
+
+static size_t open_bytes(const MemoryBudget *budget)
+{
+    return commit_open_batch(budget->commits)->bytes;
+}
+
+/* Bytes of messages in memory, less those on their way to the store. */
+static size_t cached_bytes(const MemoryBudget *budget)
+{
+    size_t held = message_memory();
+    return held - MIN(held, open_bytes(budget) + commit_sealed_bytes(budget->commits));
+}
+
+size_t budget_used(const MemoryBudget *budget)
+{
+    return message_memory() + prioq_memory();
+}
+
+bool budget_may_read(const MemoryBudget *budget)
+{
+    return open_bytes(budget) <= buffer_limit(budget) / 2;
+}
+
+bool budget_may_transfer(const MemoryBudget *budget)
+{
+    return open_bytes(budget) <= buffer_limit(budget) / 4;
+}
+
+bool budget_may_grant(const MemoryBudget *budget)
+{
+    return !budget->store_is_full && budget_used(budget) <= total_limit(budget);
+}
+
+int64_t budget_window(const MemoryBudget *budget, size_t typical_size, int64_t most)
+{
+    int64_t affordable = (int64_t)(buffer_limit(budget) / 2 / (typical_size + 1));
+    return MIN(MAX(affordable, WINDOW_MIN), most);
+}
+
+bool budget_is_overrun(const MemoryBudget *budget)
+{
+    return budget_used(budget) - budget->arriving >
+           total_limit(budget) + total_limit(budget) / 4 + 2 * buffer_limit(budget);
+}
+
+bool budget_arrivals_compete(const MemoryBudget *budget)
+{
+    return budget->arriving > buffer_limit(budget);
+}
+
+bool budget_may_read_large(const MemoryBudget *budget, bool is_oldest)
+{
+    return commit_sealed_bytes(budget->commits) <= buffer_limit(budget) &&
+           (is_oldest || !budget_arrivals_compete(budget));
+}
+
+bool budget_arrivals_overrun(const MemoryBudget *budget)
+{
+    return budget->arriving > 2 * (size_t)budget->limits->message_size + 4 * buffer_limit(budget);
+}
+
+bool budget_may_send_large(const MemoryBudget *budget, size_t bytes)
+{
+    return budget->leaving == 0 || budget->leaving + bytes <= total_limit(budget) / 4;
+}
+
+bool budget_may_cache(const MemoryBudget *budget)
+{
+    return cached_bytes(budget) <= cache_limit(budget) / 4 * 3;
+}
+
+bool budget_must_spill(const MemoryBudget *budget)
+{
+    return cached_bytes(budget) > cache_limit(budget);
+}
+
+size_t budget_page_cache(const MemoryBudget *budget)
+{
+    return cache_limit(budget) / 4;
+}

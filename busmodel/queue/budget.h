@@ -1,0 +1,49 @@
+/* busmodel/queue/budget.h: every decision about memory, from the three limits and what is in use.
+ * It does no I/O, and changes nothing: callers ask, and wait or go ahead. */
+#pragma once
+#include "busmodel/base/base.h"
+#include "busmodel/base/configured_limits.h"
+
+/* Messages past this size wait for each other when memory is short, arriving and leaving. */
+enum { LARGE_MESSAGE = 256 << 10 };
+
+struct MemoryBudget {
+    const Limits *limits;
+    const CommitPipeline *commits;
+    size_t arriving;    /* Bytes of unfinished messages; kept by their links. */
+    size_t leaving;     /* Bytes of large messages being sent; likewise. */
+    bool store_is_full; /* Short of space, or stalled; set by the server. */
+};
+
+/* Bytes of messages and queue indexes in the process. */
+size_t budget_used(const MemoryBudget *budget);
+
+/* Whether to read more from sockets: the open batch has room. */
+bool budget_may_read(const MemoryBudget *budget);
+/* Whether to move another message between queues. Transfers leave half the batch to producers. */
+bool budget_may_transfer(const MemoryBudget *budget);
+
+/* Whether producers may have more credit. */
+bool budget_may_grant(const MemoryBudget *budget);
+/* The most credit and unanswered messages for a link with messages of this size. */
+int64_t budget_window(const MemoryBudget *budget, size_t typical_size, int64_t most);
+/* Whether to refuse a message that has credit. Credit cannot be taken back, and its messages may
+ * be far larger than was estimated. */
+bool budget_is_overrun(const MemoryBudget *budget);
+
+/* Whether more of a large message may be read. The one that began first always may, unless the
+ * store is busy with the one before. */
+bool budget_may_read_large(const MemoryBudget *budget, bool is_oldest);
+/* Whether unfinished messages fill the buffer, so that the later ones wait for the oldest. */
+bool budget_arrivals_compete(const MemoryBudget *budget);
+/* Whether unfinished messages take so much that another must be refused. */
+bool budget_arrivals_overrun(const MemoryBudget *budget);
+/* Whether a large message may be held in memory while it is sent. One always may. */
+bool budget_may_send_large(const MemoryBudget *budget, size_t bytes);
+
+/* Whether a stored message may stay in memory too. Part of the cache is left to the unstored. */
+bool budget_may_cache(const MemoryBudget *budget);
+/* Whether a message that need not be stored must be, as the cache is full. */
+bool budget_must_spill(const MemoryBudget *budget);
+/* The bytes that may be kept of segments read back. */
+size_t budget_page_cache(const MemoryBudget *budget);

@@ -1,0 +1,91 @@
+#include "busmodel/queue/transfer.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/message/message_edit.h"
+#include "busmodel/queue/budget.h"
+
+static bool queue_copy(const Message *message, TransferStep *step, void *context, GError **error)
+{
+    g_autoptr(Message) copy = message_copy(message);
+    return step(context, copy, error);
+}
+
+bool transfer_entry(Queue *source, Entry *entry, const Message *message, TransferStep *step,
+                    void *context, GError **error)
+{
+    if (!queue_copy(message, step, context, error))
+        return false;
+    queue_remove(source, entry);
+    return true;
+}
+
+static void suspend(Transfer *transfer)
+{
+    consumer_set_ready(&transfer->consumer, false);
+    list_join(&transfer->consumer.queue->bus->broker->waiting_transfers, &transfer->waiting_node,
+              transfer);
+}
+
+static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
+{
+    Transfer *transfer = OWNER_OF(consumer, Transfer, consumer);
+    Queue *source = consumer->queue;
+    g_autoptr(GError) error = NULL;
+
+    g_clear_pointer(&transfer->blocked, g_free);
+    if (queue_copy(message, transfer->step, transfer->context, &error)) {
+        consumer_settle(consumer, entry, OUTCOME_ACCEPTED, NULL);
+    } else {
+        bool full = error->code == BUS_ERROR_FULL;
+        consumer_settle(consumer, entry, full ? OUTCOME_RELEASED : OUTCOME_REJECTED,
+                        error->message);
+        transfer->blocked = full ? g_strdup(error->message) : NULL;
+    }
+    transfer->polls = transfer->blocked != NULL &&
+                      (transfer->has_room == NULL || transfer->has_room(transfer->context));
+    if (transfer->blocked != NULL || !budget_may_transfer(source->bus->broker->budget))
+        suspend(transfer);
+}
+
+static void on_evict(Consumer *consumer, const GError *reason)
+{
+    Transfer *transfer = OWNER_OF(consumer, Transfer, consumer);
+    transfer_stop(transfer);
+    if (transfer->evicted != NULL)
+        transfer->evicted(transfer->context);
+}
+
+bool transfer_start(Transfer *transfer, Queue *source, GError **error)
+{
+    static const ConsumerCalls CALLS = {.deliver = on_deliver, .evict = on_evict};
+    transfer->consumer =
+        (Consumer){.calls = &CALLS, .label = transfer->label, .overrides = POLICY_UNSET};
+    if (!consumer_attach(&transfer->consumer, source, NULL, error))
+        return false;
+    consumer_set_ready(&transfer->consumer, true);
+    return true;
+}
+
+void transfer_stop(Transfer *transfer)
+{
+    if (!transfer_is_running(transfer))
+        return;
+    list_leave(&transfer->consumer.queue->bus->broker->waiting_transfers, &transfer->waiting_node);
+    consumer_detach(&transfer->consumer);
+    g_clear_pointer(&transfer->blocked, g_free);
+    transfer->polls = false;
+}
+
+void transfers_resume(Broker *broker, bool poll)
+{
+    if (!budget_may_transfer(broker->budget))
+        return;
+    for (GList *node = broker->waiting_transfers.head, *next; node != NULL; node = next) {
+        Transfer *transfer = node->data;
+        next = node->next;
+        if (poll || transfer->blocked == NULL ||
+            (!transfer->polls && transfer->has_room(transfer->context))) {
+            list_leave(&broker->waiting_transfers, node);
+            consumer_set_ready(&transfer->consumer, true);
+        }
+    }
+}

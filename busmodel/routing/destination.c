@@ -1,0 +1,78 @@
+#include "busmodel/routing/destination.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/routing/subscription.h"
+
+#define RECORD_QUEUE "queue" /* By bus and name: the id that its messages are held under. */
+
+Destination *destination_new(Bus *bus, DefinitionKind kind, const char *name, bool durable)
+{
+    Destination *destination = g_new(Destination, 1);
+    *destination =
+        (Destination){.bus = bus, .name = g_strdup(name), .kind = kind, .policy = POLICY_UNSET};
+    if (kind == DEFINITION_TOPIC_SPACE)
+        destination->topics = topic_tree_new();
+    if (kind != DEFINITION_QUEUE)
+        return destination;
+
+    g_autofree char *key = bus_record_key(destination->bus, destination->name);
+    uint64_t id = (uint64_t)json_integer_value(broker_record(bus->broker, RECORD_QUEUE, key));
+    destination->queue = queue_new(bus, id, g_strdup_printf("queue '%s'", name), durable);
+    destination->queue->destination = destination;
+    if (durable && id == 0)
+        broker_put_record(bus->broker, RECORD_QUEUE, key,
+                          json_integer((json_int_t)destination->queue->id));
+    return destination;
+}
+
+void destination_delete(Destination *destination)
+{
+    Broker *broker = destination->bus->broker;
+    g_autofree char *reason = g_strdup_printf(
+        "%s '%s' was deleted", definition_kind_name(destination->kind), destination->name);
+    broker->generation++;
+    while (destination->subscriptions.head != NULL)
+        subscription_delete(destination->subscriptions.head->data, reason);
+    if (destination->queue != NULL) {
+        g_autofree char *key = bus_record_key(destination->bus, destination->name);
+        if (destination->queue->durable)
+            broker_put_record(broker, RECORD_QUEUE, key, NULL);
+        queue_delete(destination->queue, reason);
+    }
+    g_clear_pointer(&destination->topics, topic_tree_free);
+    g_clear_pointer(&destination->definition, definition_unref);
+    g_free(destination->name);
+    g_free(destination);
+}
+
+Destination *temporary_create(Bus *bus, DefinitionKind kind, const void *creator, GError **error)
+{
+    Broker *broker = bus->broker;
+    if (g_hash_table_size(broker->temporaries) >= broker->limits.subscriptions) {
+        bus_fail(error, BUS_ERROR_LIMIT,
+                 "there are %" G_GINT64_FORMAT
+                 " temporary destinations already (limits.subscriptions)",
+                 broker->limits.subscriptions);
+        return NULL;
+    }
+    g_autofree char *random = g_uuid_string_random();
+    g_autofree char *name = g_strconcat(
+        kind == DEFINITION_QUEUE ? TEMPORARY_QUEUE_PREFIX : TEMPORARY_TOPIC_PREFIX, random, NULL);
+    Destination *temporary = destination_new(bus, kind, name, false);
+    temporary->creator = creator;
+    g_hash_table_insert(broker->temporaries, temporary->name, temporary);
+    return temporary;
+}
+
+void temporary_delete(Destination *temporary)
+{
+    g_hash_table_remove(temporary->bus->broker->temporaries, temporary->name);
+    destination_delete(temporary);
+}
+
+uint64_t destination_depth(const Destination *destination)
+{
+    uint64_t depth = destination->queue ? queue_depth(destination->queue) : 0;
+    for (GList *node = destination->subscriptions.head; node != NULL; node = node->next)
+        depth += queue_depth(((Subscription *)node->data)->queue);
+    return depth;
+}

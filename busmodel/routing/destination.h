@@ -1,0 +1,14 @@
+/* busmodel/routing/destination.h: making and deleting queues, topic spaces and aliases. */
+#pragma once
+#include "busmodel/bus/bus.h"
+
+/* A durable queue finds its stored messages again by its name. */
+Destination *destination_new(Bus *bus, DefinitionKind kind, const char *name, bool durable);
+/* With its messages and subscriptions. Its consumers are evicted. */
+void destination_delete(Destination *destination);
+/* The messages on a queue, or on all the subscriptions of a topic space. */
+uint64_t destination_depth(const Destination *destination);
+
+/* A queue or topic space with a generated name, until temporary_delete. */
+Destination *temporary_create(Bus *bus, DefinitionKind kind, const void *creator, GError **error);
+void temporary_delete(Destination *temporary);
