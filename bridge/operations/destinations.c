@@ -17,39 +17,6 @@ json_t *attributes_shown(const AdminCall *call, const Definition *definition)
     return shown;
 }
 
-json_t *policy_to_json(const Policy *policy)
-{
-    const struct {
-        const char *name;
-        int64_t value;
-    } members[] = {
-        {"default_priority", policy->default_priority},
-        {"delivery_mode", policy->delivery_mode},
-        {"max_depth", policy->max_depth},
-        {"max_failed_deliveries", policy->max_failed_deliveries},
-        {"send_allowed", policy->send_allowed},
-        {"receive_allowed", policy->receive_allowed},
-        {"receive_exclusive", policy->receive_exclusive},
-        {"strict_order", policy->strict_order},
-    };
-    json_t *json = json_object();
-    for (size_t i = 0; i < G_N_ELEMENTS(members); i++) {
-        const Attribute *attribute = attribute_find(members[i].name);
-        int64_t value = members[i].value;
-        if (value < 0)
-            continue;
-        if (attribute->type == ATTRIBUTE_CHOICE)
-            row_put_text(json, attribute->name, attribute->choices[value]);
-        else if (attribute->type == ATTRIBUTE_FLAG)
-            json_object_set_new(json, attribute->name, json_boolean(value));
-        else
-            row_put_number(json, attribute->name, value);
-    }
-    if (policy->exception_destination)
-        row_put_text(json, "exception_destination", policy->exception_destination);
-    return json;
-}
-
 Definition *lookup_definition(const AdminCall *call, const Bus *bus, GError **error)
 {
     const char *name = call_text(call, "name"), *scope = call_text(call, "foreign_bus");

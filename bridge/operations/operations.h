@@ -34,7 +34,6 @@ void link_rows_append(const AdminCall *call, const Bus *bus, json_t *rows);
 /* A definition's attributes, without the names of users if the caller has no login. */
 json_t *attributes_shown(const AdminCall *call, const Definition *definition);
 /* The attributes that a policy holds, by name; those it leaves unset are absent. */
-json_t *policy_to_json(const Policy *policy);
 
 /* The queue, topic space, alias or foreign destination that "name" and "foreign_bus" mean. */
 Definition *lookup_definition(const AdminCall *call, const Bus *bus, GError **error);
