@@ -12,9 +12,9 @@ const LayoutSection SECTIONS[] = {
     {"foreign_destinations", DEFINITION_FOREIGN_DESTINATION, DEFINITION_BUS, "name", "bus",
      "Defaults and permissions for destinations on foreign buses"},
     {"pull", DEFINITION_PULL, DEFINITION_FOREIGN_BUS, "from", NULL,
-     "Addresses on the far side to take messages from"},
+     "Addresses on the foreign bus to take messages from"},
     {"topic_space_mappings", DEFINITION_MAPPING, DEFINITION_FOREIGN_BUS, "remote", NULL,
-     "Topic spaces on the far side whose publications reach local subscribers"},
+     "Topic spaces on the foreign bus whose publications reach local subscribers"},
     {"topics", DEFINITION_TOPIC, DEFINITION_TOPIC_SPACE, "name", NULL, "Roles for topic subtrees"},
     {0},
 };

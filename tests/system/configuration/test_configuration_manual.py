@@ -95,9 +95,10 @@ def test_the_manual_has_a_row_for_each_key_and_no_other(schema):
     rows = re.findall(r"^\| `(\w+)` \| (.*?) \| (.*?) ?\| (.*?) \|(?: (.*?) \|)?$", PAGE, re.M)
     assert {row[:4] for row in rows} == wanted
 
-    letters = dict(re.findall(r"^\| (\w) \| `(\w+)` \|", PAGE, re.M))
-    marked = {row[0]: row[4].split() for row in rows if row[4]}
-    assert "max_depth" in marked
-    for key, marks in marked.items():
+    marked = {row[0]: row[4] for row in rows if row[4]}
+    for lists, table in re.findall(r"^For (`.*`):\n\n((?:\|.*\n)+)", PAGE, re.M):
+        marked |= dict.fromkeys(re.findall(r"^\| `(\w+)`", table, re.M), lists)
+    assert {"max_depth", "senders"} <= set(marked)
+    for key, lists in marked.items():
         owners = {owner for name, _, owner in settable_keys(schema) if name == key}
-        assert {letters[mark] for mark in marks} == owners, key
+        assert set(re.findall(r"`(\w+)`", lists)) == owners, key
