@@ -5,6 +5,7 @@
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/routing/destination.h"
 #include "busmodel/routing/subscription.h"
+#include "busmodel/transaction/branch.h"
 
 static void foreign_delete(ForeignBus *foreign)
 {
@@ -57,6 +58,7 @@ static void prune_bus(Bus *bus, const Topology *topology)
     for (GList *node = temporaries; node != NULL; node = node->next)
         if (((Destination *)node->data)->bus == bus)
             temporary_delete(node->data);
+    branches_drop_bus(bus);
     g_hash_table_remove(broker->buses, bus->name);
     g_hash_table_unref(bus->destinations);
     g_hash_table_unref(bus->foreign_buses);

@@ -8,6 +8,7 @@
 #include "busmodel/queue/transfer.h"
 #include "busmodel/routing/dead_letter.h"
 #include "busmodel/routing/subscription.h"
+#include "busmodel/transaction/branch.h"
 #include "busmodel/transaction/transaction.h"
 
 enum { SWEEP_MS = 1000 };
@@ -40,6 +41,7 @@ Broker *broker_new(const Limits *limits, Clock now)
         .matches = g_ptr_array_new(),
     };
     *broker->budget = (MemoryBudget){.limits = &broker->limits, .commits = broker->commits};
+    broker->branches = branches_new(broker);
     broker_set_time(broker, now);
     return broker;
 }
@@ -52,6 +54,7 @@ void broker_free(Broker *broker)
     broker->hooks = (BrokerHooks){0};
     broker->trace = NULL;
     broker_build(broker, topology_new());
+    branches_free(broker->branches);
 
     commit_pipeline_free(broker->commits);
     topology_free(broker->topology);
@@ -87,6 +90,7 @@ static void sweep(Broker *broker)
     broker->next_sweep = broker->monotonic + SWEEP_MS - broker->now % SWEEP_MS;
     subscriptions_sweep(broker);
     transactions_sweep(broker);
+    branches_sweep(broker);
     forwarders_sweep(broker);
     transfers_resume(broker, true);
     if (broker->has_orphans)

@@ -4,6 +4,7 @@
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
+#include "busmodel/transaction/branch.h"
 
 static bool definition_restore(Broker *broker, json_t *record)
 {
@@ -25,11 +26,13 @@ bool broker_restore_objects(Broker *broker, GError **error)
                             definition->bus);
     broker_build(broker, topology_copy(broker->topology));
     return broker_restore_kind(broker, RECORD_SUBSCRIPTION, subscription_restore, error) &&
-           broker_restore_kind(broker, RECORD_XMITQ, xmitq_restore, error);
+           broker_restore_kind(broker, RECORD_XMITQ, xmitq_restore, error) &&
+           broker_restore_kind(broker, RECORD_BRANCH, branch_restore, error);
 }
 
 void broker_start(Broker *broker)
 {
     broker_begin_incarnation(broker);
+    branches_start(broker);
     forwarders_start(broker);
 }

@@ -35,6 +35,7 @@ struct Broker {
     /* queue/ */
     GQueue busy; /* Queues with dispatching to do. */
     GQueue waiting_transfers;
+    GArray *additions; /* While a transaction is prepared: an EntryRef for each entry added. */
     struct Timers *timers;
     struct Pager *pager;
     bool paging_failed; /* Dispatch is tried again at the next sweep. */
@@ -44,9 +45,10 @@ struct Broker {
     uint64_t publications;
     GPtrArray *matches; /* Scratch for publishing. */
 
-    GQueue forwarders;   /* foreign/local_forwarder.c */
-    GQueue transactions; /* transaction/: those with work, oldest first. */
-    int64_t next_sweep;  /* broker/broker.c; monotonic. */
+    GQueue forwarders;         /* foreign/local_forwarder.c */
+    GQueue transactions;       /* transaction/: those with work, oldest first. */
+    struct Branches *branches; /* transaction/branch.c */
+    int64_t next_sweep;        /* broker/broker.c; monotonic. */
 };
 
 /* Calls the hook of that name. */

@@ -25,8 +25,9 @@ bool sequence_drop_arrived(Queue *queue, const HighWaterMark marks[PRIORITY_LEVE
 
         /* Asked of each entry: a restored store gives out ids again, but the entries that the
          * mark's run already held in the backup are the ones that the receiver saw. */
+        QueueCursor cursor = {.levels_done = PRIORITY_LEVELS - 1 - level};
         Entry *entry;
-        while ((entry = prioq_seek(&queue->entries, level, 0, (PrioqFilter){0})) != NULL &&
+        while ((entry = queue_next(queue, &cursor)) != NULL && entry->priority == level &&
                entry->id <= mark->id && broker_issued(broker, mark->incarnation, entry->id))
             queue_remove(queue, entry);
     }

@@ -46,6 +46,7 @@ void queue_delete(Queue *queue, const char *reason)
     timers_forget(queue);
     waiter_cancel(&queue->commit);
     g_hash_table_remove(broker->queues, &queue->id);
+    g_clear_pointer(&queue->hidden, g_hash_table_unref);
     g_free(queue->tails);
     g_free(queue->label);
     g_free(queue);
@@ -127,7 +128,11 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
                            : segment_memory_id(queue, entry.priority);
         entry.message = message_ref(message);
         queue_append(queue, &entry, message->deliver_at);
-        queue->enqueued++;
+        if (G_UNLIKELY(broker->additions != NULL))
+            g_array_append_val(broker->additions,
+                               ((EntryRef){queue->id, entry.id, entry.priority}));
+        else
+            queue->enqueued++;
         queue->fresh |= 1U << entry.priority;
         if (entry.awaits_commit)
             commit_after_each(broker->commits, &queue->commit);
@@ -151,11 +156,12 @@ void queue_remove(Queue *queue, Entry *entry)
 Entry *queue_next(const Queue *queue, QueueCursor *cursor)
 {
     for (; cursor->levels_done < PRIORITY_LEVELS; cursor->levels_done++, cursor->id = 0) {
-        Entry *entry = prioq_seek(&queue->entries, PRIORITY_LEVELS - 1 - cursor->levels_done,
-                                  cursor->id, (PrioqFilter){0});
-        if (entry != NULL) {
+        int priority = PRIORITY_LEVELS - 1 - cursor->levels_done;
+        for (Entry *entry; (entry = prioq_seek(&queue->entries, priority, cursor->id,
+                                               (PrioqFilter){0})) != NULL;) {
             cursor->id = entry->id + 1;
-            return entry;
+            if (!queue_hides(queue, entry))
+                return entry;
         }
     }
     return NULL;
@@ -165,6 +171,12 @@ Entry *queue_find_at(const Queue *queue, int priority, uint64_t id)
 {
     Entry *entry = prioq_seek(&queue->entries, priority, id, (PrioqFilter){0});
     return entry != NULL && entry->id == id ? entry : NULL;
+}
+
+Entry *broker_entry(const Broker *broker, EntryRef ref, Queue **queue)
+{
+    *queue = broker_queue(broker, ref.queue);
+    return *queue ? queue_find_at(*queue, ref.priority, ref.entry) : NULL;
 }
 
 Entry *queue_find(const Queue *queue, uint64_t id)

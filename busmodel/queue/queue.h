@@ -30,6 +30,7 @@ struct Queue {
     uint64_t stored;   /* Entries that the store holds. */
     uint64_t enqueued, dequeued, expired, dead_lettered; /* Since start. */
     GQueue consumers;
+    GHashTable *hidden; /* Prepared sends, with the state that each will have; made on first use. */
 
     Dispatch *dispatch;   /* While it has consumers. */
     QueueTail *tails;     /* One for each level; made on first use. */
@@ -50,6 +51,27 @@ static inline uint64_t queue_depth(const Queue *queue)
     return queue->entries.count;
 }
 
+/* Sends of prepared transactions (prepared.h). They are part of the depth and of `taken`. */
+static inline uint64_t queue_hidden_count(const Queue *queue)
+{
+    return queue->hidden ? g_hash_table_size(queue->hidden) : 0;
+}
+
+static inline bool queue_hides(const Queue *queue, const Entry *entry)
+{
+    return entry->state == ENTRY_TAKEN && queue->hidden != NULL &&
+           g_hash_table_contains(queue->hidden, entry);
+}
+
+/* Names an entry by ids, since it or its queue may go meanwhile. */
+typedef struct {
+    uint64_t queue, entry;
+    int priority;
+} EntryRef;
+
+/* NULL if it has gone. */
+Entry *broker_entry(const Broker *broker, EntryRef ref, Queue **queue);
+
 /* Seconds since the oldest message arrived; negative when empty. */
 int64_t queue_oldest_age(const Queue *queue);
 
@@ -67,7 +89,7 @@ typedef struct {
     uint64_t id;
 } QueueCursor;
 
-/* The next entry in any state, or NULL. It is valid until the queue next changes. */
+/* The next entry that is not hidden, or NULL. It is valid until the queue next changes. */
 Entry *queue_next(const Queue *queue, QueueCursor *cursor);
 Entry *queue_find(const Queue *queue, uint64_t id);
 Entry *queue_find_at(const Queue *queue, int priority, uint64_t id);

@@ -1,14 +1,13 @@
 #include "busmodel/queue/timers.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/prepared.h"
 
 enum { TIMERS_PER_RUN = 8192, DELAYS_CHECKED = 3 };
 
-/* Names its entry by id, since the entry or its queue may go first. */
 typedef struct {
     int64_t at;
-    uint64_t queue, entry;
-    int priority;
+    EntryRef ref;
 } Delay;
 
 struct Timers {
@@ -22,9 +21,9 @@ static gint earliest_first(gconstpointer a, gconstpointer b, gpointer unused)
     const Delay *left = a, *right = b;
     if (left->at != right->at)
         return left->at < right->at ? -1 : 1;
-    if (left->entry != right->entry)
-        return left->entry < right->entry ? -1 : 1;
-    return compare_numbers(left->queue, right->queue);
+    if (left->ref.entry != right->ref.entry)
+        return compare_numbers(left->ref.entry, right->ref.entry);
+    return compare_numbers(left->ref.queue, right->ref.queue);
 }
 
 Timers *timers_new(void)
@@ -56,13 +55,6 @@ void timers_forget(Queue *queue)
     list_leave(&queue->bus->broker->timers->expiring, &queue->expiring_node);
 }
 
-/* NULL if it has gone. */
-static Entry *entry_of(const Broker *broker, const Delay *delay, Queue **queue)
-{
-    *queue = broker_queue(broker, delay->queue);
-    return *queue ? queue_find_at(*queue, delay->priority, delay->entry) : NULL;
-}
-
 /* Looks at a few for each that is added, so that those of removed entries cannot pile up. */
 static void drop_some_stale(Broker *broker)
 {
@@ -74,7 +66,7 @@ static void drop_some_stale(Broker *broker)
         if (node == NULL && (node = g_tree_node_last(broker->timers->delayed)) == NULL)
             return;
         broker->timers->checked_delay = *(Delay *)g_tree_node_key(node);
-        if (entry_of(broker, &broker->timers->checked_delay, &(Queue *){NULL}) == NULL)
+        if (broker_entry(broker, broker->timers->checked_delay.ref, &(Queue *){NULL}) == NULL)
             g_tree_remove(broker->timers->delayed, &broker->timers->checked_delay);
     }
 }
@@ -84,7 +76,7 @@ void timers_add_delay(Queue *queue, const Entry *entry, int64_t deliver_at)
     Broker *broker = queue->bus->broker;
 
     drop_some_stale(broker);
-    Delay delay = {deliver_at, queue->id, entry->id, entry->priority};
+    Delay delay = {deliver_at, {queue->id, entry->id, entry->priority}};
     g_tree_insert(broker->timers->delayed, g_memdup2(&delay, sizeof delay), NULL);
 }
 
@@ -95,8 +87,8 @@ int64_t timers_end_delays(Broker *broker)
         if (delay->at > broker->now || done == TIMERS_PER_RUN)
             return MAX(delay->at - broker->now, 0);
         Queue *queue;
-        Entry *entry = entry_of(broker, delay, &queue);
-        if (entry != NULL)
+        Entry *entry = broker_entry(broker, delay->ref, &queue);
+        if (entry != NULL && !queue_end_hidden_delay(queue, entry))
             dispatch_return(queue, entry);
         g_tree_remove(broker->timers->delayed, delay);
     }

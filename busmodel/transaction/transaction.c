@@ -12,14 +12,6 @@ typedef struct {
     Message *message;
 } Send;
 
-/* By id, since the queue may be deleted meanwhile. */
-typedef struct {
-    uint64_t queue, entry;
-    int priority;
-    Outcome outcome;
-    Policy overrides;
-} Settlement;
-
 struct Transaction {
     Bus *bus;
     const Identity *who;
@@ -59,19 +51,24 @@ Transaction *transaction_new(Bus *bus, const Identity *who, const char *client, 
     return transaction;
 }
 
-/* Lets go of all its work. Without a commit, what it consumed counts as failed. */
-static void finish(Transaction *transaction, bool committed)
+void settlements_apply(Broker *broker, GArray *settlements, bool committed)
 {
-    Broker *broker = transaction->bus->broker;
-    for (guint i = 0; i < transaction->settlements->len; i++) {
-        const Settlement *settlement = &g_array_index(transaction->settlements, Settlement, i);
-        Queue *queue = broker_queue(broker, settlement->queue);
-        Entry *entry = queue ? queue_find_at(queue, settlement->priority, settlement->entry) : NULL;
+    for (guint i = 0; i < settlements->len; i++) {
+        const Settlement *settlement = &g_array_index(settlements, Settlement, i);
+        Queue *queue;
+        Entry *entry = broker_entry(broker, settlement->ref, &queue);
         if (entry != NULL)
             queue_settle(queue, &settlement->overrides, entry,
                          committed ? settlement->outcome : OUTCOME_FAILED, NULL);
     }
-    g_array_set_size(transaction->settlements, 0);
+    g_array_set_size(settlements, 0);
+}
+
+/* Lets go of all its work. */
+static void finish(Transaction *transaction, bool committed)
+{
+    Broker *broker = transaction->bus->broker;
+    settlements_apply(broker, transaction->settlements, committed);
     g_array_set_size(transaction->sends, 0);
     *transaction->client_bytes -= transaction->bytes;
     transaction->bytes = 0;
@@ -108,6 +105,11 @@ static void note_work(Transaction *transaction, size_t bytes)
         transaction_set_rollback_only(transaction, excess);
 }
 
+bool transaction_has_work(const Transaction *transaction)
+{
+    return transaction->node.data != NULL;
+}
+
 static bool check_can_commit(const Transaction *transaction, GError **error)
 {
     if (transaction->rollback_cause != NULL)
@@ -142,12 +144,17 @@ bool transaction_send(Transaction *transaction, const RouteRequest *link, Messag
     return true;
 }
 
-void transaction_settle(Transaction *transaction, Consumer *consumer, Entry *entry, Outcome outcome)
+static void add_settlement(Transaction *transaction, Settlement settlement)
 {
     note_work(transaction, 0);
-    Settlement settlement = {consumer->queue->id, entry->id, entry->priority, outcome,
-                             consumer->overrides};
     g_array_append_val(transaction->settlements, settlement);
+}
+
+void transaction_settle(Transaction *transaction, Consumer *consumer, Entry *entry, Outcome outcome)
+{
+    Settlement settlement = {
+        {consumer->queue->id, entry->id, entry->priority}, outcome, consumer->overrides};
+    add_settlement(transaction, settlement);
 }
 
 static Route *route_of(Transaction *transaction, const Send *send, GError **error)
@@ -182,7 +189,8 @@ static void transaction_free(Transaction *transaction, bool committed)
     g_free(transaction);
 }
 
-bool transaction_commit(Transaction *transaction, GError **error)
+/* Queues all its sends, or none. */
+static bool publish_sends(Transaction *transaction, GError **error)
 {
     bool possible = check_can_commit(transaction, error) && check_sends(transaction, error);
     for (guint i = 0; possible && i < transaction->sends->len; i++) {
@@ -192,8 +200,46 @@ bool transaction_commit(Transaction *transaction, GError **error)
         if (route == NULL || !publish(route, send->message, &publication, NULL))
             g_error("a send that was checked failed inside its transaction's commit");
     }
-    transaction_free(transaction, possible);
     return possible;
+}
+
+bool transaction_commit(Transaction *transaction, GError **error)
+{
+    bool published = publish_sends(transaction, error);
+    transaction_free(transaction, published);
+    return published;
+}
+
+bool transaction_prepare(Transaction *transaction, GArray *added, GArray *settlements,
+                         GError **error)
+{
+    Broker *broker = transaction->bus->broker;
+    broker->additions = added;
+    bool published = publish_sends(transaction, error);
+    broker->additions = NULL;
+    if (published) {
+        g_array_append_vals(settlements, transaction->settlements->data,
+                            transaction->settlements->len);
+        g_array_set_size(transaction->settlements, 0);
+    }
+    transaction_free(transaction, false);
+    return published;
+}
+
+void transaction_merge(Transaction *transaction, Transaction *later)
+{
+    if (later->rollback_cause != NULL)
+        transaction_set_rollback_only(transaction, later->rollback_cause);
+    *later->client_bytes -= later->bytes;
+    later->bytes = 0;
+    for (guint i = 0; i < later->sends->len; i++) {
+        const Send *send = &g_array_index(later->sends, Send, i);
+        transaction_send(transaction, &send->target->route_request, send->message, NULL);
+    }
+    for (guint i = 0; i < later->settlements->len; i++)
+        add_settlement(transaction, g_array_index(later->settlements, Settlement, i));
+    g_array_set_size(later->settlements, 0);
+    transaction_free(later, false);
 }
 
 void transaction_rollback(Transaction *transaction)

@@ -20,9 +20,29 @@ void transaction_set_rollback_only(Transaction *transaction, const GError *cause
 void transaction_settle(Transaction *transaction, Consumer *consumer, Entry *entry,
                         Outcome outcome);
 
+bool transaction_has_work(const Transaction *transaction);
+
 /* Both free the transaction. A commit that fails has rolled back. */
 bool transaction_commit(Transaction *transaction, GError **error);
 void transaction_rollback(Transaction *transaction);
+
+/* Adds the work of `later`, which is the same client's, and frees that. */
+void transaction_merge(Transaction *transaction, Transaction *later);
+
+/* An outcome that takes effect with the commit. */
+typedef struct {
+    EntryRef ref;
+    Outcome outcome;
+    Policy overrides;
+} Settlement;
+
+/* Empties an array of them. Without a commit, each delivery counts as failed. */
+void settlements_apply(Broker *broker, GArray *settlements, bool committed);
+
+/* Like transaction_commit, but leaves the rest to the caller: `added` gets an EntryRef for each new
+ * entry, to be hidden at once, and `settlements` gets those that are yet to be applied. */
+bool transaction_prepare(Transaction *transaction, GArray *added, GArray *settlements,
+                         GError **error);
 
 /* Rolls back those that are open for too long. */
 void transactions_sweep(Broker *broker);
