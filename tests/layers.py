@@ -14,6 +14,7 @@ FILES_MAX = 27
 # An include that matches the first pattern is for files that match the second.
 CONFINED = (
     (r"busmodel/bus/state\.h", r"busmodel/"),
+    (r"proton/|bridge/amqp/(connection_io|frame_validator)\.h", r"bridge/amqp/"),
     (r"event2/|openssl/", r"bridge/"),
     (r"sqlite3\.h", r"store/sqlite/"),
     (r"libpq-fe\.h", r"store/postgres/"),

@@ -19,7 +19,36 @@ void connection_touch(Connection *connection)
     list_join(&connection->network->unflushed, &connection->io->unflushed_node, connection);
 }
 
-static void tell_owner(Connection *connection, DetachCause cause, const pn_condition_t *error,
+const char *connection_condition(const Connection *connection, const GError *error)
+{
+    return connection->refusal != NULL && error->code != BUS_ERROR_UNAUTHORIZED
+               ? connection->refusal
+               : condition_of(error);
+}
+
+void condition_set(pn_condition_t *condition, const char *name, const char *description)
+{
+    if (name == NULL)
+        return;
+    g_autofree char *text = description ? condition_shorten(description) : NULL;
+    pn_condition_set_name(condition, name);
+    pn_condition_set_description(condition, text);
+}
+
+const Condition *condition_get(pn_condition_t *condition, Condition *into)
+{
+    *into = (Condition){pn_condition_get_name(condition), pn_condition_get_description(condition)};
+    return pn_condition_is_set(condition) ? into : NULL;
+}
+
+void data_set(pn_data_t *data, Bytes encoded)
+{
+    pn_data_clear(data);
+    if (encoded.size > 0)
+        pn_data_decode(data, (const char *)encoded.data, encoded.size);
+}
+
+static void tell_owner(Connection *connection, DetachCause cause, const Condition *error,
                        const char *why)
 {
     ConnectionIo *io = connection->io;
@@ -42,11 +71,27 @@ static void lose(Connection *connection, const char *why)
     connection_touch(connection);
 }
 
-static void send_close(Connection *connection)
+void connection_open(Connection *connection, const char *hostname, const char *offered)
 {
-    pn_connection_t *amqp = connection->driver.connection;
+    pn_connection_t *amqp = connection->io->driver.connection;
+    g_autoptr(GByteArray) capabilities = g_byte_array_new();
+    if (offered != NULL)
+        wire_put_symbols(capabilities, offered);
+    pn_connection_set_container(amqp, connection->container);
+    pn_connection_set_hostname(amqp, hostname);
+    data_set(pn_connection_offered_capabilities(amqp),
+             (Bytes){capabilities->data, capabilities->len});
+    data_set(pn_connection_properties(amqp), wire_map_value(&connection->properties).encoded);
+    wire_map_clear(&connection->properties);
+    pn_connection_open(amqp);
+    connection_touch(connection);
+}
+
+void connection_request_close(Connection *connection)
+{
+    pn_connection_t *amqp = connection->io->driver.connection;
     if (pn_connection_state(amqp) & PN_LOCAL_UNINIT)
-        pn_connection_open(amqp);
+        connection_open(connection, NULL, NULL);
     pn_connection_close(amqp);
     connection_touch(connection);
 }
@@ -56,9 +101,10 @@ static void close_as(Connection *connection, DetachCause cause, const char *cond
 {
     if (connection->io->closed)
         return;
-    condition_set(pn_connection_condition(connection->driver.connection), condition, description);
+    condition_set(pn_connection_condition(connection->io->driver.connection), condition,
+                  description);
     tell_owner(connection, cause, NULL, description ? description : "closed by this side");
-    send_close(connection);
+    connection_request_close(connection);
 }
 
 void connection_close(Connection *connection, const char *condition, const char *description)
@@ -66,63 +112,114 @@ void connection_close(Connection *connection, const char *condition, const char 
     close_as(connection, DETACH_ORDERLY, condition, description);
 }
 
+void connection_refuse(Connection *connection, const char *condition, const char *description,
+                       const char *invalid_field)
+{
+    g_auto(WireMap) info = {0};
+    if (invalid_field != NULL)
+        wire_put_symbol(wire_map_add(&info, "invalid-field"), invalid_field);
+    data_set(pn_condition_info(pn_connection_condition(connection->io->driver.connection)),
+             wire_map_value(&info).encoded);
+    wire_put_bool(wire_map_add(&connection->properties, "amqp:connection-establishment-failed"),
+                  true);
+    connection_close(connection, condition, description);
+}
+
 static void committed(Waiter *waiter)
 {
     Connection *connection = OWNER_OF(waiter, ConnectionIo, commit)->connection;
-    amqp_links_finish_after_commit(connection);
-    if (pn_connection_state(connection->driver.connection) & PN_REMOTE_CLOSED)
-        send_close(connection);
+    deliveries_finish_after_commit(connection);
+    if (pn_connection_state(connection->io->driver.connection) & PN_REMOTE_CLOSED)
+        connection_request_close(connection);
     connection_touch(connection);
-}
-
-static char *describe(pn_condition_t *condition)
-{
-    const char *description = pn_condition_get_description(condition);
-    return description ? g_strdup_printf("%s (%s)", description, pn_condition_get_name(condition))
-                       : g_strdup(pn_condition_get_name(condition));
 }
 
 /* Our answer waits for the commit, so that a clean close means the acknowledgements are safe. */
 static void peer_closed(Connection *connection)
 {
-    pn_condition_t *condition = pn_connection_remote_condition(connection->driver.connection);
-    bool failed = pn_condition_is_set(condition);
-    g_autofree char *why = failed ? describe(condition) : g_strdup("closed by the peer");
-    tell_owner(connection, failed ? DETACH_LOST : DETACH_ORDERLY, failed ? condition : NULL, why);
+    const Condition *error = condition_get(
+        pn_connection_remote_condition(connection->io->driver.connection), &(Condition){0});
+    g_autofree char *why =
+        error ? condition_text(error->name, error->description) : g_strdup("closed by the peer");
+    tell_owner(connection, error ? DETACH_LOST : DETACH_ORDERLY, error, why);
     if (connection->network->broker != NULL) {
         connection->io->deadline = monotonic_ms() + connection->io->limits.idle_seconds * 1000;
         commit_after(broker_commits(connection->network->broker), &connection->io->commit);
     } else {
-        send_close(connection);
+        connection_request_close(connection);
     }
 }
 
 static void transport_failed(Connection *connection)
 {
-    pn_condition_t *condition = pn_transport_condition(connection->driver.transport);
-    bool silent =
-        g_strcmp0(pn_condition_get_description(condition), "local-idle-timeout expired") == 0;
-    g_autofree char *why =
-        silent ? g_strdup("the peer fell silent (limits.idle_seconds)") : describe(condition);
-    tell_owner(connection, DETACH_LOST, NULL, why ? why : "the peer broke the protocol");
+    const Condition *error =
+        condition_get(pn_transport_condition(connection->io->driver.transport), &(Condition){0});
+    g_autofree char *why = error ? condition_text(error->name, error->description) : NULL;
+    bool silent = error && g_strcmp0(error->description, "local-idle-timeout expired") == 0;
+    tell_owner(connection, DETACH_LOST, NULL,
+               silent ? "the peer fell silent (limits.idle_seconds)"
+               : why  ? why
+                      : "the peer broke the protocol");
 }
 
-static void handle_events(Connection *connection)
+static void peer_opened(Connection *connection, const Frame *frame)
+{
+    g_autofree char *hostname = field_text(&frame->fields[OPEN_HOSTNAME]);
+    connection->remote_container = field_text(&frame->fields[OPEN_CONTAINER]);
+    connection->io->deadline = 0;
+    connection->calls->opened(connection, &(Open){.container = connection->remote_container,
+                                                  .hostname = hostname,
+                                                  .offered = frame->fields[OPEN_OFFERED],
+                                                  .desired = frame->fields[OPEN_DESIRED],
+                                                  .properties = frame->fields[OPEN_PROPERTIES]});
+}
+
+static void handle_frame_event(Connection *connection, pn_event_t *event, const Frame *frame)
+{
+    switch (pn_event_type(event)) {
+    case PN_DELIVERY:
+        delivery_changed(pn_event_delivery(event), frame);
+        break;
+    case PN_LINK_FLOW:
+        amqp_link_flowed(pn_event_link(event), frame);
+        break;
+    case PN_LINK_REMOTE_OPEN:
+        amqp_link_attached(connection, pn_event_link(event), frame);
+        break;
+    case PN_LINK_REMOTE_DETACH:
+    case PN_LINK_REMOTE_CLOSE:
+        amqp_link_detached(connection, pn_event_link(event),
+                           pn_event_type(event) == PN_LINK_REMOTE_CLOSE);
+        break;
+    case PN_SESSION_REMOTE_OPEN:
+        session_begun(connection, pn_event_session(event));
+        break;
+    case PN_SESSION_REMOTE_CLOSE:
+        session_ended(connection, pn_event_session(event));
+        break;
+    case PN_CONNECTION_REMOTE_OPEN:
+        peer_opened(connection, frame);
+        break;
+    default:
+        break;
+    }
+}
+
+/* `frame` is the one that Proton was just given; or NULL. */
+static void handle_events(Connection *connection, const Frame *frame)
 {
     for (pn_event_t *event;
-         (event = pn_connection_driver_next_event(&connection->driver)) != NULL;) {
+         (event = pn_connection_driver_next_event(&connection->io->driver)) != NULL;) {
         pn_event_type_t type = pn_event_type(event);
         if (type == PN_CONNECTION_REMOTE_CLOSE) {
             peer_closed(connection);
         } else if (connection->io->closed) {
             continue;
-        } else if (type == PN_CONNECTION_REMOTE_OPEN) {
-            connection->io->deadline = 0;
-            connection->calls->opened(connection);
+
         } else if (type == PN_TRANSPORT_ERROR || type == PN_TRANSPORT_TAIL_CLOSED) {
             transport_failed(connection);
-        } else if (connection->frame != NULL) {
-            amqp_link_handle(connection, event);
+        } else if (frame != NULL) {
+            handle_frame_event(connection, event, frame);
         }
     }
 }
@@ -131,21 +228,21 @@ static void handle_events(Connection *connection)
 static void feed(Connection *connection, uint16_t channel, Bytes performative)
 {
     uint32_t size = FRAME_HEADER_SIZE + (uint32_t)performative.size;
-    pn_rwbytes_t room = pn_connection_driver_read_buffer_sized(&connection->driver, size);
+    pn_rwbytes_t room = pn_connection_driver_read_buffer_sized(&connection->io->driver, size);
     if (room.size < size)
         return;
     uint8_t header[] = {size >> 24, size >> 16, size >> 8, size, 2, 0, channel >> 8, channel};
     memcpy(room.start, header, sizeof header);
     if (performative.size > 0)
         memcpy(room.start + sizeof header, performative.data, performative.size);
-    pn_connection_driver_read_done(&connection->driver, size);
+    pn_connection_driver_read_done(&connection->io->driver, size);
 }
 
 static void refuse_input(Connection *connection, const GError *error)
 {
     /* Proton holds back our close until it has seen an open. */
     static const uint8_t EMPTY_OPEN[] = {0, 0x53, AMQP_OPEN, 0xc0, 3, 1, 0xa1, 0};
-    if (pn_connection_state(connection->driver.connection) & PN_REMOTE_UNINIT)
+    if (pn_connection_state(connection->io->driver.connection) & PN_REMOTE_UNINIT)
         feed(connection, 0, (Bytes){EMPTY_OPEN, sizeof EMPTY_OPEN});
     log_connection(G_LOG_LEVEL_WARNING, connection->id, NULL, "closed: %s", error->message);
     close_as(connection, DETACH_LOST,
@@ -165,24 +262,24 @@ static Bytes handle_input(Connection *connection, Bytes input)
         io->greeted = true;
         if (memcmp(input.data, PROTOCOL_HEADER, sizeof PROTOCOL_HEADER) != 0)
             bus_fail(&error, BUS_ERROR_MALFORMED, "the peer did not send the AMQP 1.0 header");
-        pn_transport_push(connection->driver.transport, (const char *)PROTOCOL_HEADER,
+        pn_transport_push(connection->io->driver.transport, (const char *)PROTOCOL_HEADER,
                           sizeof PROTOCOL_HEADER);
         input = (Bytes){input.data + sizeof PROTOCOL_HEADER, input.size - sizeof PROTOCOL_HEADER};
     }
     /* Events of our own making must not be taken for those of the next frame. */
-    handle_events(connection);
+    handle_events(connection, NULL);
     Frame frame;
+    io->reading = true;
     while (error == NULL && !io->closed &&
            validator_read_frame(io->validator, input, &frame, &error) == FRAME_VALID) {
         if (frame.code != AMQP_TRANSFER)
-            amqp_links_settle_accepted(connection);
-        connection->frame = &frame;
+            deliveries_settle_accepted(connection);
         feed(connection, frame.channel, frame.performative);
-        handle_events(connection);
-        connection->frame = NULL;
+        handle_events(connection, &frame);
         input = (Bytes){input.data + frame.size, input.size - frame.size};
     }
-    amqp_links_settle_accepted(connection);
+    io->reading = false;
+    deliveries_settle_accepted(connection);
     if (error != NULL)
         refuse_input(connection, error);
     return io->closed ? (Bytes){0} : input;
@@ -266,13 +363,13 @@ Connection *connection_new(Network *network, Stream *stream, Bytes unread,
                          .timer = evtimer_new(network->base, timer_fired, connection),
                          .deadline = now + network->limits->handshake_seconds * 1000,
                          .commit.wake = committed};
-    if (pn_connection_driver_init(&connection->driver, NULL, NULL) != 0)
+    if (pn_connection_driver_init(&connection->io->driver, NULL, NULL) != 0)
         g_error("out of memory for a connection");
-    pn_transport_t *transport = connection->driver.transport;
+    pn_transport_t *transport = connection->io->driver.transport;
     pn_transport_set_max_frame(transport, (uint32_t)io->limits.frame_size);
     pn_transport_set_channel_max(transport, CHANNEL_MAX);
     pn_transport_set_idle_timeout(transport, (pn_millis_t)(io->limits.idle_seconds * 1000));
-    pn_connection_driver_bind(&connection->driver);
+    pn_connection_driver_bind(&connection->io->driver);
 
     if (unread.size > 0) {
         io->unread = g_byte_array_append(g_byte_array_new(), unread.data, (guint)unread.size);
@@ -290,13 +387,16 @@ static void connection_free(Connection *connection)
     list_leave(&connection->network->leaving, &connection->network_node);
     list_leave(&connection->network->unflushed, &io->unflushed_node);
     waiter_cancel(&io->commit);
-    pn_connection_driver_destroy(&connection->driver);
+    pn_connection_driver_destroy(&connection->io->driver);
     stream_free(connection->stream);
     validator_free(io->validator);
     evbuffer_free(io->output);
     event_free(io->timer);
     g_clear_pointer(&io->unread, g_byte_array_unref);
     g_clear_pointer(&io->awaiting_commit, g_ptr_array_unref);
+    wire_map_clear(&connection->properties);
+    g_free(connection->container);
+    g_free(connection->remote_container);
     g_free(connection->identity.user);
     g_free(io);
     g_free(connection);
@@ -304,9 +404,9 @@ static void connection_free(Connection *connection)
 
 void connection_frame(Connection *connection)
 {
-    pn_bytes_t bytes = pn_connection_driver_write_buffer(&connection->driver);
+    pn_bytes_t bytes = pn_connection_driver_write_buffer(&connection->io->driver);
     for (; bytes.size > 0;
-         bytes = pn_connection_driver_write_done(&connection->driver, bytes.size)) {
+         bytes = pn_connection_driver_write_done(&connection->io->driver, bytes.size)) {
         /* One chain takes a whole turn's output, so that it leaves in one write. */
         if (evbuffer_get_length(connection->io->output) == 0)
             evbuffer_expand(connection->io->output,
@@ -316,9 +416,50 @@ void connection_frame(Connection *connection)
     connection->io->unframed = 0;
 }
 
-bool connection_has_room(Connection *connection, AmqpLink *link)
+static uint32_t frame_size_at(const uint8_t *header)
+{
+    uint32_t size;
+    memcpy(&size, header, sizeof size);
+    return GUINT32_FROM_BE(size);
+}
+
+void connection_frame_with(Connection *connection, uint64_t code, const Bytes fields[FRAME_FIELDS])
 {
     ConnectionIo *io = connection->io;
+    pn_bytes_t bytes = pn_connection_driver_write_buffer(&io->driver);
+    g_autoptr(GByteArray) written = g_byte_array_new(), edited = g_byte_array_new();
+    for (; bytes.size > 0; bytes = pn_connection_driver_write_done(&io->driver, bytes.size))
+        wire_put_raw(written, (Bytes){(const uint8_t *)bytes.start, bytes.size});
+
+    for (size_t at = 0; at < written->len; at += frame_size_at(written->data + at)) {
+        const uint8_t *header = written->data + at;
+        Bytes body = {header + FRAME_HEADER_SIZE, frame_size_at(header) - FRAME_HEADER_SIZE};
+        WireValue performative, old[FRAME_FIELDS];
+        if (!wire_read(&body, &performative) || performative.descriptor != code) {
+            evbuffer_add(io->output, header, frame_size_at(header));
+            continue;
+        }
+        wire_fields(&performative, old, FRAME_FIELDS);
+        size_t count = performative.natural;
+        for (size_t i = count; i < FRAME_FIELDS; i++)
+            count = fields[i].size > 0 ? i + 1 : count;
+        edited->len = 0;
+        wire_put_raw(edited, (Bytes){header, FRAME_HEADER_SIZE});
+        wire_put_descriptor(edited, code);
+        size_t list = wire_open(edited, WIRE_LIST);
+        for (size_t i = 0; i < count; i++)
+            wire_put_value(edited,
+                           fields[i].size > 0 ? &(WireValue){.encoded = fields[i]} : &old[i]);
+        wire_close(edited, list, (uint32_t)count);
+        uint32_t size = GUINT32_TO_BE(edited->len);
+        memcpy(edited->data, &size, sizeof size);
+        evbuffer_add(io->output, edited->data, edited->len);
+    }
+}
+
+bool amqp_link_has_room(AmqpLink *link)
+{
+    ConnectionIo *io = link->connection->io;
     if (!io->window_blocked && evbuffer_get_length(io->output) + io->unframed < ROOM &&
         pn_session_outgoing_bytes(pn_link_session(link->proton)) < ROOM)
         return true;
@@ -333,8 +474,8 @@ static void count_held(Connection *connection)
     if (io->held < HELD_MAX)
         return;
     io->held = 0;
-    for (pn_session_t *session = pn_session_head(connection->driver.connection, 0); session != NULL;
-         session = pn_session_next(session, 0))
+    for (pn_session_t *session = pn_session_head(connection->io->driver.connection, 0);
+         session != NULL; session = pn_session_next(session, 0))
         io->held += pn_session_outgoing_bytes(session);
     io->window_blocked = io->held >= HELD_MAX;
 }
@@ -405,9 +546,9 @@ static void flush(Connection *connection, int64_t now)
     if (paused)
         feed(connection, 0,
              (Bytes){0}); /* We are not reading, so the peer must not count as idle. */
-    int64_t tick = io->closed ? 0 : pn_transport_tick(connection->driver.transport, now);
+    int64_t tick = io->closed ? 0 : pn_transport_tick(connection->io->driver.transport, now);
     connection_frame(connection);
-    handle_events(connection);
+    handle_events(connection, NULL);
     write_output(connection);
     if (io->finished)
         return;
@@ -415,7 +556,7 @@ static void flush(Connection *connection, int64_t now)
     wake_blocked(connection);
 
     size_t unwritten = evbuffer_get_length(io->output);
-    if (!io->shut && unwritten == 0 && pn_connection_driver_write_closed(&connection->driver)) {
+    if (!io->shut && unwritten == 0 && pn_connection_driver_write_closed(&connection->io->driver)) {
         io->shut = true;
         tell_owner(connection, DETACH_LOST, NULL, "the peer broke the protocol");
         io->deadline = now + CLOSING_MS;

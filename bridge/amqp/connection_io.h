@@ -1,10 +1,13 @@
-/* bridge/amqp/connection_io.h: what connection.c (bytes and timers) and link.c (sessions and
- * links) share. */
+/* bridge/amqp/connection_io.h: what the engine's files share. No other folder includes it. */
 #pragma once
-#include "bridge/amqp/connection.h"
+#include "bridge/amqp/frame_validator.h"
+#include "bridge/amqp/link.h"
+#include <proton/connection_driver.h>
+#include <proton/engine.h>
 
 typedef struct ConnectionIo {
     Connection *connection;
+    pn_connection_driver_t driver;
     Limits limits; /* As they were when it opened, since the peer was told some of them. */
     FrameValidator *validator;
     GByteArray *unread; /* The start of a frame; or NULL. */
@@ -16,6 +19,8 @@ typedef struct ConnectionIo {
     int64_t timer_at, deadline; /* Monotonic milliseconds. The deadline is for open or goodbye. */
 
     bool greeted;               /* The protocol header has come. */
+    bool reading;               /* Frames are being handled. */
+    bool began;                 /* A session of ours. */
     bool closed;                /* Its owner has been told. */
     bool shut;                  /* Everything is written. */
     bool finished;              /* To be freed at the next flush. */
@@ -25,19 +30,52 @@ typedef struct ConnectionIo {
     GList unflushed_node, paused_node;
 } ConnectionIo;
 
+/* connection.c */
+
 /* Moves what Proton has to say into `output`. */
 void connection_frame(Connection *connection);
+/* The same, for one frame of `code` that has just been asked of Proton, which cannot write every
+ * field. Those of `fields` that have bytes replace Proton's. Call connection_frame before asking.
+ */
+void connection_frame_with(Connection *connection, uint64_t code, const Bytes fields[FRAME_FIELDS]);
+/* Counts bytes given to pn_link_send against the room. With `now`, has Proton frame them. */
+void connection_wrote(Connection *connection, size_t size, bool now);
 
-/* Handles an event of a session, link or delivery. */
-void amqp_link_handle(Connection *connection, pn_event_t *event);
+/* `name` may be NULL, for no error. */
+void condition_set(pn_condition_t *condition, const char *name, const char *description);
+/* Fills and returns `into`; NULL if there is no error. */
+const Condition *condition_get(pn_condition_t *condition, Condition *into);
+/* Hands an encoded value to Proton. */
+void data_set(pn_data_t *data, Bytes encoded);
+
+/* session.c */
+
+/* For a new link of ours: the least busy of at most `most`. */
+pn_session_t *session_choose(Connection *connection, unsigned most);
+void session_begun(Connection *connection, pn_session_t *session);
+void session_ended(Connection *connection, pn_session_t *session);
+
+/* link.c */
+
+void amqp_link_attached(Connection *connection, pn_link_t *proton, const Frame *frame);
+void amqp_link_detached(Connection *connection, pn_link_t *proton, bool closed);
+void amqp_link_flowed(pn_link_t *proton, const Frame *frame);
 /* Ends those of one session, or with NULL all. */
 void amqp_links_end(Connection *connection, const pn_session_t *session, DetachCause cause,
-                    const pn_condition_t *why);
-void amqp_links_finish_after_commit(Connection *connection);
+                    const Condition *why);
+
+/* delivery.c */
+
+void delivery_changed(pn_delivery_t *delivery, const Frame *frame);
+/* As delivery_settle, for a state with fields: `list` is theirs, encoded. */
+void delivery_settle_with(pn_delivery_t *delivery, uint64_t state, const GByteArray *list);
+/* Accepts a delivery together with those that follow it in the input: each settlement between two
+ * frames would cost Proton an event. */
+void delivery_accept_soon(Connection *connection, pn_delivery_t *delivery);
 /* Call before any frame but a transfer, and after the last. */
-void amqp_links_settle_accepted(Connection *connection);
-
-/* Leaves the outcome out if the peer has settled already. */
-void delivery_settle(pn_delivery_t *delivery, uint64_t state);
-
-void condition_set(pn_condition_t *condition, const char *name, const char *description);
+void deliveries_settle_accepted(Connection *connection);
+/* From `ended`: accepts a delivery after the next commit, though its link has gone by then. */
+void delivery_accept_later(AmqpLink *link, pn_delivery_t *delivery);
+void deliveries_finish_after_commit(Connection *connection);
+/* Frees a link that both ends have detached, once its deliveries are answered. */
+void deliveries_release_link(Connection *connection, pn_link_t *proton);

@@ -41,8 +41,7 @@ static void grant_credit(IncomingLink *incoming)
         list_leave(&network->starved, &incoming->starved_node);
     if (granted > 0) {
         incoming->credit += granted;
-        pn_link_flow(proton, (int)granted);
-        connection_touch(incoming->link.connection);
+        amqp_link_grant(&incoming->link, (uint32_t)granted);
     }
 }
 
@@ -59,15 +58,25 @@ static void accept_synced(CommitFifo *fifo, void **deliveries, size_t count)
 static void settle_in_transaction(const IncomingLink *incoming, pn_delivery_t *delivery,
                                   const char *condition, const char *description)
 {
-    pn_data_t *state = pn_disposition_data(pn_delivery_local(delivery));
-    size_t size = sizeof incoming->transaction;
-    const char *id = (const char *)&incoming->transaction;
-    if (condition == NULL)
-        pn_data_fill(state, "[zDL[]]", size, id, (uint64_t)AMQP_ACCEPTED);
-    else
-        pn_data_fill(state, "[zDL[DL[sS]]]", size, id, (uint64_t)AMQP_REJECTED,
-                     (uint64_t)AMQP_ERROR, condition, description);
-    delivery_settle(delivery, AMQP_TRANSACTIONAL_STATE);
+    g_autoptr(GByteArray) state = g_byte_array_sized_new(64);
+    size_t list = wire_open(state, WIRE_LIST);
+    transaction_put_id(state, incoming->transaction);
+    wire_put_descriptor(state, condition ? AMQP_REJECTED : AMQP_ACCEPTED);
+    size_t outcome = wire_open(state, WIRE_LIST);
+    if (condition != NULL)
+        condition_put(state, condition, description, &(WireValue){0});
+    wire_close(state, outcome, condition != NULL);
+    wire_close(state, list, 2);
+    delivery_settle_with(delivery, AMQP_TRANSACTIONAL_STATE, state);
+}
+
+void incoming_link_declared(pn_delivery_t *delivery, uint64_t transaction)
+{
+    g_autoptr(GByteArray) state = g_byte_array_new();
+    size_t list = wire_open(state, WIRE_LIST);
+    transaction_put_id(state, transaction);
+    wire_close(state, list, 1);
+    delivery_settle_with(delivery, AMQP_DECLARED, state);
 }
 
 void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool after_commit)
@@ -78,7 +87,7 @@ void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool 
     } else if (incoming->transaction != 0) {
         settle_in_transaction(incoming, delivery, NULL, NULL);
     } else {
-        amqp_link_accept_soon(&incoming->link, delivery);
+        delivery_accept_soon(incoming->link.connection, delivery);
     }
     connection_touch(incoming->link.connection);
 }
@@ -87,14 +96,13 @@ void incoming_link_reject(IncomingLink *incoming, pn_delivery_t *delivery, const
                           const char *description)
 {
     pn_condition_t *error = pn_disposition_condition(pn_delivery_local(delivery));
-    log_connection(G_LOG_LEVEL_WARNING, incoming->link.connection->id,
-                   pn_link_name(incoming->link.proton),
+    log_connection(G_LOG_LEVEL_WARNING, incoming->link.connection->id, incoming->link.name,
                    pn_delivery_settled(delivery) ? "dropped a message that was sent settled: %s"
                                                  : "rejected a message: %s",
                    description);
     condition_set(error, condition, description);
     if (incoming->transaction != 0)
-        settle_in_transaction(incoming, delivery, condition, pn_condition_get_description(error));
+        settle_in_transaction(incoming, delivery, condition, description);
     else
         delivery_settle(delivery, PN_REJECTED);
     connection_touch(incoming->link.connection);
@@ -177,29 +185,26 @@ static void finish_message(IncomingLink *incoming, Message *message, pn_delivery
         connection_pause(connection);
 }
 
-static void incoming_link_delivery(AmqpLink *link, pn_delivery_t *delivery)
+static void incoming_link_transfer(AmqpLink *link, pn_delivery_t *delivery,
+                                   const TransferFrame *frame)
 {
     IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
     Network *network = network_of(incoming);
-    const Frame *frame = link->connection->frame;
-    if (frame->code != AMQP_TRANSFER)
-        return;
-    if (pn_delivery_aborted(delivery)) {
+    if (frame->aborted) {
         message_unref(take_partial(incoming));
         pn_delivery_settle(delivery);
         grant_credit(incoming);
         return;
     }
-    bool last = !pn_delivery_partial(delivery);
+    bool last = !frame->more;
     if (!check_limits(incoming, frame->payload.size, last))
         return;
     if (incoming->partial == NULL) {
         incoming->transaction = 0;
-        incoming->foreign_format = frame->fields[TRANSFER_FORMAT].natural != 0;
+        incoming->foreign_format = frame->foreign_format;
     }
-    if (frame->fields[TRANSFER_STATE].described)
-        incoming->transaction =
-            transaction_of_state(&frame->fields[TRANSFER_STATE], &(WireValue){0});
+    if (frame->transaction != 0)
+        incoming->transaction = frame->transaction;
 
     if (last) {
         finish_message(incoming, message_append(take_partial(incoming), frame->payload, true),
@@ -217,11 +222,11 @@ static void incoming_link_delivery(AmqpLink *link, pn_delivery_t *delivery)
     }
 }
 
-static void incoming_link_opened(AmqpLink *link)
+static void incoming_link_opened(AmqpLink *link, const Attach *answer)
 {
     IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
     if (incoming->calls->opened != NULL)
-        incoming->calls->opened(incoming);
+        incoming->calls->opened(incoming, answer);
 }
 
 static void incoming_link_flow(AmqpLink *link)
@@ -231,12 +236,12 @@ static void incoming_link_flow(AmqpLink *link)
     grant_credit(incoming);
 }
 
-static void incoming_link_ended(AmqpLink *link, DetachCause cause, const pn_condition_t *why,
+static void incoming_link_ended(AmqpLink *link, DetachCause cause, const Condition *why,
                                 GError **error)
 {
     IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
     for (guint i = 0; i < incoming->unanswered.waiting; i++)
-        amqp_link_accept_later(link, incoming->unanswered.items->pdata[i]);
+        delivery_accept_later(link, incoming->unanswered.items->pdata[i]);
     commit_fifo_clear(&incoming->unanswered);
     message_unref(take_partial(incoming));
     list_leave(&network_of(incoming)->starved, &incoming->starved_node);
@@ -245,11 +250,13 @@ static void incoming_link_ended(AmqpLink *link, DetachCause cause, const pn_cond
 }
 
 void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
-                        Connection *connection, pn_link_t *proton)
+                        Connection *connection, const Attach *attach)
 {
-    static const AmqpLinkCalls CALLS = {incoming_link_opened, incoming_link_flow,
-                                        incoming_link_delivery, incoming_link_ended};
-    amqp_link_bind(&incoming->link, &CALLS, connection, proton);
+    static const AmqpLinkCalls CALLS = {.opened = incoming_link_opened,
+                                        .flow = incoming_link_flow,
+                                        .transfer = incoming_link_transfer,
+                                        .ended = incoming_link_ended};
+    amqp_link_bind(&incoming->link, &CALLS, connection, attach);
     incoming->calls = calls;
     incoming->window = WINDOW_DEFAULT;
     incoming->typical_size = FIRST_ESTIMATE;
@@ -259,11 +266,10 @@ void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
 void incoming_link_open(IncomingLink *incoming)
 {
     pn_link_t *proton = incoming->link.proton;
-    pn_link_set_rcv_settle_mode(proton, PN_RCV_FIRST);
+
     pn_link_set_max_message_size(proton, (uint64_t)network_of(incoming)->limits->message_size);
-    pn_link_open(proton);
+    amqp_link_open(&incoming->link);
     grant_credit(incoming);
-    connection_touch(incoming->link.connection);
 }
 
 /* A sender that stops halfway through a large message must not hold up the others for ever. */

@@ -1,22 +1,22 @@
-/* bridge/amqp/incoming link.h: a link that messages arrive on, from a client or a foreign bus. It
+/* bridge/amqp/incoming_link.h: a link that messages arrive on, from a client or a foreign bus. It
  * joins their frames, grants credit against the byte budget, and settles once they are safe. */
 #pragma once
-#include "bridge/amqp/connection.h"
+#include "bridge/amqp/link.h"
 
 typedef struct IncomingLink IncomingLink;
 
 typedef struct {
     /* A whole message, scanned, and borrowed. Answer with incoming_link_accept or
      * incoming_link_reject, or end the link. */
-    void (*message)(IncomingLink *incoming, Message *message, pn_delivery_t *delivery);
+    void (*message)(IncomingLink *incoming, Message *message, Delivery *delivery);
     /* Bytes that are no valid message. NULL rejects them. */
-    void (*malformed)(IncomingLink *incoming, Bytes bytes, pn_delivery_t *delivery,
-                      const GError *error);
+    void (*malformed)(IncomingLink *incoming, Bytes bytes, Delivery *delivery, const GError *error);
     /* Caps the outstanding credit; asked again as queues drain. May be NULL. */
     uint32_t (*room)(IncomingLink *incoming);
-    void (*opened)(IncomingLink *incoming); /* As in AmqpLinkCalls; may be NULL. */
+    void (*opened)(IncomingLink *incoming,
+                   const Attach *answer); /* As in AmqpLinkCalls; may be NULL. */
     /* As in AmqpLinkCalls. Acceptances that wait for their commit still follow it. */
-    void (*ended)(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why);
+    void (*ended)(IncomingLink *incoming, DetachCause cause, const Condition *why);
 } IncomingLinkCalls;
 
 /* Embedded in its owner, zeroed. */
@@ -37,14 +37,17 @@ struct IncomingLink {
 };
 
 void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
-                        Connection *connection, pn_link_t *proton);
-/* Opens the link, whose termini the owner has set, and grants credit. */
+                        Connection *connection, const Attach *attach);
+/* Opens the link, and grants credit. */
 void incoming_link_open(IncomingLink *incoming);
 
 /* With `after_commit`, only once everything changed so far is synced. */
-void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool after_commit);
-void incoming_link_reject(IncomingLink *incoming, pn_delivery_t *delivery, const char *condition,
+void incoming_link_accept(IncomingLink *incoming, Delivery *delivery, bool after_commit);
+void incoming_link_reject(IncomingLink *incoming, Delivery *delivery, const char *condition,
                           const char *description);
+
+/* Answers a coordinator's `declare`. */
+void incoming_link_declared(Delivery *delivery, uint64_t transaction);
 
 /* Grants withheld credit and resumes reading where there is room again. Call once a loop iteration.
  */

@@ -1,4 +1,5 @@
 #include "bridge/amqp/outgoing_link.h"
+#include "bridge/amqp/connection_io.h"
 #include "busmodel/queue/pager.h"
 
 /* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
@@ -34,7 +35,7 @@ static void refresh(OutgoingLink *outgoing)
     bool ready = !outgoing->suspended && !is_busy(outgoing) &&
                  pn_link_credit(outgoing->link.proton) > 0 &&
                  outgoing->unsettled.length < connection->network->limits->unsettled &&
-                 connection_has_room(connection, &outgoing->link);
+                 amqp_link_has_room(&outgoing->link);
     consumer_set_ready(&outgoing->consumer, ready);
 }
 
@@ -75,7 +76,7 @@ static void continue_sending(OutgoingLink *outgoing)
     Connection *connection = outgoing->link.connection;
     Sending *sending = outgoing->sending;
     pn_link_t *proton = outgoing->link.proton;
-    while (connection_has_room(connection, &outgoing->link)) {
+    while (amqp_link_has_room(&outgoing->link)) {
         size_t size = MIN(sending->rest.size, SLICE);
         pn_link_send(proton, (const char *)sending->rest.data, size);
         sending->rest = (Bytes){sending->rest.data + size, sending->rest.size - size};
@@ -230,53 +231,12 @@ static void settle_after_commit(OutgoingLink *outgoing, pn_delivery_t *delivery,
     commit_fifo_add(broker_commits(network_of(outgoing)->broker), &outgoing->to_settle, delivery);
 }
 
-Outcome outcome_of(const WireValue *state, Outcome otherwise)
-{
-    WireValue flags[2];
-    switch (state->descriptor) {
-    case AMQP_ACCEPTED:
-        return OUTCOME_ACCEPTED;
-    case AMQP_REJECTED:
-        return OUTCOME_REJECTED;
-    case AMQP_RELEASED:
-        return OUTCOME_RELEASED;
-    case AMQP_MODIFIED:
-        wire_fields(state, flags, 2);
-        if (wire_is_true(&flags[1]))
-            return wire_is_true(&flags[0]) ? OUTCOME_FAILED_HERE : OUTCOME_NOT_HERE;
-        return wire_is_true(&flags[0]) ? OUTCOME_FAILED : OUTCOME_RELEASED;
-    default:
-        return otherwise;
-    }
-}
-
-static void outgoing_link_delivery(AmqpLink *link, pn_delivery_t *delivery)
+static void outgoing_link_disposition(AmqpLink *link, pn_delivery_t *delivery,
+                                      const Disposition *disposition)
 {
     OutgoingLink *outgoing = OWNER_OF(link, OutgoingLink, link);
-    const Frame *frame = link->connection->frame;
-    if (frame->code != AMQP_DISPOSITION || pn_delivery_get_context(delivery) == NULL)
+    if (pn_delivery_get_context(delivery) == NULL)
         return;
-    WireValue state;
-    Disposition disposition = {.transaction =
-                                   transaction_of_state(&frame->fields[DISPOSITION_STATE], &state)};
-    disposition.outcome = outcome_of(&state, outgoing->default_outcome);
-    if (state.descriptor >= AMQP_ACCEPTED && state.descriptor <= AMQP_MODIFIED)
-        disposition.state = state.descriptor;
-    else if (!pn_delivery_settled(delivery))
-        return;
-
-    g_autofree char *condition = NULL;
-    g_autofree char *description = NULL;
-    if (disposition.state == AMQP_REJECTED) {
-        WireValue error, fields[2];
-        wire_fields(&state, &error, 1);
-        wire_fields(&error, fields, 2);
-        disposition.condition = condition =
-            wire_is_text(&fields[0]) ? bytes_dup_text(fields[0].content) : NULL;
-        disposition.description = description =
-            wire_is_text(&fields[1]) ? bytes_dup_text(fields[1].content) : NULL;
-    }
-
     Entry *entry = forget(outgoing, delivery);
     if (outgoing->sending != NULL && outgoing->sending->delivery == delivery) {
         stop_sending(outgoing);
@@ -284,24 +244,25 @@ static void outgoing_link_delivery(AmqpLink *link, pn_delivery_t *delivery)
     } else if (pn_delivery_settled(delivery)) {
         pn_delivery_settle(delivery);
     } else {
-        settle_after_commit(outgoing, delivery, disposition.transaction ? 0 : disposition.state);
+        settle_after_commit(outgoing, delivery, disposition->transaction ? 0 : disposition->state);
     }
     refresh(outgoing);
     if (entry != NULL && outgoing->calls->disposition != NULL)
-        outgoing->calls->disposition(outgoing, entry, &disposition);
+        outgoing->calls->disposition(outgoing, entry, disposition);
     else if (entry != NULL)
-        consumer_settle(&outgoing->consumer, entry, disposition.outcome,
-                        description ? description : condition);
+        consumer_settle(&outgoing->consumer, entry, disposition->outcome,
+                        disposition->description ? disposition->description
+                                                 : disposition->condition);
 }
 
-static void outgoing_link_opened(AmqpLink *link)
+static void outgoing_link_opened(AmqpLink *link, const Attach *answer)
 {
     OutgoingLink *outgoing = OWNER_OF(link, OutgoingLink, link);
     if (outgoing->calls->opened != NULL)
-        outgoing->calls->opened(outgoing);
+        outgoing->calls->opened(outgoing, answer);
 }
 
-static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const pn_condition_t *why,
+static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Condition *why,
                                 GError **error)
 {
     OutgoingLink *outgoing = OWNER_OF(link, OutgoingLink, link);
@@ -327,15 +288,17 @@ static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const pn_cond
 }
 
 void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
-                        Connection *connection, pn_link_t *proton)
+                        Connection *connection, const Attach *attach)
 {
-    static const AmqpLinkCalls LINK_CALLS = {outgoing_link_opened, outgoing_link_flow,
-                                             outgoing_link_delivery, outgoing_link_ended};
+    static const AmqpLinkCalls LINK_CALLS = {.opened = outgoing_link_opened,
+                                             .flow = outgoing_link_flow,
+                                             .disposition = outgoing_link_disposition,
+                                             .ended = outgoing_link_ended};
     static const ConsumerCalls CONSUMER_CALLS = {outgoing_link_deliver, outgoing_link_drained,
                                                  outgoing_link_evict};
-    amqp_link_bind(&outgoing->link, &LINK_CALLS, connection, proton);
+    amqp_link_bind(&outgoing->link, &LINK_CALLS, connection, attach);
     outgoing->consumer = (Consumer){
-        .calls = &CONSUMER_CALLS, .label = pn_link_name(proton), .overrides = POLICY_UNSET};
+        .calls = &CONSUMER_CALLS, .label = outgoing->link.name, .overrides = POLICY_UNSET};
     outgoing->calls = calls;
     outgoing->head = g_byte_array_new();
     outgoing->to_settle.synced = settle_synced;

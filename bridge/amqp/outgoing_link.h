@@ -1,10 +1,10 @@
-/* bridge/amqp/outgoing link.h: a link that a queue's messages leave on, to a client or a foreign
+/* bridge/amqp/outgoing_link.h: a link that a queue's messages leave on, to a client or a foreign
  * bus. It follows credit and the socket, sends large messages in slices, and tracks what is
  * unsettled.
  */
 #pragma once
 #include "bridge/amqp/large_message_permit.h"
-#include "busmodel/queue/consumer.h"
+#include "bridge/amqp/link.h"
 
 typedef struct OutgoingLink OutgoingLink;
 
@@ -16,24 +16,15 @@ typedef struct {
     GByteArray *head;    /* Holds the header. Delivery annotations may be appended. */
 } OutgoingMessage;
 
-/* What the peer said of a delivery. */
-typedef struct {
-    uint64_t state;  /* AMQP_ACCEPTED, _REJECTED, _RELEASED or _MODIFIED; 0 if settled with none. */
-    Outcome outcome; /* What that means from a client. */
-    const char *condition, *description; /* Of a rejection; or NULL. */
-    uint64_t transaction;                /* 0 for none. */
-} Disposition;
-
 /* All but `ended` may be NULL. */
 typedef struct {
     void (*prepare)(OutgoingLink *outgoing, OutgoingMessage *prepared);
     /* Must settle `entry`, and may then end the link. NULL settles with `outcome`. */
     void (*disposition)(OutgoingLink *outgoing, Entry *entry, const Disposition *disposition);
-    void (*opened)(OutgoingLink *outgoing); /* As in AmqpLinkCalls. */
+    void (*opened)(OutgoingLink *outgoing, const Attach *answer); /* As in AmqpLinkCalls. */
     /* As in AmqpLinkCalls, after the unsettled entries went back and the consumer detached. An
      * eviction comes here too; `evicted` is then set, and the queue may be gone. */
-    void (*ended)(OutgoingLink *outgoing, DetachCause cause, const pn_condition_t *why,
-                  GError **error);
+    void (*ended)(OutgoingLink *outgoing, DetachCause cause, const Condition *why, GError **error);
 } OutgoingLinkCalls;
 
 /* Embedded in its owner, zeroed. */
@@ -44,7 +35,6 @@ struct OutgoingLink {
     bool presettled;  /* Sends settled, so at most once. */
     bool counts_loss; /* A lost connection counts as a failed delivery of what was unsettled. */
     bool evicted;
-    Outcome default_outcome; /* Of a delivery that is settled without one. */
 
     bool suspended;
     GQueue unsettled; /* Deliveries. */
@@ -57,14 +47,11 @@ struct OutgoingLink {
 };
 
 void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
-                        Connection *connection, pn_link_t *proton);
+                        Connection *connection, const Attach *attach);
 
 /* Starts consuming, once the owner has set `consumer.browser` and `consumer.overrides` if it needs
  * them. `selector` may be NULL, and is taken. The owner opens the link. */
 bool outgoing_link_start(OutgoingLink *outgoing, Queue *queue, Selector *selector, GError **error);
 
-/* While held, it starts no delivery. */
+/* While suspended, it starts no delivery. */
 void outgoing_link_suspend(OutgoingLink *outgoing, bool suspended);
-
-/* What a delivery state means from a client. */
-Outcome outcome_of(const WireValue *state, Outcome otherwise);

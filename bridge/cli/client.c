@@ -34,8 +34,7 @@ void cli_client_stop(CliClient *client)
         return;
     client->stopping = true;
     if (client->connection) {
-        pn_connection_close(client->connection->driver.connection);
-        connection_touch(client->connection);
+        connection_request_close(client->connection);
         wait_for(client, PATIENCE_SECONDS);
     }
 }
@@ -48,14 +47,6 @@ void cli_client_fail(CliClient *client, const char *format, ...)
         client->error = g_error_new_valist(BUS_ERROR, BUS_ERROR_SYSTEM, format, values);
     va_end(values);
     cli_client_stop(client);
-}
-
-char *cli_client_describe(const pn_condition_t *condition)
-{
-    const char *description = pn_condition_get_description((pn_condition_t *)condition);
-    const char *name = pn_condition_get_name((pn_condition_t *)condition);
-    return g_strdup_printf("%s (%s)", description ? description : "no reason was given",
-                           name ? name : "no condition");
 }
 
 static CliClient *heard_from(AmqpLink *link)
@@ -74,27 +65,33 @@ static void on_flow(AmqpLink *link)
         client->calls->ready(client);
 }
 
-static void on_attached(AmqpLink *link)
+static void on_attached(AmqpLink *link, const Attach *answer)
 {
     OWNER_OF(link, CliClient, link)->attached = true;
     on_flow(link);
 }
 
-static void on_delivery(AmqpLink *link, pn_delivery_t *delivery)
+static void on_transfer(AmqpLink *link, Delivery *delivery, const TransferFrame *frame)
 {
     CliClient *client = heard_from(link);
     if (client)
-        client->calls->delivery(client, delivery);
+        client->calls->transfer(client, delivery, frame);
 }
 
-static void on_detached(AmqpLink *link, DetachCause cause, const pn_condition_t *why,
-                        GError **error)
+static void on_disposition(AmqpLink *link, Delivery *delivery, const Disposition *disposition)
+{
+    CliClient *client = heard_from(link);
+    if (client && client->calls->disposition)
+        client->calls->disposition(client, delivery, disposition);
+}
+
+static void on_detached(AmqpLink *link, DetachCause cause, const Condition *why, GError **error)
 {
     CliClient *client = OWNER_OF(link, CliClient, link);
     /* Where the whole connection ends, on_closed has the reason. */
     if (client->stopping || (cause != DETACH_CLOSED && cause != DETACH_SUSPENDED))
         return;
-    g_autofree char *reason = why ? cli_client_describe(why) : NULL;
+    g_autofree char *reason = why ? condition_text(why->name, why->description) : NULL;
     cli_client_fail(client, "%s", reason ? reason : "the server detached the link");
 }
 
@@ -108,45 +105,39 @@ static void on_closed(Connection *connection, const char *why)
                         why ? why : "closed by the server");
 }
 
-static bool refuse_link(Connection *connection, pn_link_t *proton, GError **error)
+static void attach(CliClient *client)
 {
-    return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "this client takes no links");
-}
-
-static void attach(CliClient *client, const char *container)
-{
-    static const AmqpLinkCalls calls = {on_attached, on_flow, on_delivery, on_detached};
+    static const AmqpLinkCalls calls = {on_attached, on_flow, on_transfer, on_disposition,
+                                        on_detached};
     const char *name = given_text(client->invocation, "name");
-    bool sends = client->calls->sends;
-    pn_session_t *session = pn_session(client->connection->driver.connection);
-    pn_link_t *proton = (sends ? pn_sender : pn_receiver)(session, name ? name : container);
+    Attach attach = {.name = name ? name : client->connection->container,
+                     .sends = client->calls->sends,
+                     .settle_mode = SEND_MIXED,
+                     .source = client->calls->source};
 
-    pn_terminus_set_address(sends ? pn_link_target(proton) : pn_link_source(proton),
-                            given_text(client->invocation, "address"));
-    if (client->calls->describe)
-        client->calls->describe(client, proton);
-    amqp_link_bind(&client->link, &calls, client->connection, proton);
-    pn_session_open(session);
-    pn_link_open(proton);
+    (attach.sends ? &attach.target : &attach.source)->address =
+        given_text(client->invocation, "address");
+    amqp_link_bind(&client->link, &calls, client->connection, &attach);
+    amqp_link_open(&client->link);
 }
 
 /* A server puts a connection whose hostname is no bus of its own on the listener's bus. */
-static void on_opened(Connection *connection)
+static void on_opened(Connection *connection, const Open *open)
 {
     CliClient *client = connection->owner;
     const char *bus = given_text(client->invocation, "bus");
-    const char *server = pn_connection_remote_container(connection->driver.connection);
+    const char *server = open->container;
 
-    if (bus && server && g_str_has_prefix(server, CONTAINER_PREFIX) &&
+    if (bus && g_str_has_prefix(server, CONTAINER_PREFIX) &&
         !g_str_equal(server + strlen(CONTAINER_PREFIX), bus))
         cli_client_fail(client, "%s has no bus '%s'", client->url, bus);
     else
-        attach(client, pn_connection_get_container(connection->driver.connection));
+        attach(client);
 }
 
 static void on_dialled(void *context, Stream *stream, const char *failure)
 {
-    static const ConnectionCalls calls = {on_opened, refuse_link, on_closed};
+    static const ConnectionCalls calls = {.opened = on_opened, .closed = on_closed};
     CliClient *client = context;
     if (!stream) {
         client->closed = true;
@@ -154,13 +145,10 @@ static void on_dialled(void *context, Stream *stream, const char *failure)
         return;
     }
     g_autofree char *unique = g_uuid_string_random();
-    g_autofree char *container = g_strconcat(CONTAINER_PREFIX "cli-", unique, NULL);
+
     client->connection = connection_new(&client->network, stream, (Bytes){0}, &calls, client);
-    pn_connection_t *connection = client->connection->driver.connection;
-    pn_connection_set_container(connection, container);
-    pn_connection_set_hostname(connection, given_text(client->invocation, "bus"));
-    pn_connection_open(connection);
-    connection_touch(client->connection);
+    client->connection->container = g_strconcat(CONTAINER_PREFIX "cli-", unique, NULL);
+    connection_open(client->connection, given_text(client->invocation, "bus"), NULL);
     wait_for(client, PATIENCE_SECONDS);
 }
 

@@ -1,15 +1,17 @@
 /* bridge/cli/client.h: what `send` and `receive` share: one connection with one link. */
 #pragma once
+#include "bridge/amqp/link.h"
 #include "bridge/cli/command.h"
 
 typedef struct CliClient CliClient;
 
 typedef struct {
     bool sends;
-    int timeout_seconds;                                    /* The default for --timeout. */
-    void (*describe)(CliClient *client, pn_link_t *proton); /* Before it attaches; may be NULL. */
+    int timeout_seconds;              /* The default for --timeout. */
+    Terminus source;                  /* For a receiver; the address is filled in. */
     void (*ready)(CliClient *client); /* The link is attached, or has new credit or room. */
-    void (*delivery)(CliClient *client, pn_delivery_t *delivery);
+    void (*transfer)(CliClient *client, Delivery *delivery, const TransferFrame *frame);
+    void (*disposition)(CliClient *client, Delivery *delivery, const Disposition *disposition);
     void (*silent)(
         CliClient *client); /* Nothing came within the timeout; it must stop the client. */
 } CliClientCalls;
@@ -37,8 +39,5 @@ bool cli_client_run(CliClient *client, const Invocation *invocation, const CliCl
 /* These close the connection in good order. The first failure is the one reported. */
 void cli_client_stop(CliClient *client);
 void cli_client_fail(CliClient *client, const char *format, ...) G_GNUC_PRINTF(2, 3);
-
-/* "DESCRIPTION (CONDITION)". */
-char *cli_client_describe(const pn_condition_t *condition);
 
 extern const Parameter CLIENT_OPTIONS[];

@@ -4,7 +4,6 @@
 #include "bridge/base/clock.h"
 #include "bridge/cli/client.h"
 #include "bridge/cli/output.h"
-#include <proton/codec.h>
 
 enum { WINDOW = 256, TIMEOUT_SECONDS = 5, DRAIN_SECONDS = 1 };
 
@@ -13,26 +12,6 @@ typedef struct {
     Message *partial;
     uint64_t wanted, granted, received;
 } Receiver;
-
-static void describe_source(CliClient *client, pn_link_t *proton)
-{
-    const char *selector = given_text(client->invocation, "selector");
-    pn_terminus_t *source = pn_link_source(proton);
-
-    if (given_flag(client->invocation, "browse"))
-        pn_terminus_set_distribution_mode(source, PN_DIST_MODE_COPY);
-    if (selector) {
-        static const char key[] = "jms-selector";
-        pn_data_t *filter = pn_terminus_filter(source);
-        pn_data_put_map(filter);
-        pn_data_enter(filter);
-        pn_data_put_symbol(filter, pn_bytes(strlen(key), key));
-        pn_data_put_described(filter);
-        pn_data_enter(filter);
-        pn_data_put_ulong(filter, AMQP_SELECTOR_FILTER);
-        pn_data_put_string(filter, pn_bytes(strlen(selector), selector));
-    }
-}
 
 /* It never asks for more than it will take. */
 static void grant_credit(CliClient *client)
@@ -44,7 +23,7 @@ static void grant_credit(CliClient *client)
     if (receiver->received == receiver->wanted) {
         cli_client_stop(client);
     } else if (more > 0 && outstanding <= WINDOW / 2) {
-        pn_link_flow(client->link.proton, (int)more);
+        amqp_link_grant(&client->link, (uint32_t)more);
         receiver->granted += more;
     }
 }
@@ -92,14 +71,11 @@ static bool take(const CliClient *client, Message *message, GError **error)
     return output_flush(error);
 }
 
-static void on_transfer(CliClient *client, pn_delivery_t *delivery)
+static void on_transfer(CliClient *client, Delivery *delivery, const TransferFrame *frame)
 {
     Receiver *receiver = OWNER_OF(client, Receiver, client);
-    const Frame *frame = client->connection->frame;
-    bool aborted = pn_delivery_aborted(delivery), last = aborted || !pn_delivery_partial(delivery);
+    bool last = frame->aborted || !frame->more;
 
-    if (!frame || frame->code != AMQP_TRANSFER)
-        return;
     receiver->partial = message_append(receiver->partial, frame->payload, last);
     if (receiver->partial->size > G_MAXINT32)
         cli_client_fail(client, "the message is larger than 2 GiB");
@@ -108,15 +84,11 @@ static void on_transfer(CliClient *client, pn_delivery_t *delivery)
 
     g_autoptr(Message) message = g_steal_pointer(&receiver->partial);
     g_autoptr(GError) failure = NULL;
-    if (aborted) {
+    if (frame->aborted)
         receiver->granted--;
-    } else if (take(client, message, &failure)) {
-        pn_delivery_update(delivery, PN_ACCEPTED);
+    else if (take(client, message, &failure))
         receiver->received++;
-    } else {
-        pn_delivery_update(delivery, PN_RELEASED);
-    }
-    pn_delivery_settle(delivery);
+    delivery_settle(delivery, frame->aborted ? 0 : failure ? AMQP_RELEASED : AMQP_ACCEPTED);
     if (failure)
         cli_client_fail(client, "%s", failure->message);
     else
@@ -138,11 +110,15 @@ static void on_silence(CliClient *client)
 static bool receive_messages(Invocation *invocation, GError **error)
 {
     bool all = given_flag(invocation, "all");
-    CliClientCalls calls = {.timeout_seconds = all ? DRAIN_SECONDS : TIMEOUT_SECONDS,
-                            .describe = describe_source,
-                            .ready = grant_credit,
-                            .delivery = on_transfer,
-                            .silent = on_silence};
+    g_auto(WireMap) filter = {0};
+    if (given(invocation, "selector"))
+        filter_put_selector(&filter, given_text(invocation, "selector"));
+    CliClientCalls calls = {
+        .timeout_seconds = all ? DRAIN_SECONDS : TIMEOUT_SECONDS,
+        .source = {.copies = given_flag(invocation, "browse"), .filter = wire_map_value(&filter)},
+        .ready = grant_credit,
+        .transfer = on_transfer,
+        .silent = on_silence};
     Receiver receiver = {.wanted = given_number(invocation, "count", all ? UINT64_MAX : 1)};
 
     /* Under a made-up name, the subscription would fill with nobody to resume it. */

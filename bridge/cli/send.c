@@ -152,15 +152,12 @@ static void encode_next(const Sender *sender, GByteArray *out)
 static void send_more(CliClient *client)
 {
     Sender *sender = OWNER_OF(client, Sender, client);
-    pn_link_t *proton = client->link.proton;
 
     while (sender->sent < sender->count && sender->sent - sender->answered < WINDOW &&
-           pn_link_credit(proton) > 0 && connection_has_room(client->connection, &client->link)) {
+           amqp_link_credit(&client->link) > 0 && amqp_link_has_room(&client->link)) {
         encode_next(sender, sender->encoded);
-        pn_delivery(proton, pn_dtag((const char *)&sender->sent, sizeof sender->sent));
-        pn_link_send(proton, (const char *)sender->encoded->data, sender->encoded->len);
-        pn_link_advance(proton);
-        connection_wrote(client->connection, sender->encoded->len, false);
+        amqp_link_send(&client->link, sender->sent,
+                       (Bytes){sender->encoded->data, sender->encoded->len});
         sender->sent++;
     }
     if (sender->answered == sender->count)
@@ -168,21 +165,17 @@ static void send_more(CliClient *client)
 }
 
 /* After a refusal it sends no more, and waits to learn what became of the rest. */
-static void on_outcome(CliClient *client, pn_delivery_t *delivery)
+static void on_outcome(CliClient *client, Delivery *delivery, const Disposition *disposition)
 {
     Sender *sender = OWNER_OF(client, Sender, client);
-    uint64_t state = pn_delivery_remote_state(delivery);
-    if (!pn_delivery_settled(delivery) && (state == 0 || state == PN_RECEIVED))
-        return;
-    if (state == PN_ACCEPTED) {
+    if (disposition->state == AMQP_ACCEPTED) {
         sender->accepted++;
     } else if (!sender->refusal) {
-        sender->refusal =
-            cli_client_describe(pn_disposition_condition(pn_delivery_remote(delivery)));
+        sender->refusal = condition_text(disposition->condition, disposition->description);
         sender->count = sender->sent;
     }
     sender->answered++;
-    pn_delivery_settle(delivery);
+    delivery_settle(delivery, 0);
     send_more(client);
 }
 
@@ -219,7 +212,7 @@ static bool send_messages(Invocation *invocation, GError **error)
     static const CliClientCalls calls = {.sends = true,
                                          .timeout_seconds = TIMEOUT_SECONDS,
                                          .ready = send_more,
-                                         .delivery = on_outcome,
+                                         .disposition = on_outcome,
                                          .silent = on_silence};
     g_autoptr(GByteArray) header = g_byte_array_new(), application = g_byte_array_new(),
                           body = g_byte_array_new(), encoded = g_byte_array_new();

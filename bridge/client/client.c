@@ -10,40 +10,35 @@ static const Dialect MQLIGHT = {.topics_by_default = true,
                                 .stores_unsettled = true,
                                 .refusal = "amqp:not-allowed"};
 
-void terminus_read(const Connection *connection, bool source, Terminus *terminus)
+DestinationType terminus_type(const Terminus *terminus)
 {
-    const WireValue *value = &connection->frame->fields[source ? ATTACH_SOURCE : ATTACH_TARGET];
-    wire_fields(value, terminus->fields, TERMINUS_FIELDS);
-    terminus->descriptor = value->descriptor;
-    terminus->capabilities = &terminus->fields[source ? SOURCE_CAPABILITIES : TARGET_CAPABILITIES];
-    terminus->type = TYPE_TEMPORARY_TOPIC;
-    while (terminus->type != TYPE_OPEN &&
-           !wire_has_symbol(terminus->capabilities, destination_type_name(terminus->type)))
-        terminus->type--;
+    DestinationType type = TYPE_TEMPORARY_TOPIC;
+    while (type != TYPE_OPEN &&
+           !wire_has_symbol(&terminus->capabilities, destination_type_name(type)))
+        type--;
+    return type;
 }
 
-Destination *terminus_create(Client *client, const Terminus *terminus, pn_terminus_t *reply,
-                             GError **error)
+Destination *terminus_create(Client *client, Terminus *terminus, GError **error)
 {
     Connection *connection = client->connection;
-    bool topic = terminus->type == TYPE_TOPIC || terminus->type == TYPE_TEMPORARY_TOPIC;
+    DestinationType type = terminus_type(terminus);
+    bool topic = type == TYPE_TOPIC || type == TYPE_TEMPORARY_TOPIC;
     if (!access_check(connection->bus, &connection->identity, ROLE_CREATE_TEMPORARY, NULL, 0, NULL,
                       error))
         return NULL;
     Destination *temporary = temporary_create(
         connection->bus, topic ? DEFINITION_TOPIC_SPACE : DEFINITION_QUEUE, client, error);
     if (temporary != NULL)
-        pn_terminus_set_address(reply, temporary->name);
+        terminus->address = temporary->name;
     return temporary;
 }
 
-static void refuse(Client *client, const char *condition, const char *description)
+static void refuse(Client *client, const char *condition, const char *description,
+                   const char *invalid_field)
 {
-    pn_connection_t *amqp = client->connection->driver.connection;
     log_connection(G_LOG_LEVEL_WARNING, client->connection->id, NULL, "refused: %s", description);
-    pn_data_fill(pn_connection_properties(amqp), "{so}", "amqp:connection-establishment-failed",
-                 true);
-    connection_close(client->connection, condition, description);
+    connection_refuse(client->connection, condition, description, invalid_field);
 }
 
 /* False if the client was refused, and so is gone. */
@@ -59,10 +54,8 @@ static bool claim_id(Client *client)
     } else if (holder != NULL && (holder->sole || client->sole)) {
         g_autofree char *why =
             g_strdup_printf("client id '%s' is in use by another connection", client->id);
-        pn_data_fill(pn_condition_info(pn_connection_condition(connection->driver.connection)),
-                     "{ss}", "invalid-field", "container-id");
         refuse(client, client->dialect->refusal ? client->dialect->refusal : "amqp:invalid-field",
-               why);
+               why, "container-id");
         return false;
     } else if (holder != NULL) {
         return true;
@@ -81,43 +74,39 @@ static bool may_connect(const Client *client, GError **error)
     return access_check(connection->bus, &connection->identity, ROLE_CONNECT, NULL, 0, NULL, error);
 }
 
-static void answer_open(Client *client)
+static void answer_open(Client *client, const Open *open)
 {
     Connection *connection = client->connection;
-    pn_connection_t *amqp = connection->driver.connection;
-    client->id = pn_connection_remote_container(amqp) ? pn_connection_remote_container(amqp) : "";
-    client->sole = client->dialect->takes_over ||
-                   wire_has_symbol(&connection->frame->fields[OPEN_DESIRED], SOLE_CONNECTION);
+    connection->container = g_strconcat("busbridge-", connection->bus->name, NULL);
+    client->id = connection->remote_container;
+    client->sole = client->dialect->takes_over || wire_has_symbol(&open->desired, SOLE_CONNECTION);
     g_autoptr(GError) error = NULL;
     if (!may_connect(client, &error)) {
-        refuse(client, condition_of(error), error->message);
+        refuse(client, condition_of(error), error->message, NULL);
         return;
     }
     if (!claim_id(client))
         return;
     connection->refusal = client->dialect->refusal;
-    pn_data_fill(pn_connection_offered_capabilities(amqp), "@T[ssss]", PN_SYMBOL, "ANONYMOUS-RELAY",
-                 "SHARED-SUBS", "DELAYED_DELIVERY", SOLE_CONNECTION);
-    pn_data_fill(pn_connection_properties(amqp), "{sSsSsS}", "product", "busbridge", "version",
-                 BUSBRIDGE_VERSION, "topic-prefix", "topic://");
-    pn_connection_open(amqp);
+    wire_put_string(wire_map_add(&connection->properties, "product"), "busbridge");
+    wire_put_string(wire_map_add(&connection->properties, "version"), BUSBRIDGE_VERSION);
+    wire_put_string(wire_map_add(&connection->properties, "topic-prefix"), "topic://");
+    connection_open(connection, NULL,
+                    "ANONYMOUS-RELAY SHARED-SUBS DELAYED_DELIVERY " SOLE_CONNECTION);
     log_connection(
         G_LOG_LEVEL_MESSAGE, connection->id, NULL, "opened from %s by client '%s'%s%s on bus '%s'",
         stream_peer(connection->stream), client->id, connection->identity.user ? ", user " : "",
         connection->identity.user ? connection->identity.user : "", connection->bus->name);
 }
 
-static bool client_attached(Connection *connection, pn_link_t *proton, GError **error)
+static bool client_attached(Connection *connection, const Attach *attach, GError **error)
 {
     Client *client = connection->owner;
-    if (pn_link_is_sender(proton))
-        return client_consumer_attach(client, proton, error);
-    Terminus target;
-    terminus_read(connection, false, &target);
-    pn_terminus_copy(pn_link_target(proton), pn_link_remote_target(proton));
-    if (target.descriptor != AMQP_COORDINATOR)
-        return producer_attach(client, proton, &target, error);
-    coordinator_attach(client, proton);
+    if (attach->sends)
+        return client_consumer_attach(client, attach, error);
+    if (!attach->target.coordinator)
+        return producer_attach(client, attach, error);
+    coordinator_attach(client, attach);
     return true;
 }
 
@@ -134,14 +123,14 @@ static void client_closed(Connection *connection, const char *why)
 
 static const ConnectionCalls CALLS = {.attached = client_attached, .closed = client_closed};
 
-void client_adopt(Connection *connection, GHashTable *ids, bool mqlight)
+void client_adopt(Connection *connection, const Open *open, GHashTable *ids, bool mqlight)
 {
     Client *client = g_new(Client, 1);
     *client =
         (Client){.ids = ids, .connection = connection, .dialect = mqlight ? &MQLIGHT : &STANDARD};
     connection->calls = &CALLS;
     connection->owner = client;
-    answer_open(client);
+    answer_open(client, open);
 }
 
 void clients_review(Network *network)

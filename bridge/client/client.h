@@ -1,6 +1,6 @@
 /* bridge/client/client.h: an application's connection, and the three kinds of link it attaches. */
 #pragma once
-#include "bridge/amqp/connection.h"
+#include "bridge/amqp/link.h"
 #include "busmodel/transaction/transaction.h"
 
 /* What a listener's `dialect` changes. */
@@ -26,29 +26,20 @@ typedef struct {
     size_t transaction_bytes;
 } Client;
 
-/* Takes over an accepted connection, whose open is in `frame`. Its bus and identity are set. */
-void client_adopt(Connection *connection, GHashTable *ids, bool mqlight);
+/* Takes over an accepted connection. Its bus and identity are set. */
+void client_adopt(Connection *connection, const Open *open, GHashTable *ids, bool mqlight);
 /* After a change of topology or users: closes what is not allowed any more. */
 void clients_review(Network *network);
 
-/* A source or target of the attach being handled. */
-typedef struct {
+/* What the capabilities of a terminus say that its address names. */
+DestinationType terminus_type(const Terminus *terminus);
+/* Makes the temporary destination that a dynamic terminus asks for, and puts its address there. */
+Destination *terminus_create(Client *client, Terminus *terminus, GError **error);
 
-    uint64_t descriptor;
-    WireValue fields[TERMINUS_FIELDS];
-    const WireValue *capabilities;
-    DestinationType type; /* By capability. */
-} Terminus;
-
-void terminus_read(const Connection *connection, bool source, Terminus *terminus);
-/* Makes the temporary destination that a dynamic terminus asks for, and names it in `reply`. */
-Destination *terminus_create(Client *client, const Terminus *terminus, pn_terminus_t *reply,
-                             GError **error);
-
-bool producer_attach(Client *client, pn_link_t *proton, const Terminus *target, GError **error);
-bool client_consumer_attach(Client *client, pn_link_t *proton, GError **error);
+bool producer_attach(Client *client, const Attach *attach, GError **error);
+bool client_consumer_attach(Client *client, const Attach *attach, GError **error);
 void client_consumers_review(Client *client);
-void coordinator_attach(Client *client, pn_link_t *proton);
+void coordinator_attach(Client *client, const Attach *attach);
 
 /* NULL if there is no such transaction. */
 Transaction *client_transaction(const Client *client, uint64_t id);

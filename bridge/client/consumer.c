@@ -8,7 +8,7 @@
 typedef struct {
     OutgoingLink outgoing;
     Client *client;
-    RouteRequest route_request; /* Its address is Proton's. */
+    RouteRequest route_request; /* Its address is the link's. */
     Subscription *subscription;
     Destination *temporary; /* Made by this link, and ends with it. */
     bool by_name;           /* It named no source, which is how JMS unsubscribes. */
@@ -19,11 +19,13 @@ typedef struct {
 typedef struct {
     char *selector;
     bool no_local;
+    WireMap applied; /* For our attach. */
 } Filters;
 
 static void filters_clear(Filters *filters)
 {
     g_free(filters->selector);
+    wire_map_clear(&filters->applied);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Filters, filters_clear)
 
@@ -35,8 +37,7 @@ static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
     /* The Java client parses `to` as a URI and the Node client does not. Only Node asks for mixed.
      */
     g_autoptr(Message) original = prepared->message;
-    prepared->message = mqlight_adapt(
-        original, pn_link_remote_snd_settle_mode(outgoing->link.proton) != PN_SND_MIXED);
+    prepared->message = mqlight_adapt(original, outgoing->link.settle_mode != SEND_MIXED);
 }
 
 static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Disposition *disposition)
@@ -56,7 +57,7 @@ static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Dispositi
                                                  : disposition->condition);
 }
 
-static void on_ended(OutgoingLink *outgoing, DetachCause cause, const pn_condition_t *why,
+static void on_ended(OutgoingLink *outgoing, DetachCause cause, const Condition *why,
                      GError **error)
 {
     ClientConsumer *client_consumer = OWNER_OF(outgoing, ClientConsumer, outgoing);
@@ -78,21 +79,20 @@ static void on_ended(OutgoingLink *outgoing, DetachCause cause, const pn_conditi
 static void open_link(Waiter *waiter)
 {
     ClientConsumer *client_consumer = OWNER_OF(waiter, ClientConsumer, opening);
-    pn_link_open(client_consumer->outgoing.link.proton);
+    amqp_link_open(&client_consumer->outgoing.link);
     outgoing_link_suspend(&client_consumer->outgoing, false);
-    connection_touch(client_consumer->client->connection);
 }
 
-/* Reads the filters that we apply, and echoes only those. */
+/* Reads the filters that we apply. Only those may be repeated in our attach. */
 static bool read_filters(const ClientConsumer *client_consumer, const Terminus *source, bool topic,
                          Filters *filters, GError **error)
 {
     const Limits *limits = client_consumer->client->connection->network->limits;
-    g_autoptr(GByteArray) echo = g_byte_array_new();
-    size_t start = wire_open(echo, WIRE_MAP);
-    uint32_t count = 0;
-    WireItems items = wire_items(&source->fields[SOURCE_FILTER]);
+
+    WireItems items = wire_items(&source->filter);
     for (WireValue key, value; wire_items_next(&items, &key) && wire_items_next(&items, &value);) {
+        if (!wire_is_text(&key))
+            continue;
         if (value.descriptor == AMQP_SELECTOR_FILTER) {
             if (!wire_is_text(&value) || filters->selector != NULL)
                 return bus_fail(error, BUS_ERROR_INVALID,
@@ -110,15 +110,9 @@ static bool read_filters(const ClientConsumer *client_consumer, const Terminus *
         } else {
             continue;
         }
-        wire_put_raw(echo, key.encoded);
-        wire_put_raw(echo, value.encoded);
-        count += 2;
+        g_autofree char *name = bytes_dup_text(key.content);
+        wire_put_value(wire_map_add(&filters->applied, name), &value);
     }
-    wire_close(echo, start, count);
-    pn_data_t *reply = pn_terminus_filter(pn_link_source(client_consumer->outgoing.link.proton));
-    pn_data_clear(reply);
-    if (count > 0)
-        pn_data_decode(reply, (const char *)echo->data, echo->len);
     return true;
 }
 
@@ -126,12 +120,11 @@ static bool read_filters(const ClientConsumer *client_consumer, const Terminus *
 static char *identify(const ClientConsumer *client_consumer, const Terminus *source,
                       const Address *address, SubscriptionRequest *request)
 {
-    const char *link_name = pn_link_name(client_consumer->outgoing.link.proton);
-    bool durable = source->fields[TERMINUS_DURABLE].natural > 0 &&
-                   bytes_equal(source->fields[TERMINUS_EXPIRY].content, bytes_of("never"));
+    const char *link_name = client_consumer->outgoing.link.name;
+    bool durable = source->durable > 0 && source->expiry == EXPIRY_NEVER;
     request->client = client_consumer->client->id;
     if (address->prefix == PREFIX_PRIVATE || address->prefix == PREFIX_SHARE) {
-        request->ttl = (uint32_t)MIN(source->fields[TERMINUS_TIMEOUT].natural, UINT32_MAX);
+        request->ttl = source->timeout;
         request->kind = address->share ? SUBSCRIPTION_MQLIGHT_SHARED : SUBSCRIPTION_MQLIGHT_PRIVATE;
         request->client = address->share ? "" : request->client;
         return address->share ? g_strconcat(address->share, ":", address->name, NULL)
@@ -140,9 +133,9 @@ static char *identify(const ClientConsumer *client_consumer, const Terminus *sou
     if (address->prefix == PREFIX_DSUB) {
         request->kind = SUBSCRIPTION_DSUB;
         request->client = "";
-    } else if (wire_has_symbol(source->capabilities, "shared")) {
+    } else if (wire_has_symbol(&source->capabilities, "shared")) {
         request->kind = durable ? SUBSCRIPTION_SHARED_DURABLE : SUBSCRIPTION_SHARED_VOLATILE;
-        request->client = wire_has_symbol(source->capabilities, "global") ? "" : request->client;
+        request->client = wire_has_symbol(&source->capabilities, "global") ? "" : request->client;
         return g_strndup(link_name, strcspn(link_name, "|"));
     } else {
         request->kind = durable ? SUBSCRIPTION_DURABLE : SUBSCRIPTION_TEMPORARY;
@@ -179,40 +172,39 @@ static Route *resolve(const ClientConsumer *client_consumer, GError **error)
     return g_steal_pointer(&route);
 }
 
-static bool attach_to_source(ClientConsumer *client_consumer, const Terminus *source,
-                             GError **error)
+static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, GError **error)
 {
     Client *client = client_consumer->client;
     OutgoingLink *outgoing = &client_consumer->outgoing;
-    pn_link_t *proton = outgoing->link.proton;
-    pn_terminus_t *reply = pn_link_source(proton);
-    pn_terminus_copy(reply, pn_link_remote_source(proton));
-    if (wire_is_true(&source->fields[TERMINUS_DYNAMIC]) &&
-        (client_consumer->temporary = terminus_create(client, source, reply, error)) == NULL)
+    AmqpLink *link = &outgoing->link;
+    if (source->dynamic &&
+        (client_consumer->temporary = terminus_create(client, source, error)) == NULL)
         return false;
-    bool copies = bytes_equal(source->fields[SOURCE_DISTRIBUTION].content, bytes_of("copy"));
-    client_consumer->route_request = (RouteRequest){.role = copies ? ROLE_BROWSE : ROLE_RECEIVE,
-                                                    .capability = source->type,
-                                                    .address = pn_terminus_get_address(reply)};
+    amqp_link_set_terminus(link, source);
+    client_consumer->route_request =
+        (RouteRequest){.role = source->copies ? ROLE_BROWSE : ROLE_RECEIVE,
+                       .capability = terminus_type(source),
+                       .address = link->address};
     g_autoptr(Route) route = resolve(client_consumer, error);
     g_auto(Filters) filters = {0};
     if (route == NULL ||
         !read_filters(client_consumer, source, route->topic != NULL, &filters, error))
         return false;
+    source->filter = wire_map_value(&filters.applied);
+    amqp_link_set_terminus(link, source);
     if (route->warning != NULL)
-        log_connection(G_LOG_LEVEL_WARNING, client->connection->id, pn_link_name(proton), "%s",
+        log_connection(G_LOG_LEVEL_WARNING, client->connection->id, link->name, "%s",
                        route->warning);
     if (route->policy.receive_allowed == 0)
-        log_connection(G_LOG_LEVEL_WARNING, client->connection->id, pn_link_name(proton),
+        log_connection(G_LOG_LEVEL_WARNING, client->connection->id, link->name,
                        "'%s' delivers nothing while it has receive_allowed: false",
                        client_consumer->route_request.address);
     outgoing->consumer.overrides = route->overrides;
-    outgoing->default_outcome =
-        outcome_of(&source->fields[SOURCE_DEFAULT_OUTCOME], OUTCOME_ACCEPTED);
+    link->default_outcome = outcome_of(&source->default_outcome, OUTCOME_ACCEPTED);
 
     if (route->topic == NULL) {
         Selector *selector = filters.selector ? selector_compile(filters.selector, error) : NULL;
-        outgoing->consumer.browser = copies;
+        outgoing->consumer.browser = source->copies;
         return (filters.selector == NULL || selector != NULL) &&
                start(client_consumer, route->destination->queue, selector, error);
     }
@@ -240,24 +232,23 @@ static Subscription *find_by_link_name(const Client *client, const char *link_na
 /* Answers with the stored source. The client then consumes, or closes the link to unsubscribe. */
 static bool attach_by_name(ClientConsumer *client_consumer, GError **error)
 {
-    pn_link_t *proton = client_consumer->outgoing.link.proton;
-    Subscription *subscription = find_by_link_name(client_consumer->client, pn_link_name(proton));
+    AmqpLink *link = &client_consumer->outgoing.link;
+    Subscription *subscription = find_by_link_name(client_consumer->client, link->name);
     if (subscription == NULL)
         return bus_fail(error, BUS_ERROR_NOT_FOUND,
                         "the link has no source address, and no durable subscription is named '%s'",
-                        pn_link_name(proton));
-    pn_terminus_t *reply = pn_link_source(proton);
-    pn_terminus_set_type(reply, PN_SOURCE);
-    pn_terminus_set_address(reply, subscription->address);
-    pn_terminus_set_durability(reply, PN_DELIVERIES);
-    pn_terminus_set_expiry_policy(reply, PN_EXPIRE_NEVER);
-    pn_data_fill(pn_terminus_capabilities(reply), "@T[s]", PN_SYMBOL, "topic");
+                        link->name);
+    g_auto(WireMap) filter = {0};
     if (subscription->selector != NULL)
-        pn_data_fill(pn_terminus_filter(reply), "{sDLS}", "jms-selector", AMQP_SELECTOR_FILTER,
-                     selector_text(subscription->selector));
+        filter_put_selector(&filter, selector_text(subscription->selector));
+    amqp_link_set_terminus(link, &(Terminus){.address = subscription->address,
+                                             .durable = DURABLE_UNSETTLED_STATE,
+                                             .expiry = EXPIRY_NEVER,
+                                             .own_capabilities = "topic",
+                                             .filter = wire_map_value(&filter)});
 
-    client_consumer->route_request = (RouteRequest){
-        .role = ROLE_RECEIVE, .capability = TYPE_TOPIC, .address = pn_terminus_get_address(reply)};
+    client_consumer->route_request =
+        (RouteRequest){.role = ROLE_RECEIVE, .capability = TYPE_TOPIC, .address = link->address};
     if (!subscription_check_owner(subscription, &client_consumer->client->connection->identity,
                                   error))
         return false;
@@ -266,7 +257,7 @@ static bool attach_by_name(ClientConsumer *client_consumer, GError **error)
         return false;
     client_consumer->by_name = true;
     if (subscription->queue->consumers.length > 0) {
-        pn_link_open(proton);
+        amqp_link_open(link);
         return true;
     }
     client_consumer->subscription = subscription;
@@ -274,7 +265,7 @@ static bool attach_by_name(ClientConsumer *client_consumer, GError **error)
     return start(client_consumer, subscription->queue, NULL, error);
 }
 
-bool client_consumer_attach(Client *client, pn_link_t *proton, GError **error)
+bool client_consumer_attach(Client *client, const Attach *attach, GError **error)
 {
     static const OutgoingLinkCalls CALLS = {
         .prepare = on_prepare, .disposition = on_disposition, .ended = on_ended};
@@ -282,14 +273,12 @@ bool client_consumer_attach(Client *client, pn_link_t *proton, GError **error)
     client_consumer->client = client;
     client_consumer->opening.wake = open_link;
     list_join(&client->consumers, &client_consumer->node, client_consumer);
-    outgoing_link_bind(&client_consumer->outgoing, &CALLS, client->connection, proton);
-    client_consumer->outgoing.presettled = pn_link_remote_snd_settle_mode(proton) == PN_SND_SETTLED;
+    outgoing_link_bind(&client_consumer->outgoing, &CALLS, client->connection, attach);
+    client_consumer->outgoing.presettled = attach->settle_mode == SEND_SETTLED;
     client_consumer->outgoing.counts_loss = true;
 
-    Terminus source;
-    terminus_read(client->connection, true, &source);
-    bool named = source.fields[TERMINUS_ADDRESS].type != WIRE_NULL ||
-                 wire_is_true(&source.fields[TERMINUS_DYNAMIC]);
+    Terminus source = attach->source;
+    bool named = source.address != NULL || source.dynamic;
     return named ? attach_to_source(client_consumer, &source, error)
                  : attach_by_name(client_consumer, error);
 }

@@ -35,7 +35,7 @@ static Transaction *forget(Declared *declared)
     return transaction;
 }
 
-static void declare(Coordinator *coordinator, const WireValue *global_id, pn_delivery_t *delivery)
+static void declare(Coordinator *coordinator, const WireValue *global_id, Delivery *delivery)
 {
     Client *client = coordinator->client;
     Connection *connection = client->connection;
@@ -59,14 +59,10 @@ static void declare(Coordinator *coordinator, const WireValue *global_id, pn_del
                            .coordinator = coordinator};
     g_hash_table_insert(client->transactions, &declared->id, declared);
     list_join(&coordinator->open, &declared->node, declared);
-    pn_data_fill(pn_disposition_data(pn_delivery_local(delivery)), "[z]", sizeof declared->id,
-                 (const char *)&declared->id);
-    pn_delivery_update(delivery, AMQP_DECLARED);
-    pn_delivery_settle(delivery);
+    incoming_link_declared(delivery, declared->id);
 }
 
-static void discharge(Coordinator *coordinator, const WireValue *id, bool fail,
-                      pn_delivery_t *delivery)
+static void discharge(Coordinator *coordinator, const WireValue *id, bool fail, Delivery *delivery)
 {
     Declared *declared = find(coordinator->client, transaction_of_id(id));
     g_autoptr(GError) error = NULL;
@@ -85,7 +81,7 @@ static void discharge(Coordinator *coordinator, const WireValue *id, bool fail,
     }
 }
 
-static void coordinator_message(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+static void coordinator_message(IncomingLink *incoming, Message *message, Delivery *delivery)
 {
     Coordinator *coordinator = OWNER_OF(incoming, Coordinator, incoming);
     incoming->transaction = 0;
@@ -107,7 +103,7 @@ static void coordinator_message(IncomingLink *incoming, Message *message, pn_del
                              "a coordinator takes only declare and discharge");
 }
 
-static void coordinator_ended(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why)
+static void coordinator_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
 {
     Coordinator *coordinator = OWNER_OF(incoming, Coordinator, incoming);
     while (coordinator->open.head != NULL)
@@ -115,17 +111,18 @@ static void coordinator_ended(IncomingLink *incoming, DetachCause cause, const p
     g_free(coordinator);
 }
 
-void coordinator_attach(Client *client, pn_link_t *proton)
+void coordinator_attach(Client *client, const Attach *attach)
 {
     static const IncomingLinkCalls CALLS = {.message = coordinator_message,
                                             .ended = coordinator_ended};
     Coordinator *coordinator = g_new0(Coordinator, 1);
     coordinator->client = client;
-    incoming_link_bind(&coordinator->incoming, &CALLS, client->connection, proton);
+    incoming_link_bind(&coordinator->incoming, &CALLS, client->connection, attach);
     coordinator->incoming.control = true;
-    pn_data_t *capabilities = pn_terminus_capabilities(pn_link_target(proton));
-    pn_data_clear(capabilities);
-    pn_data_fill(capabilities, "@T[sss]", PN_SYMBOL, "amqp:local-transactions",
-                 "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn");
+    amqp_link_set_terminus(
+        &coordinator->incoming.link,
+        &(Terminus){.coordinator = true,
+                    .own_capabilities =
+                        "amqp:local-transactions amqp:multi-txns-per-ssn amqp:multi-ssns-per-txn"});
     incoming_link_open(&coordinator->incoming);
 }

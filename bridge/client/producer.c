@@ -7,7 +7,7 @@
 typedef struct {
     IncomingLink incoming;
     Client *client;
-    RouteRequest route_request; /* Its address is Proton's. */
+    RouteRequest route_request; /* Its address is the link's. */
     RouteCache cache;
     Destination *temporary; /* Made by this link, and ends with it. */
     bool warned;
@@ -20,8 +20,8 @@ static Route *route_for(Producer *producer, const Message *message, GError **err
                                 &producer->route_request, message, error);
     if (route != NULL && route->warning != NULL && !producer->warned) {
         producer->warned = true;
-        log_connection(G_LOG_LEVEL_WARNING, connection->id,
-                       pn_link_name(producer->incoming.link.proton), "%s", route->warning);
+        log_connection(G_LOG_LEVEL_WARNING, connection->id, producer->incoming.link.name, "%s",
+                       route->warning);
     }
     return route;
 }
@@ -36,7 +36,7 @@ static bool check_user_id(const Connection *connection, const Message *message, 
                     "the message's user-id is not that of the user who logged in");
 }
 
-static void producer_message(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+static void producer_message(IncomingLink *incoming, Message *message, Delivery *delivery)
 {
     Producer *producer = OWNER_OF(incoming, Producer, incoming);
     Client *client = producer->client;
@@ -48,7 +48,7 @@ static void producer_message(IncomingLink *incoming, Message *message, pn_delive
                              "the message names no open transaction");
         return;
     }
-    if (client->dialect->stores_unsettled && !pn_delivery_settled(delivery))
+    if (client->dialect->stores_unsettled && !delivery_is_settled(delivery))
         message->durable = true;
 
     g_autoptr(GError) error = NULL;
@@ -67,7 +67,7 @@ static void producer_message(IncomingLink *incoming, Message *message, pn_delive
     incoming_link_reject(incoming, delivery, condition_of(error), error->message);
 }
 
-static void producer_malformed(IncomingLink *incoming, Bytes bytes, pn_delivery_t *delivery,
+static void producer_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery,
                                const GError *error)
 {
     Transaction *transaction =
@@ -77,7 +77,7 @@ static void producer_malformed(IncomingLink *incoming, Bytes bytes, pn_delivery_
     incoming_link_reject(incoming, delivery, condition_of(error), error->message);
 }
 
-static void producer_ended(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why)
+static void producer_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
 {
     Producer *producer = OWNER_OF(incoming, Producer, incoming);
     route_cache_clear(&producer->cache);
@@ -85,22 +85,22 @@ static void producer_ended(IncomingLink *incoming, DetachCause cause, const pn_c
     g_free(producer);
 }
 
-bool producer_attach(Client *client, pn_link_t *proton, const Terminus *target, GError **error)
+bool producer_attach(Client *client, const Attach *attach, GError **error)
 {
     static const IncomingLinkCalls CALLS = {
         .message = producer_message, .malformed = producer_malformed, .ended = producer_ended};
     Producer *producer = g_new0(Producer, 1);
     producer->client = client;
-    incoming_link_bind(&producer->incoming, &CALLS, client->connection, proton);
+    incoming_link_bind(&producer->incoming, &CALLS, client->connection, attach);
 
-    pn_terminus_t *reply = pn_link_target(proton);
-    pn_terminus_set_type(reply, PN_TARGET);
-    if (wire_is_true(&target->fields[TERMINUS_DYNAMIC]) &&
-        (producer->temporary = terminus_create(client, target, reply, error)) == NULL)
+    Terminus target = attach->target;
+    target.absent = false;
+    if (target.dynamic && (producer->temporary = terminus_create(client, &target, error)) == NULL)
         return false;
+    amqp_link_set_terminus(&producer->incoming.link, &target);
     producer->route_request = (RouteRequest){.role = ROLE_SEND,
-                                             .capability = target->type,
-                                             .address = pn_terminus_get_address(reply),
+                                             .capability = terminus_type(&target),
+                                             .address = producer->incoming.link.address,
                                              .mqlight = client->dialect->topics_by_default};
     if (route_request_is_fixed(&producer->route_request) &&
         route_for(producer, NULL, error) == NULL)

@@ -91,11 +91,12 @@ void managed_link_init(ManagedLink *managed, const ManagedLinkCalls *calls,
 void managed_link_clear(ManagedLink *managed); /* Detaches first. */
 void managed_link_start_soon(ManagedLink *managed);
 
-/* A new AMQP link, for the caller to bind to `link` and open. `name` may be NULL. */
-pn_link_t *managed_link_attach(ManagedLink *managed, AmqpLink *link, bool sends, const char *name);
+/* The attach of a new AMQP link, for the caller to complete, bind to `link` and open. `name` may
+ * be NULL. */
+Attach managed_link_attach(ManagedLink *managed, AmqpLink *link, bool sends, const char *name);
 void managed_link_opened(ManagedLink *managed);
 /* Notes the reason, and starts again after a back-off. */
-void managed_link_ended(ManagedLink *managed, DetachCause cause, const pn_condition_t *why);
+void managed_link_ended(ManagedLink *managed, DetachCause cause, const Condition *why);
 void managed_link_retry(ManagedLink *managed);
 void managed_link_fail(ManagedLink *managed, const char *text);
 void managed_link_recovered(ManagedLink *managed);
@@ -103,6 +104,3 @@ void managed_link_recovered(ManagedLink *managed);
 /* A delay with jitter that doubles with each failure, up to a few seconds. */
 int64_t backoff_milliseconds(unsigned failures);
 void timer_start(struct event *timer, int64_t milliseconds);
-
-/* "DESCRIPTION (CONDITION)", from whichever of them is not NULL. */
-char *refusal_text(const char *condition, const char *description);

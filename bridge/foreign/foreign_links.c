@@ -37,9 +37,9 @@ void foreign_links_free(ForeignLinks *foreign_links)
     g_free(foreign_links);
 }
 
-bool foreign_links_adopt(ForeignLinks *foreign_links, Connection *connection)
+bool foreign_links_adopt(ForeignLinks *foreign_links, Connection *connection, const Open *open)
 {
-    return peer_adopt(foreign_links, connection);
+    return peer_adopt(foreign_links, connection, open);
 }
 
 void foreign_links_xmitq_added(ForeignLinks *foreign_links, TransmissionQueue *xmitq)

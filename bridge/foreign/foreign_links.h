@@ -9,9 +9,9 @@ typedef struct ForeignLinks ForeignLinks;
 ForeignLinks *foreign_links_new(Network *network);
 void foreign_links_free(ForeignLinks *foreign_links);
 
-/* Takes over an accepted connection if the open in `connection->frame` is a peer's. Its bus and
+/* Takes over an accepted connection if `open` is a peer's. Its bus and
  * identity are set, and its own open is not sent yet. */
-bool foreign_links_adopt(ForeignLinks *foreign_links, Connection *connection);
+bool foreign_links_adopt(ForeignLinks *foreign_links, Connection *connection, const Open *open);
 
 /* The broker's hooks of the same names. */
 void foreign_links_xmitq_added(ForeignLinks *foreign_links, TransmissionQueue *xmitq);

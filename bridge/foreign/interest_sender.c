@@ -27,15 +27,8 @@ static void send_interest(InterestSender *interest_sender, json_t *mappings)
     wire_put_descriptor(encoded, AMQP_VALUE);
     wire_put_string(encoded, text);
 
-    pn_link_t *proton = interest_sender->link.proton;
-    interest_sender->sent++;
-    pn_delivery_t *delivery = pn_delivery(
-        proton, pn_dtag((const char *)&interest_sender->sent, sizeof interest_sender->sent));
-    pn_link_send(proton, (const char *)encoded->data, encoded->len);
-    pn_link_advance(proton);
-    pn_delivery_settle(delivery);
-    connection_wrote(interest_sender->link.connection, encoded->len, true);
-    connection_touch(interest_sender->link.connection);
+    amqp_link_send(&interest_sender->link, ++interest_sender->sent,
+                   (Bytes){encoded->data, encoded->len});
 }
 
 /* By name, because it may be going in the same change of topology as the link. */
@@ -49,7 +42,7 @@ static bool can_tell(const InterestSender *interest_sender)
     const ForeignLink *foreign_link = interest_sender->managed.foreign_link;
     if (foreign_link->mode == LINK_IN_PROCESS)
         return bus_in_process(foreign_link) != NULL;
-    return interest_sender->managed.working && pn_link_credit(interest_sender->link.proton) > 0;
+    return interest_sender->managed.working && amqp_link_credit(&interest_sender->link) > 0;
 }
 
 /* Takes `mappings`. */
@@ -96,7 +89,7 @@ void interest_sender_withdraw(InterestSender *interest_sender)
         tell(interest_sender, json_array());
 }
 
-static void on_opened(AmqpLink *link)
+static void on_opened(AmqpLink *link, const Attach *answer)
 {
     InterestSender *interest_sender = OWNER_OF(link, InterestSender, link);
     managed_link_opened(&interest_sender->managed);
@@ -110,7 +103,7 @@ static void on_flow(AmqpLink *link)
         interest_sender_announce(interest_sender);
 }
 
-static void on_ended(AmqpLink *link, DetachCause cause, const pn_condition_t *why, GError **error)
+static void on_ended(AmqpLink *link, DetachCause cause, const Condition *why, GError **error)
 {
     managed_link_ended(&OWNER_OF(link, InterestSender, link)->managed, cause, why);
 }
@@ -123,13 +116,12 @@ static void start(ManagedLink *managed)
     if (managed->foreign_link->mode == LINK_IN_PROCESS)
         return;
 
-    pn_link_t *proton = managed_link_attach(managed, &interest_sender->link, true, NULL);
-    pn_terminus_set_address(pn_link_target(proton), NODE_CONTROL);
-    pn_link_set_snd_settle_mode(proton, PN_SND_SETTLED);
-    interest_sender->link = (AmqpLink){0};
+    Attach attach = managed_link_attach(managed, &interest_sender->link, true, NULL);
+    attach.target.address = NODE_CONTROL;
+    attach.settle_mode = SEND_SETTLED;
     amqp_link_bind(&interest_sender->link, &SENDER_CALLS, managed->foreign_link->peer->connection,
-                   proton);
-    pn_link_open(proton);
+                   &attach);
+    amqp_link_open(&interest_sender->link);
 }
 
 static void interest_sender_free(ManagedLink *managed)
@@ -154,7 +146,7 @@ InterestSender *interest_sender_new(ForeignLink *foreign_link)
     return interest_sender;
 }
 
-static void on_notice(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+static void on_notice(IncomingLink *incoming, Message *message, Delivery *delivery)
 {
     Connection *connection = incoming->link.connection;
     const Peer *peer = connection->owner;
@@ -177,18 +169,17 @@ static void on_notice(IncomingLink *incoming, Message *message, pn_delivery_t *d
     incoming_link_accept(incoming, delivery, false);
 }
 
-static void on_listener_ended(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why)
+static void on_listener_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
 {
     g_free(incoming);
 }
 
 static const IncomingLinkCalls LISTENER_CALLS = {.message = on_notice, .ended = on_listener_ended};
 
-bool interest_sender_serve(Peer *peer, pn_link_t *proton)
+bool interest_sender_serve(Peer *peer, const Attach *attach)
 {
     IncomingLink *incoming = g_new0(IncomingLink, 1);
-    peer_echo_termini(proton);
-    incoming_link_bind(incoming, &LISTENER_CALLS, peer->connection, proton);
+    incoming_link_bind(incoming, &LISTENER_CALLS, peer->connection, attach);
     incoming->window = LISTENER_WINDOW;
     incoming->control = true;
     incoming_link_open(incoming);

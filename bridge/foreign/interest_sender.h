@@ -14,4 +14,4 @@ void interest_sender_repeat(InterestSender *interest_sender);
 void interest_sender_withdraw(InterestSender *interest_sender);
 
 /* Answers a peer's attach of the control link. */
-bool interest_sender_serve(Peer *peer, pn_link_t *proton);
+bool interest_sender_serve(Peer *peer, const Attach *attach);

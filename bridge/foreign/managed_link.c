@@ -1,4 +1,4 @@
-/* bridge/link/managed link.c: attaches one AMQP link, and again after each detach. */
+/* bridge/foreign/managed_link.c: attaches one AMQP link, and again after each detach. */
 #include "bridge/foreign/foreign_link.h"
 
 enum { BACKOFF_FIRST = 100, BACKOFF_LONGEST = 8000 };
@@ -15,13 +15,6 @@ void timer_start(struct event *timer, int64_t milliseconds)
     evtimer_add(timer, &delay);
 }
 
-char *refusal_text(const char *condition, const char *description)
-{
-    if (condition != NULL && description != NULL && description[0] != '\0')
-        return g_strdup_printf("%s (%s)", description, condition);
-    return g_strdup(condition ? condition : description ? description : "no reason given");
-}
-
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     ManagedLink *managed = context;
@@ -29,7 +22,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
     if (managed->link != NULL || !foreign_link_is_up(foreign_link))
         return;
-    if (foreign_link->profile->begins_once && peer_lost_its_session(foreign_link->peer))
+    if (foreign_link->profile->begins_once &&
+        connection_lost_its_sessions(foreign_link->peer->connection))
         peer_close(foreign_link->peer, NULL, "the far side ended its only session");
     else
         managed->calls->start(managed);
@@ -65,11 +59,11 @@ void managed_link_start_soon(ManagedLink *managed)
     timer_start(managed->timer, 0);
 }
 
-pn_link_t *managed_link_attach(ManagedLink *managed, AmqpLink *link, bool sends, const char *name)
+Attach managed_link_attach(ManagedLink *managed, AmqpLink *link, bool sends, const char *name)
 {
     managed->link = link;
-    return peer_new_link(managed->foreign_link->peer, managed->foreign_link->profile->sessions,
-                         sends, name);
+    return (Attach){
+        .name = name, .sends = sends, .sessions = managed->foreign_link->profile->sessions};
 }
 
 void managed_link_opened(ManagedLink *managed)
@@ -99,14 +93,12 @@ void managed_link_retry(ManagedLink *managed)
     timer_start(managed->timer, backoff_milliseconds(managed->failures++));
 }
 
-void managed_link_ended(ManagedLink *managed, DetachCause cause, const pn_condition_t *why)
+void managed_link_ended(ManagedLink *managed, DetachCause cause, const Condition *why)
 {
-    pn_condition_t *condition = (pn_condition_t *)why; /* Proton's getters take no const. */
 
     managed->link = NULL;
-    if (condition != NULL && cause != DETACH_LOST) {
-        g_autofree char *text =
-            refusal_text(pn_condition_get_name(condition), pn_condition_get_description(condition));
+    if (why != NULL && cause != DETACH_LOST) {
+        g_autofree char *text = condition_text(why->name, why->description);
         managed_link_fail(managed, text);
     }
     managed_link_retry(managed);

@@ -1,6 +1,6 @@
 /* bridge/foreign/peer.h: a connection with another bus or broker, whichever side dialled. */
 #pragma once
-#include "bridge/amqp/connection.h"
+#include "bridge/amqp/link.h"
 #include "bridge/foreign/foreign_links.h"
 
 typedef struct ForeignLink ForeignLink;
@@ -13,7 +13,7 @@ typedef struct {
                                   other end. */
     bool dialled, link_protocol;
     bool open;
-    bool began;    /* A session of ours. */
+
     bool compared; /* Its counts of deliveries with ours. */
     int64_t opened_at;
     GList node;
@@ -24,16 +24,9 @@ typedef struct {
 Peer *peer_dialled(ForeignLink *foreign_link, Stream *stream);
 
 /* As foreign_links_adopt. */
-bool peer_adopt(ForeignLinks *foreign_links, Connection *connection);
+bool peer_adopt(ForeignLinks *foreign_links, Connection *connection, const Open *open);
 /* Closes an adopted connection whose user may no longer act as that bus. */
 void peer_check_again(Peer *peer);
 
 /* Frees it, and tells its link why. `condition` may be NULL. */
 void peer_close(Peer *peer, const char *condition, const char *why);
-
-/* On the least busy of at most `sessions` sessions. Without a `name`, it gets a unique one. */
-pn_link_t *peer_new_link(Peer *peer, unsigned sessions, bool sends, const char *name);
-bool peer_lost_its_session(const Peer *peer);
-
-/* Copies the termini of a link that the peer attached into our answer. */
-void peer_echo_termini(pn_link_t *proton);

@@ -9,61 +9,38 @@ static const struct {
     {ENVELOPE_SEEN, "x-opt-busbridge-seen"},
 };
 
-static pn_bytes_t pn_text(const char *text)
+void property_put_text(WireMap *properties, const char *key, const char *text)
 {
-    return pn_bytes(strlen(text), text);
+    wire_put_string(wire_map_add(properties, key), text);
 }
 
-/* Leaves `properties` inside its map, where the value goes. */
-static void put_key(pn_data_t *properties, const char *key)
+void property_put_count(WireMap *properties, const char *key, uint64_t count)
 {
-    pn_data_rewind(properties);
-    if (!pn_data_next(properties))
-        pn_data_put_map(properties);
-    pn_data_enter(properties);
-    while (pn_data_next(properties))
-        continue;
-    pn_data_put_symbol(properties, pn_text(key));
+    wire_put_ulong(wire_map_add(properties, key), count);
 }
 
-void property_put_text(pn_data_t *properties, const char *key, const char *text)
+void property_put_marks(WireMap *properties, const HighWaterMark marks[PRIORITY_LEVELS])
 {
-    put_key(properties, key);
-    pn_data_put_string(properties, pn_text(text));
-    pn_data_rewind(properties);
-}
-
-void property_put_count(pn_data_t *properties, const char *key, uint64_t count)
-{
-    put_key(properties, key);
-    pn_data_put_ulong(properties, count);
-    pn_data_rewind(properties);
-}
-
-void property_put_marks(pn_data_t *properties, const HighWaterMark marks[PRIORITY_LEVELS])
-{
-    put_key(properties, KEY_MARKS);
-    pn_data_put_list(properties);
-    pn_data_enter(properties);
+    GByteArray *out = wire_map_add(properties, KEY_MARKS);
+    size_t rows = wire_open(out, WIRE_LIST);
+    uint32_t count = 0;
     for (int level = 0; level < PRIORITY_LEVELS; level++) {
         if (marks[level].incarnation[0] == '\0')
             continue;
-        pn_data_put_list(properties);
-        pn_data_enter(properties);
-        pn_data_put_ubyte(properties, level);
-        pn_data_put_string(properties, pn_text(marks[level].incarnation));
-        pn_data_put_ulong(properties, marks[level].id);
-        pn_data_exit(properties);
+        size_t row = wire_open(out, WIRE_LIST);
+        wire_put_ubyte(out, level);
+        wire_put_string(out, marks[level].incarnation);
+        wire_put_ulong(out, marks[level].id);
+        wire_close(out, row, 3);
+        count++;
     }
-    pn_data_rewind(properties);
+    wire_close(out, rows, count);
 }
 
-static WireValue find_property(const Connection *connection, const char *key)
+static WireValue find_property(const WireValue *properties, const char *key)
 {
-    const Frame *frame = connection->frame;
     WireValue value;
-    wire_map_find(&frame->fields[frame->code == AMQP_OPEN ? OPEN_PROPERTIES : ATTACH_PROPERTIES],
-                  bytes_of(key), &value);
+    wire_map_find(properties, bytes_of(key), &value);
     return value;
 }
 
@@ -75,9 +52,9 @@ static char *text_of(WireValue value)
                              (gssize)value.content.size);
 }
 
-char *property_text(const Connection *connection, const char *key)
+char *property_text(const WireValue *properties, const char *key)
 {
-    return text_of(find_property(connection, key));
+    return text_of(find_property(properties, key));
 }
 
 static bool count_of(WireValue value, uint64_t *count)
@@ -89,14 +66,14 @@ static bool count_of(WireValue value, uint64_t *count)
     return true;
 }
 
-bool property_count(const Connection *connection, const char *key, uint64_t *count)
+bool property_count(const WireValue *properties, const char *key, uint64_t *count)
 {
-    return count_of(find_property(connection, key), count);
+    return count_of(find_property(properties, key), count);
 }
 
-bool property_marks(const Connection *connection, HighWaterMark marks[PRIORITY_LEVELS])
+bool property_marks(const WireValue *properties, HighWaterMark marks[PRIORITY_LEVELS])
 {
-    WireValue list = find_property(connection, KEY_MARKS), row;
+    WireValue list = find_property(properties, KEY_MARKS), row;
     if (list.type != WIRE_LIST)
         return false;
 
@@ -149,22 +126,13 @@ void envelope_annotations_take(Message *message)
     }
 }
 
-bool tag_read(pn_delivery_t *delivery, uint64_t *id, int *level)
+bool tag_read(Delivery *delivery, uint64_t *id, int *level)
 {
-    pn_delivery_tag_t tag = pn_delivery_tag(delivery);
+    Bytes tag = delivery_tag(delivery);
     if (tag.size != sizeof *id + 1)
         return false;
-    memcpy(id, tag.start, sizeof *id);
+    memcpy(id, tag.data, sizeof *id);
     *id = GUINT64_FROM_BE(*id);
-    *level = (uint8_t)tag.start[sizeof *id];
+    *level = tag.data[sizeof *id];
     return *id <= INT64_MAX && *level < PRIORITY_LEVELS;
-}
-
-void terminus_add_capability(pn_terminus_t *terminus, const char *capability)
-{
-    pn_data_t *capabilities = pn_terminus_capabilities(terminus);
-    pn_data_put_array(capabilities, false, PN_SYMBOL);
-    pn_data_enter(capabilities);
-    pn_data_put_symbol(capabilities, pn_text(capability));
-    pn_data_exit(capabilities);
 }

@@ -1,6 +1,6 @@
 /* bridge/foreign/protocol.h: the names and encodings of docs/link-protocol.md. */
 #pragma once
-#include "bridge/amqp/connection.h"
+#include "bridge/amqp/link.h"
 #include "busmodel/foreign/high_water_marks.h"
 
 enum { PROTOCOL_VERSION = 1 };
@@ -26,14 +26,14 @@ enum { PROTOCOL_VERSION = 1 };
 #define NODE_REPLIES "$replies"
 
 /* Each adds a pair to the properties of a link or connection. */
-void property_put_text(pn_data_t *properties, const char *key, const char *text);
-void property_put_count(pn_data_t *properties, const char *key, uint64_t count);
-void property_put_marks(pn_data_t *properties, const HighWaterMark marks[PRIORITY_LEVELS]);
+void property_put_text(WireMap *properties, const char *key, const char *text);
+void property_put_count(WireMap *properties, const char *key, uint64_t count);
+void property_put_marks(WireMap *properties, const HighWaterMark marks[PRIORITY_LEVELS]);
 
-/* These read the open or attach being handled. The text is UTF-8; NULL if it is absent. */
-char *property_text(const Connection *connection, const char *key);
-bool property_count(const Connection *connection, const char *key, uint64_t *count);
-bool property_marks(const Connection *connection, HighWaterMark marks[PRIORITY_LEVELS]);
+/* These read the properties of an open or attach. The text is UTF-8; NULL if it is absent. */
+char *property_text(const WireValue *properties, const char *key);
+bool property_count(const WireValue *properties, const char *key, uint64_t *count);
+bool property_marks(const WireValue *properties, HighWaterMark marks[PRIORITY_LEVELS]);
 
 /* A delivery annotation, likewise. */
 char *annotation_text(const Message *message, const char *key);
@@ -42,6 +42,4 @@ char *annotation_text(const Message *message, const char *key);
 void envelope_annotations_put(const Message *message, GByteArray *out);
 void envelope_annotations_take(Message *message);
 
-bool tag_read(pn_delivery_t *delivery, uint64_t *id, int *level);
-
-void terminus_add_capability(pn_terminus_t *terminus, const char *capability);
+bool tag_read(Delivery *delivery, uint64_t *id, int *level);

@@ -3,4 +3,4 @@
 #include "bridge/foreign/peer.h"
 
 /* Answers a peer's attach of a mapping. */
-bool proxy_serve(Peer *peer, pn_link_t *proton, GError **error);
+bool proxy_serve(Peer *peer, const Attach *attach, GError **error);

@@ -11,7 +11,7 @@ enum { PULL_WINDOW = 2048, CONNECTOR_WINDOW = 2 * FILTER_TRANSACTION_IDS, RETRY_
  * failure over there. */
 typedef struct {
     Message *message;
-    pn_delivery_t *delivery;
+    Delivery *delivery;
 } WaitingDelivery;
 
 typedef struct {
@@ -86,7 +86,7 @@ static bool place(Pull *pull, Message *message)
                           &pull->cache, message, NULL);
 }
 
-static bool take(Pull *pull, Message *message, pn_delivery_t *delivery)
+static bool take(Pull *pull, Message *message, Delivery *delivery)
 {
     Bytes id = pull->duplicates
                    ? message_lookup(message, SECTION_DELIVERY_ANNOTATIONS, ANNOTATION_ID).content
@@ -128,7 +128,7 @@ static void on_retry(evutil_socket_t fd, short what, void *context)
         managed_link_recovered(&pull->managed);
 }
 
-static void on_message(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+static void on_message(IncomingLink *incoming, Message *message, Delivery *delivery)
 {
     Pull *pull = pull_of(incoming);
 
@@ -147,7 +147,7 @@ static void on_message(IncomingLink *incoming, Message *message, pn_delivery_t *
 
 /* The broker may hold a sound message and have garbled it on the way out, as Artemis can just after
  * a consumer's connection broke. Accepting would delete the sound one, so it is asked again. */
-static void on_malformed(IncomingLink *incoming, Bytes bytes, pn_delivery_t *delivery,
+static void on_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery,
                          const GError *error)
 {
     Pull *pull = pull_of(incoming);
@@ -175,12 +175,12 @@ static uint32_t on_room(IncomingLink *incoming)
     return forward_room(pull->managed.foreign_link->foreign->bus, NULL, pull->to, &pull->cache);
 }
 
-static void on_opened(IncomingLink *incoming)
+static void on_opened(IncomingLink *incoming, const Attach *answer)
 {
     managed_link_opened(&pull_of(incoming)->managed);
 }
 
-static void on_ended(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why)
+static void on_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
 {
     Pull *pull = pull_of(incoming);
 
@@ -200,19 +200,15 @@ static const IncomingLinkCalls INCOMING_CALLS = {.message = on_message,
                                                  .opened = on_opened,
                                                  .ended = on_ended};
 
-static void set_source(pn_terminus_t *source, const RemoteTerminus *node)
+static Terminus source_of(const RemoteTerminus *node)
 {
-    pn_terminus_set_address(source, node->address);
-    if (node->capability != NULL)
-        terminus_add_capability(source, node->capability);
-    if (node->durable) {
-        pn_terminus_set_durability(source, PN_DELIVERIES);
-        pn_terminus_set_expiry_policy(source, PN_EXPIRE_NEVER);
-    }
-    if (node->timeout > 0) {
-        pn_terminus_set_expiry_policy(source, PN_EXPIRE_WITH_LINK);
-        pn_terminus_set_timeout(source, node->timeout);
-    }
+    return (Terminus){.address = node->address,
+                      .durable = node->durable ? DURABLE_UNSETTLED_STATE : 0,
+                      .expiry = node->timeout > 0 ? EXPIRY_LINK_DETACH
+                                : node->durable   ? EXPIRY_NEVER
+                                                  : EXPIRY_SESSION_END,
+                      .timeout = node->timeout,
+                      .own_capabilities = node->capability};
 }
 
 static void start(ManagedLink *managed)
@@ -225,13 +221,13 @@ static void start(ManagedLink *managed)
         managed_link_fail(managed, error->message);
         return;
     }
-    pn_link_t *proton = managed_link_attach(managed, &pull->incoming.link, false, source.link_name);
-    set_source(pn_link_source(proton), &source);
-    pn_terminus_set_address(pn_link_target(proton), source.address);
+    Attach attach = managed_link_attach(managed, &pull->incoming.link, false, source.link_name);
+    attach.source = source_of(&source);
+    attach.target.address = source.address;
 
     pull->incoming = (IncomingLink){0};
     incoming_link_bind(&pull->incoming, &INCOMING_CALLS, managed->foreign_link->peer->connection,
-                       proton);
+                       &attach);
     pull->incoming.window = pull->duplicates ? CONNECTOR_WINDOW : PULL_WINDOW;
     incoming_link_open(&pull->incoming);
 }

@@ -73,7 +73,7 @@ static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
 static char *explain_disposition(const Disposition *disposition, SendResult result)
 {
     if (disposition->condition != NULL || disposition->description != NULL)
-        return refusal_text(disposition->condition, disposition->description);
+        return condition_text(disposition->condition, disposition->description);
     if (disposition->state == AMQP_REJECTED)
         return g_strdup(result == SEND_RETRY ? "the queue is full"
                                              : "rejected with no reason given");
@@ -120,7 +120,7 @@ static void on_pause_over(evutil_socket_t fd, short what, void *context)
     sender_pause(&transmitter->sender, false);
 }
 
-static void on_opened(OutgoingLink *outgoing)
+static void on_opened(OutgoingLink *outgoing, const Attach *answer)
 {
     Transmitter *transmitter = transmitter_of(outgoing);
     managed_link_opened(&transmitter->managed);
@@ -140,11 +140,11 @@ static void find_oversized(Transmitter *transmitter, const char *text)
     }
 }
 
-static void on_ended(OutgoingLink *outgoing, DetachCause cause, const pn_condition_t *why,
+static void on_ended(OutgoingLink *outgoing, DetachCause cause, const Condition *why,
                      GError **error)
 {
     Transmitter *transmitter = transmitter_of(outgoing);
-    const char *condition = why ? pn_condition_get_name((pn_condition_t *)why) : NULL;
+    const char *condition = why ? why->name : NULL;
     /* Some brokers answer the attach before they refuse it. A connection's error is no answer. */
     bool refused = transmitter->sender.round_trip == 0 && cause != DETACH_LOST;
 
@@ -189,10 +189,9 @@ void push_start(Transmitter *transmitter)
         give_up(transmitter, REASON_NOT_FOUND, error->message);
         return;
     }
-    pn_link_t *proton = transmitter_attach(transmitter, &PUSH_CALLS, &target);
-    if (proton == NULL)
+    if (!transmitter_attach(transmitter, &PUSH_CALLS, &target))
         return;
     transmitter->pause = evtimer_new(managed->foreign_link->foreign_links->network->base,
                                      on_pause_over, transmitter);
-    pn_link_open(proton);
+    amqp_link_open(&transmitter->sender.outgoing.link);
 }

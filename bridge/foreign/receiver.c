@@ -52,7 +52,7 @@ static void refuse(Receiver *receiver, const char *condition, const char *why)
     amqp_link_end(&receiver->incoming.link, false, condition, why);
 }
 
-static bool read_position(Receiver *receiver, pn_delivery_t *delivery, uint64_t *id, int *level)
+static bool read_position(Receiver *receiver, Delivery *delivery, uint64_t *id, int *level)
 {
     if (receiver->incarnation != NULL && !waiter_is_waiting(&receiver->barrier) &&
         tag_read(delivery, id, level))
@@ -61,7 +61,7 @@ static bool read_position(Receiver *receiver, pn_delivery_t *delivery, uint64_t 
     return false;
 }
 
-static void accept_at(Receiver *receiver, pn_delivery_t *delivery, uint64_t id, int level)
+static void accept_at(Receiver *receiver, Delivery *delivery, uint64_t id, int level)
 {
     marks_take(&receiver->marks, level, receiver->incarnation, id);
     if (receiver->managed != NULL)
@@ -71,7 +71,7 @@ static void accept_at(Receiver *receiver, pn_delivery_t *delivery, uint64_t id, 
     incoming_link_accept(&receiver->incoming, delivery, true);
 }
 
-static void on_message(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+static void on_message(IncomingLink *incoming, Message *message, Delivery *delivery)
 {
     Receiver *receiver = receiver_of(incoming);
     uint64_t id;
@@ -87,7 +87,7 @@ static void on_message(IncomingLink *incoming, Message *message, pn_delivery_t *
         refuse(receiver, "amqp:resource-limit-exceeded", "the destination is full");
 }
 
-static void on_malformed(IncomingLink *incoming, Bytes bytes, pn_delivery_t *delivery,
+static void on_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery,
                          const GError *error)
 {
     Receiver *receiver = receiver_of(incoming);
@@ -107,22 +107,22 @@ static uint32_t on_room(IncomingLink *incoming)
                         &receiver->cache);
 }
 
-static char *read_incarnation(const Connection *connection)
+static char *read_incarnation(const Attach *attach)
 {
-    g_autofree char *incarnation = property_text(connection, KEY_INCARNATION);
+    g_autofree char *incarnation = property_text(&attach->properties, KEY_INCARNATION);
     return incarnation_is_valid(bytes_of(incarnation)) ? g_steal_pointer(&incarnation) : NULL;
 }
 
-static void on_opened(IncomingLink *incoming)
+static void on_opened(IncomingLink *incoming, const Attach *answer)
 {
     Receiver *receiver = receiver_of(incoming);
     if (receiver->managed == NULL)
         return;
-    receiver->incarnation = read_incarnation(incoming->link.connection);
+    receiver->incarnation = read_incarnation(answer);
     managed_link_opened(receiver->managed);
 }
 
-static void on_ended(IncomingLink *incoming, DetachCause cause, const pn_condition_t *why)
+static void on_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
 {
     Receiver *receiver = receiver_of(incoming);
     ForeignLinks *foreign_links = receiver->peer->foreign_links;
@@ -156,12 +156,12 @@ static const IncomingLinkCalls RECEIVER_CALLS = {.message = on_message,
 static void on_marks_committed(Waiter *waiter)
 {
     Receiver *receiver = OWNER_OF(waiter, Receiver, barrier);
-    property_put_marks(pn_link_properties(receiver->incoming.link.proton), receiver->marks.levels);
+    property_put_marks(&receiver->incoming.link.properties, receiver->marks.levels);
     incoming_link_open(&receiver->incoming);
 }
 
 /* `stream` names the transmission queue or mapping among those of this peer. */
-static void start(Receiver *receiver, pn_link_t *proton, const char *stream)
+static void start(Receiver *receiver, const Attach *attach, const char *stream)
 {
     Peer *peer = receiver->peer;
     Broker *broker = peer->foreign_links->network->broker;
@@ -174,28 +174,27 @@ static void start(Receiver *receiver, pn_link_t *proton, const char *stream)
     marks_load(&receiver->marks, broker, key);
     g_hash_table_insert(peer->foreign_links->receivers, receiver->marks.key, receiver);
 
-    incoming_link_bind(&receiver->incoming, &RECEIVER_CALLS, peer->connection, proton);
+    incoming_link_bind(&receiver->incoming, &RECEIVER_CALLS, peer->connection, attach);
     receiver->incoming.window = RECEIVER_WINDOW;
     receiver->barrier.wake = on_marks_committed;
     commit_after(broker_commits(broker), &receiver->barrier);
 }
 
-bool receiver_serve_xmitq(Peer *peer, pn_link_t *proton, const char *address, GError **error)
+bool receiver_serve_xmitq(Peer *peer, const Attach *attach, const char *address, GError **error)
 {
-    char *incarnation = read_incarnation(peer->connection);
+    char *incarnation = read_incarnation(attach);
     if (incarnation == NULL)
         return bus_fail(error, BUS_ERROR_INVALID, "a lane's attach needs a valid " KEY_INCARNATION);
 
     Receiver *receiver = g_new(Receiver, 1);
     *receiver = (Receiver){.peer = peer, .address = g_strdup(address), .incarnation = incarnation};
-    peer_echo_termini(proton);
-    start(receiver, proton, address);
+    start(receiver, attach, address);
 
     counters_init(&receiver->counters, peer->connection->bus, peer->name, COUNTER_RECEIVER);
     LinkCounts counts = counters_read(&receiver->counters);
-    property_put_count(pn_link_properties(proton), KEY_TAKEN, counts.taken);
-    property_put_count(pn_link_properties(proton), KEY_CLOSED, counts.closed);
-    if (property_count(peer->connection, KEY_CLOSED, &counts.closed))
+    property_put_count(&receiver->incoming.link.properties, KEY_TAKEN, counts.taken);
+    property_put_count(&receiver->incoming.link.properties, KEY_CLOSED, counts.closed);
+    if (property_count(&attach->properties, KEY_CLOSED, &counts.closed))
         counters_write(&receiver->counters, counts);
     return true;
 }
@@ -207,12 +206,12 @@ void receiver_attach_mapping(ManagedLink *managed, const char *remote, const cha
                            .managed = managed,
                            .address = interest_space_address(local)};
 
-    pn_link_t *proton = managed_link_attach(managed, &receiver->incoming.link, false, NULL);
-    pn_terminus_set_address(pn_link_source(proton), NODE_MAPPING);
-    pn_terminus_set_address(pn_link_target(proton), receiver->address);
-    property_put_text(pn_link_properties(proton), KEY_REMOTE, remote);
-    property_put_text(pn_link_properties(proton), KEY_LOCAL, local);
+    Attach attach = managed_link_attach(managed, &receiver->incoming.link, false, NULL);
+    attach.source.address = NODE_MAPPING;
+    attach.target.address = receiver->address;
 
     g_autofree char *stream = g_strjoin("\n", NODE_MAPPING, remote, local, NULL);
-    start(receiver, proton, stream);
+    start(receiver, &attach, stream);
+    property_put_text(&receiver->incoming.link.properties, KEY_REMOTE, remote);
+    property_put_text(&receiver->incoming.link.properties, KEY_LOCAL, local);
 }

@@ -4,7 +4,7 @@
 #include "bridge/foreign/foreign_link.h"
 
 /* Answers a peer's attach of a transmission queue for `address`. */
-bool receiver_serve_xmitq(Peer *peer, pn_link_t *proton, const char *address, GError **error);
+bool receiver_serve_xmitq(Peer *peer, const Attach *attach, const char *address, GError **error);
 
 /* Attaches for `managed`, which hears of it through managed_link_opened and managed_link_ended. */
 void receiver_attach_mapping(ManagedLink *managed, const char *remote, const char *local);

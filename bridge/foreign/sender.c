@@ -24,10 +24,10 @@ static void on_committed(Waiter *waiter)
 }
 
 void sender_bind(Sender *sender, const OutgoingLinkCalls *calls, Connection *connection,
-                 pn_link_t *proton, uint32_t max_window)
+                 const Attach *attach, uint32_t max_window)
 {
     *sender = (Sender){.paused = true, .max_window = max_window, .commit.wake = on_committed};
-    outgoing_link_bind(&sender->outgoing, calls, connection, proton);
+    outgoing_link_bind(&sender->outgoing, calls, connection, attach);
     sender->outgoing.suspended = true;
 }
 
@@ -52,7 +52,7 @@ void sender_set_window(Sender *sender, uint32_t max_window)
 void sender_track(Sender *sender, OutgoingMessage *prepared)
 {
     const AmqpLink *link = &sender->outgoing.link;
-    uint64_t limit = pn_link_remote_max_message_size(link->proton);
+    uint64_t limit = link->max_message_size;
     uint64_t size = prepared->head->len + message_tail(prepared->message).size;
 
     if (limit != 0 && size > limit) {
@@ -98,7 +98,7 @@ bool sender_disposition_once_only(Sender *sender, Entry *entry, const Dispositio
         return true;
     }
     if (disposition->state == AMQP_REJECTED) {
-        g_autofree char *reason = refusal_text(disposition->condition, disposition->description);
+        g_autofree char *reason = condition_text(disposition->condition, disposition->description);
         sender_settle(sender, entry, OUTCOME_REJECTED, reason);
         return false;
     }

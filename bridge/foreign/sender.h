@@ -22,7 +22,7 @@ typedef struct {
 
 /* Overwrites `sender`. It starts paused. */
 void sender_bind(Sender *sender, const OutgoingLinkCalls *calls, Connection *connection,
-                 pn_link_t *proton, uint32_t max_window);
+                 const Attach *attach, uint32_t max_window);
 void sender_clear(Sender *sender); /* From `ended`. */
 
 void sender_pause(Sender *sender, bool paused);

@@ -9,13 +9,13 @@ static Transmitter *transmitter_of(OutgoingLink *outgoing)
 }
 
 /* Only before the connection's first delivery are both ends' counts at rest. */
-static void compare_counts(Transmitter *transmitter, const Connection *connection)
+static void compare_counts(Transmitter *transmitter, const WireValue *properties)
 {
     ForeignLink *foreign_link = transmitter->managed.foreign_link;
     LinkCounts ours = counters_read(&transmitter->counters), theirs;
 
-    if (foreign_link->peer->compared || !property_count(connection, KEY_TAKEN, &theirs.taken) ||
-        !property_count(connection, KEY_CLOSED, &theirs.closed))
+    if (foreign_link->peer->compared || !property_count(properties, KEY_TAKEN, &theirs.taken) ||
+        !property_count(properties, KEY_CLOSED, &theirs.closed))
         return;
     foreign_link->peer->compared = true;
 
@@ -32,19 +32,19 @@ static void compare_counts(Transmitter *transmitter, const Connection *connectio
                    (LinkCounts){.taken = theirs.taken, .closed = ours.closed});
 }
 
-static void on_opened(OutgoingLink *outgoing)
+static void on_opened(OutgoingLink *outgoing, const Attach *answer)
 {
     Transmitter *transmitter = transmitter_of(outgoing);
     HighWaterMark marks[PRIORITY_LEVELS];
 
-    if (!property_marks(outgoing->link.connection, marks)) {
+    if (!property_marks(&answer->properties, marks)) {
         const char *why = "the receiver's attach has no valid " KEY_MARKS;
         managed_link_fail(&transmitter->managed, why);
         amqp_link_end(&outgoing->link, false, "amqp:invalid-field", why);
         return;
     }
     managed_link_opened(&transmitter->managed);
-    compare_counts(transmitter, outgoing->link.connection);
+    compare_counts(transmitter, &answer->properties);
     if (!sender_resume(&transmitter->sender, marks))
         foreign_link_warn(transmitter->managed.foreign_link, OWN_STORE_RESTORED);
 }
@@ -58,14 +58,14 @@ static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Dispositi
     }
 }
 
-void transmitter_ended(Transmitter *transmitter, DetachCause cause, const pn_condition_t *why)
+void transmitter_ended(Transmitter *transmitter, DetachCause cause, const Condition *why)
 {
     sender_clear(&transmitter->sender);
     transmitter->managed.foreign_link->xmitqs_attached--;
     managed_link_ended(&transmitter->managed, cause, why);
 }
 
-static void on_ended(OutgoingLink *outgoing, DetachCause cause, const pn_condition_t *why,
+static void on_ended(OutgoingLink *outgoing, DetachCause cause, const Condition *why,
                      GError **error)
 {
     Transmitter *transmitter = transmitter_of(outgoing);
@@ -79,28 +79,27 @@ static const OutgoingLinkCalls ONCE_ONLY_CALLS = {.prepare = sender_prepare_once
                                                   .opened = on_opened,
                                                   .ended = on_ended};
 
-pn_link_t *transmitter_attach(Transmitter *transmitter, const OutgoingLinkCalls *calls,
-                              const RemoteTerminus *target)
+bool transmitter_attach(Transmitter *transmitter, const OutgoingLinkCalls *calls,
+                        const RemoteTerminus *target)
 {
     ManagedLink *managed = &transmitter->managed;
     OutgoingLink *outgoing = &transmitter->sender.outgoing;
-    pn_link_t *proton = managed_link_attach(managed, &outgoing->link, true, target->link_name);
+    Attach attach = managed_link_attach(managed, &outgoing->link, true, target->link_name);
     g_autoptr(GError) error = NULL;
 
-    pn_terminus_set_address(pn_link_source(proton), managed->foreign_link->foreign->bus->name);
-    pn_terminus_set_address(pn_link_target(proton), target->address);
-    if (target->capability != NULL)
-        terminus_add_capability(pn_link_target(proton), target->capability);
+    attach.source.address = managed->foreign_link->foreign->bus->name;
+    attach.target.address = target->address;
+    attach.target.own_capabilities = target->capability;
 
-    sender_bind(&transmitter->sender, calls, managed->foreign_link->peer->connection, proton,
+    sender_bind(&transmitter->sender, calls, managed->foreign_link->peer->connection, &attach,
                 managed->foreign_link->profile->max_window);
     outgoing->consumer.label = managed->label;
     managed->foreign_link->xmitqs_attached++;
     if (outgoing_link_start(outgoing, transmitter->xmitq->queue, NULL, &error))
-        return proton;
+        return true;
     managed_link_fail(managed, error->message);
     amqp_link_end(&outgoing->link, false, NULL, NULL);
-    return NULL;
+    return false;
 }
 
 static void start_once_only(Transmitter *transmitter)
@@ -109,19 +108,18 @@ static void start_once_only(Transmitter *transmitter)
     const ForeignLink *owner = transmitter->managed.foreign_link;
     RemoteTerminus target = {.address = xmitq->address,
                              .capability = xmitq->is_topic ? "topic" : "queue"};
-    pn_link_t *proton = transmitter_attach(transmitter, &ONCE_ONLY_CALLS, &target);
-    if (proton == NULL)
+    if (!transmitter_attach(transmitter, &ONCE_ONLY_CALLS, &target))
         return;
 
     counters_init(&transmitter->counters, owner->foreign->bus, owner->foreign->name,
                   COUNTER_SENDER);
-    pn_data_t *properties = pn_link_properties(proton);
+    WireMap *properties = &transmitter->sender.outgoing.link.properties;
     property_put_text(properties, KEY_INCARNATION,
                       broker_incarnation(owner->foreign_links->network->broker));
     property_put_text(properties, KEY_NAME, xmitq->target_name);
     property_put_text(properties, KEY_BUS, xmitq->target_bus);
     property_put_count(properties, KEY_CLOSED, owner->xmitqs_closed);
-    pn_link_open(proton);
+    amqp_link_open(&transmitter->sender.outgoing.link);
 }
 
 /* Past its limit of links the foreign side would close the connection, each time again. Ours stands
@@ -155,7 +153,7 @@ static void describe(const ManagedLink *managed, json_t *row)
 {
     const Transmitter *transmitter = OWNER_OF(managed, Transmitter, managed);
     if (managed->working && managed->error == NULL && queue_depth(transmitter->xmitq->queue) > 0 &&
-        transmitter->sender.in_flight == 0 && pn_link_credit(managed->link->proton) <= 0)
+        transmitter->sender.in_flight == 0 && amqp_link_credit(managed->link) == 0)
         json_object_update_new(row, json_pack("{ssss}", "state", "blocked", "last_error",
                                               "the far side has no room for more"));
 }

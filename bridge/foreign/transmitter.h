@@ -27,12 +27,12 @@ void transmitter_new(ForeignLink *foreign_link, TransmissionQueue *xmitq);
 /* Call once a second. */
 void transmitters_sweep(ForeignLink *foreign_link);
 
-/* Binds the sender to a new AMQP link for `target`, which the caller opens. NULL if it cannot. */
-pn_link_t *transmitter_attach(Transmitter *transmitter, const OutgoingLinkCalls *calls,
-                              const RemoteTerminus *target);
+/* Binds the sender to a new AMQP link for `target`, which the caller opens. False if it cannot. */
+bool transmitter_attach(Transmitter *transmitter, const OutgoingLinkCalls *calls,
+                        const RemoteTerminus *target);
 
 /* Call from the outgoing link's `ended`. */
-void transmitter_ended(Transmitter *transmitter, DetachCause cause, const pn_condition_t *why);
+void transmitter_ended(Transmitter *transmitter, DetachCause cause, const Condition *why);
 
 /* The `start` of a transmission queue to a third-party broker. */
 void push_start(Transmitter *transmitter);

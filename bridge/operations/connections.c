@@ -1,6 +1,7 @@
 /* bridge/operations/connections.c: lists, shows and closes AMQP connections. */
 #include "bridge/admin/lookup.h"
 #include "bridge/admin/stats.h"
+#include "bridge/amqp/link.h"
 #include "bridge/operations/operations.h"
 
 static bool may_reach(const AdminCall *call, const Connection *connection, GError **error)
@@ -16,7 +17,7 @@ static json_t *connection_row(const AdminCall *call, const Connection *connectio
     row_put_text(row, "bus", connection->bus ? connection->bus->name : NULL);
     row_put_text(row, "role", connection->role);
     row_put_text(row, "user", connection->identity.user);
-    row_put_text(row, "container", pn_connection_remote_container(connection->driver.connection));
+    row_put_text(row, "container", connection->remote_container);
     row_put_text(row, "peer", stream_peer(connection->stream));
     json_object_set_new(row, "tls", json_boolean(stream_is_tls(connection->stream)));
     row_put_number(row, "age_seconds", MAX(broker_now(call->broker) - connection->since, 0) / 1000);
@@ -77,17 +78,14 @@ static Connection *named_connection(const AdminCall *call, GError **error)
     return NULL;
 }
 
-static json_t *attached_row(pn_link_t *proton)
+static json_t *attached_row(const AmqpLink *link)
 {
-    bool outward = pn_link_is_sender(proton);
     json_t *row = json_object();
-    row_put_text(row, "name", pn_link_name(proton));
-    row_put_text(row, "peer_is", outward ? "receiver" : "sender");
-    row_put_text(
-        row, "address",
-        pn_terminus_get_address(outward ? pn_link_source(proton) : pn_link_target(proton)));
-    row_put_number(row, "credit", MAX(pn_link_credit(proton), 0));
-    row_put_number(row, "unsettled", pn_link_unsettled(proton));
+    row_put_text(row, "name", link->name);
+    row_put_text(row, "peer_is", link->sends ? "receiver" : "sender");
+    row_put_text(row, "address", link->address);
+    row_put_number(row, "credit", amqp_link_credit(link));
+    row_put_number(row, "unsettled", amqp_link_unsettled(link));
     return row;
 }
 
@@ -98,8 +96,7 @@ static bool show_connection(AdminCall *call, GError **error)
         return false;
     json_t *row = connection_row(call, connection), *attached = json_array();
     for (GList *node = connection->links.head; node; node = node->next)
-        json_array_append_new(attached,
-                              attached_row(OWNER_OF(node, AmqpLink, connection_node)->proton));
+        json_array_append_new(attached, attached_row(node->data));
     json_object_set_new(row, "attached", attached);
     return call_answer(call, row);
 }

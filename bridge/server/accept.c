@@ -7,19 +7,16 @@ typedef struct {
     bool mqlight;
 } Unopened;
 
-static void on_opened(Connection *connection)
+static void on_opened(Connection *connection, const Open *open)
 {
     g_autofree Unopened *unopened = connection->owner;
     Server *server = unopened->server;
-    pn_connection_t *amqp = connection->driver.connection;
-    const char *hostname = pn_connection_remote_hostname(amqp);
-    Bus *named = hostname ? broker_bus(server->runtime.broker, hostname) : NULL;
+    Bus *named = open->hostname ? broker_bus(server->runtime.broker, open->hostname) : NULL;
     if (named != NULL)
         connection->bus = named;
-    g_autofree char *container = g_strconcat("busbridge-", connection->bus->name, NULL);
-    pn_connection_set_container(amqp, container);
-    if (!foreign_links_adopt(server->runtime.foreign_links, connection))
-        client_adopt(connection, server->clients, unopened->mqlight);
+
+    if (!foreign_links_adopt(server->runtime.foreign_links, connection, open))
+        client_adopt(connection, open, server->clients, unopened->mqlight);
 }
 
 static void on_closed(Connection *connection, const char *why)

@@ -121,14 +121,31 @@ void wire_put_null(GByteArray *out);
 void wire_put_bool(GByteArray *out, bool value);
 void wire_put_ubyte(GByteArray *out, uint8_t value);
 void wire_put_uint(GByteArray *out, uint32_t value);
+void wire_put_ulong(GByteArray *out, uint64_t value);
 void wire_put_int(GByteArray *out, int32_t value);
 void wire_put_long(GByteArray *out, int64_t value);
 /* `type` is WIRE_BINARY, WIRE_STRING or WIRE_SYMBOL. */
 void wire_put_bytes(GByteArray *out, WireType type, Bytes value);
 void wire_put_string(GByteArray *out, const char *text); /* NULL writes null. */
-void wire_put_symbol(GByteArray *out, const char *text);
+void wire_put_symbol(GByteArray *out, const char *text); /* Likewise. */
+/* An array of the short symbols in `words`, which spaces divide. NULL writes null. */
+void wire_put_symbols(GByteArray *out, const char *words);
+void wire_put_value(GByteArray *out, const WireValue *value); /* As it was read. */
 /* Describes the value that is written next. */
-void wire_put_descriptor(GByteArray *out, uint8_t descriptor);
+void wire_put_descriptor(GByteArray *out, uint64_t descriptor);
 /* Starts a WIRE_LIST or WIRE_MAP. wire_close takes the result, and counts keys and values. */
 size_t wire_open(GByteArray *out, WireType type);
 void wire_close(GByteArray *out, size_t start, uint32_t count);
+
+/* A map with symbol keys that is built pair by pair. Zeroed means empty. */
+typedef struct {
+    GByteArray *encoded;
+    uint32_t pairs;
+} WireMap;
+
+/* Adds a key. The caller writes one value to the result. */
+GByteArray *wire_map_add(WireMap *map, const char *key);
+/* Borrows from `map` until that changes. Null if it is empty. */
+WireValue wire_map_value(WireMap *map);
+void wire_map_clear(WireMap *map);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(WireMap, wire_map_clear)

@@ -39,6 +39,12 @@ void wire_put_uint(GByteArray *out, uint32_t value)
     put_coded(out, 0x70, value, 4);
 }
 
+void wire_put_ulong(GByteArray *out, uint64_t value)
+{
+    bool wide = value > UINT8_MAX;
+    put_coded(out, wide ? 0x80 : 0x53, value, wide ? 8 : 1);
+}
+
 void wire_put_int(GByteArray *out, int32_t value)
 {
     put_coded(out, 0x71, (uint32_t)value, 4);
@@ -67,12 +73,45 @@ void wire_put_string(GByteArray *out, const char *text)
 
 void wire_put_symbol(GByteArray *out, const char *text)
 {
-    wire_put_bytes(out, WIRE_SYMBOL, bytes_of(text));
+    if (text == NULL)
+        wire_put_null(out);
+    else
+        wire_put_bytes(out, WIRE_SYMBOL, bytes_of(text));
 }
 
-void wire_put_descriptor(GByteArray *out, uint8_t descriptor)
+void wire_put_symbols(GByteArray *out, const char *words)
 {
-    g_byte_array_append(out, (uint8_t[]){0x00, 0x53, descriptor}, 3);
+    if (words == NULL) {
+        wire_put_null(out);
+        return;
+    }
+    g_auto(GStrv) symbols = g_strsplit(words, " ", -1);
+    put_coded(out, 0xf0, 0, 8);
+    size_t start = out->len - 8;
+    put_coded(out, 0xa3, 0, 0);
+    for (char **symbol = symbols; *symbol != NULL; symbol++) {
+        put_coded(out, (uint8_t)strlen(*symbol), 0, 0);
+        wire_put_raw(out, bytes_of(*symbol));
+    }
+    wire_close(out, start, g_strv_length(symbols));
+}
+
+void wire_put_value(GByteArray *out, const WireValue *value)
+{
+    if (value->encoded.size == 0)
+        wire_put_null(out);
+    else
+        wire_put_raw(out, value->encoded);
+}
+
+void wire_put_descriptor(GByteArray *out, uint64_t descriptor)
+{
+    if (descriptor <= UINT8_MAX) {
+        put_coded(out, 0x00, 0x5300 | descriptor, 2);
+    } else {
+        put_coded(out, 0x00, 0, 0);
+        wire_put_ulong(out, descriptor);
+    }
 }
 
 size_t wire_open(GByteArray *out, WireType type)
@@ -85,4 +124,28 @@ void wire_close(GByteArray *out, size_t start, uint32_t count)
 {
     store_big_endian(out->data + start, out->len - start - 4, 4);
     store_big_endian(out->data + start + 4, count, 4);
+}
+
+GByteArray *wire_map_add(WireMap *map, const char *key)
+{
+    if (map->pairs++ == 0)
+        wire_open(map->encoded = g_byte_array_new(), WIRE_MAP);
+    wire_put_symbol(map->encoded, key);
+    return map->encoded;
+}
+
+WireValue wire_map_value(WireMap *map)
+{
+    WireValue value = {0};
+    if (map->pairs > 0) {
+        wire_close(map->encoded, 1, 2 * map->pairs);
+        wire_read(&(Bytes){map->encoded->data, map->encoded->len}, &value);
+    }
+    return value;
+}
+
+void wire_map_clear(WireMap *map)
+{
+    g_clear_pointer(&map->encoded, g_byte_array_unref);
+    map->pairs = 0;
 }

@@ -2,6 +2,7 @@
  * over socket pairs and with commits that are instant.
  *
  * The input is steps separated by SEPARATOR. Each is a byte of flags and the body of one frame. */
+#include "bridge/amqp/frame_validator.h"
 #include "bridge/amqp/incoming_link.h"
 #include "bridge/base/clock.h"
 #include "bridge/base/log.h"
