@@ -5,6 +5,7 @@ function(unit_tests name layer)
   file(GLOB sources CONFIGURE_DEPENDS unit/${name}/*.c)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE ${layer} PkgConfig::CRITERION)
+  target_compile_definitions(test_${name} PRIVATE UNIT_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/unit")
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 

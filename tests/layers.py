@@ -1,4 +1,5 @@
-"""Checks that includes go one way between folders, as the CMake targets say.
+"""Checks that includes go one way between folders, as the CMake targets say, and that
+Java packages form no cycle.
 
 Run from the top of the tree. Prints each breach, and exits 1 if there is any.
 """
@@ -37,6 +38,14 @@ def declared_uses(root: Path) -> dict[str, set[str]]:
     return uses
 
 
+def cycles(kind: str, graph: dict[str, set[str]]) -> list[str]:
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as cycle:
+        return [f"{kind} cycle: " + " -> ".join(reversed(cycle.args[1]))]
+    return []
+
+
 def breaches(root: Path) -> list[str]:
     uses = declared_uses(root)
     includes: dict[str, set[str]] = {}
@@ -59,10 +68,7 @@ def breaches(root: Path) -> list[str]:
                 includes.setdefault(own, set()).add(other)
                 if own in uses and other not in uses[own]:
                     found.append(f"{path}: includes {header}, but {own} does not link {other}")
-    try:
-        graphlib.TopologicalSorter(includes).prepare()
-    except graphlib.CycleError as cycle:
-        found.append("include cycle: " + " -> ".join(reversed(cycle.args[1])))
+    found += cycles("include", includes)
     return found + [
         f"{folder}: {size} files; split it by subject"
         for folder, size in sizes.items()
@@ -70,5 +76,14 @@ def breaches(root: Path) -> list[str]:
     ]
 
 
+def java_cycles(root: Path) -> list[str]:
+    imports: dict[str, set[str]] = {}
+    for source in (root / "bridge/jms").glob("**/src/main/**/*.java"):
+        pattern = r"^(?:package|import|import static) (busbridge(?:\.[a-z]\w*)*)"
+        own, *others = re.findall(pattern, source.read_text(), re.MULTILINE)
+        imports.setdefault(own, set()).update(set(others) - {own})
+    return cycles("import", imports)
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join(breaches(Path.cwd())) or None)
+    sys.exit("\n".join(breaches(Path.cwd()) + java_cycles(Path.cwd())) or None)

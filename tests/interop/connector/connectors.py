@@ -10,6 +10,7 @@ from peers.java import SMALL_JVM
 from peers.process import Peer
 
 SOURCE = ROOT / "bridge/jms"
+ADDRESS_CASES = "tests/unit/address_cases.tsv"
 STATE, REPLIES, EXCEPTIONS = "Busbridge.State", "Busbridge.Replies", "Busbridge.Exceptions"
 OWN_QUEUES = {
     "jms/busbridge/State": STATE,
@@ -18,18 +19,23 @@ OWN_QUEUES = {
 }
 
 
+def copy_source(folder):
+    """Copies what Maven reads, in the tree's layout. Returns the folder of the pom."""
+    (folder / ADDRESS_CASES).parent.mkdir(parents=True)
+    shutil.copy(ROOT / ADDRESS_CASES, folder / ADDRESS_CASES)
+    return shutil.copytree(SOURCE, folder / "bridge/jms", ignore=shutil.ignore_patterns("target"))
+
+
 @functools.cache
 def archive(name):
     """The path of busbridge-connector-NAME, such as "javax.war"."""
 
     def build(folder):
-        shutil.copy(SOURCE / "pom.xml", folder)
-        shutil.copytree(SOURCE / "src", folder / "src")
-        run("mvn", "-B", "-q", "package", cwd=folder)
+        run("mvn", "-B", "-q", "-Dmaven.test.skip", "package", cwd=copy_source(folder))
 
-    files = [SOURCE / "pom.xml", *sorted(SOURCE.glob("src/**/*.java"))]
+    files = [SOURCE / "pom.xml", *sorted(SOURCE.glob("src/main/**/*.java"))]
     folder = cached("connector", [file.read_text() for file in files], build)
-    return folder / f"target/busbridge-connector-{name}"
+    return folder / f"bridge/jms/target/busbridge-connector-{name}"
 
 
 def write_properties(file, values):

@@ -57,11 +57,11 @@ def test_ledger(name, make_bridge, tmp_path):
         share = -(-MESSAGES // len(victims))
         chance = random.Random(5)
 
-        for turn, victim in enumerate(victims):
+        for step, victim in enumerate(victims):
             # Both backlogs are loaded behind a stopped link, so the kill meets them in flight.
             bridge.cli("link", "stop", "Legacy")
-            send_numbered(bridge, "In?busName=Legacy", turn * share, share, PRIORITIES)
-            jms.produce("queue:Out", turn * share, share, priorities=PRIORITIES)
+            send_numbered(bridge, "In?busName=Legacy", step * share, share, PRIORITIES)
+            jms.produce("queue:Out", step * share, share, priorities=PRIORITIES)
             goal = moved() + chance.randrange(1, share // 2)
             bridge.cli("link", "start", "Legacy")
             reach(moved, goal, "traffic")
@@ -70,13 +70,13 @@ def test_ledger(name, make_bridge, tmp_path):
                 eventually(
                     lambda: "JMS provider" in (link(bridge)["last_error"] or ""), "the error"
                 )
-            left = (turn + 1) * share - pulled(), link(bridge)["depth"]
+            left = (step + 1) * share - pulled(), link(bridge)["depth"]
             print(f"killed {type(victim).__name__} with {left} left to pull and push")
             victim.start()
             wait_until_linked(bridge)
 
         total = share * len(victims)
-        reach(lambda: -link(bridge)["depth"], 0, "the lane to drain")
+        reach(lambda: -link(bridge)["depth"], 0, "the transmission queue to drain")
         # Behind everything of its own priority, and so behind every repeat.
         jms.produce("queue:Out", total, 1, priorities=(0,))
         reach(pulled, total + 1, "the pull to drain")

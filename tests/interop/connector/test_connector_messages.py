@@ -290,7 +290,7 @@ def test_requesters_with_the_same_correlation_id_each_get_their_reply(jms, amqp)
     ("message", "reason"),
     [
         (Message({"inner": {"a": 1}}), "nested map"),
-        (Message(7), "lone Long"),
+        (Message(7), "single Long"),
         (Message(properties={"not-an-identifier": 1}), "not-an-identifier"),
         (Message(properties={"BusbridgeState": "position"}), "reserved"),
     ],
@@ -325,8 +325,8 @@ def test_a_full_queue_on_the_provider_waits_and_holds_up_no_other(world, jms, am
     texts = [str(number) for number in range(12)]
     for text in texts:
         amqp.send("queue://Small?busName=Legacy", Message(text, durable=True))
-        eventually(lambda: any(lane["last_error"] for lane in lanes(world)) or not waiting(world))
-    eventually(lambda: any("Small" in (lane["last_error"] or "") for lane in lanes(world)))
+        eventually(lambda: any(send_errors(world)) or not waiting(world))
+    eventually(lambda: any("Small" in error for error in send_errors(world)))
 
     amqp.send(TO_IN, Message("passing"))
     assert jms.receive("queue:In")[0]["text"] == "passing"
@@ -335,8 +335,8 @@ def test_a_full_queue_on_the_provider_waits_and_holds_up_no_other(world, jms, am
     assert jms.depth("queue:Small") == jms.depth(f"queue:{EXCEPTIONS}") == 0
 
 
-def lanes(world):
-    return link(world.bridge)["lanes"]
+def send_errors(world):
+    return [queue["last_error"] or "" for queue in link(world.bridge)["lanes"]]
 
 
 def waiting(world):

@@ -31,7 +31,7 @@ def test_the_connector_follows_the_takeover(make_bridge, tmp_path):
         active.kill()
 
         wait_until_linked(standby.wait_ready())
-        eventually(lambda: link(standby)["depth"] == 0, "the lane to drain")
+        eventually(lambda: link(standby)["depth"] == 0, "the transmission queue to drain")
         jms.produce("queue:Out", COUNT, 1)
         assert receive_numbered(standby, "FromLegacy", until=COUNT) == list(range(COUNT + 1))
         delivered = jms.drain("queue:In", COUNT) + jms.drain("queue:In", COUNT, wait_ms=0)

@@ -43,16 +43,7 @@ Test(address, finds_each_part)
     } rows[] = {
         {"", "bare []"},
         {"Q", "bare [Q]"},
-        {"Q/tutorial:1", "bare [Q/tutorial:1]"},
-        {"Q?busName=B", "bare [Q] bus=[B]"},
-        {"QUEUE://Q", "bare [QUEUE://Q]"},
         {"queue://Q", "queue [Q]"},
-        {"queue:///Q", "queue [Q]"},
-        {"queue://Q@QM1?busName=a/b", "queue [Q@QM1] bus=[a/b]"},
-        {"queue://a\\/b\\?c\\\\?busName=x\\&y=z", "queue [a/b?c\\] bus=[x&y=z]"},
-        {"queue://a%2Fb", "queue [a%2Fb]"},
-        {"topic://a//b?topicSpace=S&busName=B", "topic [a//b] bus=[B] space=[S]"},
-        {"topic://?topicSpace=S", "topic [] space=[S]"},
         {"topic://dsub://a", "dsub [a]"},
         {"topic://private:a", "topic [private:a]"},
         {"dsub://a/>", "dsub [a/>]"},
@@ -70,8 +61,6 @@ Test(address, finds_each_part)
         {"Q?persistence=2", "bare [Q] persistent"},
         {"Q?persistence=-2", "bare [Q]"},
         {"Q?readAhead=AlwaysOn&&busName&priority=&", "bare [Q]"},
-        {"queue://Q?queueName=R&topicName=T", "queue [R]"},
-        {"topic://Q?topicName=T&queueName=R", "topic [T]"},
         {"Q?forwardRP=A<#>B:Far", "bare [Q] hop=[A] hop=[B?busName=Far]"},
         {"topic://a/+/#/b/#?brokerVersion=1", "topic [a/*//b//.]"},
         {"topic://#?brokerVersion=1", "topic [//.]"},
@@ -80,6 +69,28 @@ Test(address, finds_each_part)
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
         g_autofree char *got = describe(rows[i].text, true);
         cr_expect_str_eq(got, rows[i].want, "%s: got %s", rows[i].text, got);
+    }
+}
+
+Test(address, reads_addresses_as_the_connector_does)
+{
+    g_autofree char *file = NULL;
+    cr_assert(g_file_get_contents(UNIT_FOLDER "/address_cases.tsv", &file, NULL, NULL));
+    g_auto(GStrv) rows = g_strsplit(g_strchomp(file), "\n", 0);
+
+    for (char **row = rows; *row; row++) {
+        if (**row == '#')
+            continue;
+        g_autofree char *text = g_strndup(*row, strcspn(*row, "\t"));
+        g_auto(Address) address;
+        cr_assert(address_parse(text, true, &address, NULL), "%s is refused", text);
+        bool topic = address.prefix == PREFIX_TOPIC || address.prefix == PREFIX_DSUB;
+        g_autofree char *formatted = address_format(topic ? PREFIX_TOPIC : PREFIX_QUEUE,
+                                                    address.name, address.bus, address.topic_space);
+        g_autofree char *got = g_strjoin(
+            "\t", text, topic ? "topic" : "queue", address.name, address.bus ? address.bus : "",
+            address.topic_space ? address.topic_space : "", formatted, NULL);
+        cr_expect_str_eq(got, *row, "got %s", got);
     }
 }
 

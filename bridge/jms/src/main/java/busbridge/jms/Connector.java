@@ -1,5 +1,20 @@
 package busbridge.jms;
 
+import busbridge.common.Failures;
+import busbridge.common.Threads;
+import busbridge.jms.amqp.AmqpLink;
+import busbridge.jms.amqp.BridgeConnection;
+import busbridge.jms.convert.ObjectBodies;
+import busbridge.jms.provider.Provider;
+import busbridge.jms.pull.PullLink;
+import busbridge.jms.pull.Puller;
+import busbridge.jms.send.BatchWriter;
+import busbridge.jms.send.IncomingLink;
+import busbridge.jms.settings.Log;
+import busbridge.jms.settings.Settings;
+import busbridge.jms.state.Requests;
+import busbridge.jms.state.StateQueue;
+
 import org.apache.qpid.proton.engine.Link;
 import org.apache.qpid.proton.engine.Receiver;
 import org.apache.qpid.proton.engine.Sender;
@@ -15,7 +30,6 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.logging.Level;
-import java.util.logging.Logger;
 
 import javax.jms.JMSException;
 import javax.naming.NamingException;
@@ -25,8 +39,7 @@ import javax.naming.NamingException;
  * joined again from what they have committed, so recovery has one path.
  */
 public final class Connector implements Runnable, AutoCloseable {
-    static final Logger LOG = Logger.getLogger("busbridge.connector");
-    static final int BATCH_MESSAGES = 1000, BATCH_BYTES = 2 << 20;
+
     private static final long FIRST_RETRY_MILLIS = 100, LAST_RETRY_MILLIS = 5_000;
     private static final long STOP_MILLIS = 10_000;
 
@@ -34,7 +47,7 @@ public final class Connector implements Runnable, AutoCloseable {
     private final ObjectBodies objects;
     private final CountDownLatch stopping = new CountDownLatch(1), stopped = new CountDownLatch(1);
     private final Map<String, Thread> pullers = new ConcurrentHashMap<>();
-    private volatile Bridge bridge;
+    private volatile BridgeConnection bridge;
     private String lastProblem;
 
     public Connector(Path settingsFile) throws IOException {
@@ -44,7 +57,8 @@ public final class Connector implements Runnable, AutoCloseable {
 
     @Override
     public void run() {
-        LOG.info("linking bus " + settings.bus + " to the provider as " + settings.foreignBus);
+        Log.CONNECTOR.info(
+                "linking bus " + settings.bus + " to the provider as " + settings.foreignBus);
         try {
             long pause = FIRST_RETRY_MILLIS;
             do {
@@ -66,19 +80,12 @@ public final class Connector implements Runnable, AutoCloseable {
     @Override
     public void close() {
         stopping.countDown();
-        hangUp(null);
+        disconnect(null);
         try {
             stopped.await(STOP_MILLIS, TimeUnit.MILLISECONDS);
         } catch (InterruptedException interrupted) {
             Thread.currentThread().interrupt();
         }
-    }
-
-    static Thread spawn(String job, Runnable work) {
-        Thread thread = new Thread(work, "busbridge-" + job);
-        thread.setDaemon(true);
-        thread.start();
-        return thread;
     }
 
     private void attempt() throws InterruptedException {
@@ -88,15 +95,15 @@ public final class Connector implements Runnable, AutoCloseable {
                 serve(provider, state);
             }
         } catch (NamingException | JMSException | RuntimeException | Error failure) {
-            LOG.log(Level.FINE, "the provider failed", failure);
+            Log.CONNECTOR.log(Level.FINE, "the provider failed", failure);
             String problem = "the JMS provider failed: " + Failures.describe(failure);
-            complain(problem);
+            logProblem(problem);
             if (bridge == null || !bridge.isOpen()) {
-                dial(null);
+                connect(null);
             }
-            hangUp(problem);
+            disconnect(problem);
         } finally {
-            hangUp(null);
+            disconnect(null);
             for (Thread puller : pullers.values()) {
                 puller.join(STOP_MILLIS);
             }
@@ -108,61 +115,68 @@ public final class Connector implements Runnable, AutoCloseable {
             throws JMSException, InterruptedException {
         if (!state.acquire()) {
             // The bridge is not told: a new connection would evict the connector that has it.
-            complain(
+            logProblem(
                     "standing by: another connector, or its unfinished transaction, holds the "
                             + "position on the state queue");
             return;
         }
         state.loadRequests();
-        LaneWriter writer = new LaneWriter(state, provider, objects);
-        Bridge current = dial((from, link) -> adopt(from, link, provider, writer, state.requests));
+        BatchWriter writer = new BatchWriter(state, provider, objects);
+        BridgeConnection current =
+                connect((from, link) -> accept(from, link, provider, writer, state.requests));
         if (current == null) {
             return;
         }
-        LOG.info("connected to the provider and the bridge");
+        Log.CONNECTOR.info("connected to the provider and the bridge");
         lastProblem = null;
         writer.run(current);
-        complain("lost the bridge: " + current.ending());
+        logProblem("lost the bridge: " + current.endReason());
     }
 
-    private BridgeLink adopt(
-            Bridge from, Link link, Provider provider, LaneWriter writer, Requests requests) {
+    private AmqpLink accept(
+            BridgeConnection from,
+            Link link,
+            Provider provider,
+            BatchWriter writer,
+            Requests requests) {
         if (link instanceof Receiver) {
-            Lane lane = new Lane(from, (Receiver) link, writer);
-            writer.attached(lane);
-            return lane;
+            IncomingLink incoming = new IncomingLink(from, (Receiver) link, writer);
+            writer.attached(incoming);
+            return incoming;
         }
-        Pull pull = new Pull(from, (Sender) link);
+        PullLink pull = new PullLink(from, (Sender) link);
         Puller puller = new Puller(pull, settings, provider, requests, objects);
         pullers.compute(
-                pull.address, (address, earlier) -> spawn("pull", () -> puller.run(earlier)));
+                pull.address,
+                (address, earlier) -> Threads.start("pull", () -> puller.run(earlier)));
         return pull;
     }
 
     /** The first bridge that answers, or null. */
-    private Bridge dial(Bridge.Listener listener) throws InterruptedException {
+    private BridgeConnection connect(BridgeConnection.Listener listener)
+            throws InterruptedException {
         List<String> problems = new ArrayList<>();
         for (URI url : settings.urls) {
-            Bridge candidate = new Bridge(settings, listener);
+            BridgeConnection candidate = new BridgeConnection(settings, listener);
             bridge = candidate;
             if (isStopping()) {
                 return null;
             }
             try {
-                candidate.dial(url);
+                candidate.connect(url);
                 return candidate;
             } catch (IOException failure) {
                 problems.add(failure.getMessage());
             }
         }
         if (listener != null) {
-            complain(String.join("; ", problems));
+            logProblem(String.join("; ", problems));
         }
         return null;
     }
 
-    private void hangUp(String error) {
-        Bridge current = bridge;
+    private void disconnect(String error) {
+        BridgeConnection current = bridge;
         if (current != null) {
             current.close(error);
         }
@@ -173,9 +187,9 @@ public final class Connector implements Runnable, AutoCloseable {
     }
 
     /** Logs a problem once, however long it lasts. */
-    private void complain(String problem) {
+    private void logProblem(String problem) {
         if (!problem.equals(lastProblem) && !isStopping()) {
-            LOG.warning(problem);
+            Log.CONNECTOR.warning(problem);
         }
         lastProblem = problem;
     }

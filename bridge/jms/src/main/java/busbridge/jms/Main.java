@@ -1,5 +1,7 @@
 package busbridge.jms;
 
+import busbridge.jms.settings.Settings;
+
 import java.io.IOException;
 import java.net.URL;
 import java.net.URLClassLoader;

@@ -1,5 +1,7 @@
 package busbridge.jms;
 
+import busbridge.common.Threads;
+
 import java.io.IOException;
 import java.nio.file.Paths;
 
@@ -32,7 +34,7 @@ public final class WebStarter implements ServletContextListener {
         } catch (IOException failure) {
             throw new IllegalStateException(failure.getMessage(), failure);
         }
-        Connector.spawn("lanes", connector);
+        Threads.start("connector", connector);
     }
 
     @Override
