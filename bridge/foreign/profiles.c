@@ -3,51 +3,11 @@
 
 #define STABLE_ID_PREFIX "ID:busbridge:"
 
-/* Several sessions, because some brokers answer a bad attach by ending its session. */
-#define THIRD_PARTY .sessions = 32, .max_window = 4096
-
-static const BrokerProfile PROFILES[] = {
-    {.name = "busbridge", .link_protocol = true, .sessions = 1, .max_window = 16384},
-    {.name = "jms", .link_protocol = true, .connector = true, .sessions = 1, .max_window = 16384},
-    /* Artemis remembers 20,000 ids, which must cover all that can be sent again. */
-    {.name = "artemis", THIRD_PARTY, .capabilities = true, .duplicate_property = "_AMQ_DUPL_ID"},
-    {.name = "activemq", THIRD_PARTY, .queue_prefix = "queue://", .topic_prefix = "topic://"},
-    {.name = "rabbitmq",
-     THIRD_PARTY,
-     .queue_prefix = "/queues/",
-     .topic_prefix = "/exchanges/amq.topic/",
-     .host_prefix = "vhost:",
-     .path_addresses = true,
-     .subscribe = SUBSCRIBE_NEVER,
-     .bare_rejection_is_full = true,
-     .releases_unroutable = true},
-    {.name = "ibm-mq",
-     .sessions = 1,
-     .begins_once = true,
-     .max_window = 4096,
-     .queue_managers = true,
-     .capabilities = true,
-     .topic_names_link = true,
-     .subscribe = SUBSCRIBE_MQLIGHT},
-    {.name = "solace", THIRD_PARTY, .queue_prefix = "queue://", .topic_prefix = "topic://"},
-    {.name = "service-bus", THIRD_PARTY, .subscribe = SUBSCRIBE_ENTITY},
-    {.name = "generic", THIRD_PARTY, .capabilities = true},
-};
-
 /* Rejections that say nothing against the message itself. */
 static const char *const PASSING_CONDITIONS[] = {
     "amqp:resource-limit-exceeded", "amqp:resource-locked",  "amqp:internal-error",
     "com.microsoft:server-busy",    "com.microsoft:timeout", NULL,
 };
-
-const BrokerProfile *profile_of(const Definition *foreign_bus)
-{
-    const char *name = definition_text(foreign_bus, "kind");
-    for (size_t i = 0; i < G_N_ELEMENTS(PROFILES); i++)
-        if (g_strcmp0(PROFILES[i].name, name) == 0)
-            return &PROFILES[i];
-    return &PROFILES[0];
-}
 
 void remote_terminus_clear(RemoteTerminus *node)
 {
@@ -78,12 +38,12 @@ bool profile_target(const Definition *foreign_bus, const char *name, bool topic,
     const BrokerProfile *profile = profile_of(foreign_bus);
     const char *prefix = topic ? profile->topic_prefix : profile->queue_prefix;
 
-    if (profile->path_addresses && name[0] == '/') {
+    if (profile->whole_address_prefix && g_str_has_prefix(name, profile->whole_address_prefix)) {
         node->address = g_strdup(name);
         return true;
     }
     g_autofree char *spelled =
-        profile->path_addresses ? g_uri_escape_string(name, NULL, false) : g_strdup(name);
+        profile->escapes_names ? g_uri_escape_string(name, NULL, false) : g_strdup(name);
     if (profile->queue_managers && !topic && !strip_queue_manager(foreign_bus, spelled, error))
         return false;
 

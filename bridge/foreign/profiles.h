@@ -4,37 +4,6 @@
 #include "bridge/amqp/outgoing_link.h"
 #include "busmodel/foreign/forward.h"
 
-typedef enum {
-    SUBSCRIBE_DURABLE_SOURCE, /* A durable terminus, known by container id and link name. */
-    SUBSCRIBE_MQLIGHT,        /* private:PATTERN, with the longest time to live. */
-    SUBSCRIBE_ENTITY,         /* TOPIC/subscriptions/NAME, which an administrator made. */
-    SUBSCRIBE_NEVER,          /* Only queues can be read. */
-} SubscribeStyle;
-
-typedef struct {
-    const char *name;
-    bool link_protocol; /* It speaks the link protocol. */
-    bool connector;     /* It is the JMS connector. */
-
-    const char *queue_prefix, *topic_prefix; /* Before a name, to make its address. */
-    const char *host_prefix;                 /* Before virtual_host, in the open. */
-    bool path_addresses; /* Names are percent-encoded, unless they are a path already. */
-    bool queue_managers; /* A name may be QUEUE@QMGR, and virtual_host is the queue manager. */
-    bool capabilities;   /* A terminus says `queue` or `topic`. */
-    bool topic_names_link;
-    SubscribeStyle subscribe;
-
-    const char *duplicate_property; /* Carries the stable id; NULL for message-id. */
-    bool bare_rejection_is_full;    /* `rejected` with no error means that the queue is full. */
-    bool releases_unroutable;       /* `released` on a topic means that nothing is bound to it. */
-
-    unsigned sessions;   /* The most on one connection. Links are spread over them. */
-    bool begins_once;    /* A session that ends takes a new connection. */
-    uint32_t max_window; /* The most unsettled deliveries on one link. */
-} BrokerProfile;
-
-const BrokerProfile *profile_of(const Definition *foreign_bus);
-
 /* How a third-party broker names something that a link sends to or receives from. */
 typedef struct {
     char *address;

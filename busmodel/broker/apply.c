@@ -121,10 +121,20 @@ static void build_foreign(Bus *bus, Definition *definition)
     set_definition(&foreign->definition, definition);
     foreign->policy = policy_of(definition);
 
-    foreign->link_protocol = definition_speaks_link_protocol(definition);
-    foreign->in_process = topology_linked_bus(bus->broker->topology, definition)
-                              ? broker_bus(bus->broker, foreign->name)
-                              : NULL;
+    foreign->profile = profile_of(definition);
+    foreign->link_protocol = foreign->profile->link_protocol;
+    foreign->mode = foreign_mode_of(bus->broker->topology, definition);
+    foreign->in_process =
+        foreign->mode == FOREIGN_IN_PROCESS ? broker_bus(bus->broker, foreign->name) : NULL;
+}
+
+/* Once every foreign bus exists. */
+static void find_next_hops(Bus *bus)
+{
+    EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
+        const char *name = definition_text(foreign->definition, "next_hop");
+        foreign->next_hop = name ? bus_foreign(bus, name) : NULL;
+    }
 }
 
 void broker_build(Broker *broker, Topology *topology)
@@ -149,6 +159,8 @@ void broker_build(Broker *broker, Topology *topology)
         else if (definition->kind == DEFINITION_FOREIGN_BUS)
             build_foreign(broker_bus(broker, definition->bus), definition);
     }
+    EACH_VALUE (Bus, bus, broker->buses)
+        find_next_hops(bus);
 }
 
 void broker_apply(Broker *broker, Topology *topology)

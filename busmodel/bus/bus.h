@@ -4,6 +4,7 @@
 #include "busmodel/base/configured_limits.h"
 #include "busmodel/commit/pipeline.h"
 #include "busmodel/topology/policy.h"
+#include "busmodel/topology/profile.h"
 
 /* A queue, topic space or alias. */
 struct Destination {
@@ -24,11 +25,14 @@ struct ForeignBus {
     char *name;
     Definition *definition;
     Policy policy;
-    bool link_protocol; /* Its kind speaks the link protocol: busbridge or jms. */
-    Bus *in_process;    /* The bus that it names, when linked in memory. */
-    bool stopped;       /* By an operator; see forward_set_stopped. */
-    GHashTable *xmitqs; /* By address. Only a first hop has any. */
-    void *foreign_link; /* For the layer that carries its messages. */
+    bool link_protocol;
+    const BrokerProfile *profile;
+    ForeignMode mode;
+    ForeignBus *next_hop; /* In FOREIGN_INDIRECT; NULL otherwise. */
+    Bus *in_process;      /* The bus that it names, in FOREIGN_IN_PROCESS; NULL otherwise. */
+    bool stopped;         /* By an operator; see forward_set_stopped. */
+    GHashTable *xmitqs;   /* By address. Only a first hop has any. */
+    void *foreign_link;   /* For the layer that carries its messages. */
 };
 
 struct Bus {

@@ -62,8 +62,7 @@ void forwarder_start(TransmissionQueue *xmitq)
 {
     const ForeignBus *first_hop = xmitq->first_hop;
     if (xmitq->forwarder != NULL || first_hop->stopped ||
-        (first_hop->in_process == NULL &&
-         definition_text(first_hop->definition, "next_hop") == NULL))
+        (first_hop->in_process == NULL && first_hop->next_hop == NULL))
         return;
     LocalForwarder *forwarder = xmitq->forwarder = g_new(LocalForwarder, 1);
     *forwarder =

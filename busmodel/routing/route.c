@@ -155,19 +155,19 @@ static bool reach_foreign(Route *route, const RouteRequest *route_request, const
     policy_inherit(&route->policy, &foreign->policy);
     g_ptr_array_add(route->path, foreign->definition);
 
-    for (int hops = 0; foreign != NULL && hops <= CHAIN_LENGTH_MAX; hops++) {
+    for (int hops = 0; hops <= CHAIN_LENGTH_MAX; hops++) {
         if (foreign->policy.send_allowed == 0)
             return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                             "foreign bus '%s' has send_allowed: false", foreign->name);
-        const char *next_hop = definition_text(foreign->definition, "next_hop");
-        if (next_hop == NULL) {
+        if (foreign->next_hop == NULL) {
             route->first_hop = foreign;
             explain(route, "it leaves on the link to bus '%s'%s", foreign->name,
                     foreign->in_process ? ", in this process" : "");
             return true;
         }
-        explain(route, "bus '%s' is reached through bus '%s'", foreign->name, next_hop);
-        foreign = bus_foreign(bus, next_hop);
+        explain(route, "bus '%s' is reached through bus '%s'", foreign->name,
+                foreign->next_hop->name);
+        foreign = foreign->next_hop;
     }
     return bus_fail(error, BUS_ERROR_NOT_FOUND, "no chain of next hops reaches bus '%s'",
                     target_bus);

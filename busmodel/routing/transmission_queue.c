@@ -41,9 +41,8 @@ TransmissionQueue *xmitq_for(Route *route, GError **error)
     Broker *broker = route->bus->broker;
     bool is_topic =
         route->topic != NULL && !g_str_has_prefix(route->target_name, TEMPORARY_TOPIC_PREFIX);
-    const char *kind = definition_text(first_hop->definition, "kind");
-    const char *topic =
-        is_topic && kind != NULL && strcmp(kind, "busbridge") != 0 ? route->topic : NULL;
+
+    const char *topic = is_topic && !profile_is_busbridge(first_hop->profile) ? route->topic : NULL;
     g_autofree char *address =
         xmitq_address(route->target_bus, route->target_name, is_topic, topic);
 

@@ -1,4 +1,5 @@
 #include "busmodel/topology/attributes.h"
+#include "busmodel/topology/profile.h"
 
 enum {
     BUS = KIND_BIT(DEFINITION_BUS),
@@ -16,9 +17,6 @@ enum {
 
 /* In the order of DeliveryMode. */
 static const char *const DELIVERY_MODES[] = {"application", "persistent", "nonpersistent", NULL};
-static const char *const PEER_KINDS[] = {"busbridge", "jms",    "artemis", "activemq",
-                                         "rabbitmq",  "ibm-mq", "solace",  "service-bus",
-                                         "generic",   NULL};
 
 const Attribute ATTRIBUTES[] = {
     {"description", ATTRIBUTE_TEXT, .kinds = BUS | SENDABLE, .help = "Free text for operators"},
@@ -27,8 +25,8 @@ const Attribute ATTRIBUTES[] = {
     {"target_bus", ATTRIBUTE_NAME, .kinds = ALIAS,
      .help = "The bus of the target, if it is not the alias's own"},
 
-    {"kind", ATTRIBUTE_CHOICE, .kinds = FOREIGN_BUS, .fallback = "busbridge", .choices = PEER_KINDS,
-     .help = "What kind of product the foreign bus is"},
+    {"kind", ATTRIBUTE_CHOICE, .kinds = FOREIGN_BUS, .fallback = "busbridge",
+     .choices = PROFILE_NAMES, .help = "What kind of product the foreign bus is"},
     {"url", ATTRIBUTE_URL, .list = true, .kinds = FOREIGN_BUS,
      .help = "Where to connect; several are tried in turn"},
     {"next_hop", ATTRIBUTE_NAME, .kinds = FOREIGN_BUS,

@@ -114,12 +114,6 @@ bool definition_flag(const Definition *definition, const char *attribute)
     return json_is_true(json_object_get(definition->attributes, attribute));
 }
 
-bool definition_speaks_link_protocol(const Definition *foreign_bus)
-{
-    const char *kind = definition_text(foreign_bus, "kind");
-    return kind == NULL || strcmp(kind, "busbridge") == 0 || strcmp(kind, "jms") == 0;
-}
-
 json_t *definition_to_json(const Definition *definition)
 {
     return json_pack("{ss ss ss ss ss sb so}", "kind", KINDS[definition->kind].name, "bus",

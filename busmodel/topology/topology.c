@@ -68,16 +68,6 @@ GPtrArray *topology_sorted(const Topology *topology)
     return sorted;
 }
 
-Definition *topology_linked_bus(const Topology *topology, const Definition *foreign_bus)
-{
-    const char *kind = definition_text(foreign_bus, "kind");
-    if (json_array_size(json_object_get(foreign_bus->attributes, "url")) > 0 ||
-        definition_text(foreign_bus, "next_hop") || definition_flag(foreign_bus, "inbound") ||
-        (kind && strcmp(kind, "busbridge") != 0))
-        return NULL;
-    return topology_find(topology, DEFINITION_BUS, foreign_bus->name, NULL, foreign_bus->name);
-}
-
 void topology_diff(const Topology *before, const Topology *after, TopologyChange *visit,
                    void *context)
 {

@@ -54,9 +54,6 @@ bool definition_flag(const Definition *definition, const char *attribute); /* Se
 const char *definition_kind_words(DefinitionKind kind);
 char *definition_describe(const Definition *definition);
 
-/* Whether a foreign bus speaks the link protocol: its kind is busbridge or jms. */
-bool definition_speaks_link_protocol(const Definition *foreign_bus);
-
 /* The stored form. */
 json_t *definition_to_json(const Definition *definition);
 Definition *definition_from_json(json_t *json, GError **error);

@@ -1,6 +1,7 @@
 /* Finds broken references, loops and contradictions. Every walk is bounded by CHAIN_LENGTH_MAX. */
 #include "busmodel/base/host_port.h"
 #include "busmodel/topology/attributes.h"
+#include "busmodel/topology/profile.h"
 #include "busmodel/topology/topology_walk.h"
 
 /* A search reads the whole topology, so only the first problems get one. */
@@ -16,7 +17,7 @@ typedef struct {
     bool failed;
 } Check;
 
-static const char *ref(Check *check, char *text)
+static const char *keep(Check *check, char *text)
 {
     g_ptr_array_add(check->texts, text);
     return text;
@@ -24,7 +25,7 @@ static const char *ref(Check *check, char *text)
 
 static const char *quote(Check *check, const char *text)
 {
-    return ref(check, text_quote(text));
+    return keep(check, text_quote(text));
 }
 
 /* The message continues a sentence that starts with the subject. */
@@ -59,7 +60,7 @@ static const char *similar(Check *check, unsigned kinds, const char *bus, const 
         if ((kinds & KIND_BIT(other->kind)) && other != check->subject &&
             (bus == NULL || strcmp(other->bus, bus) == 0))
             suggestion_offer(&suggestion, other->name);
-    return ref(check, suggestion_hint(&suggestion));
+    return keep(check, suggestion_hint(&suggestion));
 }
 
 static void unknown_foreign_bus(Check *check, const char *attribute, const char *name)
@@ -211,10 +212,10 @@ static void check_next_hop(Check *check, const char *next_hop)
         unknown_foreign_bus(check, "next_hop", next_hop);
         return;
     }
-    if (!definition_speaks_link_protocol(hop))
+    if (!profile_of(hop)->link_protocol)
         problem(check, "next_hop", "only the kinds busbridge and jms pass messages on",
                 "cannot be reached through %s, which is of kind %s", quote(check, next_hop),
-                definition_text(hop, "kind"));
+                profile_of(hop)->name);
     const Definition *last = check_chain(check, "next_hop", hop_step);
     if (last && strcmp(last->name, check->subject->name) != 0 &&
         topology_linked_bus(check->topology, last))
@@ -259,21 +260,21 @@ static void check_credentials(Check *check)
 static void check_foreign_bus(Check *check)
 {
     const Definition *subject = check->subject;
-    const char *kind = definition_text(subject, "kind");
+    const BrokerProfile *profile = profile_of(subject);
     const char *next_hop = definition_text(subject, "next_hop");
-    bool is_connector = g_strcmp0(kind, "jms") == 0;
+
     if (strcmp(subject->name, subject->bus) == 0) {
         problem(check, NULL, NULL, "has the name of its own bus");
     } else if (next_hop) {
         check_next_hop(check, next_hop);
-    } else if (is_connector) {
+    } else if (profile->connector) {
         if (has(check, "url"))
             problem(check, "url", "the JMS connector connects to a listener of this bridge",
                     "is of kind jms, which takes no url");
-    } else if (!definition_speaks_link_protocol(subject)) {
+    } else if (!profile->link_protocol) {
         if (has(check, "inbound") || !has(check, "url"))
             problem(check, "kind", NULL, "is of kind %s, which needs a url and cannot be inbound",
-                    kind);
+                    profile->name);
     } else if (!has(check, "url") && !has(check, "inbound") &&
                !topology_linked_bus(check->topology, subject)) {
         const char *hint = similar(check, KIND_BIT(DEFINITION_BUS), NULL, subject->name);
@@ -305,18 +306,18 @@ static void check_part_of_foreign_bus(Check *check)
     }
     if (subject->kind == DEFINITION_FOREIGN_DESTINATION)
         return;
-    const char *kind = definition_text(foreign, "kind");
-    bool is_busbridge = kind == NULL || strcmp(kind, "busbridge") == 0;
+    bool is_busbridge = profile_is_busbridge(profile_of(foreign));
     if (definition_text(foreign, "next_hop"))
         problem(check, NULL, NULL, "needs a direct link, but foreign bus %s has a next_hop",
                 quote(check, foreign->name));
     else if (subject->kind == DEFINITION_PULL && is_busbridge)
-        problem(check, NULL,
-                "send from the far bus, use topic_space_mappings, or set the foreign bus's kind",
-                "cannot take messages from a foreign bus of kind busbridge");
+        problem(
+            check, NULL,
+            "send from the foreign bus, use topic_space_mappings, or set the foreign bus's kind",
+            "cannot take messages from a foreign bus of kind busbridge");
     else if (subject->kind == DEFINITION_MAPPING && !is_busbridge)
         problem(check, NULL, "use pull, with from: topic://PATTERN",
-                "needs a foreign bus of kind busbridge, not %s", kind);
+                "needs a foreign bus of kind busbridge, not %s", profile_of(foreign)->name);
     if (definition_text(subject, "local"))
         check_topic_space(check, "local", subject->bus, definition_text(subject, "local"));
     if (subject->kind == DEFINITION_MAPPING && topology_linked_bus(check->topology, foreign))
