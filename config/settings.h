@@ -45,8 +45,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
 /* A whole file that loads back to `settings` with `topology` in place of its own. */
 char *settings_export(const Settings *settings, const Topology *topology);
 
-/* Only the `buses:` key. Orphans appear where another definition needs them. */
-char *settings_export_buses(const Topology *topology);
+/* Adds `buses` to `file`, which holds the other keys, and writes it. Orphans appear where another
+ * definition needs them. */
+char *settings_export_with_buses(json_t *file, const Topology *topology);
 
 /* A JSON Schema for the file. */
 json_t *settings_schema(void);

@@ -2,48 +2,32 @@
 #include "busmodel/topology/topology_walk.h"
 #include "config/layout.h"
 #include "config/settings.h"
-#include "config/yaml_tree.h"
+#include "config/yaml_emit.h"
 
-enum { INDENT = 2 };
-
-static void put_key(GString *out, int indent, const char *key)
+static void put_text(json_t *map, const char *key, const char *text)
 {
-    g_string_append_printf(out, "%*s%s: ", indent, "", key);
+    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
+    if (valid)
+        json_object_set_new(map, key, json_string(valid));
 }
 
-static void put_text(GString *out, int indent, const char *key, const char *text)
+/* Takes `value`, a map or a list, and leaves it out if it is empty. */
+static void put_unless_empty(json_t *map, const char *key, json_t *value)
 {
-    if (text == NULL)
-        return;
-    put_key(out, indent, key);
-    yaml_append_text(out, text);
-    g_string_append_c(out, '\n');
+    if (json_object_size(value) + json_array_size(value) > 0)
+        json_object_set(map, key, value);
+    json_decref(value);
 }
 
-/* The first key of a list's entry, whose other keys stand at `indent`. */
-static void put_first(GString *out, int indent, const char *key, const char *text)
+/* A size is written with its unit, if it has one. */
+static void put_value(json_t *map, const Attribute *attribute, json_t *value)
 {
-    g_string_append_printf(out, "%*s- ", indent - INDENT, "");
-    put_text(out, 0, key, text);
-}
-
-static void put_value(GString *out, int indent, const Attribute *attribute, const json_t *value)
-{
-    put_key(out, indent, attribute->name);
-    if (json_is_string(value)) {
-        yaml_append_text(out, json_string_value(value));
-    } else if (json_is_array(value)) {
-        g_string_append_c(out, '[');
-        for (size_t i = 0; i < json_array_size(value); i++) {
-            g_string_append(out, i ? ", " : "");
-            yaml_append_text(out, json_string_value(json_array_get(value, i)));
-        }
-        g_string_append_c(out, ']');
-    } else {
-        g_autofree char *text = attribute_format(attribute, value);
-        g_string_append(out, text);
-    }
-    g_string_append_c(out, '\n');
+    g_autofree char *size =
+        attribute->type == ATTRIBUTE_SIZE ? attribute_format(attribute, value) : NULL;
+    if (size && g_str_has_suffix(size, "B"))
+        put_text(map, attribute->name, size);
+    else
+        json_object_set(map, attribute->name, value);
 }
 
 /* Names the list that holds these definitions. Entries that carry their scope share one list. */
@@ -87,100 +71,99 @@ static const GPtrArray *children_of(GHashTable *lists, const LayoutSection *sect
     return g_hash_table_lookup(lists, key);
 }
 
-static bool goes_without_saying(GHashTable *lists, const Definition *definition)
+static bool is_implicit(GHashTable *lists, const Definition *definition)
 {
     return definition->origin == ORIGIN_SYSTEM && json_object_size(definition->attributes) == 0 &&
            children_of(lists, section_of(DEFINITION_TOPIC), definition) == NULL;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): sections nest three deep.
-static void put_section(GString *out, int indent, GHashTable *lists, const LayoutSection *section,
+static void put_section(json_t *map, GHashTable *lists, const LayoutSection *section,
                         const Definition *parent)
 {
     const GPtrArray *list = children_of(lists, section, parent);
-    int inner = indent + 2 * INDENT;
-    bool started = false;
+    json_t *entries = json_array();
     for (guint i = 0; list && i < list->len; i++) {
         const Definition *definition = list->pdata[i];
-        if (goes_without_saying(lists, definition))
+        if (is_implicit(lists, definition))
             continue;
-        if (!started)
-            g_string_append_printf(out, "%*s%s:\n", indent, "", section->key);
-        started = true;
-        put_first(out, inner, section->name_key, definition->name);
+        json_t *entry = json_object();
+        put_text(entry, section->name_key, definition->name);
         if (section->scope_key)
-            put_text(out, inner, section->scope_key, definition->scope);
+            put_text(entry, section->scope_key, definition->scope);
         for (const Attribute *attribute = ATTRIBUTES; attribute->name; attribute++) {
-            const json_t *value = json_object_get(definition->attributes, attribute->name);
+            json_t *value = json_object_get(definition->attributes, attribute->name);
             if (value)
-                put_value(out, inner, attribute, value);
+                put_value(entry, attribute, value);
         }
         for (const LayoutSection *child = SECTIONS; child->key; child++)
             if (child->parent == section->kind)
-                put_section(out, inner, lists, child, definition);
+                put_section(entry, lists, child, definition);
+        json_array_append_new(entries, entry);
     }
+    put_unless_empty(map, section->key, entries);
 }
 
-char *settings_export_buses(const Topology *topology)
+char *settings_export_with_buses(json_t *file, const Topology *topology)
 {
     g_autoptr(Topology) wanted = topology_new();
     EACH_VALUE (Definition, definition, topology->definitions)
         if (!definition->orphaned && definition->origin != ORIGIN_SYSTEM)
             topology_add_needed(wanted, topology, definition, false);
     g_autoptr(GHashTable) lists = group_into_lists(wanted);
-    GString *out = g_string_new(NULL);
-    put_section(out, 0, lists, &SECTIONS[0], NULL);
-    return g_string_free(out, false);
+    put_section(file, lists, &SECTIONS[0], NULL);
+    return yaml_from_json(file);
 }
 
-static void put_tls(GString *out, int indent, const TlsSettings *tls)
+static json_t *with_tls(json_t *map, const TlsSettings *tls)
 {
-    put_text(out, indent, "certificate_file", tls->certificate_file);
-    put_text(out, indent, "key_file", tls->key_file);
-    put_text(out, indent, "ca_file", tls->ca_file);
+    put_text(map, "certificate_file", tls->certificate_file);
+    put_text(map, "key_file", tls->key_file);
+    put_text(map, "ca_file", tls->ca_file);
+    return map;
 }
 
-static void put_listeners(GString *out, const GPtrArray *listeners)
+static json_t *listeners_to_json(const GPtrArray *listeners)
 {
-    g_string_append(out, listeners->len ? "listeners:\n" : "listeners: []\n");
+    json_t *entries = json_array();
     for (guint i = 0; i < listeners->len; i++) {
         const ListenerSettings *listener = listeners->pdata[i];
-        put_first(out, 2 * INDENT, "url", listener->url);
-        put_text(out, 2 * INDENT, "bus", listener->bus);
-        put_text(out, 2 * INDENT, "dialect", listener->mqlight ? "mqlight" : NULL);
+        json_t *entry = json_object();
+        put_text(entry, "url", listener->url);
+        put_text(entry, "bus", listener->bus);
+        put_text(entry, "dialect", listener->mqlight ? "mqlight" : NULL);
         if (listener->anonymous)
-            g_string_append_printf(out, "%*sanonymous: true\n", 2 * INDENT, "");
-        put_tls(out, 2 * INDENT, &listener->tls);
+            json_object_set_new(entry, "anonymous", json_true());
+        json_array_append_new(entries, with_tls(entry, &listener->tls));
     }
+    return entries;
 }
 
-static void put_limits(GString *out, Limits limits)
+/* Only those that differ from their defaults. */
+static json_t *limits_to_json(Limits limits)
 {
     Limits defaults = LIMITS_DEFAULT;
-    if (memcmp(&limits, &defaults, sizeof limits) != 0)
-        g_string_append(out, "limits:\n");
+    json_t *map = json_object();
     for (const Attribute *key = LIMIT_KEYS; key->name; key++) {
         json_auto_t *value = json_integer(*limit_member(&limits, key));
         if (json_integer_value(value) != *limit_member(&defaults, key))
-            put_value(out, INDENT, key, value);
+            put_value(map, key, value);
     }
+    return map;
 }
 
 char *settings_export(const Settings *settings, const Topology *topology)
 {
-    GString *out = g_string_new(NULL);
+    json_auto_t *file = json_object();
     g_autofree char *http = settings->http.host ? host_port_format(&settings->http) : NULL;
-    put_text(out, 0, "data_dir", settings->data_dir);
-    put_text(out, 0, "store", settings->store);
-    put_text(out, 0, "http", http);
-    if (settings->http_tls.certificate_file)
-        g_string_append(out, "http_tls:\n");
-    put_tls(out, INDENT, &settings->http_tls);
+    put_text(file, "data_dir", settings->data_dir);
+    put_text(file, "store", settings->store);
+    put_text(file, "http", http);
+    put_unless_empty(file, "http_tls", with_tls(json_object(), &settings->http_tls));
     if (settings->log_level != log_level_from_key(NULL))
-        put_text(out, 0, "log_level", log_level_to_key(settings->log_level));
-    put_text(out, 0, "log_format", settings->log_json ? "json" : NULL);
-    put_limits(out, settings->limits);
-    put_listeners(out, settings->listeners);
-    g_autofree char *buses = settings_export_buses(topology);
-    return g_string_free(g_string_append(out, buses), false);
+        put_text(file, "log_level", log_level_to_key(settings->log_level));
+    put_text(file, "log_format", settings->log_json ? "json" : NULL);
+    put_unless_empty(file, "limits", limits_to_json(settings->limits));
+    json_object_set_new(file, "listeners", listeners_to_json(settings->listeners));
+    return settings_export_with_buses(file, topology);
 }

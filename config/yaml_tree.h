@@ -26,6 +26,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Node, node_free)
 
 /* NULL when absent, or when `map` is no map. */
 const Node *node_member(const Node *map, const char *key);
-
-/* Appends a scalar that reads back as this text, in block or flow style. */
-void yaml_append_text(GString *out, const char *text);

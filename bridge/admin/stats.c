@@ -1,18 +1,34 @@
 #include "bridge/admin/stats.h"
 #include "busmodel/routing/subscription.h"
 
+const StatNames STAT_NAMES[STAT_COUNT] = {
+    [STAT_DEPTH] = {"depth", "busbridge_queue_depth", "Messages held, those in flight included."},
+    [STAT_IN_FLIGHT] = {"in_flight", "busbridge_queue_in_flight",
+                        "Messages delivered and not yet settled."},
+    [STAT_CONSUMERS] = {"consumers", "busbridge_queue_consumers", "Attached consumers."},
+    [STAT_OLDEST_SECONDS] = {"oldest_seconds", "busbridge_queue_oldest_age_seconds",
+                             "Age of the oldest message; 0 when empty."},
+    [STAT_ENQUEUED] = {"enqueued", "busbridge_queue_enqueued_total", "Messages added."},
+    [STAT_DEQUEUED] = {"dequeued", "busbridge_queue_dequeued_total",
+                       "Messages consumed or forwarded."},
+    [STAT_EXPIRED] = {"expired", "busbridge_queue_expired_total", "Messages that expired."},
+    [STAT_DEAD_LETTERED] = {"dead_lettered", "busbridge_queue_dead_lettered_total",
+                            "Messages moved to an exception destination."},
+};
+
 void stats_add(Stats *stats, const Queue *queue)
 {
-    stats->depth += queue_depth(queue);
-    stats->in_flight += queue->taken;
-    stats->consumers += queue->consumers.length;
-    stats->enqueued += queue->enqueued;
-    stats->dequeued += queue->dequeued;
-    stats->expired += queue->expired;
-    stats->dead_lettered += queue->dead_lettered;
-    stats->oldest_seconds = MAX(stats->oldest_seconds, queue_oldest_age(queue));
-    for (int level = 0; level < PRIORITY_LEVELS; level++)
-        stats->by_priority[level] += prioq_level_count(&queue->entries, level);
+    uint64_t *values = stats->values, age = MAX(queue_oldest_age(queue), 0);
+    values[STAT_DEPTH] += queue_depth(queue);
+    values[STAT_IN_FLIGHT] += queue->taken;
+    values[STAT_CONSUMERS] += queue->consumers.length;
+    values[STAT_OLDEST_SECONDS] = MAX(values[STAT_OLDEST_SECONDS], age);
+    values[STAT_ENQUEUED] += queue->enqueued;
+    values[STAT_DEQUEUED] += queue->dequeued;
+    values[STAT_EXPIRED] += queue->expired;
+    values[STAT_DEAD_LETTERED] += queue->dead_lettered;
+    for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
+        stats->by_priority[priority] += prioq_level_count(&queue->entries, priority);
 }
 
 Stats stats_of_destination(const Destination *destination)
@@ -27,22 +43,17 @@ Stats stats_of_destination(const Destination *destination)
 
 void stats_put(const Stats *stats, json_t *row)
 {
-    row_put_number(row, "depth", stats->depth);
-    row_put_number(row, "in_flight", stats->in_flight);
-    row_put_number(row, "consumers", stats->consumers);
-    json_object_set_new(row, "oldest_seconds",
-                        stats->depth ? json_integer(stats->oldest_seconds) : json_null());
-    row_put_number(row, "enqueued", stats->enqueued);
-    row_put_number(row, "dequeued", stats->dequeued);
-    row_put_number(row, "expired", stats->expired);
-    row_put_number(row, "dead_lettered", stats->dead_lettered);
+    for (Stat stat = 0; stat < STAT_COUNT; stat++)
+        row_put_number(row, STAT_NAMES[stat].key, stats->values[stat]);
+    if (stats->values[STAT_DEPTH] == 0)
+        json_object_set_new(row, STAT_NAMES[STAT_OLDEST_SECONDS].key, json_null());
 }
 
 void stats_put_priorities(const Stats *stats, json_t *row)
 {
     json_t *depths = json_array();
-    for (int level = 0; level < PRIORITY_LEVELS; level++)
-        json_array_append_new(depths, json_integer((json_int_t)stats->by_priority[level]));
+    for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
+        json_array_append_new(depths, json_integer((json_int_t)stats->by_priority[priority]));
     json_object_set_new(row, "depth_by_priority", depths);
 }
 

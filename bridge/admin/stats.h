@@ -1,12 +1,28 @@
-/* bridge/admin/statistics.h: the counts of one or more queues, and other values of result rows. */
+/* bridge/admin/stats.h: the counts of one or more queues, and other values of result rows. */
 #pragma once
 #include "busmodel/queue/queue.h"
 
+typedef enum {
+    STAT_DEPTH,
+    STAT_IN_FLIGHT,
+    STAT_CONSUMERS,
+    STAT_OLDEST_SECONDS,
+    STAT_ENQUEUED,
+    STAT_DEQUEUED,
+    STAT_EXPIRED,
+    STAT_DEAD_LETTERED,
+    STAT_COUNT,
+} Stat;
+
+/* A statistic's key in results, and its metric, whose name ends in _total if it only grows. */
 typedef struct {
-    uint64_t depth, in_flight, consumers;
-    uint64_t enqueued, dequeued, expired, dead_lettered;
+    const char *key, *metric, *help;
+} StatNames;
+extern const StatNames STAT_NAMES[STAT_COUNT];
+
+typedef struct {
+    uint64_t values[STAT_COUNT];
     uint64_t by_priority[PRIORITY_LEVELS];
-    int64_t oldest_seconds;
 } Stats; /* Zeroed means no queue. */
 
 void stats_add(Stats *stats, const Queue *queue);

@@ -1,4 +1,5 @@
 #include "bridge/cli/parse.h"
+#include "bridge/admin/call.h"
 #include "busmodel/topology/attributes.h"
 #include <stdio.h>
 
@@ -6,6 +7,7 @@ typedef struct {
     Invocation *invocation;
     GStringChunk *texts; /* What the option entries point to. */
     gboolean json, help;
+    bool words_only; /* Flags are skipped, whether known or not. */
 } Parser;
 
 static const Parameter *find_in(const Parameter *parameters, const char *name)
@@ -25,38 +27,6 @@ static const Parameter *find_parameter(const Command *command, const char *name)
 static char *name_of_flag(const char *flag)
 {
     return g_strdelimit(g_strdup(flag + strspn(flag, "-")), "-", '_');
-}
-
-static bool takes_next(const Command *command, const char *flag)
-{
-    g_autofree char *name = name_of_flag(flag);
-    const Parameter *parameter = command ? find_parameter(command, name) : NULL;
-    if (parameter)
-        return parameter->type != PARAMETER_FLAG;
-    return g_strv_contains((const char *[]){"c", "config", "bus", NULL}, name) ||
-           (command && attribute_find(name));
-}
-
-GPtrArray *parse_words(const Command *command, char **arguments)
-{
-    GPtrArray *words = g_ptr_array_new();
-    for (char **argument = arguments; *argument; argument++) {
-        if (**argument != '-')
-            g_ptr_array_add(words, *argument);
-        else if (argument[1] && takes_next(command, *argument))
-            argument++;
-    }
-    return words;
-}
-
-bool parse_names_command(const Command *command, char **arguments)
-{
-    g_auto(GStrv) name = g_strsplit(command->operation->name, " ", -1);
-    g_autoptr(GPtrArray) words = parse_words(command, arguments);
-    for (guint i = 0; name[i]; i++)
-        if (i >= words->len || !g_str_equal(name[i], words->pdata[i]))
-            return false;
-    return true;
 }
 
 static json_t *text_value(const char *label, const char *text, GError **error)
@@ -103,7 +73,10 @@ static bool set_attribute(Invocation *invocation, const Attribute *attribute, co
 
 static gboolean on_flag(const char *flag, const char *value, void *context, GError **error)
 {
-    Invocation *invocation = ((Parser *)context)->invocation;
+    const Parser *parser = context;
+    if (parser->words_only)
+        return true;
+    Invocation *invocation = parser->invocation;
     g_autofree char *name = name_of_flag(flag);
     const Parameter *parameter = find_parameter(invocation->command, name);
     const char *text = value ? value : "true";
@@ -182,7 +155,60 @@ static GOptionContext *context_new(Parser *parser)
     g_option_group_add_entries(group, common);
     g_option_context_set_main_group(context, group);
     g_option_context_set_help_enabled(context, false);
+    g_option_context_set_ignore_unknown_options(context, parser->words_only);
     return context;
+}
+
+/* Hands the flags to `parser`, and returns the other arguments, borrowed and followed by NULL.
+ * After a failure, that is all of them. */
+static GPtrArray *take_flags(Parser *parser, char **arguments, GError **error)
+{
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(BUFSIZ);
+    parser->texts = texts;
+    g_autoptr(GOptionContext) context = context_new(parser);
+    int count = (int)g_strv_length(arguments) + 1;
+    g_autofree char **argv = g_new(char *, count + 1);
+    GPtrArray *rest = g_ptr_array_new();
+
+    argv[0] = "busbridge";
+    memcpy(argv + 1, arguments, count * sizeof *argv);
+    g_option_context_parse(context, &count, &argv, error);
+    for (int i = 1; i < count; i++)
+        g_ptr_array_add(rest, argv[i]);
+    /* GLib leaves the "--" in place when a word after it starts with a dash. */
+    guint separator;
+    if (g_ptr_array_find_with_equal_func(rest, "--", g_str_equal, &separator))
+        g_ptr_array_remove_index(rest, separator);
+    g_ptr_array_add(rest, NULL);
+    return rest;
+}
+
+GPtrArray *parse_words(const Command *command, char **arguments)
+{
+    const Command any = {.operation =
+                             &(Operation){.parameters = (const Parameter[]){PARAMETER_BUS, {0}}}};
+    Invocation invocation = {.command = command ? command : &any};
+    g_autoptr(GPtrArray) rest =
+        take_flags(&(Parser){.invocation = &invocation, .words_only = true}, arguments, NULL);
+    GPtrArray *words = g_ptr_array_new();
+
+    for (char **word = (char **)rest->pdata; *word; word++)
+        if (**word != '-')
+            g_ptr_array_add(words, *word);
+    g_free(invocation.config);
+    return words;
+}
+
+bool parse_names_command(const Command *command, char **arguments)
+{
+    g_auto(GStrv) name = g_strsplit(command->operation->name, " ", -1);
+    if (!g_strv_contains((const char *const *)arguments, name[0]))
+        return false;
+    g_autoptr(GPtrArray) words = parse_words(command, arguments);
+    for (guint i = 0; name[i]; i++)
+        if (i >= words->len || !g_str_equal(name[i], words->pdata[i]))
+            return false;
+    return true;
 }
 
 static char *usage_of(const Operation *operation)
@@ -252,31 +278,16 @@ static void choose_config(Invocation *invocation)
 bool parse_arguments(Invocation *invocation, char **arguments, GError **error)
 {
     const char *name = invocation->command->operation->name;
-    g_autoptr(GStringChunk) texts = g_string_chunk_new(BUFSIZ);
-    Parser parser = {.invocation = invocation, .texts = texts};
-    g_autoptr(GOptionContext) context = context_new(&parser);
+    Parser parser = {.invocation = invocation};
     g_autoptr(GError) failure = NULL;
-    g_autoptr(GPtrArray) rest = g_ptr_array_new();
+    g_autoptr(GPtrArray) words = take_flags(&parser, arguments, &failure);
 
-    g_ptr_array_add(rest, "busbridge");
-    for (char **argument = arguments; *argument; argument++)
-        g_ptr_array_add(rest, *argument);
-    int count = (int)rest->len;
-    g_ptr_array_add(rest, NULL);
-    char **left = (char **)rest->pdata;
-    if (!g_option_context_parse(context, &count, &left, &failure))
+    if (failure)
         return bus_fail(error, BUS_ERROR_INVALID, "%s\n  hint: see 'busbridge %s --help'",
                         failure->message, name);
     invocation->json = parser.json;
     invocation->help = parser.help;
     choose_config(invocation);
-
-    /* GLib leaves the "--" in place when a word after it starts with a dash. */
-    g_ptr_array_set_size(rest, count);
-    guint separator;
-    if (g_ptr_array_find_with_equal_func(rest, "--", g_str_equal, &separator))
-        g_ptr_array_remove_index(rest, separator);
-    guint skipped = MIN(strchr(name, ' ') ? 3U : 2U, rest->len);
-    g_ptr_array_add(rest, NULL);
-    return invocation->help || set_words(invocation, (char **)rest->pdata + skipped, error);
+    guint in_name = MIN(strchr(name, ' ') ? 2U : 1U, words->len - 1);
+    return invocation->help || set_words(invocation, (char **)words->pdata + in_name, error);
 }

@@ -1,4 +1,5 @@
 /* bridge/console/metrics.c: the model's statistics in Prometheus's text format. */
+#include "bridge/admin/stats.h"
 #include "bridge/console/request.h"
 #include "bridge/foreign/foreign_links.h"
 #include "busmodel/foreign/forward.h"
@@ -9,38 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
-typedef enum {
-    DEPTH,
-    IN_FLIGHT,
-    CONSUMERS,
-    OLDEST,
-    ENQUEUED,
-    DEQUEUED,
-    EXPIRED,
-    DEAD_LETTERED,
-    STATISTIC_COUNT,
-} Statistic;
-
-static const struct {
-    const char *name, *help;
-} STATISTICS[STATISTIC_COUNT] = {
-    [DEPTH] = {"busbridge_queue_depth", "Messages held, those in flight included."},
-    [IN_FLIGHT] = {"busbridge_queue_in_flight", "Messages delivered and not yet settled."},
-    [CONSUMERS] = {"busbridge_queue_consumers", "Attached consumers."},
-    [OLDEST] = {"busbridge_queue_oldest_age_seconds", "Age of the oldest message; 0 when empty."},
-    [ENQUEUED] = {"busbridge_queue_enqueued_total", "Messages added."},
-    [DEQUEUED] = {"busbridge_queue_dequeued_total", "Messages consumed or forwarded."},
-    [EXPIRED] = {"busbridge_queue_expired_total", "Messages that expired."},
-    [DEAD_LETTERED] = {"busbridge_queue_dead_lettered_total",
-                       "Messages moved to an exception destination."},
-};
-
 /* The queues that share one set of labels. That is one queue, except for the short-lived ones:
  * their generated names would flood the monitoring system, so each bus's are added up. */
 typedef struct {
     bool temporary; /* Then it has no counters, as their sum would fall when a queue goes. */
-    uint64_t stats[STATISTIC_COUNT];
-    uint64_t by_priority[PRIORITY_LEVELS];
+    Stats stats;
     char labels[];
 } Series;
 
@@ -64,11 +38,15 @@ static void start_labels(GString *labels, const Bus *bus)
     add_label(labels, "bus", bus->name);
 }
 
-/* Counters end in _total. */
+static bool is_counter(const char *name)
+{
+    return g_str_has_suffix(name, "_total");
+}
+
 static void put_family(GString *out, const char *name, const char *help)
 {
     g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
-                           g_str_has_suffix(name, "_total") ? "counter" : "gauge");
+                           is_counter(name) ? "counter" : "gauge");
 }
 
 static void put_sample(GString *out, const char *name, const char *labels, uint64_t value)
@@ -114,21 +92,6 @@ static void label_queue(GString *labels, const Queue *queue)
     }
 }
 
-static void add_to_series(Series *series, const Queue *queue)
-{
-    uint64_t *stats = series->stats, age = MAX(queue_oldest_age(queue), 0);
-    stats[DEPTH] += queue_depth(queue);
-    stats[IN_FLIGHT] += queue->taken;
-    stats[CONSUMERS] += queue->consumers.length;
-    stats[OLDEST] = MAX(stats[OLDEST], age);
-    stats[ENQUEUED] += queue->enqueued;
-    stats[DEQUEUED] += queue->dequeued;
-    stats[EXPIRED] += queue->expired;
-    stats[DEAD_LETTERED] += queue->dead_lettered;
-    for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
-        series->by_priority[priority] += prioq_level_count(&queue->entries, priority);
-}
-
 /* Series by labels. */
 static GHashTable *gather_series(const Broker *broker, GHashTable *buses)
 {
@@ -145,7 +108,7 @@ static GHashTable *gather_series(const Broker *broker, GHashTable *buses)
             series->temporary = is_temporary(queue);
             g_hash_table_insert(gathered, series->labels, series);
         }
-        add_to_series(series, queue);
+        stats_add(&series->stats, queue);
     }
     return gathered;
 }
@@ -153,22 +116,22 @@ static GHashTable *gather_series(const Broker *broker, GHashTable *buses)
 static void put_queues(GString *out, const Broker *broker, GHashTable *buses)
 {
     g_autoptr(GHashTable) gathered = gather_series(broker, buses);
-    for (Statistic statistic = 0; statistic < STATISTIC_COUNT; statistic++) {
-        put_family(out, STATISTICS[statistic].name, STATISTICS[statistic].help);
+    for (Stat stat = 0; stat < STAT_COUNT; stat++) {
+        const char *metric = STAT_NAMES[stat].metric;
+        put_family(out, metric, STAT_NAMES[stat].help);
         EACH_VALUE (Series, series, gathered)
-            if (statistic < ENQUEUED || !series->temporary)
-                put_sample(out, STATISTICS[statistic].name, series->labels,
-                           series->stats[statistic]);
+            if (!series->temporary || !is_counter(metric))
+                put_sample(out, metric, series->labels, series->stats.values[stat]);
     }
 
     const char *name = "busbridge_queue_priority_depth";
     put_family(out, name, "Messages held, for each priority that has any.");
     EACH_VALUE (Series, series, gathered)
         for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
-            if (series->by_priority[priority]) {
+            if (series->stats.by_priority[priority]) {
                 g_autofree char *labels =
                     g_strdup_printf("%s,priority=\"%d\"", series->labels, priority);
-                put_sample(out, name, labels, series->by_priority[priority]);
+                put_sample(out, name, labels, series->stats.by_priority[priority]);
             }
 }
 

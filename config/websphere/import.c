@@ -3,7 +3,6 @@
 #include "config/websphere/cell.h"
 #include "config/websphere/jndi.h"
 #include "config/websphere/liberty.h"
-#include "config/yaml_tree.h"
 
 #define LIBERTY_BUS "defaultBus"
 
@@ -23,18 +22,18 @@ static bool read_path(Draft *draft, const char *path, const char *bus, GError **
 
 static char *write_yaml(const Draft *draft)
 {
-    GString *out = g_string_new("# Imported from WebSphere, whose defaults are written out where "
-                                "they differ from busbridge's.\n"
-                                "data_dir: data\n"
-                                "listeners:\n");
+    json_t *listeners = json_array();
+    json_auto_t *file = json_pack("{ss so}", "data_dir", "data", "listeners", listeners);
     for (guint i = 0; i < draft->buses->len; i++) {
-        g_autofree char *url = draft_url(draft, draft->buses->pdata[i]);
-        g_string_append_printf(out, "  - url: %s\n    bus: ", url);
-        yaml_append_text(out, draft->buses->pdata[i]);
-        g_string_append_c(out, '\n');
+        const char *bus = draft->buses->pdata[i];
+        g_autofree char *url = draft_url(draft, bus);
+        json_array_append_new(listeners, json_pack("{ss ss}", "url", url, "bus", bus));
     }
-    g_autofree char *buses = settings_export_buses(draft->topology);
-    return g_string_free(g_string_append(out, buses), false);
+    g_autofree char *yaml = settings_export_with_buses(file, draft->topology);
+    return g_strconcat(
+        "# Imported from WebSphere, whose defaults are written out where they differ "
+        "from busbridge's.\n",
+        yaml, NULL);
 }
 
 Import *import_websphere(const char *path, const char *bus, GError **error)

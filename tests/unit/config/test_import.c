@@ -58,7 +58,7 @@ static void expect_rows(const Row *rows, size_t count)
 Test(import, liberty_files_merge_in_order)
 {
     const Row rows[] = {
-        {INCLUDING("MERGE"), "max_depth: 7\n        max_failed_deliveries: 2\n", "note:"},
+        {INCLUDING("MERGE"), "max_depth: 7\n    max_failed_deliveries: 2\n", "note:"},
         {INCLUDING("REPLACE"), "max_depth: 7\n", "max_failed_deliveries"},
         {INCLUDING("REPLACE"), "- name: s\n", "- name: p\n"},
         {INCLUDING("REPLACE"), "server.xml:1: note: this 'queue' is not carried over", NULL},
@@ -114,8 +114,8 @@ Test(import, liberty_variables_follow_their_precedence)
 Test(import, liberty_destinations_keep_their_behaviour_or_get_a_note)
 {
     const Row rows[] = {
-        {IN_ENGINE("<queue id='q'/>"),
-         "- name: q\n        default_priority: 0\n        max_depth: 50000\n", "note:"},
+        {IN_ENGINE("<queue id='q'/>"), "- name: q\n    default_priority: 0\n    max_depth: 50000\n",
+         "note:"},
         {IN_ENGINE("<queue id='null'/>"), "- name: \"null\"\n", NULL},
         {IN_ENGINE("<queue id='q'><sendAllowed> false </sendAllowed></queue>"),
          "send_allowed: false", "note:"},
@@ -129,7 +129,7 @@ Test(import, liberty_destinations_keep_their_behaviour_or_get_a_note)
          "hunter2"},
         {IN_ENGINE("<queue id='q' maxMessageDepth='lots'/>"), "not 'lots'", NULL},
         {IN_ENGINE("<queue id='q' exceptionDestination='a?b'/><queue id='a?b'/>"),
-         "exception_destination: \"a\\\\?b\"", "note:"},
+         "exception_destination: a\\?b\n", "note:"},
         {IN_ENGINE("<queue id='q' exceptionDestination='gone'/>"),
          "so its exception_destination is not carried over", "exception_destination:"},
         {IN_ENGINE("<alias id='a' sendAllowed='true'/>"), "target: Default.Queue", "send_allowed"},
@@ -196,7 +196,7 @@ Test(import, a_cell_loses_only_what_it_notes)
 {
     const Row rows[] = {
         {FILES("Main/sib-destinations.xml", "<s:SIBQueue identifier='q'/>"),
-         "- name: Main\n    queues:", NULL},
+         "- name: Main\n  queues:", NULL},
         {DESTINATIONS("<s:SIBQueue identifier='q' exceptionDestination=''/>"), "2147483647", NULL},
         {DESTINATIONS("<s:SIBPort identifier='p'/>"), "'SIBPort' 'p' is not carried over", NULL},
         {DESTINATIONS("<s:SIBDestinationForeign identifier='d'/>"), "unknown foreign bus ''",
