@@ -36,7 +36,7 @@ void store_close(Store *store)
 {
     if (store == NULL)
         return;
-    /* SQLite folds its log into the file only when the writer is the last to close. */
+    /* SQLite checkpoints its log only when the writer is the last to close. */
     read_ahead_free(store->ahead);
     database_close(store->pager);
     writer_free(store->writer);
@@ -169,4 +169,14 @@ bool store_was_lost(const Store *store)
 StoreStatus store_status(Store *store)
 {
     return writer_status(store->writer);
+}
+
+void store_set_free_disk(Store *store, int64_t bytes)
+{
+    writer_set_free_disk(store->writer, bytes);
+}
+
+void store_note_alive(Store *store)
+{
+    writer_note_alive(store->writer);
 }

@@ -23,7 +23,7 @@ StoreClaim store_claim(Store *store, GError **error);
 /* Restores a new broker, sets its paging hooks and calls broker_start. */
 bool store_load(Store *store, Broker *broker, GError **error);
 
-/* Starts committing a batch; one at a time. A lone one may be done by the time this returns.
+/* Starts committing a batch; one at a time. A small one may be done by the time this returns.
  * A full disk or a lost database connection is retried
  * until it succeeds. */
 void store_submit(Store *store, Batch *batch);
@@ -56,6 +56,12 @@ typedef struct {
     uint64_t commits;
     double commit_seconds; /* In all. */
     uint64_t size, free_disk;
+    int64_t usable; /* Bytes that commits may take without touching the reserve. */
 } StoreStatus;
 
 StoreStatus store_status(Store *store);
+/* Changes StoreOptions.free_disk, which shows in the status at once. */
+void store_set_free_disk(Store *store, int64_t bytes);
+
+/* Call it in each iteration of the loop. Once the calls stop, a standby gets the store. */
+void store_note_alive(Store *store);

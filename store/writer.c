@@ -1,4 +1,5 @@
 #include "store/writer.h"
+#include "busmodel/queue/budget.h"
 
 #include "store/commit.h"
 #include "store/database/files.h"
@@ -13,7 +14,9 @@ enum {
     RETRY_US = 100 * G_TIME_SPAN_MILLISECOND,
     PATIENCE_US = 10 * G_TIME_SPAN_SECOND, /* Of the model's thread, where it waits. */
     QUICK_COMMIT_US = 500,
-    DIRECT_COMMITS_MAX = 32, /* In a row; the thread keeps house after its own. */
+    DIRECT_COMMITS_MAX = 32, /* In a row; the thread does maintenance only after its own. */
+    HUNG_US = 6 * G_TIME_SPAN_SECOND, /* The model's thread runs at least once a second. */
+    USABLE_STEP = 1 << 20,            /* A smaller change in disk space is no news. */
 };
 
 struct Writer {
@@ -21,7 +24,8 @@ struct Writer {
     GByteArray *scratch;
     bool wait_for_database;
     int event_fd;
-    GThread *thread; /* Started by the first claim. */
+    GThread *thread;          /* Started by the first claim. */
+    _Atomic int64_t alive_at; /* When the model's thread last ran; monotonic. 0 until it serves. */
 
     /* Not GLib's locks, which ThreadSanitizer cannot see. */
     pthread_mutex_t lock;      /* Guards the rest. */
@@ -81,11 +85,14 @@ static void publish_status(Writer *writer, const GError *problem)
     const Database *database = writer->database;
     StoreStatus *status = &writer->status;
     pthread_mutex_lock(&writer->lock);
-    bool changed =
-        status->stalled != (problem != NULL) || status->short_of_space != database->short_of_space;
+    bool short_of_space = database_is_short_of_space(database);
+    bool changed = status->stalled != (problem != NULL) ||
+                   status->short_of_space != short_of_space ||
+                   status->usable / USABLE_STEP != database->usable / USABLE_STEP;
     status->stalled = problem != NULL;
     g_strlcpy(status->problem, problem ? problem->message : "", sizeof status->problem);
-    status->short_of_space = database->short_of_space;
+    status->short_of_space = short_of_space;
+    status->usable = database->usable;
     status->size = database->size;
     status->free_disk = database->free_disk;
     if (changed)
@@ -144,6 +151,10 @@ static bool note_commit(Writer *writer, int64_t start)
     writer->committed = true;
     writer->status.stalled = false;
     writer->status.commits++;
+    /* Until the disk is next measured. */
+    Database *database = writer->database;
+    if (database->usable != USABLE_UNKNOWN)
+        writer->status.usable = database->usable -= budget_disk_cost(writer->batch);
     writer->status.commit_seconds += (double)took / G_TIME_SPAN_SECOND;
     return took < QUICK_COMMIT_US;
 }
@@ -160,11 +171,25 @@ static bool commit(Writer *writer, Batch *batch, GError **error)
     }
     pthread_mutex_lock(&writer->lock);
     bool quick = note_commit(writer, start) && writer->database->driver->local;
-    writer->direct_commits = quick && batch_is_small(batch) && !writer->database->short_of_space
-                                 ? DIRECT_COMMITS_MAX
-                                 : 0;
+    writer->direct_commits =
+        quick && batch_is_small(batch) && !writer->status.short_of_space ? DIRECT_COMMITS_MAX : 0;
     unlock_and_announce(writer);
     return true;
+}
+
+/* This thread's heartbeats must not keep the store for a process that no longer serves. */
+static bool check_alive(Writer *writer, GError **error)
+{
+    Database *database = writer->database;
+    int64_t alive_at = writer->alive_at;
+    if (!database->has_standby || alive_at == 0 || g_get_monotonic_time() - alive_at < HUNG_US)
+        return true;
+    database->driver->release(database);
+    database_fail(database, FAULT_FENCED, error,
+                  "this process stopped serving for %d s, so it has left the store to a standby",
+                  (int)(HUNG_US / G_TIME_SPAN_SECOND));
+    g_warning("%s", (*error)->message);
+    return false;
 }
 
 static bool maintain(Writer *writer, bool quiet, GError **error)
@@ -174,10 +199,10 @@ static bool maintain(Writer *writer, bool quiet, GError **error)
         !recover(writer, true, &ignored, error))
         return false;
     publish_status(writer, NULL);
-    return true;
+    return check_alive(writer, error);
 }
 
-/* Waits for a batch until housekeeping is due. Returns false when closing with none. */
+/* Waits for a batch until maintenance is due. Returns false when closing with none. */
 static bool next_batch(Writer *writer, Batch **batch, GError **error)
 {
     int64_t until = g_get_monotonic_time() + writer->database->maintain_after;
@@ -229,7 +254,7 @@ Writer *writer_new(Database *database, bool wait_for_database, GError **error)
                        .scratch = g_byte_array_new(),
                        .wait_for_database = wait_for_database,
                        .event_fd = event_fd,
-                       .status.kind = database->driver->kind};
+                       .status = {.kind = database->driver->kind, .usable = database->usable}};
     pthread_mutex_init(&writer->lock, NULL);
     pthread_cond_init(&writer->work, NULL);
     pthread_cond_init(&writer->news, NULL);
@@ -242,7 +267,7 @@ void writer_free(Writer *writer)
     writer->closing = true;
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_signal(&writer->work);
-    g_atomic_int_set(&writer->database->abandoned, true);
+    writer->database->abandoned = true;
     if (writer->thread)
         g_thread_join(writer->thread);
 
@@ -273,8 +298,8 @@ StoreClaim writer_claim(Writer *writer, GError **error)
     return writer->owned ? STORE_OWNED : STORE_STANDBY;
 }
 
-/* Waking the thread and being woken by it is a good part of a lone sender's round trip. So while
- * the disk is quick and batches are lone, the caller commits them itself. */
+/* Waking the thread and being woken by it is a good part of a single sender's round trip. So while
+ * the disk is quick and batches are small, the caller commits them itself. */
 void writer_submit(Writer *writer, Batch *batch)
 {
     pthread_mutex_lock(&writer->lock);
@@ -333,8 +358,23 @@ StoreResult writer_wait(Writer *writer, Batch **batch, GError **error)
             return STORE_WORKING;
         }
     }
+    if (writer->alive_at != 0)
+        writer_note_alive(writer); /* The wait was for this thread. */
     StoreResult result = take_result(writer, batch, error);
     return result == STORE_WORKING ? STORE_COMMITTED : result;
+}
+
+void writer_note_alive(Writer *writer)
+{
+    writer->alive_at = g_get_monotonic_time();
+}
+
+void writer_set_free_disk(Writer *writer, int64_t bytes)
+{
+    LOCK_UNTIL_RETURN(writer);
+    writer->database->wanted_free = bytes;
+    writer->status.short_of_space = writer->status.usable < bytes;
+    eventfd_write(writer->event_fd, 1);
 }
 
 StoreStatus writer_status(Writer *writer)

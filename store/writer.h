@@ -1,5 +1,5 @@
 /* store/writer.h: the thread that owns the writing connection. It claims the store, commits
- * batches, retries through passing faults, and keeps house. Called from the model's thread. */
+ * batches, retries through passing faults, and does maintenance. Called from the model's thread. */
 #pragma once
 #include "store/database/database.h"
 #include "store/store.h"
@@ -16,6 +16,8 @@ void writer_submit(Writer *writer, Batch *batch);
 int writer_event_fd(const Writer *writer);
 StoreResult writer_collect(Writer *writer, Batch **batch, GError **error);
 StoreStatus writer_status(Writer *writer);
+void writer_note_alive(Writer *writer);
+void writer_set_free_disk(Writer *writer, int64_t bytes);
 
 /* Waits for the batch that is out; with none, it is STORE_COMMITTED and `batch` is NULL. A long
  * stall is STORE_WORKING, with an error. */

@@ -1,11 +1,13 @@
 /* bridge/base/log.c: formats, rate-limits and writes log lines. Any thread may log. */
 #include "bridge/base/log.h"
+#include "bridge/base/line_writer.h"
 #include "busmodel/base/base.h"
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     REPEATS_SHOWN = 10, /* Of one text in one window. */
@@ -28,9 +30,12 @@ typedef struct {
 
 static gint threshold = G_LOG_LEVEL_MESSAGE; /* Atomic. */
 
+static LineWriter standard_error = LINE_WRITER_INIT(STDERR_FILENO);
+
 /* Guards the rest. ThreadSanitizer cannot see a GMutex. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool as_json;
+static bool as_json, never_block;
+static uint64_t dropped; /* Lines, since that was last reported. */
 static GHashTable *repeats_by_text;
 static gint64 window_end;
 
@@ -117,12 +122,29 @@ static void format_json(GString *line, const LogEvent *event)
     free(dumped);
 }
 
-static void write_event(const LogEvent *event)
+static bool write_line(const LogEvent *event)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     (as_json ? format_json : format_text)(line, event);
     g_string_append_c(line, '\n');
-    fputs(line->str, stderr);
+    return never_block ? line_writer_put(&standard_error, line->str)
+                       : fputs(line->str, stderr) >= 0;
+}
+
+static void report_dropped(void)
+{
+    if (dropped == 0)
+        return;
+    g_autofree char *text = g_strdup_printf(
+        "dropped %" PRIu64 " log lines, as nothing was reading standard error", dropped);
+    if (write_line(&(LogEvent){.level = G_LOG_LEVEL_WARNING, .text = text}))
+        dropped = 0;
+}
+
+static void write_event(const LogEvent *event)
+{
+    report_dropped();
+    dropped += dropped > 0 || !write_line(event);
 }
 
 static void end_window(void)
@@ -174,6 +196,8 @@ static void log_event(LogEvent event)
     if (repeats_by_text == NULL || event.level == G_LOG_LEVEL_DEBUG || count_repeat(&event))
         write_event(&event);
     pthread_mutex_unlock(&lock);
+    if (event.level == G_LOG_LEVEL_ERROR) /* The process is about to abort. */
+        line_writer_flush(&standard_error);
 }
 
 static void on_glib_message(const char *domain, GLogLevelFlags flags, const char *text, void *data)
@@ -183,10 +207,24 @@ static void on_glib_message(const char *domain, GLogLevelFlags flags, const char
         log_event((LogEvent){.level = level, .text = text ? text : ""});
 }
 
-static void report_repeats_at_exit(void)
+bool log_flush(void)
 {
     pthread_mutex_lock(&lock);
     end_window();
+    report_dropped();
+    pthread_mutex_unlock(&lock);
+    return line_writer_flush(&standard_error);
+}
+
+static void flush_at_exit(void)
+{
+    log_flush();
+}
+
+void log_never_block(void)
+{
+    pthread_mutex_lock(&lock);
+    never_block = true;
     pthread_mutex_unlock(&lock);
 }
 
@@ -197,7 +235,7 @@ void log_configure(GLogLevelFlags level, bool json)
     as_json = json;
     if (repeats_by_text == NULL) {
         repeats_by_text = name_table_new(g_free, g_free);
-        atexit(report_repeats_at_exit);
+        atexit(flush_at_exit);
     }
     pthread_mutex_unlock(&lock);
     g_log_set_default_handler(on_glib_message, NULL);

@@ -8,6 +8,11 @@
 /* May be called again to change the settings. */
 void log_configure(GLogLevelFlags level, bool json);
 
+/* For a server: from now on, lines that nobody reads are queued, then dropped and counted. */
+void log_never_block(void);
+/* Waits briefly for queued lines to be read, and returns whether they were. Runs at exit too. */
+bool log_flush(void);
+
 /* An event on a connection. `link` may be NULL. */
 void log_connection(GLogLevelFlags level, uint64_t connection, const char *link, const char *format,
                     ...) G_GNUC_PRINTF(4, 5);

@@ -4,6 +4,7 @@
 #include "bridge/admin/scan.h"
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/queue/budget.h"
 #include <sodium.h>
 
 static bool export_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
@@ -118,6 +119,8 @@ static bool import_one(const Bus *bus, json_t *record, Route *route, Queue *queu
     }
     if (queue_is_full(queue, queue->policy.max_depth))
         return bus_fail(error, BUS_ERROR_FULL, "%s is full", queue->label);
+    if (!budget_may_store(broker_budget(bus->broker), message->size, error))
+        return false;
     queue_add(&queue, 1, message, false);
     return true;
 }

@@ -24,9 +24,12 @@ void server_watch_store(Server *server)
         g_message("the store's disk has room again");
     loop->stalled = status.stalled;
     loop->short_of_space = status.short_of_space;
-    if (server->runtime.broker != NULL)
-        broker_budget(server->runtime.broker)->store_is_full =
-            status.stalled || status.short_of_space;
+    loop->usable_disk = status.usable;
+    if (server->runtime.broker != NULL) {
+        MemoryBudget *budget = broker_budget(server->runtime.broker);
+        budget->store_is_full = status.stalled || status.short_of_space;
+        budget->usable_disk = &loop->usable_disk;
+    }
 }
 
 static void store_has_news(evutil_socket_t unused, short what, void *context)
@@ -116,6 +119,7 @@ bool server_iterate(Server *server, GError **error)
     }
 
     broker_set_time(broker, clock_now());
+    store_note_alive(server->runtime.store);
     /* A small batch may be committed on this thread, so it follows the output. */
     if (!batch_is_small(commit_open_batch(broker_commits(broker))))
         commit(server);

@@ -1,6 +1,7 @@
 /* The process: start-up, standby, reload and shutdown. */
 #include "bridge/admin/admin.h"
 #include "bridge/base/clock.h"
+#include "bridge/base/line_writer.h"
 #include "bridge/base/log.h"
 #include "bridge/client/client.h"
 #include "bridge/console/console.h"
@@ -9,13 +10,16 @@
 #include "bridge/server/accept.h"
 #include "bridge/server/loop.h"
 #include <signal.h>
-#include <stdio.h>
+
 #include <sys/prctl.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 /* Set for the process that an owner becomes once another has taken its store. */
 #define FENCED_VARIABLE "BUSBRIDGE_DEPOSED"
+
+/* It may share a stalled pipe with the log. */
+static LineWriter standard_output = LINE_WRITER_INIT(STDOUT_FILENO);
 
 static void notify_systemd(const char *state)
 {
@@ -28,7 +32,7 @@ static void notify_systemd(const char *state)
         address.sun_path[0] = '\0';
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd >= 0) {
-        sendto(fd, state, strlen(state), 0, (struct sockaddr *)&address,
+        sendto(fd, state, strlen(state), MSG_DONTWAIT, (struct sockaddr *)&address,
                offsetof(struct sockaddr_un, sun_path) + strlen(path));
         close(fd);
     }
@@ -130,6 +134,7 @@ static bool apply(Runtime *runtime, Settings *settings, GError **error)
         broker_set_limits(server->runtime.broker, &next->limits);
         broker_apply(server->runtime.broker, g_steal_pointer(&topology));
     }
+    store_set_free_disk(server->runtime.store, next->limits.free_disk);
     if (server->console != NULL) {
         log_configure(next->log_level, next->log_json);
         log_warnings(next);
@@ -201,6 +206,7 @@ static bool load(Server *server, GError **error)
     server->runtime.network.broker = broker;
     server->runtime.broker = g_steal_pointer(&broker);
     server->loop->busy = true;
+    server_watch_store(server);
     return true;
 }
 
@@ -292,15 +298,13 @@ static bool start_serving(Server *server, GError **error)
                                                  .interest_changed = on_interest_changed,
                                                  .context = server,
                                              });
-    server_watch_store(server);
     warn_of_orphans(server->runtime.broker);
 
     for (guint i = 0; i < server->runtime.settings->listeners->len; i++) {
         const ListenerSettings *listener = server->runtime.settings->listeners->pdata[i];
         g_message("listening on %s for bus '%s'", listener->url, listener->bus);
     }
-    puts("busbridge ready");
-    fflush(stdout);
+    line_writer_put(&standard_output, "busbridge ready\n");
     notify_systemd("READY=1\nSTATUS=active");
     return true;
 }
@@ -333,6 +337,7 @@ bool server_run(Settings *settings, GError **error)
 {
     prctl(PR_SET_NAME, "busbridge"); /* It would be "exe" after starting afresh. */
     log_configure(settings->log_level, settings->log_json);
+    log_never_block();
     log_warnings(settings);
     g_autofree char *path = g_strdup(settings->path);
     Server *server = server_new(settings, error);
@@ -348,8 +353,12 @@ bool server_run(Settings *settings, GError **error)
     if (fenced) {
         g_warning("%s", failure->message);
         g_setenv(FENCED_VARIABLE, "1", TRUE);
+        log_flush();
         execl("/proc/self/exe", "busbridge", "serve", "-c", path, (char *)NULL);
     }
+    /* The caller would print the failure, and wait for a reader that has stopped. */
+    if (!log_flush() && failure != NULL)
+        _exit(2);
     if (failure != NULL)
         g_propagate_error(error, g_steal_pointer(&failure));
     return served && closed;

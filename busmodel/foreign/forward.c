@@ -1,6 +1,7 @@
 #include "busmodel/foreign/forward.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/queue/budget.h"
 #include "busmodel/routing/dead_letter.h"
 
 static bool names_unknown_bus(const Bus *bus, const char *text)
@@ -49,6 +50,8 @@ bool forward_arrive(Bus *bus, const Identity *who, const char *from, const char 
     Route *route = route_cached(cache, bus, who, &route_request, NULL, &refusal);
     if (route != NULL && publish_room(route) == 0)
         return bus_fail(error, BUS_ERROR_FULL, "the destination is full");
+    if (!budget_may_store(bus->broker->budget, message->size, error))
+        return false;
 
     message_envelope_add(message, ENVELOPE_VIA, from);
     g_autofree char *hop_fault =

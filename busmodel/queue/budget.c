@@ -2,7 +2,12 @@
 #include "busmodel/commit/pipeline.h"
 #include "busmodel/queue/prioq.h"
 
-enum { WINDOW_MIN = 4 };
+enum {
+    WINDOW_MIN = 4,
+    DISK_COPIES = 2, /* What is committed goes to a log first. */
+    REF_DISK_BYTES = 64,
+    REMOVALS_ON_FULL_DISK = 256, /* Each may write a page to the log before any space is free. */
+};
 
 static size_t buffer_limit(const MemoryBudget *budget)
 {
@@ -43,7 +48,9 @@ bool budget_may_read(const MemoryBudget *budget)
 
 bool budget_may_transfer(const MemoryBudget *budget)
 {
-    return open_bytes(budget) <= buffer_limit(budget) / 4;
+    return open_bytes(budget) <= buffer_limit(budget) / 4 &&
+           (!budget->store_is_full ||
+            commit_open_batch(budget->commits)->removals->len < REMOVALS_ON_FULL_DISK);
 }
 
 bool budget_may_grant(const MemoryBudget *budget)
@@ -61,6 +68,29 @@ bool budget_is_overrun(const MemoryBudget *budget)
 {
     return budget_used(budget) - budget->arriving >
            total_limit(budget) + total_limit(budget) / 4 + 2 * buffer_limit(budget);
+}
+
+int64_t budget_disk_cost(const Batch *batch)
+{
+    return DISK_COPIES * (int64_t)(batch->bytes + (size_t)batch->refs->len * REF_DISK_BYTES);
+}
+
+static bool leaves_free(const MemoryBudget *budget, size_t bytes, int64_t least, GError **error)
+{
+    int64_t needed = budget_disk_cost(commit_open_batch(budget->commits)) +
+                     DISK_COPIES * (int64_t)(commit_sealed_bytes(budget->commits) + bytes);
+    return budget->usable_disk == NULL || *budget->usable_disk - needed >= least ||
+           bus_fail(error, BUS_ERROR_FULL, "the store's disk is too full (limits.free_disk)");
+}
+
+bool budget_may_store(const MemoryBudget *budget, size_t bytes, GError **error)
+{
+    return leaves_free(budget, bytes, budget->limits->free_disk / 2, error);
+}
+
+bool budget_may_move(const MemoryBudget *budget, size_t bytes, GError **error)
+{
+    return leaves_free(budget, bytes, 0, error);
 }
 
 bool budget_arrivals_compete(const MemoryBudget *budget)

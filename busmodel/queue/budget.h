@@ -1,5 +1,5 @@
-/* busmodel/queue/budget.h: every decision about memory, from the three limits and what is in use.
- * It does no I/O, and changes nothing: callers ask, and wait or go ahead. */
+/* busmodel/queue/budget.h: every decision about memory and disk, from the limits and what is in
+ * use. It does no I/O, and changes nothing: callers ask, and wait or go ahead. */
 #pragma once
 #include "busmodel/base/base.h"
 #include "busmodel/base/configured_limits.h"
@@ -10,9 +10,11 @@ enum { LARGE_MESSAGE = 256 << 10 };
 struct MemoryBudget {
     const Limits *limits;
     const CommitPipeline *commits;
-    size_t arriving;    /* Bytes of unfinished messages; kept by their links. */
-    size_t leaving;     /* Bytes of large messages being sent; likewise. */
-    bool store_is_full; /* Short of space, or stalled; set by the server. */
+    size_t arriving;            /* Bytes of unfinished messages; kept by their links. */
+    size_t leaving;             /* Bytes of large messages being sent; likewise. */
+    bool store_is_full;         /* Short of space, or stalled; set by the server. */
+    const int64_t *usable_disk; /* Free bytes outside the store's reserve; NULL with no store. */
+    size_t promised;            /* Bytes of the transaction that is being checked. */
 };
 
 /* Bytes of messages and queue indexes in the process. */
@@ -30,6 +32,14 @@ int64_t budget_window(const MemoryBudget *budget, size_t typical_size, int64_t m
 /* Whether to refuse a message that has credit. Credit cannot be taken back, and its messages may
  * be far larger than was estimated. */
 bool budget_is_overrun(const MemoryBudget *budget);
+
+/* Whether the disk can take `bytes` more of new messages; BUS_ERROR_FULL if not. Credit stops at
+ * limits.free_disk, and this stops those who still have some at half of that. */
+bool budget_may_store(const MemoryBudget *budget, size_t bytes, GError **error);
+/* The same for a copy that replaces a stored message, which may use all but the reserve. */
+bool budget_may_move(const MemoryBudget *budget, size_t bytes, GError **error);
+/* The most disk space that committing a batch's messages takes. */
+int64_t budget_disk_cost(const Batch *batch);
 
 /* Whether more of a large message may be read. The one that began first always may, unless the
  * store is busy with the one before. */

@@ -3,8 +3,11 @@
 #include "busmodel/message/message_edit.h"
 #include "busmodel/queue/budget.h"
 
-static bool queue_copy(const Message *message, TransferStep *step, void *context, GError **error)
+static bool queue_copy(const Queue *source, const Message *message, TransferStep *step,
+                       void *context, GError **error)
 {
+    if (!budget_may_move(source->bus->broker->budget, message->size, error))
+        return false;
     g_autoptr(Message) copy = message_copy(message);
     return step(context, copy, error);
 }
@@ -12,7 +15,7 @@ static bool queue_copy(const Message *message, TransferStep *step, void *context
 bool transfer_entry(Queue *source, Entry *entry, const Message *message, TransferStep *step,
                     void *context, GError **error)
 {
-    if (!queue_copy(message, step, context, error))
+    if (!queue_copy(source, message, step, context, error))
         return false;
     queue_remove(source, entry);
     return true;
@@ -32,7 +35,7 @@ static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
     g_autoptr(GError) error = NULL;
 
     g_clear_pointer(&transfer->blocked, g_free);
-    if (queue_copy(message, transfer->step, transfer->context, &error)) {
+    if (queue_copy(source, message, transfer->step, transfer->context, &error)) {
         consumer_settle(consumer, entry, OUTCOME_ACCEPTED, NULL);
     } else {
         bool full = error->code == BUS_ERROR_FULL;

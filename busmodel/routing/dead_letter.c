@@ -1,6 +1,7 @@
 #include "busmodel/routing/dead_letter.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
+#include "busmodel/queue/budget.h"
 #include "busmodel/queue/pager.h"
 #include "busmodel/routing/publish.h"
 #include "busmodel/routing/subscription.h"
@@ -68,7 +69,7 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
     Bus *bus = queue->bus;
     g_autoptr(Message) message =
         queue == system_queue(bus) || system_queue(bus) == NULL ? NULL : queue_load(queue, entry);
-    if (message == NULL)
+    if (message == NULL || !budget_may_move(bus->broker->budget, message->size, NULL))
         return false;
 
     const Subscription *subscription = queue->subscription;
@@ -142,6 +143,8 @@ bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
     if (origin != NULL) {
         if (queue_is_full(origin, origin->policy.max_depth))
             return bus_fail(error, BUS_ERROR_FULL, "%s is full", origin->label);
+        if (!budget_may_move(queue->bus->broker->budget, message->size, error))
+            return false;
         queue_add(&origin, 1, message, false);
     } else {
         RouteRequest route_request = {

@@ -1,6 +1,7 @@
 #include "busmodel/routing/publish.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
+#include "busmodel/queue/budget.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
 
@@ -130,6 +131,11 @@ static void trace_arrival(const Route *route, const Message *message, size_t que
                  .message = message, .detail = detail);
 }
 
+static bool needs_disk(const Broker *broker, const Message *message)
+{
+    return broker->matches->len > 0 && (message->durable || budget_must_spill(broker->budget));
+}
+
 bool publish(Route *route, Message *message, Publication *publication, GError **error)
 {
     if (!find_queues(route, message, publication->client, error))
@@ -137,6 +143,9 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
     Broker *broker = route->bus->broker;
     Queue **queues = (Queue **)broker->matches->pdata;
     size_t count = broker->matches->len;
+    if (!publication->together && needs_disk(broker, message) &&
+        !budget_may_store(broker->budget, message->size, error))
+        return false;
     if (broker->trace != NULL)
         trace_arrival(route, message, count);
     if (route->destination != NULL)
@@ -166,7 +175,14 @@ bool publish_reserve(Route *route, Message *message, const char *client, GPtrArr
 {
     if (!find_queues(route, message, client, error))
         return false;
-    const GPtrArray *matches = route->bus->broker->matches;
+    const Broker *broker = route->bus->broker;
+    const GPtrArray *matches = broker->matches;
+    MemoryBudget *budget = broker->budget;
+    if (reserved->len == 0)
+        budget->promised = 0;
+    if (needs_disk(broker, message) &&
+        !budget_may_store(budget, budget->promised += message->size, error))
+        return false;
     for (guint i = 0; i < matches->len; i++) {
         Queue *queue = matches->pdata[i];
         if (queue->reserved++ == 0)

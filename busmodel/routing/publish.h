@@ -5,12 +5,12 @@
 
 typedef struct {
     const char *client; /* The sender's container id, for no-local; may be NULL. */
-    bool together;      /* As in queue_add. */
+    bool together;      /* As in queue_add. The caller has asked the budget for disk space. */
     bool awaits_commit; /* Result: accept only after the next commit. */
 } Publication;
 
 /* Fills the envelope from the route, so nothing else may have queued `message`. Fails, with
- * nothing queued, if a queue is full. */
+ * nothing queued, if a queue or the disk is full. */
 bool publish(Route *route, Message *message, Publication *publication, GError **error);
 
 /* Promises room for `message` on each of its queues, and adds them to `reserved`; the caller

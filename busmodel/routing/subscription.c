@@ -1,5 +1,6 @@
 #include "busmodel/routing/subscription.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/queue/budget.h"
 
 static const struct {
     const char *name;
@@ -290,6 +291,8 @@ Subscription *subscription_open(const Route *route, const SubscriptionRequest *r
                  broker->subscription_count);
         return NULL;
     }
+    if (KINDS[request->kind].stored && !budget_may_move(broker->budget, 0, error))
+        return NULL;
     Subscription *subscription =
         subscription_new(space, 0, request, pattern, g_steal_pointer(&selector));
     save(subscription);

@@ -6,6 +6,7 @@ void database_close(Database *database)
     if (database == NULL)
         return;
     char *name = database->name;
+    files_watch_clear(&database->files);
     database->driver->close(database);
     g_free(name);
 }

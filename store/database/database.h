@@ -3,7 +3,9 @@
  * SQL is written once, in PostgreSQL's spelling. Statements are prepared on first use and found
  * again by the address of their text, which must therefore be static. */
 #pragma once
-#include "busmodel/base/base.h"
+#include "store/database/files.h"
+
+#include <stdatomic.h>
 
 typedef struct {
     const char *data_dir;
@@ -76,10 +78,11 @@ typedef struct {
 
     /* The rest is for writers. Sets `owned` unless another process is the owner. */
     bool (*claim)(Database *database, bool *owned, GError **error);
+    /* Lets a standby have the store at once. Needed only where `has_standby` can be set. */
+    void (*release)(Database *database);
     /* `committed` says whether the transaction that failed took effect after all. */
     bool (*recover)(Database *database, bool *committed, GError **error);
-    /* Housekeeping, after each commit and, with `quiet`, whenever `maintain_after` passes without.
-     */
+    /* Runs after each commit and, with `quiet`, whenever `maintain_after` passes without one. */
     bool (*maintain)(Database *database, bool quiet, GError **error);
 
     void (*close)(Database *database);
@@ -89,13 +92,27 @@ struct Database {
     const Driver *driver;
     char *name; /* For messages. */
     Fault fault;
-    int abandoned; /* Atomic. Set by another thread to end a long wait. */
+    atomic_bool abandoned; /* Set by another thread to end a long wait. */
+
+    /* The rest is for writers. */
+    FileWatch files;             /* Each commit fails unless all of these are still in place. */
+    _Atomic int64_t wanted_free; /* Bytes; another thread may change it. */
 
     /* Kept up to date by `maintain`. */
     int64_t maintain_after; /* Microseconds. */
-    bool short_of_space;
     uint64_t size, free_disk;
+    int64_t
+        usable; /* Free bytes less what is owed to earlier commits; negative without a reserve. */
+    bool has_standby; /* Another process is waiting for the store now. */
 };
+
+/* `usable` where the disk is not ours to watch. */
+#define USABLE_UNKNOWN INT64_MAX
+
+static inline bool database_is_short_of_space(const Database *database)
+{
+    return database->usable < database->wanted_free;
+}
 
 void database_close(Database *database);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Database, database_close)

@@ -77,3 +77,57 @@ uint64_t files_size(const char *path)
     struct stat facts;
     return stat(path, &facts) == 0 ? (uint64_t)facts.st_size : 0;
 }
+
+typedef struct {
+    uint64_t inode;
+    uint32_t device_major, device_minor;
+} FileIdentity;
+
+/* Asks for no times: on some kernels that makes the file's next write update its inode. */
+static bool identify(const char *path, FileIdentity *identity)
+{
+    struct statx facts;
+    if (statx(AT_FDCWD, path, 0, STATX_INO, &facts) != 0)
+        return false;
+    *identity = (FileIdentity){facts.stx_ino, facts.stx_dev_major, facts.stx_dev_minor};
+    return true;
+}
+
+bool files_watch(FileWatch *watch, const char *path, GError **error)
+{
+    FileIdentity identity;
+    if (!identify(path, &identity))
+        return files_fail(error, "examine", path);
+    if (watch->by_path == NULL)
+        watch->by_path = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_hash_table_insert(watch->by_path, g_strdup(path), g_memdup2(&identity, sizeof identity));
+    return true;
+}
+
+void files_unwatch(FileWatch *watch, const char *path)
+{
+    if (watch->by_path != NULL)
+        g_hash_table_remove(watch->by_path, path);
+}
+
+static gboolean is_displaced(gpointer path, gpointer before, gpointer found)
+{
+    FileIdentity now;
+    if (identify(path, &now) && memcmp(&now, before, sizeof now) == 0)
+        return false;
+    *(const char **)found = path;
+    return true;
+}
+
+const char *files_find_displaced(const FileWatch *watch)
+{
+    const char *path = NULL;
+    if (watch->by_path != NULL)
+        g_hash_table_find(watch->by_path, is_displaced, &path);
+    return path;
+}
+
+void files_watch_clear(FileWatch *watch)
+{
+    g_clear_pointer(&watch->by_path, g_hash_table_unref);
+}

@@ -14,8 +14,21 @@ int files_lock_folder(const char *path, GError **error);
 
 /* Creates an empty file beside `path`, and returns its name. */
 char *files_make_temporary(const char *path, GError **error);
-/* Renames a draft that is already synced. */
+/* Renames a temporary file that is already synced. */
 bool files_publish(const char *temporary, const char *path, GError **error);
+
+/* The names under which a restart would look for the files that are open now. Zeroed is empty. */
+typedef struct {
+    GHashTable *by_path;
+} FileWatch;
+
+/* Remembers which file `path` names now. */
+bool files_watch(FileWatch *watch, const char *path, GError **error);
+/* Call it before deleting or renaming a watched file. */
+void files_unwatch(FileWatch *watch, const char *path);
+/* A path that now names another file, or none; NULL if all are in place. One system call each. */
+const char *files_find_displaced(const FileWatch *watch);
+void files_watch_clear(FileWatch *watch);
 
 /* 0 for a file that is missing. */
 uint64_t files_size(const char *path);

@@ -8,7 +8,7 @@ typedef struct {
     Database base;
     char *url;
     DatabaseRole role;
-    char *label; /* The application_name of this connection and of none other. */
+    char *label; /* Starts the application_name of this connection and of none other. */
 
     PGconn *handle;         /* NULL until first used, and after any failure. */
     GHashTable *statements; /* The names of those prepared, by the address of their text. */
@@ -21,8 +21,9 @@ typedef struct {
     /* The rest is for the owner. */
     bool locked;
     int64_t epoch, commits;
-    bool has_rival; /* Another process has, at some time, been seen to want the store. */
-    int64_t next_heartbeat, next_measure; /* Monotonic. */
+    bool has_rival;       /* Another process has, at some time, been seen to want the store. */
+    int64_t silent_since; /* Monotonic: since when the owner has looked silent; or 0. */
+    int64_t next_heartbeat, next_measure, next_stamp; /* Monotonic. */
 } Postgres;
 
 /* hosts.c. NULL, with why each host failed added to `reasons`. `url` is valid. */
@@ -38,6 +39,8 @@ bool postgres_query(Database *database, const char *sql, Values arguments, RowVi
 bool postgres_settle(Postgres *postgres, GError **error);
 
 /* ownership.c */
+/* Called before each statement of a writer: now and then, queues one that shows it is alive. */
+bool postgres_stamp(Postgres *postgres, GError **error);
 bool postgres_claim(Database *database, bool *owned, GError **error);
 bool postgres_recover(Database *database, bool *committed, GError **error);
 bool postgres_maintain(Database *database, bool quiet, GError **error);

@@ -25,6 +25,7 @@ static bool commit(Database *database, GError **error)
     return true;
 }
 
+/* Ending the connection also frees its lock. */
 static void rollback(Database *database)
 {
     Postgres *postgres = (Postgres *)database;
@@ -71,6 +72,7 @@ static const Driver driver = {.kind = "postgresql",
                               .get_format = get_format,
                               .set_format = set_format,
                               .claim = postgres_claim,
+                              .release = rollback,
                               .recover = postgres_recover,
                               .maintain = postgres_maintain,
                               .close = close_connection};
@@ -99,10 +101,11 @@ Database *postgres_open(const char *url, DatabaseRole role, GError **error)
         return NULL;
     g_autofree char *token = g_uuid_string_random();
     Postgres *postgres = g_new(Postgres, 1);
-    *postgres = (Postgres){.base = {.driver = &driver, .name = g_strdup(url)},
-                           .url = g_strdup(url),
-                           .role = role,
-                           .label = g_strconcat("busbridge ", token, NULL),
-                           .statements = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    *postgres =
+        (Postgres){.base = {.driver = &driver, .name = g_strdup(url), .usable = USABLE_UNKNOWN},
+                   .url = g_strdup(url),
+                   .role = role,
+                   .label = g_strconcat("busbridge ", token, NULL),
+                   .statements = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
     return &postgres->base;
 }

@@ -30,7 +30,7 @@ static void add(GPtrArray *keys, GPtrArray *values, const char *key, const char 
 }
 
 /* Of two values for one key, the later counts. */
-static PGconn *dial(const PQconninfoOption *options, int host, const char *label)
+static PGconn *connect_to_host(const PQconninfoOption *options, int host, const char *label)
 {
     g_autoptr(GPtrArray) keys = g_ptr_array_new();
     g_autoptr(GPtrArray) values = g_ptr_array_new_with_free_func(g_free);
@@ -54,7 +54,7 @@ PGconn *postgres_find_primary(const char *url, const char *label, GString *reaso
     int count = count_hosts(options), first = g_atomic_int_get(&last_good);
     PGconn *handle = NULL;
     for (int i = 0; handle == NULL && i < count; i++) {
-        handle = dial(options, (first + i) % count, label);
+        handle = connect_to_host(options, (first + i) % count, label);
         if (PQstatus(handle) == CONNECTION_OK) {
             g_atomic_int_set(&last_good, (first + i) % count);
         } else {

@@ -10,10 +10,17 @@
 enum {
     HEARTBEAT_US = G_TIME_SPAN_SECOND,
     MEASURE_US = 10 * G_TIME_SPAN_SECOND,
+    STAMP_US = HEARTBEAT_US / 2,
+    CONFIRM_SILENCE_US = G_TIME_SPAN_SECOND, /* An owner looks silent just after a slow commit. */
     STEP_DOWN_US = 6 * G_TIME_SPAN_SECOND,
 };
 
-#define SILENT_FOR "interval '5 s'"
+/* The server records when a connection was last active only while track_activities is on. So the
+ * owner also keeps the server's time, in milliseconds, at the end of its application_name. */
+#define LAST_ACTIVE                                                                                \
+    "coalesce(state_change, to_timestamp(substring(application_name from ' ([0-9]+)$')::BIGINT / " \
+    "1000.0))"
+
 #define LOCK_CLASS "1114993474" /* "BusB" */
 #define OWNER_LOCK "1"
 #define STANDBY_LOCK "2" /* Shared; it only shows the owner that somebody is waiting. */
@@ -22,22 +29,48 @@ enum {
     " AND objid = " lock " AND objsubid = 2"                                                       \
     " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 
-/* First ends the owner's connection if it is silent, or is one that this process has lost. */
+#define OWNER_ACTIVITY                                                                             \
+    " FROM pg_stat_activity WHERE pid IN (" HOLDERS_OF(OWNER_LOCK) ") AND pid <> pg_backend_pid()"
+#define IS_SILENT                                                                                  \
+    "wait_event_type = 'Client' AND " LAST_ACTIVE " < clock_timestamp() - interval '4 s'"
+
+bool postgres_stamp(Postgres *postgres, GError **error)
+{
+    int64_t now = g_get_monotonic_time();
+    if (now < postgres->next_stamp)
+        return true;
+    postgres->next_stamp = now + STAMP_US;
+    return postgres_run(&postgres->base,
+                        "SELECT set_config('application_name', encode($1, 'escape') || ' ' ||"
+                        " (extract(epoch FROM clock_timestamp()) * 1000)::BIGINT, false)",
+                        VALUES({.bytes = bytes_of(postgres->label)}), error);
+}
+
+/* Ends the owner's connection if it stays silent, or is one that this process has lost. */
+static bool end_dead_owner(Postgres *postgres, GError **error)
+{
+    static const char FIND_SILENT[] = "SELECT count(*)" OWNER_ACTIVITY " AND " IS_SILENT;
+    static const char TERMINATE[] =
+        "SELECT pg_terminate_backend(pid)" OWNER_ACTIVITY
+        " AND (starts_with(application_name, encode($1, 'escape')) OR ($2 = 1 AND " IS_SILENT "))";
+    int64_t silent = false, now = g_get_monotonic_time();
+    if (!database_numbers(&postgres->base, FIND_SILENT, NO_VALUES, &silent, error))
+        return false;
+    if (!silent || postgres->silent_since == 0)
+        postgres->silent_since = silent ? now : 0;
+    bool confirmed = silent && now - postgres->silent_since >= CONFIRM_SILENCE_US;
+    return postgres_run(&postgres->base, TERMINATE,
+                        VALUES({.bytes = bytes_of(postgres->label)}, {.number = confirmed}), error);
+}
+
 static bool try_lock(Postgres *postgres, GError **error)
 {
     int64_t locked = false;
-    bool ok =
-        postgres_run(&postgres->base,
-                     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-                     " WHERE pid IN (" HOLDERS_OF(
-                         OWNER_LOCK) ") AND pid <> pg_backend_pid()"
-                                     " AND (application_name = current_setting('application_name')"
-                                     "  OR (wait_event_type = 'Client'"
-                                     "   AND state_change < clock_timestamp() - " SILENT_FOR "))",
-                     NO_VALUES, error) &&
-        database_numbers(&postgres->base,
-                         "SELECT pg_try_advisory_lock(" LOCK_CLASS ", " OWNER_LOCK ")", NO_VALUES,
-                         &locked, error);
+    postgres->next_stamp = 0; /* An owner is never without a stamp. */
+    bool ok = end_dead_owner(postgres, error) && postgres_stamp(postgres, error) &&
+              database_numbers(&postgres->base,
+                               "SELECT pg_try_advisory_lock(" LOCK_CLASS ", " OWNER_LOCK ")",
+                               NO_VALUES, &locked, error);
     postgres->locked = ok && locked;
     return ok;
 }
@@ -59,6 +92,17 @@ static bool create_control(Database *database, GError **error)
                          " commits BIGINT NOT NULL)",
                          NO_VALUES, error) &&
             postgres_run(database, "INSERT INTO control VALUES (0, 0, 0)", NO_VALUES, error));
+}
+
+/* While a publication includes a table that has no key, the server refuses to update it. */
+static bool allow_publication(Database *database, GError **error)
+{
+    int64_t allowed = false;
+    return database_numbers(
+               database, "SELECT relreplident = 'f' FROM pg_class WHERE oid = 'control'::regclass",
+               NO_VALUES, &allowed, error) &&
+           (allowed ||
+            postgres_run(database, "ALTER TABLE control REPLICA IDENTITY FULL", NO_VALUES, error));
 }
 
 static bool require_syncing(Postgres *postgres, GError **error)
@@ -90,7 +134,7 @@ bool postgres_claim(Database *database, bool *owned, GError **error)
     }
 
     if (!schema_format(database, &store_schema, &format, error) ||
-        !create_control(database, error) ||
+        !create_control(database, error) || !allow_publication(database, error) ||
         !database_numbers(database, "UPDATE control SET epoch = epoch + 1 RETURNING epoch, commits",
                           NO_VALUES, control, error))
         return false;
@@ -176,6 +220,7 @@ bool postgres_maintain(Database *database, bool quiet, GError **error)
         return false;
     if (seen[0] != postgres->epoch)
         return database_fail(database, FAULT_FENCED, error, "another process has taken it over");
+    database->has_standby = seen[1];
     postgres->has_rival |= seen[1];
 
     if (now < postgres->next_measure)

@@ -13,8 +13,8 @@ enum {
     PAGER_SILENCE_MS = 1000,
 };
 
-/* Set whatever the server's defaults are. The planner must use the primary keys even while the
- * tables look empty, for its plans last as long as the connection. */
+/* Set, where the server has them, whatever its defaults are. The planner must use the primary keys
+ * even while the tables look empty, for its plans last as long as the connection. */
 static const char session_settings[] =
     "SELECT set_config(name, value, false) FROM (VALUES"
     " ('synchronous_commit', CASE current_setting('synchronous_commit')"
@@ -22,10 +22,11 @@ static const char session_settings[] =
     " ('search_path', 'busbridge'), ('client_min_messages', 'warning'),"
     " ('default_transaction_isolation', 'read committed'),"
     " ('statement_timeout', '0'), ('lock_timeout', '0'), ('idle_session_timeout', '0'),"
-    " ('idle_in_transaction_session_timeout', '0'),"
+    " ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'),"
     " ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '5'),"
     " ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('jit', 'off'),"
-    " ('plan_cache_mode', 'force_generic_plan')) AS settings (name, value)";
+    " ('plan_cache_mode', 'force_generic_plan')) AS settings (name, value)"
+    " WHERE current_setting(name, true) IS NOT NULL";
 
 void postgres_disconnect(Postgres *postgres)
 {
@@ -55,8 +56,10 @@ static bool fail_connection(Postgres *postgres, GError **error)
 
 static bool fail_statement(Postgres *postgres, const PGresult *result, GError **error)
 {
-    /* Connection, read-only server, rollback, resources, lock not available, operator. */
-    static const char *const passing[] = {"08", "25006", "25P03", "40", "53", "55P03", "57"};
+    /* Connection, read-only server, time-outs, rollback, resources, lock not available, operator.
+     */
+    static const char *const passing[] = {"08", "25006", "25P03", "25P04",
+                                          "40", "53",    "55P03", "57"};
 
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     if (state == NULL)
@@ -86,12 +89,13 @@ static bool keep_answer(void *answer, Values row, GError **error)
 /* Tells a slow statement from a dead connection, by asking over another. */
 static bool server_is_working(Postgres *postgres)
 {
-    if (postgres->role == DATABASE_PAGER || g_atomic_int_get(&postgres->base.abandoned))
+    if (postgres->role == DATABASE_PAGER || postgres->base.abandoned)
         return false;
     g_autoptr(Database) probe = postgres_open(postgres->url, DATABASE_PAGER, NULL);
     bool working = false;
     database_query(probe,
-                   "SELECT 1 FROM pg_stat_activity WHERE application_name = encode($1, 'escape')"
+                   "SELECT 1 FROM pg_stat_activity "
+                   " WHERE starts_with(application_name, encode($1, 'escape'))"
                    " AND (wait_event_type IS DISTINCT FROM 'Client'"
                    "  OR state_change > clock_timestamp() - interval '1 s')",
                    VALUES({.bytes = bytes_of(postgres->label)}), keep_answer, &working, NULL);
@@ -214,7 +218,8 @@ bool postgres_connect(Postgres *postgres, GError **error)
 bool postgres_run(Database *database, const char *sql, Values arguments, GError **error)
 {
     Postgres *postgres = (Postgres *)database;
-    if (!postgres_connect(postgres, error))
+    if (!postgres_connect(postgres, error) ||
+        (postgres->locked && !postgres_stamp(postgres, error)))
         return false;
 
     Oid types[VALUES_MAX];

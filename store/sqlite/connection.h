@@ -18,8 +18,10 @@ typedef struct {
     int log_pages, checkpoint_at;
     int reserve_fd; /* A file with no name, whose space is given up when the disk fills. */
     bool has_reserve;
+    bool found_full;      /* The last failure was for want of space. */
+    int64_t file_pages;   /* As the log has it. */
     int64_t growth_limit; /* Pages by which the log may run ahead of the file's size. */
-    uint64_t wanted_free;
+
     int measured_pages; /* `log_pages` when space was last measured. */
     int64_t next_round; /* Monotonic. */
     int quiet_rounds;
@@ -30,9 +32,14 @@ typedef struct {
 bool sqlite_ok(Sqlite *sqlite, int result, GError **error);
 bool sqlite_execute(Sqlite *sqlite, const char *script, GError **error);
 
+/* in_place.c */
+bool sqlite_watch_files(Sqlite *sqlite, GError **error);
+/* Fails, for good, once a restart would no longer find what this connection has committed. */
+bool sqlite_check_in_place(Sqlite *sqlite, GError **error);
+
 /* space.c */
 bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **error);
-bool sqlite_space_tend(Database *database, bool quiet, GError **error);
+bool sqlite_space_maintain(Database *database, bool quiet, GError **error);
 bool sqlite_space_recover(Database *database, bool *committed, GError **error);
 
 /* log_buffer.c: the name of a VFS over the default one, which merges adjacent writes to the log. */

@@ -14,7 +14,8 @@ bool sqlite_ok(Sqlite *sqlite, int result, GError **error)
         return true;
     Database *database = &sqlite->base;
     const char *reason = sqlite3_errmsg(sqlite->handle);
-    if (result == SQLITE_FULL || result == SQLITE_IOERR_SHMSIZE)
+    sqlite->found_full = result == SQLITE_FULL || result == SQLITE_IOERR_SHMSIZE;
+    if (sqlite->found_full)
         return database_fail(database, FAULT_PASSING, error, "the disk is full");
     if (result == SQLITE_IOERR_FSYNC || result == SQLITE_IOERR_DIR_FSYNC)
         reason = "a sync to disk failed";
@@ -110,7 +111,8 @@ static bool begin(Database *database, GError **error)
 
 static bool commit(Database *database, GError **error)
 {
-    return run(database, "COMMIT", NO_VALUES, error);
+    return run(database, "COMMIT", NO_VALUES, error) &&
+           sqlite_check_in_place((Sqlite *)database, error);
 }
 
 static void rollback(Database *database)
@@ -163,7 +165,7 @@ static const Driver driver = {.kind = "sqlite",
                               .set_format = set_format,
                               .claim = claim,
                               .recover = sqlite_space_recover,
-                              .maintain = sqlite_space_tend,
+                              .maintain = sqlite_space_maintain,
                               .close = close_connection};
 
 static void finalize(gpointer statement)
@@ -175,7 +177,9 @@ static Database *connect_to(const char *path, DatabaseRole role, GError **error)
 {
     Sqlite *sqlite = g_new(Sqlite, 1);
     /* An absolute path is never taken for a URI. */
-    *sqlite = (Sqlite){.base = {.driver = &driver, .name = g_canonicalize_filename(path, NULL)},
+    *sqlite = (Sqlite){.base = {.driver = &driver,
+                                .name = g_canonicalize_filename(path, NULL),
+                                .usable = USABLE_UNKNOWN},
                        .statements = g_hash_table_new_full(NULL, NULL, NULL, finalize),
                        .lock_fd = -1,
                        .reserve_fd = -1};
@@ -221,12 +225,12 @@ Database *sqlite_open_file(const char *path, DatabaseRole role, GError **error)
     if (database == NULL)
         return NULL;
     Sqlite *sqlite = (Sqlite *)database;
-    g_autofree char *draft_settings = g_strdup_printf(
+    g_autofree char *new_file_settings = g_strdup_printf(
         "PRAGMA page_size = %d; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA application_id = %d; PRAGMA synchronous = FULL",
         SQLITE_PAGE_BYTES, SQLITE_APPLICATION_ID);
     bool ok = role == DATABASE_WRITER
-                  ? sqlite_execute(sqlite, draft_settings, error)
+                  ? sqlite_execute(sqlite, new_file_settings, error)
                   : identify(database, error) &&
                         sqlite_execute(sqlite, "PRAGMA cache_size = -256", error);
     return ok ? g_steal_pointer(&database) : NULL;
@@ -276,6 +280,7 @@ Database *sqlite_open_store(const StoreOptions *options, DatabaseRole role, GErr
     }
     Sqlite *sqlite = (Sqlite *)database;
     sqlite->lock_fd = lock_fd;
-    ok = start_writer(sqlite, log_size, error) && sqlite_space_start(sqlite, options, error);
+    ok = start_writer(sqlite, log_size, error) && sqlite_watch_files(sqlite, error) &&
+         sqlite_space_start(sqlite, options, error);
     return ok ? g_steal_pointer(&database) : NULL;
 }

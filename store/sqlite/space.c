@@ -1,8 +1,9 @@
-/* store/sqlite/space.c: the writer's use of the disk: folding the log into the file, giving free
- * pages back, and the reserve that lets acknowledgements commit on a disk that has filled. */
+/* store/sqlite/space.c: the writer's use of the disk: checkpoints, giving free pages back, and
+ * the reserve that lets acknowledgements commit on a disk that something else has filled. */
 #include "store/database/files.h"
 #include "store/sqlite/connection.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -11,7 +12,7 @@ enum {
     MIB_PAGES = (1 << 20) / SQLITE_PAGE_BYTES,
     SHORT_LOG_PAGES = 16 * MIB_PAGES,
     LONG_LOG_PAGES = 256 * MIB_PAGES,
-    LOG_COMMITS = 48, /* Between those two sizes, the log is folded after so many. */
+    LOG_COMMITS = 48,                  /* Between those two sizes, a checkpoint follows so many. */
     BUSY_SLACK_PAGES = 64 * MIB_PAGES, /* Free pages that steady traffic will use again. */
     RESERVE_BYTES = 64 << 20,
     ROUND_US = 500 * G_TIME_SPAN_MILLISECOND, /* Between looks at the disk and at free pages. */
@@ -19,11 +20,11 @@ enum {
     SHRINK_STEP_US = 5 * G_TIME_SPAN_MILLISECOND,
 };
 
-/* Also replaces SQLite's own folding, which would delay the answer to a commit. */
+/* Also replaces SQLite's own checkpoints, which would delay the answer to a commit. */
 static int note_commit(void *context, sqlite3 *handle, const char *name, int log_pages)
 {
     Sqlite *sqlite = context;
-    /* Pages that are used again are folded once, so a longer log means fewer writes. It also
+    /* Pages that are used again are copied once, so a longer log means fewer writes. It also
      * means longer pauses, which only large commits can afford. */
     sqlite->checkpoint_at =
         CLAMP(LOG_COMMITS * (log_pages - sqlite->log_pages), SHORT_LOG_PAGES, LONG_LOG_PAGES);
@@ -32,12 +33,32 @@ static int note_commit(void *context, sqlite3 *handle, const char *name, int log
     return SQLITE_OK;
 }
 
+static uint64_t log_size(const Sqlite *sqlite)
+{
+    g_autofree char *log = g_strconcat(sqlite->base.name, "-wal", NULL);
+    return files_size(log);
+}
+
+/* The bytes by which the next checkpoint will lengthen the file. */
+static int64_t pending_growth(const Sqlite *sqlite)
+{
+    return MAX(sqlite->file_pages * SQLITE_PAGE_BYTES - (int64_t)files_size(sqlite->base.name), 0);
+}
+
+/* Asks for twice as much at first, since a quota does not show in the free space. Where the file
+ * system cannot set space aside, limits.free_disk is the only margin. */
+static bool take_reserve(Sqlite *sqlite, off_t bytes)
+{
+    bool taken = fallocate(sqlite->reserve_fd, 0, 0, 2 * bytes) == 0;
+    bool no_room = !taken && (errno == ENOSPC || errno == EDQUOT);
+    return ftruncate(sqlite->reserve_fd, taken ? bytes : 0) == 0 && !no_room;
+}
+
 static void measure(Sqlite *sqlite)
 {
     Database *database = &sqlite->base;
     sqlite->measured_pages = sqlite->log_pages;
-    g_autofree char *log = g_strconcat(database->name, "-wal", NULL);
-    database->size = files_size(database->name) + files_size(log);
+    database->size = files_size(database->name) + log_size(sqlite);
 
     struct statvfs disk;
     if (fstatvfs(sqlite->lock_fd, &disk) != 0)
@@ -45,13 +66,12 @@ static void measure(Sqlite *sqlite)
     database->free_disk = (uint64_t)disk.f_bavail * disk.f_frsize;
     uint64_t reserve = MIN(RESERVE_BYTES, (uint64_t)disk.f_blocks * disk.f_frsize / 8);
     sqlite->growth_limit = (int64_t)(reserve / 4 / SQLITE_PAGE_BYTES);
-    if (!sqlite->has_reserve && database->free_disk >= 2 * reserve) {
-        /* Where space cannot be set aside, `wanted_free` is the only margin. */
-        (void)fallocate(sqlite->reserve_fd, 0, 0, (off_t)reserve);
-        sqlite->has_reserve = true;
+    if (!sqlite->has_reserve && database->free_disk >= 2 * reserve &&
+        (sqlite->has_reserve = take_reserve(sqlite, (off_t)reserve)))
         database->free_disk -= reserve;
-    }
-    database->short_of_space = !sqlite->has_reserve || database->free_disk < sqlite->wanted_free;
+    database->usable = sqlite->has_reserve ? (int64_t)MIN(database->free_disk, USABLE_UNKNOWN) -
+                                                 pending_growth(sqlite)
+                                           : -1;
 }
 
 bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **error)
@@ -60,14 +80,14 @@ bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **er
     sqlite->reserve_fd = open(reserve, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (sqlite->reserve_fd < 0 || unlink(reserve) != 0)
         return files_fail(error, "create", reserve);
-    sqlite->wanted_free = (uint64_t)options->free_disk;
+    sqlite->base.wanted_free = options->free_disk;
     sqlite->checkpoint_at = SHORT_LOG_PAGES;
     sqlite->base.maintain_after = ROUND_US;
     sqlite3_wal_hook(sqlite->handle, note_commit, sqlite);
     measure(sqlite);
     g_autofree char *limit = g_strdup_printf("PRAGMA journal_size_limit = %d",
                                              LONG_LOG_PAGES / 4 * 5 * SQLITE_PAGE_BYTES);
-    /* A commit that finds the file locked is retried; folding must never wait for a backup. */
+    /* A commit that finds the file locked is retried; a checkpoint must never wait for a backup. */
     sqlite3_busy_timeout(sqlite->handle, 0);
     return sqlite_execute(sqlite, limit, error);
 }
@@ -115,13 +135,14 @@ static bool shrink_a_little(Sqlite *sqlite, int64_t spare, GError **error)
 static bool shrink(Sqlite *sqlite, bool idle, GError **error)
 {
     int64_t spare;
-    if (!count_spare_pages(sqlite, idle || sqlite->base.short_of_space, &spare, error))
+    if (!count_spare_pages(sqlite, idle || database_is_short_of_space(&sqlite->base), &spare,
+                           error))
         return false;
     bool was_shrinking = sqlite->shrinking;
     sqlite->shrinking = spare > 0;
     if (sqlite->shrinking)
         return shrink_a_little(sqlite, spare, error);
-    /* The file gets shorter only as the log is folded. */
+    /* The file gets shorter only at a checkpoint. */
     return !was_shrinking ||
            checkpoint_log(sqlite, idle ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE,
                           error);
@@ -129,20 +150,22 @@ static bool shrink(Sqlite *sqlite, bool idle, GError **error)
 
 static void spend_reserve(Sqlite *sqlite)
 {
+    if (!sqlite->found_full)
+        return;
     if (ftruncate(sqlite->reserve_fd, 0) == 0)
         sqlite->has_reserve = false;
-    sqlite->base.short_of_space = true;
+    sqlite->base.usable = -1;
 }
 
-/* Folding makes the file as long as the log says, and that must fit in the reserve with room to
- * spare: until the log is folded, every commit needs new space. */
+/* A checkpoint makes the file as long as the log says, and that must fit in the reserve with room
+ * to spare: until then, every commit needs new space. */
 static bool limit_growth(Sqlite *sqlite, GError **error)
 {
     int64_t pages = 0;
     if (!database_numbers(&sqlite->base, "PRAGMA page_count", NO_VALUES, &pages, error))
         return false;
-    int64_t growth = pages - (int64_t)(files_size(sqlite->base.name) / SQLITE_PAGE_BYTES);
-    return growth < sqlite->growth_limit ||
+    sqlite->file_pages = pages;
+    return pending_growth(sqlite) / SQLITE_PAGE_BYTES < sqlite->growth_limit ||
            checkpoint_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error);
 }
 
@@ -153,7 +176,7 @@ static bool run_maintenance(Sqlite *sqlite, bool quiet, GError **error)
     if (sqlite->log_inherited && !checkpoint_log(sqlite, SQLITE_CHECKPOINT_TRUNCATE, error))
         return false;
 
-    bool pressed = sqlite->base.short_of_space;
+    bool pressed = database_is_short_of_space(&sqlite->base);
     int64_t now = g_get_monotonic_time();
     bool due = quiet || pressed || now >= sqlite->next_round;
     if (due)
@@ -163,6 +186,10 @@ static bool run_maintenance(Sqlite *sqlite, bool quiet, GError **error)
         return false;
     if (sqlite->log_pages >= (pressed ? 1 : sqlite->checkpoint_at) &&
         !checkpoint_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, error))
+        return false;
+    /* A long log keeps its space, which could be all that stops producers from resuming. */
+    if (pressed && log_size(sqlite) > (uint64_t)SHORT_LOG_PAGES * SQLITE_PAGE_BYTES &&
+        !checkpoint_log(sqlite, SQLITE_CHECKPOINT_TRUNCATE, error))
         return false;
     if (!due && abs(sqlite->log_pages - sqlite->measured_pages) < MIB_PAGES)
         return true;
@@ -184,11 +211,13 @@ static bool tolerate_full_disk(Sqlite *sqlite, GError *problem, GError **error)
     return true;
 }
 
-bool sqlite_space_tend(Database *database, bool quiet, GError **error)
+bool sqlite_space_maintain(Database *database, bool quiet, GError **error)
 {
     Sqlite *sqlite = (Sqlite *)database;
     GError *problem = NULL;
     database->maintain_after = ROUND_US;
+    if (quiet && !sqlite_check_in_place(sqlite, error))
+        return false;
     if (!sqlite->may_checkpoint) /* The store is left untouched until it has loaded. */
         return true;
     if (!run_maintenance(sqlite, quiet, &problem))
@@ -204,7 +233,7 @@ bool sqlite_space_recover(Database *database, bool *committed, GError **error)
     GError *problem = NULL;
     *committed = false;
     spend_reserve(sqlite);
-    /* Once folded, the log is written again from its start and needs no new space. */
+    /* After a checkpoint, the log is written again from its start and needs no new space. */
     return checkpoint_log(sqlite, SQLITE_CHECKPOINT_PASSIVE, &problem) ||
            tolerate_full_disk(sqlite, problem, error);
 }

@@ -5,11 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+import rawamqp as amqp
 from harness import PATIENCE, Bridge, eventually
 from ledger import Findings, Ledger, Producer, drain
-from linking import bus
+from linking import bus, send
 
 MIB = 1 << 20
+BUS = bus("A", ["Q"])
 
 
 def free_space(disk):
@@ -23,9 +26,11 @@ def fill(path):
         file.write(bytes(free_space(path.parent)))
 
 
-def produce_and_drain_on_a_full_disk(bridge, disk):
+def another_program_fills_it(bridge, disk):
+    # A small disk has a small reserve, so its commits must be small too.
+    bridge.configure(BUS, "limits: {free_disk: 4MiB, buffer_memory: 2MiB}")
     ledger = Ledger(size=4000)
-    with Producer(ledger, [bridge.port], "Q") as producer:
+    with Producer(ledger, [bridge.start().port], "Q") as producer:
         producer.allow(6000)
         producer.wait()
         fill(disk / "hog")
@@ -34,33 +39,76 @@ def produce_and_drain_on_a_full_disk(bridge, disk):
         assert ledger.accepted < 26000
 
         # Only acknowledgements make room now, and each drain lets more in.
-        while not all(ledger.arrivals) or len(ledger) < 26000:
-            eventually(lambda: drain(ledger, bridge.port, "Q"), "producers to go on")
-        producer.wait()
-    assert (ledger.accepted, ledger.findings()) == (26000, Findings())
+        def finished():
+            drain(ledger, bridge.port, "Q")
+            return producer.finished == 26000
+
+        eventually(finished, "producers to go on")
+    drain(ledger, bridge.port, "Q")
+    assert ledger.findings() == Findings()
+    assert ledger.accepted > 20000
     eventually(lambda: free_space(disk) > 16 * MIB, "space to come back")
     bridge.stop()
     assert bridge.json("store", "check")["messages"] == 0
 
 
-def main(folder):
-    # A small disk has a small reserve, so its commits must be small too.
-    limits = "limits: {free_disk: 4MiB, buffer_memory: 2MiB}"
-    bridge = Bridge(folder, bus("A", ["Q"]), top=f"log_level: warning\n{limits}")
+def producers_with_credit_cannot_fill_it(bridge, disk):
+    bridge.configure(BUS, "limits: {free_disk: 32MiB}")
+    message, accepted = amqp.message(bytes(50000), durable=True), 0
+    with amqp.Client(bridge.start().port) as client:
+        client.open()
+        senders = [client.attach(amqp.target("Q")) for _ in range(8)]
+        with pytest.raises(amqp.Refused, match="limits.free_disk"):
+            for sender in senders * 1000:
+                client.send(sender, message)
+                accepted += 1
+    assert free_space(disk) >= 15 * MIB
+
+    bridge.kill()
+    assert bridge.start().depth("Q") == accepted > 500
+    bridge.cli("destination", "purge", "Q", "--force")
+    send(bridge.connect(), "Q", "there is room again")
+
+
+def a_purge_of_many_small_commits_gets_out_of_it(bridge, disk):
+    bridge.configure(BUS, "limits: {free_disk: 4MiB}")
+    with amqp.Client(bridge.start().port) as client:
+        sender = client.open().attach(amqp.target("Q"))
+        for _ in range(10000):
+            client.send(sender, amqp.message(bytes(3500), durable=True))
+    fill(disk / "hog")
+    eventually(lambda: bridge.json("status")["store"]["short_of_space"], "the bridge to notice")
+    bridge.cli("destination", "purge", "Q", "--force")
+    send(bridge.connect(), "Q", "there is room again")
+
+
+CASES = {
+    case.__name__: case
+    for case in (
+        another_program_fills_it,
+        producers_with_credit_cannot_fill_it,
+        a_purge_of_many_small_commits_gets_out_of_it,
+    )
+}
+
+
+def main(folder, case):
+    bridge = Bridge(folder, BUS)
     disk = folder / "data"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m,mode=700", "small", disk], check=True)
     try:
-        produce_and_drain_on_a_full_disk(bridge.start(), disk)
+        CASES[case](bridge, disk)
     finally:
         if bridge.process:
             bridge.kill()
         print(bridge.log())
 
 
-def test_consumers_drain_a_full_disk_and_producers_then_go_on(tmp_path):
+@pytest.mark.parametrize("case", CASES)
+def test_a_small_disk(tmp_path, case):
     done = subprocess.run(
-        ["unshare", "--map-root-user", "--mount", sys.executable, __file__, tmp_path],
+        ["unshare", "--map-root-user", "--mount", sys.executable, __file__, tmp_path, case],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,
@@ -71,4 +119,4 @@ def test_consumers_drain_a_full_disk_and_producers_then_go_on(tmp_path):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])

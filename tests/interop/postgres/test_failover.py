@@ -60,6 +60,19 @@ class Node:
             self.bridge.process.send_signal(signal.SIGCONT)
 
     @contextlib.contextmanager
+    def hung(self):
+        """Only the loop stops: it waits for its file, as it would for a file server."""
+        config = self.bridge.config
+        saved = config.rename(config.with_name("saved"))
+        os.mkfifo(config)
+        self.bridge.process.send_signal(signal.SIGHUP)
+        try:
+            yield
+        finally:
+            with config.open("w") as pipe:
+                pipe.write(saved.rename(config).read_text())
+
+    @contextlib.contextmanager
     def cut_off(self, steps_down=True):
         """Nothing is refused or closed: old connections and new ones just get no answer."""
         ports = [proxy.far_port for proxy in self.proxies]
@@ -224,3 +237,23 @@ def test_a_former_owner_that_knows_no_better_sends_nothing_over_a_link(stack, ma
     old.wait_role("standby")
     drain(ledger, far.port, "Q")
     assert (ledger.accepted, ledger.findings()) == (61, Findings())
+
+
+def test_a_frozen_owner_is_replaced_where_the_server_tracks_no_activity(stack, make_bridge):
+    server = stack.enter_context(Postgres())
+    server.configure("track_activities", "off")
+    database = server.new_database()
+    nodes = [Node(stack, make_bridge, bus("B", ["Probe"]), database, [server]) for _ in range(2)]
+    active, standby = wait_for_pair(nodes)
+    time.sleep(6)  # Longer than a silent owner lasts.
+    assert server.sql("SELECT epoch FROM busbridge.control", database=database) == "1"
+    print(f"{fail_over(active, standby, 'frozen'):.1f} s")
+
+
+def test_an_owner_whose_loop_hangs_leaves_the_store_to_the_standby(stack, make_bridge):
+    server = stack.enter_context(Postgres())
+    database = server.new_database()
+    nodes = [Node(stack, make_bridge, bus("B", ["Probe"]), database, [server]) for _ in range(2)]
+    active, standby = wait_for_pair(nodes)
+    print(f"{fail_over(active, standby, 'hung'):.1f} s")
+    assert "stopped serving for 6 s" in active.bridge.log()

@@ -210,3 +210,32 @@ def test_losing_the_database_while_loading_makes_a_standby(cluster, make_bridge)
         pid = eventually(lambda: cluster.sql(loading), "loading to reach the table")
         cluster.sql(f"SELECT pg_terminate_backend({pid})")
     send(bridge.wait_ready().connect(), "Q", "served")
+
+
+def test_a_publication_of_all_tables_does_no_harm(cluster, make_bridge):
+    database = cluster.new_database()
+    bridge = make_bridge(BUS, top=f"store: {url_of(database, cluster.port)}")
+    cluster.sql("CREATE PUBLICATION everything FOR ALL TABLES", database=database)
+    send(bridge.connect(), "Q", "one")
+    bridge.stop()
+    # As release 0.1 made it.
+    cluster.sql("ALTER TABLE busbridge.control REPLICA IDENTITY DEFAULT", database=database)
+    send(bridge.start().connect(), "Q", "two")
+    assert bodies(receive(bridge.connect(), "Q", 2)) == ["one", "two"]
+    bridge.cli("destination", "purge", "Q", "--force")
+
+
+def test_the_servers_time_outs_do_not_apply(cluster, make_bridge):
+    database = cluster.new_database()
+    bridge = make_bridge(BUS, top=f"store: {url_of(database, cluster.port)}", start=False)
+    names = "name ~ '^(statement|lock|transaction|idle_.*)_timeout$'"
+    for name in cluster.sql(f"SELECT name FROM pg_settings WHERE {names}").split():
+        cluster.sql(f"ALTER ROLE bridge IN DATABASE {database} SET {name} = '700ms'")
+    waiting = "wait_event_type = 'Lock' AND now() - xact_start > '1 s'"
+    with amqp.Client(bridge.start().port) as client:
+        sender = client.open().attach(amqp.target("Q"))
+        with cluster.table_locked(database, "busbridge.holds"):
+            client.transfer(sender, amqp.message(durable=True))
+            eventually(lambda: cluster.sql(f"SELECT pid FROM pg_stat_activity WHERE {waiting}"))
+        assert client.expect(amqp.DISPOSITION).fields[4].code == amqp.ACCEPTED
+    assert "warning" not in bridge.log()

@@ -3,6 +3,7 @@
 import os
 import resource
 
+import pytest
 import rawamqp as amqp
 from harness import eventually
 from ledger import Findings, Ledger, Producer, drain
@@ -100,7 +101,8 @@ def test_producers_wait_out_a_write_that_finds_no_room(make_bridge):
         producer.wait()
     bridge.kill()
     drain(ledger, bridge.start().port, "Q")
-    assert (ledger.accepted, ledger.findings()) == (5000, Findings())
+    assert ledger.findings() == Findings()
+    assert ledger.accepted >= 3000  # The credit that was out meanwhile may have been refused.
 
 
 def test_below_the_free_disk_limit_producers_get_no_credit_and_consumers_drain(make_bridge):
@@ -116,3 +118,27 @@ def test_below_the_free_disk_limit_producers_get_no_credit_and_consumers_drain(m
         assert not any(got.code == amqp.FLOW and got.fields[6] for got in client.skipped)
     bridge.stop()
     assert bridge.json("store", "check")["messages"] == 0
+
+
+def test_the_free_disk_limit_changes_live_and_binds_those_who_have_credit(make_bridge):
+    bridge = make_bridge(BUS)
+    with amqp.Client(bridge.port) as client:
+        sender = client.open().attach(amqp.target("Q"))
+        transaction = client.declare()
+        client.send(sender, amqp.message(durable=True), transaction)
+        bridge.configure(BUS, "limits: {free_disk: 1000000GiB}")
+        bridge.cli("config", "apply")
+        assert bridge.json("status")["store"]["short_of_space"]
+        with pytest.raises(amqp.Refused, match="limits.free_disk"):
+            client.send(sender, amqp.message(durable=True))
+        with pytest.raises(amqp.Refused, match="limits.free_disk"):
+            client.commit(transaction)
+        assert client.send(sender, amqp.message(durable=False)).code == amqp.ACCEPTED
+
+        client.write(amqp.attach_frame(7, amqp.target("Q")))
+        client.expect(amqp.ATTACH)
+        bridge.configure(BUS, "limits: {free_disk: 1MiB}")
+        bridge.cli("config", "apply")
+        assert client.expect(amqp.FLOW).fields[6] > 0
+        assert client.send(7, amqp.message(durable=True)).code == amqp.ACCEPTED
+    assert bridge.depth("Q") == 2
