@@ -5,11 +5,6 @@
 #include "busmodel/topology/topology.h"
 
 typedef struct {
-    char *certificate_file, *key_file;
-    char *ca_file; /* The only authority for the other side's certificate; or NULL. */
-} TlsSettings;
-
-typedef struct {
     char *url;
     HostPort address;
     char *bus; /* Always set, except by settings_load_location. */

@@ -3,7 +3,7 @@
 #pragma once
 #include "bridge/amqp/connection.h"
 #include "bridge/foreign/foreign_links.h"
-#include "bridge/net/acceptor.h"
+#include "bridge/listener/acceptor.h"
 #include "config/settings.h"
 #include "store/store.h"
 

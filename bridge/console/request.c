@@ -1,6 +1,6 @@
 /* bridge/console/request.c: decides what a request is for and who sent it, and replies. */
 #include "bridge/console/request.h"
-#include "bridge/net/acceptor.h"
+#include "bridge/listener/acceptor.h"
 #include <sodium.h>
 
 static const char *const COMMON_HEADERS[][2] = {

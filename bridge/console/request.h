@@ -1,7 +1,7 @@
 /* bridge/console/request.h: one HTTP request, from its arrival to its reply. */
 #pragma once
 #include "bridge/admin/admin.h"
-#include "bridge/net/login.h"
+#include "bridge/login/login.h"
 #include <event2/buffer.h>
 #include <event2/http.h>
 

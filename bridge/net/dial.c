@@ -1,57 +1,30 @@
 #include "bridge/net/dial.h"
-#include "bridge/net/resolver.h"
+#include "bridge/base/secret.h"
+#include "bridge/net/connect.h"
 #include "bridge/net/sasl.h"
-#include "bridge/net/stream_setup.h"
-#include "bridge/net/tls.h"
-#include <errno.h>
-#include <openssl/ssl.h>
-#include <unistd.h>
 
 typedef enum { STEP_HEADER, STEP_MECHANISMS, STEP_OUTCOME } Step;
 
 struct Dial {
-    struct event_base *base;
     DialDone *done;
     void *context;
     HostPort address;
-    char *user, *password;
+    char *user;
+    Secret *password;
     bool has_certificate;
-    SSL *tls; /* Until the stream has it. */
-    int timeout_seconds;
-    struct event *deadline;
-    GError *refusal; /* A request that is bad in itself, reported by the deadline. */
-
-    Lookup *lookup;
-    struct evutil_addrinfo *addresses, *trying;
-    int socket;
-    struct event *connected;
+    Connecting *connecting;
 
     Step step;
     const char *mechanism;
     SaslIo sasl;
 };
 
-static void abandon_socket(Dial *dial)
-{
-    g_clear_pointer(&dial->connected, event_free);
-    if (dial->socket >= 0)
-        close(dial->socket);
-    dial->socket = -1;
-}
-
 void dial_cancel(Dial *dial)
 {
-    g_clear_pointer(&dial->lookup, lookup_cancel);
-    g_clear_pointer(&dial->addresses, evutil_freeaddrinfo);
-    abandon_socket(dial);
+    connect_free(dial->connecting);
     sasl_clear(&dial->sasl);
-    event_free(dial->deadline);
-    SSL_free(dial->tls);
-    if (dial->password)
-        explicit_bzero(dial->password, strlen(dial->password));
-    g_free(dial->password);
+    secret_free(dial->password);
     g_free(dial->user);
-    g_clear_error(&dial->refusal);
     host_port_clear(&dial->address);
     g_free(dial);
 }
@@ -150,73 +123,21 @@ static void advance(void *context, bool readable, bool writable)
         fail(dial, "%s", sasl->failure);
 }
 
-static void connect_next(Dial *dial, int last_failure);
-
-static void on_connected(evutil_socket_t socket, short what, void *context)
+static void on_connected(void *context, Stream *stream)
 {
     Dial *dial = context;
-    int failure = ETIMEDOUT;
 
-    if (what & EV_WRITE)
-        getsockopt(socket, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    if (failure) {
-        dial->trying = dial->trying->ai_next;
-        connect_next(dial, failure);
-        return;
-    }
-    Stream *stream =
-        stream_new(dial->base, socket, dial->trying->ai_addr, g_steal_pointer(&dial->tls));
-    dial->socket = -1;
     sasl_init(&dial->sasl, stream);
     stream_set_callback(stream, advance, dial);
     wire_put_raw(dial->sasl.output, PROTOCOL_SASL);
     advance(dial, false, false);
 }
 
-static void connect_next(Dial *dial, int last_failure)
+static void on_failed(void *dial, const char *why)
 {
-    for (; dial->trying; dial->trying = dial->trying->ai_next) {
-        const struct evutil_addrinfo *address = dial->trying;
-        abandon_socket(dial);
-        dial->socket = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (dial->socket >= 0 &&
-            (connect(dial->socket, address->ai_addr, address->ai_addrlen) == 0 ||
-             errno == EINPROGRESS)) {
-            /* A silent address must leave time for the next. */
-            struct timeval share = {.tv_sec = MAX(1, dial->timeout_seconds / 3)};
-            dial->connected = event_new(dial->base, dial->socket, EV_WRITE, on_connected, dial);
-            event_add(dial->connected, address->ai_next ? &share : NULL);
-            return;
-        }
-        last_failure = errno;
-    }
-    fail(dial, "%s", g_strerror(last_failure));
+    finish(dial, NULL, why);
 }
 
-static void on_found(void *context, struct evutil_addrinfo *addresses, const char *failure)
-{
-    Dial *dial = context;
-
-    dial->lookup = NULL;
-    dial->addresses = dial->trying = addresses;
-    if (addresses)
-        connect_next(dial, 0);
-    else
-        fail(dial, "cannot find host '%s': %s", dial->address.host, failure);
-}
-
-static void on_deadline(evutil_socket_t unused, short what, void *context)
-{
-    Dial *dial = context;
-
-    if (dial->refusal)
-        fail(dial, "%s", dial->refusal->message);
-    else
-        fail(dial, "no answer from %s within %d s", dial->lookup ? "DNS" : "the peer",
-             dial->timeout_seconds);
-}
-
-/* The password is the file's first line. */
 static bool read_password(Dial *dial, const char *path, GError **error)
 {
     if (dial->user == NULL)
@@ -224,11 +145,7 @@ static bool read_password(Dial *dial, const char *path, GError **error)
     if (!dial->address.tls && !host_port_is_loopback(&dial->address))
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                         "a password is sent only over TLS or loopback: use amqps://");
-    if (!g_file_get_contents(path, &dial->password, NULL, error))
-        return false;
-    dial->password[strcspn(dial->password, "\r\n")] = '\0';
-    return *dial->password ||
-           bus_fail(error, BUS_ERROR_INVALID, "password file '%s' is empty", path);
+    return (dial->password = secret_read(path, error)) != NULL;
 }
 
 static bool prepare(Dial *dial, const DialRequest *request, GError **error)
@@ -240,26 +157,20 @@ static bool prepare(Dial *dial, const DialRequest *request, GError **error)
     dial->has_certificate = dial->address.tls && request->tls.certificate_file;
     if (dial->user && !dial->password && !dial->has_certificate)
         return bus_fail(error, BUS_ERROR_INVALID, "user '%s' needs a password file", dial->user);
-    return !dial->address.tls ||
-           (dial->tls = tls_client_session(&request->tls, dial->address.host, error));
+    return true;
 }
 
 Dial *dial_start(struct event_base *base, const DialRequest *request, DialDone *done, void *context)
 {
+    static const ConnectCalls CALLS = {on_connected, on_failed};
     Dial *dial = g_new(Dial, 1);
+    GError *refusal = NULL;
 
-    *dial = (Dial){
-        .base = base,
-        .done = done,
-        .context = context,
-        .user = g_strdup(request->user),
-        .timeout_seconds = request->timeout_seconds,
-        .deadline = evtimer_new(base, on_deadline, dial),
-        .socket = -1,
-    };
-    if (prepare(dial, request, &dial->refusal))
-        dial->lookup = lookup_start(base, &dial->address, on_found, dial);
-    evtimer_add(dial->deadline,
-                &(struct timeval){.tv_sec = dial->refusal ? 0 : dial->timeout_seconds});
+    *dial = (Dial){.done = done, .context = context, .user = g_strdup(request->user)};
+    prepare(dial, request, &refusal);
+    ConnectRequest target = {.address = &dial->address,
+                             .tls = request->tls,
+                             .timeout_seconds = request->timeout_seconds};
+    dial->connecting = connect_start(base, &target, refusal, &CALLS, dial);
     return dial;
 }

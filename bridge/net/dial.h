@@ -1,7 +1,7 @@
-/* bridge/net/dial.h: connects out without blocking: DNS, TCP, TLS, then SASL. */
+/* bridge/net/dial.h: connects to an AMQP peer and logs in with SASL, without blocking. */
 #pragma once
 #include "bridge/net/stream.h"
-#include "config/settings.h"
+#include "busmodel/base/host_port.h"
 #include <event2/event.h>
 
 typedef struct Dial Dial;

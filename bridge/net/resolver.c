@@ -1,77 +1,91 @@
 #include "bridge/net/resolver.h"
-#include <event2/dns.h>
 
-struct Lookup {
-    LookupDone *done; /* NULL once cancelled. */
-    void *context;
-    struct evdns_base *resolver; /* Its own, so that changes to resolv.conf and hosts count. */
-    struct evdns_getaddrinfo_request *request;
-    struct evutil_addrinfo *addresses;
+typedef struct {
+    char *host, *port;
+    struct addrinfo *addresses;
     int failure;
-    struct event *finish;
+} Host;
+
+struct HostTable {
+    GHashTable *hosts; /* By HOST:PORT. */
+    HostsResolved *done;
 };
 
-static void lookup_free(Lookup *lookup)
+static void host_free(void *pointer)
 {
-    if (lookup->resolver)
-        evdns_base_free(lookup->resolver, 0);
-    if (lookup->addresses)
-        evutil_freeaddrinfo(lookup->addresses);
-    event_free(lookup->finish);
-    g_free(lookup);
+    Host *host = pointer;
+
+    g_clear_pointer(&host->addresses, freeaddrinfo);
+    g_free(host->host);
+    g_free(host->port);
+    g_free(host);
 }
 
-static void on_finish(evutil_socket_t unused, short what, void *context)
+HostTable *host_table_new(void)
 {
-    Lookup *lookup = context;
+    HostTable *table = g_rc_box_new0(HostTable);
 
-    if (lookup->done)
-        lookup->done(lookup->context, g_steal_pointer(&lookup->addresses),
-                     evutil_gai_strerror(lookup->failure));
-    lookup_free(lookup);
+    table->hosts = name_table_new(g_free, host_free);
+    return table;
 }
 
-/* The resolver is still on the stack, and may have more callbacks queued for this turn. */
-static void on_answer(int failure, struct evutil_addrinfo *addresses, void *context)
+void host_table_add(HostTable *table, const HostPort *address)
 {
-    Lookup *lookup = context;
+    Host host = {.host = g_strdup(address->host), .port = g_strdup_printf("%d", address->port)};
 
-    lookup->request = NULL;
-    lookup->failure = failure;
-    lookup->addresses = addresses;
-    evtimer_add(lookup->finish, &(struct timeval){0});
+    g_hash_table_insert(table->hosts, host_port_format(address), g_memdup2(&host, sizeof host));
 }
 
-Lookup *lookup_start(struct event_base *base, const HostPort *address, LookupDone *done,
-                     void *context)
+HostTable *host_table_ref(HostTable *table)
 {
-    g_autofree char *port = g_strdup_printf("%d", address->port);
-    struct evutil_addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_TCP};
-    Lookup *lookup = g_new(Lookup, 1);
-
-    *lookup =
-        (Lookup){.done = done, .context = context, .finish = evtimer_new(base, on_finish, lookup)};
-    if (g_hostname_is_ip_address(address->host)) {
-        struct evutil_addrinfo *addresses = NULL;
-        hints.ai_flags = EVUTIL_AI_NUMERICHOST;
-        int failure = evutil_getaddrinfo(address->host, port, &hints, &addresses);
-        on_answer(failure, addresses, lookup);
-        return lookup;
-    }
-    lookup->resolver = evdns_base_new(base, 0);
-    /* Some resolvers do not echo the case of a name, and their answers would be ignored. */
-    evdns_base_set_option(lookup->resolver, "randomize-case", "0");
-    evdns_base_resolv_conf_parse(lookup->resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
-    lookup->request =
-        evdns_getaddrinfo(lookup->resolver, address->host, port, &hints, on_answer, lookup);
-    return lookup;
+    return g_rc_box_acquire(table);
 }
 
-void lookup_cancel(Lookup *lookup)
+static void table_clear(void *table)
 {
-    lookup->done = NULL;
-    if (lookup->request)
-        evdns_getaddrinfo_cancel(lookup->request);
-    else if (lookup->resolver == NULL)
-        lookup_free(lookup);
+    g_hash_table_unref(((HostTable *)table)->hosts);
+}
+
+void host_table_unref(HostTable *table)
+{
+    g_rc_box_release_full(table, table_clear);
+}
+
+void host_table_resolve_now(HostTable *table)
+{
+    EACH_VALUE (Host, host, table->hosts)
+        host->failure =
+            getaddrinfo(host->host, host->port, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
+                        &host->addresses);
+}
+
+static void resolve(void *table)
+{
+    host_table_resolve_now(table);
+}
+
+static void on_resolved(void *context, void *table)
+{
+    ((HostTable *)table)->done(context, table);
+}
+
+Worker *host_table_resolve(struct event_base *base, HostTable *table, HostsResolved *done,
+                           void *context)
+{
+    static const WorkerCalls CALLS = {resolve, on_resolved, (GDestroyNotify)host_table_unref};
+
+    table->done = done;
+    return worker_start(base, &CALLS, table, context);
+}
+
+const struct addrinfo *host_table_find(const HostTable *table, const HostPort *address,
+                                       GError **error)
+{
+    g_autofree char *key = host_port_format(address);
+    const Host *host = g_hash_table_lookup(table->hosts, key);
+
+    if (host->addresses == NULL)
+        bus_fail(error, BUS_ERROR_SYSTEM, "cannot find host '%s': %s", host->host,
+                 gai_strerror(host->failure));
+    return host->addresses;
 }

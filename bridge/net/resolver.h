@@ -1,14 +1,26 @@
-/* bridge/net/resolver.h: finds a host's addresses without blocking, in /etc/hosts and then DNS. */
+/* bridge/net/resolver.h: finds hosts' addresses as the system does, off the event loop. */
 #pragma once
-#include "config/settings.h"
-#include <event2/event.h>
+#include "bridge/net/worker.h"
+#include "busmodel/base/host_port.h"
+#include <netdb.h>
 
-typedef struct Lookup Lookup;
+/* Some hosts and ports, and once resolved their addresses. */
+typedef struct HostTable HostTable;
 
-/* `addresses` is the callee's, for evutil_freeaddrinfo; or it is NULL and `failure` says why.
- * Called once, never from within lookup_start; the Lookup is then gone. */
-typedef void LookupDone(void *context, struct evutil_addrinfo *addresses, const char *failure);
+HostTable *host_table_new(void);
+void host_table_add(HostTable *table, const HostPort *address);
+HostTable *host_table_ref(HostTable *table);
+void host_table_unref(HostTable *table);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostTable, host_table_unref)
 
-Lookup *lookup_start(struct event_base *base, const HostPort *address, LookupDone *done,
-                     void *context);
-void lookup_cancel(Lookup *lookup);
+/* Blocks, so it is only for a process that serves no client yet. */
+void host_table_resolve_now(HostTable *table);
+
+/* Takes `table`, and lends it to `done` once it is resolved. Fails as worker_start does. */
+typedef void HostsResolved(void *context, HostTable *table);
+Worker *host_table_resolve(struct event_base *base, HostTable *table, HostsResolved *done,
+                           void *context);
+
+/* For an address that was added. The result is borrowed from the table. */
+const struct addrinfo *host_table_find(const HostTable *table, const HostPort *address,
+                                       GError **error);

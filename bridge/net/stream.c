@@ -1,28 +1,29 @@
-#include "bridge/net/stream_setup.h"
-#include "bridge/net/tls.h"
+#include "bridge/net/socket.h"
+#include "bridge/net/stream_layer.h"
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <unistd.h>
 
 static const char CLOSED_BY_PEER[] = "the peer closed the connection";
 
 struct Stream {
+    StreamLayer bottom, *top;
     int socket;
-    SSL *tls;
     char *peer, *host;
     char *error; /* Set once it has ended. */
     StreamReady *ready;
     void *context;
 
     bool want_read, want_write;
-    short read_awaits, write_awaits; /* EV_READ or EV_WRITE: TLS may need one to do the other. */
+    short read_awaits,
+        write_awaits; /* EV_READ or EV_WRITE: a layer may need one to do the other. */
+    short blocked_on; /* What the socket last had to wait for. */
     short watched;
+    bool closed;
     struct event *readable, *writable;
-    struct event *again; /* Stands in for the socket when the news is not on it. */
+    struct event *again; /* Calls back for buffered input, which the socket does not show. */
 };
 
 static char *address_part(const struct sockaddr *address, bool with_port)
@@ -43,9 +44,14 @@ char *socket_address_text(const struct sockaddr *address)
     return address_part(address, true);
 }
 
-static bool has_news_to_read(const Stream *stream)
+static bool has_buffered_input(const Stream *stream)
 {
-    return stream->want_read && (stream->error || (stream->tls && SSL_pending(stream->tls) > 0));
+    if (!stream->want_read)
+        return false;
+    for (const StreamLayer *layer = stream->top; layer; layer = layer->below)
+        if (layer->calls->has_input && layer->calls->has_input(layer))
+            return true;
+    return stream->error != NULL;
 }
 
 static void watch_one(struct event *event, bool wanted)
@@ -66,15 +72,16 @@ static void watch(Stream *stream)
     if ((wanted ^ stream->watched) & EV_WRITE)
         watch_one(stream->writable, wanted & EV_WRITE);
     stream->watched = wanted;
-    /* A timer waits for the next turn, where event_active would let one sender keep this one. */
-    if (has_news_to_read(stream))
+    /* A timer waits for the next iteration; with event_active, one sender could starve the rest. */
+    if (has_buffered_input(stream))
         evtimer_add(stream->again, &(struct timeval){0});
 }
 
 static void on_event(evutil_socket_t socket, short what, void *context)
 {
     Stream *stream = context;
-    bool readable = (stream->want_read && (what & stream->read_awaits)) || has_news_to_read(stream);
+    bool readable =
+        (stream->want_read && (what & stream->read_awaits)) || has_buffered_input(stream);
     bool writable = stream->want_write && (what & stream->write_awaits);
 
     watch(stream);
@@ -82,13 +89,43 @@ static void on_event(evutil_socket_t socket, short what, void *context)
         stream->ready(stream->context, readable, writable);
 }
 
-Stream *stream_new(struct event_base *base, int socket, const struct sockaddr *peer, SSL *tls)
+ssize_t layer_fail(StreamLayer *layer, const char *why)
+{
+    if (layer->stream->error == NULL)
+        layer->stream->error = g_strdup(why ? why : CLOSED_BY_PEER);
+    return -1;
+}
+
+static ssize_t socket_result(StreamLayer *layer, ssize_t moved, short awaited)
+{
+    if (moved > 0)
+        return moved;
+    if (moved == 0 || (errno != EAGAIN && errno != EINTR))
+        return layer_fail(layer, moved == 0 ? NULL : g_strerror(errno));
+    layer->stream->blocked_on = awaited;
+    return 0;
+}
+
+static ssize_t socket_read(StreamLayer *layer, uint8_t *buffer, size_t size)
+{
+    return socket_result(layer, recv(layer->stream->socket, buffer, size, 0), EV_READ);
+}
+
+static ssize_t socket_write(StreamLayer *layer, const uint8_t *data, size_t size)
+{
+    return socket_result(layer, send(layer->stream->socket, data, size, MSG_NOSIGNAL), EV_WRITE);
+}
+
+static const StreamLayerCalls SOCKET = {.read = socket_read, .write = socket_write};
+
+Stream *stream_new(struct event_base *base, int socket, const struct sockaddr *peer)
 {
     Stream *stream = g_new(Stream, 1);
 
     *stream = (Stream){
         .socket = socket,
-        .tls = tls,
+        .bottom = {.calls = &SOCKET, .stream = stream},
+        .top = &stream->bottom,
         .peer = address_part(peer, true),
         .host = address_part(peer, false),
         .read_awaits = EV_READ,
@@ -98,8 +135,7 @@ Stream *stream_new(struct event_base *base, int socket, const struct sockaddr *p
         .again = evtimer_new(base, on_event, stream),
     };
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (tls)
-        SSL_set_fd(tls, socket);
+
     return stream;
 }
 
@@ -118,78 +154,39 @@ void stream_want(Stream *stream, bool read, bool write)
     watch(stream);
 }
 
-static ssize_t plain_result(Stream *stream, ssize_t moved)
+void stream_push(Stream *stream, StreamLayer *layer, const StreamLayerCalls *calls)
 {
-    if (moved > 0)
-        return moved;
-    if (moved < 0 && (errno == EAGAIN || errno == EINTR))
-        return 0;
-    stream->error = g_strdup(moved == 0 ? CLOSED_BY_PEER : g_strerror(errno));
-    watch(stream);
-    return -1;
+    *layer = (StreamLayer){.calls = calls, .stream = stream, .below = stream->top};
+    stream->top = layer;
 }
 
-/* After a TLS call that moved nothing: notes what it waits for, or why the stream has ended. */
-static void tls_stalled(Stream *stream, short *awaits)
+StreamLayer *stream_find_layer(const Stream *stream, const StreamLayerCalls *calls)
 {
-    int cause = errno;
+    StreamLayer *layer = stream->top;
 
-    switch (SSL_get_error(stream->tls, 0)) {
-    case SSL_ERROR_WANT_READ:
-        *awaits = EV_READ;
-        return;
-    case SSL_ERROR_WANT_WRITE:
-        *awaits = EV_WRITE;
-        return;
-    case SSL_ERROR_SSL:
-        stream->error = tls_failure(stream->tls);
-        return;
-    case SSL_ERROR_SYSCALL:
-        stream->error = g_strdup(cause ? g_strerror(cause) : CLOSED_BY_PEER);
-        return;
-    default:
-        stream->error = g_strdup(CLOSED_BY_PEER);
-    }
-}
-
-/* OpenSSL moves one record a call. Exactly one of `into` and `from` is set. */
-static ssize_t tls_move(Stream *stream, uint8_t *into, const uint8_t *from, size_t size)
-{
-    short *awaits = into ? &stream->read_awaits : &stream->write_awaits;
-    size_t total = 0;
-
-    *awaits = into ? EV_READ : EV_WRITE;
-    ERR_clear_error();
-    for (size_t moved = 0; total < size; total += moved) {
-        errno = 0;
-        if (!(into ? SSL_read_ex(stream->tls, into + total, size - total, &moved)
-                   : SSL_write_ex(stream->tls, from + total, size - total, &moved))) {
-            tls_stalled(stream, awaits);
-            break;
-        }
-    }
-    watch(stream);
-    return total == 0 && stream->error ? -1 : (ssize_t)total;
+    while (layer && layer->calls != calls)
+        layer = layer->below;
+    return layer;
 }
 
 ssize_t stream_read(Stream *stream, void *buffer, size_t size)
 {
-    if (stream->error)
-        return -1;
-    if (stream->tls)
-        return tls_move(stream, buffer, NULL, size);
-    return size ? plain_result(stream, recv(stream->socket, buffer, size, 0)) : 0;
+    if (stream->error || size == 0)
+        return stream->error ? -1 : 0;
+    ssize_t moved = stream->top->calls->read(stream->top, buffer, size);
+    stream->read_awaits = (short)(moved == 0 ? stream->blocked_on : EV_READ);
+    watch(stream);
+    return moved;
 }
 
 ssize_t stream_write(Stream *stream, const void *data, size_t size)
 {
-    if (stream->error)
-        return -1;
-    if (size == 0)
-        return 0;
-    if (stream->tls)
-        return tls_move(stream, NULL, data, size);
-    return plain_result(stream, send(stream->socket, data, size, MSG_NOSIGNAL));
+    if (stream->error || size == 0)
+        return stream->error ? -1 : 0;
+    ssize_t moved = stream->top->calls->write(stream->top, data, size);
+    stream->write_awaits = (short)(moved == 0 ? stream->blocked_on : EV_WRITE);
+    watch(stream);
+    return moved;
 }
 
 const char *stream_error(const Stream *stream)
@@ -213,23 +210,19 @@ const char *stream_host(const Stream *stream)
     return stream->host;
 }
 
-bool stream_is_tls(const Stream *stream)
+int stream_socket(const Stream *stream)
 {
-    return stream->tls != NULL;
-}
-
-char *stream_certified_name(const Stream *stream)
-{
-    return stream->tls ? tls_peer_name(stream->tls) : NULL;
+    return stream->socket;
 }
 
 void stream_shutdown(Stream *stream)
 {
-    if (stream->tls && !stream->error && SSL_is_init_finished(stream->tls) &&
-        !(SSL_get_shutdown(stream->tls) & SSL_SENT_SHUTDOWN)) {
-        SSL_shutdown(stream->tls);
-        ERR_clear_error();
-    }
+    if (stream->closed)
+        return;
+    stream->closed = true;
+    for (StreamLayer *layer = stream->top; layer; layer = layer->below)
+        if (layer->calls->close)
+            layer->calls->close(layer);
     shutdown(stream->socket, SHUT_WR);
 }
 
@@ -240,9 +233,11 @@ void stream_free(Stream *stream)
     event_free(stream->readable);
     event_free(stream->writable);
     event_free(stream->again);
-    if (stream->tls) {
-        stream_shutdown(stream);
-        SSL_free(stream->tls);
+    stream_shutdown(stream);
+    for (StreamLayer *layer; (layer = stream->top)->below;) {
+        stream->top = layer->below;
+        layer->calls->clear(layer);
+        g_free(layer);
     }
     close(stream->socket);
     g_free(stream->peer);

@@ -1,11 +1,11 @@
-/* bridge/net/stream.h: a connected, non-blocking socket, with or without TLS. */
+/* bridge/net/stream.h: a connected, non-blocking socket, under any layers such as TLS. */
 #pragma once
 #include "busmodel/base/base.h"
 #include <sys/types.h>
 
 typedef struct Stream Stream;
 
-/* Level-triggered, counting what TLS has buffered. The callback may free the stream. */
+/* Level-triggered, counting what the layers have buffered. The callback may free the stream. */
 typedef void StreamReady(void *context, bool readable, bool writable);
 void stream_set_callback(Stream *stream, StreamReady *ready, void *context);
 /* Cheap when nothing changes. */
@@ -18,8 +18,12 @@ ssize_t stream_write(Stream *stream, const void *data, size_t size);
 
 /* Why it ended, in plain words. */
 const char *stream_error(const Stream *stream);
-/* The other end, as HOST:PORT. */
+/* Whether it ended with the peer simply going away. */
+bool stream_ended_quietly(const Stream *stream);
+
+/* The other end, as HOST:PORT, and its IP address alone. */
 const char *stream_peer(const Stream *stream);
+const char *stream_host(const Stream *stream);
 bool stream_is_tls(const Stream *stream);
 
 /* Ends our direction only. Reading on until the peer closes keeps a reset from destroying the last

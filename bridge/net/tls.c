@@ -65,7 +65,7 @@ static SSL_CTX *context_new(const SSL_METHOD *method, const TlsSettings *setting
         bus_fail(error, BUS_ERROR_SYSTEM, "cannot set up TLS: %s", take_reason());
         return NULL;
     }
-    /* OpenSSL writes to sockets without MSG_NOSIGNAL. */
+    /* For HTTP, OpenSSL writes to sockets without MSG_NOSIGNAL. */
     signal(SIGPIPE, SIG_IGN);
 
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
@@ -210,34 +210,15 @@ SSL *tls_client_session(const TlsSettings *settings, const char *host, GError **
     return session;
 }
 
-char *tls_peer_name(const SSL *session)
-{
-    const X509 *certificate = SSL_get0_peer_certificate(session);
-    if (certificate == NULL || SSL_get_verify_result(session) != X509_V_OK)
-        return NULL;
-
-    /* Two common names, or one with a NUL, could be read as somebody else's. */
-    const X509_NAME *subject = X509_get_subject_name(certificate);
-    int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
-    if (index < 0 || X509_NAME_get_index_by_NID(subject, NID_commonName, index) >= 0)
-        return NULL;
-    unsigned char *text = NULL;
-    int size =
-        ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
-    char *name = size > 0 && !memchr(text, 0, size) ? g_strndup((char *)text, size) : NULL;
-    OPENSSL_free(text);
-    return name;
-}
-
 char *tls_failure(const SSL *session)
 {
-    long disposition = SSL_get_verify_result(session);
+    long verification = SSL_get_verify_result(session);
     int code = ERR_GET_REASON(ERR_peek_error());
     const char *reason = take_reason();
 
-    if (disposition != X509_V_OK)
+    if (verification != X509_V_OK)
         return g_strdup_printf("TLS: the peer's certificate is refused: %s",
-                               X509_verify_cert_error_string(disposition));
+                               X509_verify_cert_error_string(verification));
     if (code == SSL_R_WRONG_VERSION_NUMBER || code == SSL_R_HTTP_REQUEST)
         return g_strdup("the peer does not speak TLS (amqp:// where amqps:// is meant, or the "
                         "reverse?)");

@@ -1,6 +1,6 @@
 /* bridge/net/tls.h: TLS 1.2 and 1.3, set up one way for listeners, links and HTTP. */
 #pragma once
-#include "config/settings.h"
+#include "busmodel/base/host_port.h"
 #include <openssl/types.h>
 
 typedef struct TlsServer TlsServer;
@@ -15,9 +15,6 @@ SSL *tls_server_session(TlsServer *server);
 
 /* A session that accepts only a certificate for `host`, a name or an IP address. */
 SSL *tls_client_session(const TlsSettings *settings, const char *host, GError **error);
-
-/* The common name in the peer's verified certificate, for the caller to free; or NULL. */
-char *tls_peer_name(const SSL *session);
 
 /* Why the session's last call failed, in plain words, for the caller to free. */
 char *tls_failure(const SSL *session);

@@ -63,6 +63,13 @@ bool host_port_is_loopback(const HostPort *address)
     return g_ascii_strcasecmp(address->host, "localhost") == 0;
 }
 
+HostPort host_port_copy(const HostPort *address)
+{
+    HostPort copy = *address;
+    copy.host = g_strdup(address->host);
+    return copy;
+}
+
 void host_port_clear(HostPort *address)
 {
     g_free(address->host);

@@ -1,4 +1,4 @@
-/* busmodel/base/host_port.h: a network address, as the configuration writes it. */
+/* busmodel/base/host_port.h: a network address and its TLS files, as they are configured. */
 #pragma once
 #include "busmodel/base/base.h"
 
@@ -8,11 +8,17 @@ typedef struct {
     bool tls;
 } HostPort;
 
+typedef struct {
+    char *certificate_file, *key_file;
+    char *ca_file; /* The only authority for the other side's certificate; or NULL. */
+} TlsSettings;
+
 /* amqp://HOST[:PORT] or amqps://…. Credentials in it are refused, and never quoted. */
 bool host_port_parse_url(const char *url, HostPort *out, GError **error);
 /* HOST:PORT. */
 bool host_port_parse(const char *text, HostPort *out, GError **error);
 char *host_port_format(const HostPort *address);
 bool host_port_is_loopback(const HostPort *address);
+HostPort host_port_copy(const HostPort *address);
 void host_port_clear(HostPort *address);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HostPort, host_port_clear)

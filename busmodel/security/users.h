@@ -6,7 +6,8 @@
 enum { USER_NAME_MAX = 255, PASSWORD_MAX = 1024 }; /* Bytes. */
 
 /* Argon2id. Each of these two takes 19 MiB and tens of milliseconds, so a serving event loop never
- * calls them: commands hash in their own process, and logins use bridge/net/login.h. Any thread. */
+ * calls them: commands hash in their own process, and logins use bridge/login/login.h. Any thread.
+ */
 char *password_hash(const char *password, GError **error);
 /* A NULL `hash` matches nothing, and takes as long as any other. */
 bool password_matches(const char *hash, const char *password);

@@ -9,7 +9,7 @@
 #include "bridge/client/client.h"
 #include "bridge/foreign/foreign_links.h"
 #include "bridge/net/sasl.h"
-#include "bridge/net/stream_setup.h"
+#include "bridge/net/socket.h"
 #include "bridge/server/accept.h"
 #include "busmodel/broker/restore.h"
 #include "tests/fuzz/fuzz.h"
@@ -136,12 +136,11 @@ static int connect_client(Server *server, int listener)
     struct sockaddr_in peer = {.sin_family = AF_INET};
 
     g_assert_cmpint(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), ==, 0);
-    server_accept(server,
-                  &(AcceptedClient){
-                      .stream = stream_new(server->runtime.base, ends[0], (void *)&peer, NULL),
-                      .listener = server->runtime.settings->listeners->pdata[listener],
-                      .unread = PROTOCOL_AMQP,
-                  });
+    server_accept(server, &(AcceptedClient){
+                              .stream = stream_new(server->runtime.base, ends[0], (void *)&peer),
+                              .listener = server->runtime.settings->listeners->pdata[listener],
+                              .unread = PROTOCOL_AMQP,
+                          });
     return ends[1];
 }
 

@@ -1,4 +1,4 @@
-#include "bridge/net/acceptor.h"
+#include "bridge/listener/acceptor.h"
 #include <criterion/criterion.h>
 
 Test(acceptor, a_listener_off_loopback_needs_a_way_to_log_in)

@@ -1,4 +1,4 @@
-#include "bridge/net/login.h"
+#include "bridge/login/login.h"
 #include "busmodel/broker/broker.h"
 #include "busmodel/broker/restore.h"
 #include "busmodel/security/users.h"
@@ -63,15 +63,15 @@ static int attempt(const char *user, const char *password)
 
 Test(login, a_known_password_does_not_wait_behind_guesses)
 {
-    int password_check;
+    int guess;
 
     cr_assert_eq(attempt("alice", "right"), LOGIN_ACCEPTED);
     int first;
     start("mallory", "first", &first);
-    start("mallory", "second", &password_check);
+    start("mallory", "second", &guess);
     cr_expect_eq(attempt("alice", "right"), LOGIN_ACCEPTED);
-    cr_expect_eq(password_check, PENDING);
-    cr_expect_eq(await(&password_check), LOGIN_REFUSED);
+    cr_expect_eq(guess, PENDING);
+    cr_expect_eq(await(&guess), LOGIN_REFUSED);
 }
 
 Test(login, abandoned_guesses_cannot_probe_the_known_password)
@@ -80,8 +80,8 @@ Test(login, abandoned_guesses_cannot_probe_the_known_password)
 
     cr_assert_eq(attempt("alice", "right"), LOGIN_ACCEPTED);
     for (int i = 0; i < 100; i++) {
-        g_autofree char *password_check = g_strdup_printf("guess %d", i);
-        login_cancel(start("alice", password_check, &result));
+        g_autofree char *guess = g_strdup_printf("guess %d", i);
+        login_cancel(start("alice", guess, &result));
     }
     cr_expect_eq(attempt("alice", "right"), LOGIN_THROTTLED);
 }

@@ -1,4 +1,4 @@
-#include "bridge/net/throttle.h"
+#include "bridge/login/throttle.h"
 #include <criterion/criterion.h>
 
 Test(throttle, allows_a_burst_and_then_one_each_interval)

@@ -1,4 +1,4 @@
-#include "bridge/net/throttle.h"
+#include "bridge/login/throttle.h"
 
 enum { SWEEP_MINIMUM = 1024 };
 

@@ -1,4 +1,4 @@
-/* bridge/net/login.h: checks passwords off the event loop, one at a time, and throttles guessing.
+/* bridge/login/login.h: checks passwords off the event loop, one at a time, and throttles guessing.
  * A password that was right once is recognised without hashing. Event loop's thread only. */
 #pragma once
 #include "busmodel/base/base.h"

@@ -1,4 +1,4 @@
-/* bridge/net/throttle.h: an allowance for each key, which refills at a steady rate. Times are
+/* bridge/login/throttle.h: an allowance for each key, which refills at a steady rate. Times are
  * monotonic microseconds. Keys whose allowance is whole again are forgotten. */
 #pragma once
 #include "busmodel/base/base.h"

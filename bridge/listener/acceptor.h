@@ -1,7 +1,7 @@
-/* bridge/net/acceptor.h: the listeners. A client gets through only after TLS and login, so no AMQP
- * frame of a stranger reaches Proton. */
+/* bridge/listener/acceptor.h: the listeners. A client gets through only after TLS and login, so no
+ * AMQP frame of a stranger reaches Proton. */
 #pragma once
-#include "bridge/net/login.h"
+#include "bridge/login/login.h"
 #include "bridge/net/stream.h"
 #include "busmodel/bus/bus.h"
 #include "config/settings.h"

@@ -1,13 +1,13 @@
 /* A quick answer tells a guesser as much as a slow one, so the throttle on (host, user) comes
  * before the remembered passwords and is charged as a guess arrives. The throttle on a host alone
  * bounds the hashing that one host can cause, and does not stop remembered passwords. */
-#include "bridge/net/login.h"
-#include "bridge/net/throttle.h"
+#include "bridge/login/login.h"
+#include "bridge/base/secret.h"
+#include "bridge/login/throttle.h"
+#include "bridge/net/worker.h"
 #include "busmodel/security/users.h"
-#include <pthread.h>
+#include <errno.h>
 #include <sodium.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 enum {
     USER_BURST = 10,
@@ -15,16 +15,16 @@ enum {
     HOST_BURST = 30,
     HOST_INTERVAL = G_USEC_PER_SEC,
     WRONG_REMEMBERED = 1024,
-    WORKER_STACK = 256 << 10,
+
 };
 
-/* One password to hash, for all who gave it. The worker has `hash`, `password` and `matches`. */
+/* One password to hash, for all who gave it.  */
 typedef struct {
     Logins *logins;
-    char *name; /* Its key in `password_checks`. */
+    char *name; /* Its key in `checks`. */
     char *host, *user, *pair, *proof;
-    char *hash, *password;
-    bool matches;
+    char *hash;
+    Secret *password;
     GQueue waiting;
     GList node;
 } PasswordCheck;
@@ -35,7 +35,7 @@ struct Login {
     char *user;
     LoginResult result;
     struct event *finish;
-    PasswordCheck *password_check; /* NULL once the result is known. */
+    PasswordCheck *check; /* NULL once the result is known. */
     GList node;
 };
 
@@ -44,14 +44,12 @@ struct Logins {
     const Broker *broker;
     uint8_t key[crypto_generichash_KEYBYTES];
     Throttle *pairs, *hosts;
-    GHashTable *right; /* By user: the proof of the last password that matched. */
-    GHashTable *wrong; /* Guess names that failed, so a stale password locks nobody out. */
-    GHashTable *password_checks; /* Those queued or running, by name. */
+    GHashTable *right;  /* By user: the proof of the last password that matched. */
+    GHashTable *wrong;  /* Guess names that failed, so a stale password locks nobody out. */
+    GHashTable *checks; /* Those queued or running, by name. */
     GQueue queued;
     PasswordCheck *running;
-    pthread_t worker;
-    int signal; /* An eventfd that the worker writes as it ends. */
-    struct event *finished;
+    Worker *worker;
 };
 
 /* A keyed digest that stands for a password in memory. It covers the stored hash, so it lapses
@@ -72,84 +70,92 @@ static char *proof_of(const Logins *logins, const char *user, const char *passwo
 
 static void answer(Login *login, LoginResult result)
 {
-    login->password_check = NULL;
+    login->check = NULL;
     login->result = result;
     event_active(login->finish, 0, 0);
 }
 
-/* `password_check` is in no queue. */
-static void password_check_end(PasswordCheck *password_check, LoginResult result)
+/* `check` is in no queue. */
+static void check_end(PasswordCheck *check, LoginResult result)
 {
-    for (GList *node; (node = g_queue_pop_head_link(&password_check->waiting));)
+    for (GList *node; (node = g_queue_pop_head_link(&check->waiting));)
         answer(node->data, result);
-    g_hash_table_remove(password_check->logins->password_checks, password_check->name);
-    sodium_memzero(password_check->password, strlen(password_check->password));
-    g_free(password_check->name);
-    g_free(password_check->host);
-    g_free(password_check->user);
-    g_free(password_check->pair);
-    g_free(password_check->proof);
-    g_free(password_check->hash);
-    g_free(password_check->password);
-    g_free(password_check);
+    g_hash_table_remove(check->logins->checks, check->name);
+
+    g_free(check->name);
+    g_free(check->host);
+    g_free(check->user);
+    g_free(check->pair);
+    g_free(check->proof);
+    g_free(check->hash);
+    secret_free(check->password);
+    g_free(check);
 }
 
-static void *work(void *context)
-{
-    PasswordCheck *password_check = context;
+typedef struct {
+    char *hash;
+    Secret *password;
+    bool matches;
+} Hashing;
 
-    password_check->matches = password_matches(password_check->hash, password_check->password);
-    eventfd_write(password_check->logins->signal, 1);
-    return NULL;
+static void hash_password(void *data)
+{
+    Hashing *hashing = data;
+
+    hashing->matches = password_matches(hashing->hash, hashing->password);
 }
 
-/* A thread for each guess costs far less than the hash, and leaves none behind when idle. */
-static bool start_worker(Logins *logins, PasswordCheck *password_check)
+static void hashing_free(void *data)
 {
-    pthread_attr_t attributes;
+    Hashing *hashing = data;
 
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK);
-    int failure = pthread_create(&logins->worker, &attributes, work, password_check);
-    pthread_attr_destroy(&attributes);
-    if (failure)
-        g_warning("cannot start a thread to check a password: %s", g_strerror(failure));
-    return failure == 0;
+    g_free(hashing->hash);
+    secret_free(hashing->password);
+    g_free(hashing);
+}
+
+static void on_hashed(void *context, void *hashing);
+
+static bool start_worker(Logins *logins, PasswordCheck *check)
+{
+    static const WorkerCalls CALLS = {hash_password, on_hashed, hashing_free};
+    Hashing hashing = {g_strdup(check->hash), g_strdup(check->password), false};
+
+    logins->worker =
+        worker_start(logins->base, &CALLS, g_memdup2(&hashing, sizeof hashing), logins);
+    if (logins->worker == NULL)
+        g_warning("cannot start a thread to check a password: %s", g_strerror(errno));
+    return logins->worker != NULL;
 }
 
 static void run_next(Logins *logins)
 {
     for (GList *node; !logins->running && (node = g_queue_pop_head_link(&logins->queued));) {
-        PasswordCheck *password_check = node->data;
-        if (throttle_allows(logins->hosts, password_check->host, g_get_monotonic_time()) &&
-            start_worker(logins, password_check))
-            logins->running = password_check;
+        PasswordCheck *check = node->data;
+        if (throttle_allows(logins->hosts, check->host, g_get_monotonic_time()) &&
+            start_worker(logins, check))
+            logins->running = check;
         else
-            password_check_end(password_check, LOGIN_THROTTLED);
+            check_end(check, LOGIN_THROTTLED);
     }
 }
 
-static void on_finished(evutil_socket_t signal, short what, void *context)
+static void on_hashed(void *context, void *hashing)
 {
     Logins *logins = context;
-    PasswordCheck *password_check = g_steal_pointer(&logins->running);
-    eventfd_t count;
+    PasswordCheck *check = g_steal_pointer(&logins->running);
 
-    eventfd_read(signal, &count);
-    pthread_join(logins->worker, NULL);
-    bool current =
-        g_strcmp0(password_check->hash, user_hash(logins->broker, password_check->user)) == 0;
-    if (password_check->matches && current) {
-        throttle_refund(logins->pairs, password_check->pair);
-        g_hash_table_insert(logins->right, g_strdup(password_check->user),
-                            g_strdup(password_check->proof));
-        password_check_end(password_check, LOGIN_ACCEPTED);
+    bool current = g_strcmp0(check->hash, user_hash(logins->broker, check->user)) == 0;
+    if (((Hashing *)hashing)->matches && current) {
+        throttle_refund(logins->pairs, check->pair);
+        g_hash_table_insert(logins->right, g_strdup(check->user), g_strdup(check->proof));
+        check_end(check, LOGIN_ACCEPTED);
     } else {
-        throttle_charge(logins->hosts, password_check->host, g_get_monotonic_time());
+        throttle_charge(logins->hosts, check->host, g_get_monotonic_time());
         if (g_hash_table_size(logins->wrong) >= WRONG_REMEMBERED)
             g_hash_table_remove_all(logins->wrong);
-        g_hash_table_add(logins->wrong, g_strdup(password_check->name));
-        password_check_end(password_check, LOGIN_REFUSED);
+        g_hash_table_add(logins->wrong, g_strdup(check->name));
+        check_end(check, LOGIN_REFUSED);
     }
     run_next(logins);
 }
@@ -165,30 +171,28 @@ Logins *logins_new(struct event_base *base, const Broker *broker)
         .hosts = throttle_new(HOST_BURST, HOST_INTERVAL),
         .right = name_table_new(g_free, g_free),
         .wrong = name_table_new(g_free, NULL),
-        .password_checks = name_table_new(NULL, NULL),
-        .signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .checks = name_table_new(NULL, NULL),
+
     };
-    if (logins->signal < 0 || sodium_init() < 0)
+    if (sodium_init() < 0)
         g_error("cannot set up password checks");
     randombytes_buf(logins->key, sizeof logins->key);
-    logins->finished = event_new(base, logins->signal, EV_READ | EV_PERSIST, on_finished, logins);
-    event_add(logins->finished, NULL);
+
     return logins;
 }
 
 void logins_free(Logins *logins)
 {
     if (logins->running) {
-        pthread_join(logins->worker, NULL);
-        password_check_end(logins->running, LOGIN_THROTTLED);
+        worker_cancel(logins->worker);
+        check_end(logins->running, LOGIN_THROTTLED);
     }
-    event_free(logins->finished);
-    close(logins->signal);
+
     throttle_free(logins->pairs);
     throttle_free(logins->hosts);
     g_hash_table_unref(logins->right);
     g_hash_table_unref(logins->wrong);
-    g_hash_table_unref(logins->password_checks);
+    g_hash_table_unref(logins->checks);
     g_free(logins);
 }
 
@@ -200,10 +204,10 @@ static void on_finish(evutil_socket_t unused, short what, void *context)
     login_cancel(login);
 }
 
-static void join(Login *login, PasswordCheck *password_check)
+static void join(Login *login, PasswordCheck *check)
 {
-    login->password_check = password_check;
-    g_queue_push_tail_link(&password_check->waiting, &login->node);
+    login->check = check;
+    g_queue_push_tail_link(&check->waiting, &login->node);
 }
 
 static void decide(Logins *logins, Login *login, const char *host, const char *password)
@@ -211,11 +215,11 @@ static void decide(Logins *logins, Login *login, const char *host, const char *p
     g_autofree char *proof = proof_of(logins, login->user, password);
     g_autofree char *pair = g_strconcat(host, " ", login->user, NULL);
     g_autofree char *name = g_strconcat(host, " ", proof, NULL);
-    PasswordCheck *password_check = g_hash_table_lookup(logins->password_checks, name);
+    PasswordCheck *check = g_hash_table_lookup(logins->checks, name);
     int64_t now = g_get_monotonic_time();
 
-    if (password_check) {
-        join(login, password_check);
+    if (check) {
+        join(login, check);
     } else if (!throttle_allows(logins->pairs, pair, now)) {
         answer(login, LOGIN_THROTTLED);
     } else if (g_strcmp0(g_hash_table_lookup(logins->right, login->user), proof) == 0) {
@@ -224,8 +228,8 @@ static void decide(Logins *logins, Login *login, const char *host, const char *p
         answer(login, LOGIN_REFUSED);
     } else {
         throttle_charge(logins->pairs, pair, now);
-        password_check = g_new(PasswordCheck, 1);
-        *password_check = (PasswordCheck){
+        check = g_new(PasswordCheck, 1);
+        *check = (PasswordCheck){
             .logins = logins,
             .name = g_steal_pointer(&name),
             .host = g_strdup(host),
@@ -234,11 +238,11 @@ static void decide(Logins *logins, Login *login, const char *host, const char *p
             .proof = g_steal_pointer(&proof),
             .hash = g_strdup(user_hash(logins->broker, login->user)),
             .password = g_strdup(password),
-            .node.data = password_check,
+            .node.data = check,
         };
-        g_hash_table_insert(logins->password_checks, password_check->name, password_check);
-        g_queue_push_tail_link(&logins->queued, &password_check->node);
-        join(login, password_check);
+        g_hash_table_insert(logins->checks, check->name, check);
+        g_queue_push_tail_link(&logins->queued, &check->node);
+        join(login, check);
         run_next(logins);
     }
 }
@@ -264,14 +268,13 @@ Login *login_start(Logins *logins, const char *host, const char *user, const cha
 
 void login_cancel(Login *login)
 {
-    PasswordCheck *password_check = login->password_check;
+    PasswordCheck *check = login->check;
 
-    if (password_check) {
-        g_queue_unlink(&password_check->waiting, &login->node);
-        if (password_check->waiting.length == 0 &&
-            password_check != password_check->logins->running) {
-            g_queue_unlink(&password_check->logins->queued, &password_check->node);
-            password_check_end(password_check, LOGIN_THROTTLED);
+    if (check) {
+        g_queue_unlink(&check->waiting, &login->node);
+        if (check->waiting.length == 0 && check != check->logins->running) {
+            g_queue_unlink(&check->logins->queued, &check->node);
+            check_end(check, LOGIN_THROTTLED);
         }
     }
     event_free(login->finish);

@@ -1,6 +1,7 @@
-/* bridge/net/handshake.h: one accepted client, from its first byte until the acceptor admits it. */
+/* bridge/listener/handshake.h: one accepted client, from its first byte until the acceptor admits
+ * it. */
 #pragma once
-#include "bridge/net/acceptor.h"
+#include "bridge/listener/acceptor.h"
 
 /* What the handshakes of an acceptor share. */
 typedef struct {

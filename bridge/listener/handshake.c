@@ -1,6 +1,6 @@
-#include "bridge/net/handshake.h"
+#include "bridge/listener/handshake.h"
 #include "bridge/net/sasl.h"
-#include "bridge/net/stream_setup.h"
+#include "bridge/net/tls_layer.h"
 #include "busmodel/security/access.h"
 #include "busmodel/security/users.h"
 
@@ -43,7 +43,7 @@ static void handshake_free(Handshake *handshake)
 
 static void refuse(Handshake *handshake, const char *why)
 {
-    /* Without the port, so that the log folds repeats. */
+    /* Without the port, so that the log can count repeats. */
     g_warning("refused %s on %s: %s", stream_host(handshake->sasl.stream), handshake->listener->url,
               why);
     handshake->step = STEP_REFUSED;
@@ -185,7 +185,7 @@ static void on_login(void *context, LoginResult result, const char *user)
     advance(handshake, false, false);
 }
 
-/* `response` is IDENTITY NUL USER NUL PASSWORD, and lies in the exchange's input. */
+/* `response` is IDENTITY NUL USER NUL PASSWORD, and lies in the SaslIo's input. */
 static void take_plain(Handshake *handshake, Bytes response)
 {
     PendingLogins *pending = handshake->pending;
@@ -242,7 +242,7 @@ static void take_init(Handshake *handshake, Bytes mechanism, const WireValue *re
 }
 
 /* Returns whether the handshake is over, and freed. */
-static bool on_accepted(Handshake *handshake)
+static bool admit(Handshake *handshake)
 {
     const AcceptorCalls *calls = &handshake->pending->calls;
     int64_t limit = broker_limits(handshake->pending->broker)->connections;
@@ -313,7 +313,7 @@ static void advance(void *context, bool readable, bool writable)
 
     while (sasl_flush(sasl)) {
         if (handshake->step == STEP_ACCEPT) {
-            if (on_accepted(handshake))
+            if (admit(handshake))
                 return;
         } else if (!take_input(handshake)) {
             break;

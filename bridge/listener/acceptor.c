@@ -1,7 +1,7 @@
-#include "bridge/net/acceptor.h"
-#include "bridge/net/handshake.h"
-#include "bridge/net/stream_setup.h"
-#include "bridge/net/tls.h"
+#include "bridge/listener/acceptor.h"
+#include "bridge/listener/handshake.h"
+#include "bridge/net/socket.h"
+#include "bridge/net/tls_layer.h"
 #include "busmodel/security/access.h"
 #include <errno.h>
 #include <event2/listener.h>
@@ -26,7 +26,7 @@ typedef struct {
     TlsServer *tls; /* Or NULL. */
 } ListenSocket;
 
-/* What a door becomes if the whole configuration succeeds. */
+/* What a socket becomes if the whole configuration succeeds. */
 typedef struct {
     ListenSocket *listening;
     const ListenerSettings *listener;
@@ -94,12 +94,14 @@ static void on_accept(struct evconnlistener *source, evutil_socket_t socket, str
         make_room(listening);
         return;
     }
+    Stream *stream = stream_new(acceptor->pending.base, socket, peer);
     SSL *tls = listening->tls ? tls_server_session(listening->tls) : NULL;
     /* IBM's Java client offers TLS 1.3 but cannot read it. */
     if (tls && listening->listener->mqlight)
         SSL_set_max_proto_version(tls, TLS1_2_VERSION);
-    handshake_start(&acceptor->pending, stream_new(acceptor->pending.base, socket, peer, tls),
-                    acceptor->listeners, listening->listener);
+    if (tls)
+        stream_push_tls(stream, tls);
+    handshake_start(&acceptor->pending, stream, acceptor->listeners, listening->listener);
     if (acceptor->pending.handshakes.length >= HANDSHAKES_MAX)
         make_room(listening);
 }
@@ -174,7 +176,7 @@ bool acceptor_check_listener(const ListenerSettings *listener, bool users_exist,
     return true;
 }
 
-/* A reference to the door at `address`, opened if need be; or NULL with errno set. */
+/* A reference to the socket at `address`, opened if need be; or NULL with errno set. */
 static ListenSocket *socket_at(Acceptor *acceptor, const char *key, const struct addrinfo *address)
 {
     ListenSocket *listening = g_hash_table_lookup(acceptor->sockets, key);

@@ -1,0 +1,11 @@
+/* bridge/base/secret.h: passwords in memory, and in files of their own. */
+#pragma once
+#include "busmodel/base/base.h"
+
+typedef char Secret; /* A text that is wiped as it is freed. */
+
+void secret_free(Secret *secret);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Secret, secret_free)
+
+/* The file's first line, which may not be empty. */
+Secret *secret_read(const char *path, GError **error);
