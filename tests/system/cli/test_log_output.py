@@ -23,7 +23,7 @@ def unread(make_bridge):
             client.open()
             for number in range(2000):
                 with pytest.raises(amqp.Refused):
-                    client.attach(amqp.target(f"missing-{number}"), name=f"{number:0900}")
+                    client.attach(amqp.target(f"queue://missing-{number}"), name=f"{number:0900}")
         yield bridge
 
 
