@@ -52,6 +52,7 @@ enum {
     OPERATION_STANDBY = 1 << 4,  /* A standby answers it too. */
     OPERATION_LIVE = 1 << 5,     /* Means nothing unless a server is running. */
     OPERATION_STORED = 1 << 6,   /* With no server, it starts from the store and not the file. */
+    OPERATION_LOCAL = 1 << 7,    /* Only for the admin socket. */
 };
 
 struct Operation {
@@ -83,8 +84,9 @@ typedef struct {
 typedef struct {
     const char *operation;
     json_t *arguments;   /* An object, or NULL. Numbers and flags may be given as text. */
-    const Identity *who; /* NULL for the local socket. With no user, only names and statistics. */
+    const Identity *who; /* NULL holds every role. With no user, only names and statistics. */
     const char *origin;  /* For the log: "uid 0 (root)", "HTTP 127.0.0.1:40312". */
+    bool remote;         /* It came over HTTP. */
 } AdminRequest;
 
 /* Copies the request. Every failure, an unknown operation included, arrives through `done`. */

@@ -1,5 +1,6 @@
 /* bridge/admin/call.c: the life of a call: checks, steps, the wait for its commit, its answer. */
 #include "bridge/admin/call.h"
+#include "bridge/admin/samples.h"
 #include "bridge/admin/socket.h"
 
 enum { PROGRESS_INTERVAL_US = 500000, CONGESTED_RETRY_US = 2000 };
@@ -17,6 +18,7 @@ static void on_commit(Waiter *waiter)
 static bool changes(const AdminCall *call)
 {
     return call->operation && call->operation->traits & OPERATION_CHANGES &&
+           !call_flag(call, "dry_run") &&
            (!(call->operation->traits & OPERATION_CONFIRMS) || call_flag(call, "force"));
 }
 
@@ -126,6 +128,7 @@ AdminCall *admin_call(Admin *admin, const AdminRequest *request, const AdminRepl
         .arguments = json_deep_copy(request->arguments),
         .who = request->who ? &call->identity : NULL,
         .identity.user = request->who ? g_strdup(request->who->user) : NULL,
+        .remote = request->remote,
         .name = g_strdup(request->operation),
         .origin = g_strdup(request->origin),
         .replies = *replies,
@@ -229,6 +232,8 @@ Admin *admin_new(Runtime *runtime, const Operation *(*find)(const char *name), b
     admin->find = find;
     if (listen && !(admin->socket = admin_socket_new(admin, error)))
         return NULL;
+    if (listen)
+        admin->samples = samples_new(runtime);
     return g_steal_pointer(&admin);
 }
 
@@ -237,5 +242,6 @@ void admin_free(Admin *admin)
     admin_interrupt(admin);
     if (admin->socket)
         admin_socket_free(admin->socket);
+    g_clear_pointer(&admin->samples, samples_free);
     g_free(admin);
 }

@@ -14,7 +14,8 @@ typedef bool CallStep(AdminCall *call, GError **error);
 struct Admin {
     Runtime *runtime;
     const Operation *(*find)(const char *name);
-    AdminSocket *socket; /* NULL when no server runs. */
+    AdminSocket *socket; /* NULL when no server runs, like `samples`. */
+    struct Samples *samples;
     GQueue calls, traces;
 };
 
@@ -25,6 +26,7 @@ struct AdminCall {
     const Operation *operation;
     json_t *arguments; /* Checked, and typed as the parameters say. */
     const Identity *who;
+    bool remote;
 
     void *state; /* The operation's own, freed with the call. */
     GDestroyNotify free_state;

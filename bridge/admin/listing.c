@@ -27,7 +27,7 @@ static bool list_slice(AdminCall *call, GError **error)
         if (row)
             json_array_append_new(listing->rows, row);
     }
-    if (!call->who) {
+    if (!call->remote) {
         call_send(call, json_pack("{sO}", "rows", listing->rows));
         json_array_clear(listing->rows);
     }

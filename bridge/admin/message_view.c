@@ -1,9 +1,11 @@
 #include "bridge/admin/message_view.h"
 #include "bridge/admin/stats.h"
+#include "busmodel/selector/selector_value.h"
 #include <inttypes.h>
 #include <sodium.h>
 
 enum { VALUE_BYTES = 512, SECTION_BYTES = 64 << 10, ITEM_COST = 4, DEPTH_MAX = 64 };
+enum { SEARCHED_BODY_BYTES = 4096 };
 
 /* What may still be shown. An array can claim billions of empty items, so each costs too. */
 typedef struct {
@@ -191,7 +193,13 @@ static json_t *plain_body(Bytes shown, size_t size, bool hex)
     return body_of("hex", json_string(digits), size, truncated);
 }
 
-json_t *message_view_body(const Message *message, size_t limit, bool hex)
+static Bytes bytes_after(Bytes bytes, size_t offset)
+{
+    offset = MIN(offset, bytes.size);
+    return (Bytes){bytes.data + offset, bytes.size - offset};
+}
+
+static json_t *body_view(const Message *message, size_t offset, size_t limit, bool hex)
 {
     Bytes whole = message_section(message, SECTION_BODY), rest = whole;
     g_autoptr(GByteArray) plain = g_byte_array_new();
@@ -202,10 +210,12 @@ json_t *message_view_body(const Message *message, size_t limit, bool hex)
 
     while (wire_read(&rest, &section)) {
         if (section.type == WIRE_BINARY || wire_is_text(&section)) {
-            g_byte_array_append(plain, section.content.data, spend(&budget, section.content.size));
+            Bytes wanted = bytes_after(section.content, offset - MIN(offset, size));
+            g_byte_array_append(plain, wanted.data, spend(&budget, wanted.size));
             size += section.content.size;
         } else if (hex) {
-            return plain_body((Bytes){whole.data, MIN(whole.size, limit)}, whole.size, true);
+            Bytes wanted = bytes_after(whole, offset);
+            return plain_body((Bytes){wanted.data, MIN(wanted.size, limit)}, whole.size, true);
         } else if (spend(&budget, ITEM_COST)) {
             json_array_append_new(values, value_view(&section, 0, &budget));
         }
@@ -216,7 +226,65 @@ json_t *message_view_body(const Message *message, size_t limit, bool hex)
     return body_of("json", json_incref(content), whole.size, budget.exceeded);
 }
 
+json_t *message_view_body(const Message *message, size_t limit, bool hex)
+{
+    return body_view(message, 0, limit, hex);
+}
+
+json_t *message_view_body_range(const Message *message, size_t offset, size_t limit)
+{
+    return body_view(message, offset, limit, true);
+}
+
 char *message_body_text(const json_t *body)
 {
     return text_of(json_object_get(body, "content"));
+}
+
+static bool has_word(const char *text, const char *word)
+{
+    size_t length = strlen(word);
+    for (const char *at = text; (at = strstr(at, word)) != NULL; at++)
+        if (!(at > text && g_ascii_isalnum(at[-1]) && g_ascii_isalnum(*at)) &&
+            !(g_ascii_isalnum(at[length - 1]) && g_ascii_isalnum(at[length])))
+            return true;
+    return false;
+}
+
+static bool value_mentions(WireValue value, const char *word)
+{
+    if (value.type == WIRE_NULL)
+        return false;
+    json_auto_t *view = message_view_value(value);
+    g_autofree char *text = text_of(view);
+    return has_word(text, word);
+}
+
+static bool is_jms_id(const Message *message, Field field, const char *word)
+{
+    Value id = field_read(field, NULL, message, 0), wanted = value_text(bytes_of(word));
+    return id.type == VALUE_TEXT && text_equal(&id.text, &wanted.text);
+}
+
+bool message_view_mentions(const Message *message, const char *word)
+{
+    static const Property SEARCHED[] = {PROPERTY_MESSAGE_ID, PROPERTY_CORRELATION_ID,
+                                        PROPERTY_SUBJECT, PROPERTY_GROUP_ID};
+    Bytes section = message_section(message, SECTION_APPLICATION);
+    WireValue map, key, value;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(SEARCHED); i++)
+        if (value_mentions(message_property(message, SEARCHED[i]), word))
+            return true;
+    if (is_jms_id(message, FIELD_MESSAGE_ID, word) ||
+        is_jms_id(message, FIELD_CORRELATION_ID, word))
+        return true;
+    if (wire_read(&section, &map) && map.type == WIRE_MAP)
+        for (WireItems items = wire_items(&map);
+             wire_items_next(&items, &key) && wire_items_next(&items, &value);)
+            if (value_mentions(value, word))
+                return true;
+    json_auto_t *body = message_view_body(message, SEARCHED_BODY_BYTES, false);
+    g_autofree char *text = message_body_text(body);
+    return has_word(text, word);
 }

@@ -13,6 +13,13 @@ void message_view_sections(const Message *message, json_t *row);
  * hex, or json for an AMQP value of another type. */
 json_t *message_view_body(const Message *message, size_t limit, bool hex);
 
+/* The same in hex, from byte `offset` of the body on. */
+json_t *message_view_body_range(const Message *message, size_t offset, size_t limit);
+
+/* Whether `word` stands, not as part of a longer word or number, in an id as AMQP or JMS shows it,
+ * in a property's value, or in the first 4 KiB of the body. */
+bool message_view_mentions(const Message *message, const char *word);
+
 /* The content of such a body as one text. */
 char *message_body_text(const json_t *body);
 

@@ -1,4 +1,5 @@
 #include "bridge/admin/scan.h"
+#include "bridge/admin/message_view.h"
 #include "bridge/admin/stats.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/queue/pager.h"
@@ -42,6 +43,7 @@ Scan *scan_new(AdminCall *call, const char *label, GError **error)
         .call = call,
         .label = g_strdup(label),
         .queues = g_array_new(false, false, sizeof(uint64_t)),
+        .match = call_text(call, "match"),
         .limit = call_number(call, "limit", UINT64_MAX),
         .before =
             call_number(call, "before", ENTRY_ID(commit_next_id(broker_commits(call->broker)), 0)),
@@ -49,6 +51,11 @@ Scan *scan_new(AdminCall *call, const char *label, GError **error)
     call->state = scan;
     call->free_state = scan_free;
 
+    /* An unset shell variable must not select everything. */
+    if (scan->match && *scan->match == '\0') {
+        bus_fail(error, BUS_ERROR_INVALID, "the text to match is empty");
+        return NULL;
+    }
     json_t *ids = json_object_get(call->arguments, "id");
     if (!call_selector(call, &scan->selector, error) || (ids && !read_ids(scan, ids, error)))
         return NULL;
@@ -168,6 +175,22 @@ Scan *scan_of_target(AdminCall *call, Role role, const char *fallback, GError **
     return scan;
 }
 
+Scan *scan_of_everything(AdminCall *call, GError **error)
+{
+    g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, error);
+    Scan *scan = buses ? scan_new(call, "any queue", error) : NULL;
+    if (!scan)
+        return NULL;
+    EACH_VALUE (Queue, queue, broker_queues(call->broker)) {
+        Definition *definition = queue->destination ? queue->destination->definition : NULL;
+        if (queue_depth(queue) && g_ptr_array_find(buses, queue->bus, NULL) &&
+            may_reach(call, queue->bus, ROLE_BROWSE, definition, NULL))
+            scan_add_queue(scan, queue);
+    }
+    g_array_sort(scan->queues, compare_ids);
+    return scan;
+}
+
 static uint64_t current_queue(const Scan *scan)
 {
     return g_array_index(scan->queues, uint64_t, scan->queue_index);
@@ -220,7 +243,7 @@ static bool examine(Scan *scan, Queue *queue, Entry *entry, size_t *bytes, GErro
 
     if (scan->ids && !g_hash_table_contains(scan->ids, &entry->id))
         return true;
-    if (scan->selector || scan->calls->needs_message) {
+    if (scan->selector || scan->match || scan->calls->needs_message) {
         if (!(message = queue_load(queue, entry)))
             return bus_fail(error, BUS_ERROR_SYSTEM,
                             "the store cannot read message %" PRIu64 "; see the server's log",
@@ -228,6 +251,8 @@ static bool examine(Scan *scan, Queue *queue, Entry *entry, size_t *bytes, GErro
         *bytes += message->size;
     }
     if (scan->selector && !selector_matches(scan->selector, message, entry->failures))
+        return true;
+    if (scan->match && !message_view_mentions(message, scan->match))
         return true;
     if (scan->calls->skips_taken && entry->state == ENTRY_TAKEN) {
         scan->in_flight++;

@@ -27,14 +27,15 @@ struct Scan {
     GDestroyNotify free_data;
 
     Selector *selector;
+    const char *match;
     GHashTable *ids; /* NULL for any. */
     guint queue_index;
     QueueCursor cursor;
     uint64_t examined, total;
 };
 
-/* A scan of no queue yet, with the call's "selector", "id", "limit" and "before". It becomes the
- * call's state. */
+/* A scan of no queue yet, with the call's "selector", "match", "id", "limit" and "before". It
+ * becomes the call's state. */
 Scan *scan_new(AdminCall *call, const char *label, GError **error);
 void scan_add_queue(Scan *scan, const Queue *queue);
 void scan_add_destination(Scan *scan, const Destination *destination);
@@ -42,6 +43,9 @@ void scan_add_destination(Scan *scan, const Destination *destination);
 /* A scan of what the call's "queue", "subscription" or "link" names, if its caller holds `role`.
  * With none of them, of the queue `fallback`, unless that is NULL. */
 Scan *scan_of_target(AdminCall *call, Role role, const char *fallback, GError **error);
+
+/* A scan of every queue that the caller may browse, on the call's "bus" or on all. */
+Scan *scan_of_everything(AdminCall *call, GError **error);
 
 /* The place after the entry being visited, and how to go on from there in a later call. */
 char *scan_cursor(const Scan *scan);
@@ -68,6 +72,9 @@ bool scan_remove(Scan *scan, Queue *queue, Entry *entry, Message *message, GErro
 
 #define PARAMETERS_FILTER                                                                          \
     PARAMETER_SELECTOR,                                                                            \
+        {.name = "match",                                                                          \
+         .placeholder = "TEXT",                                                                    \
+         .help = "Only messages with this word in an id, a property or the start of the body"},    \
     {                                                                                              \
         .name = "id", .type = PARAMETER_LIST, .placeholder = "ID",                                 \
         .help = "Only the message with this id from 'message list'; may be repeated"               \

@@ -82,8 +82,9 @@ static void on_done(void *context, json_t *result, const GError *error)
 static void call_offline(Server *server, const Invocation *invocation, PendingCall *pending)
 {
     g_autofree char *origin = admin_origin_of(getuid());
-    AdminRequest request = {invocation->command->operation->name, invocation->arguments, NULL,
-                            origin};
+    AdminRequest request = {.operation = invocation->command->operation->name,
+                            .arguments = invocation->arguments,
+                            .origin = origin};
     AdminCall *call =
         admin_call(server->admin, &request, &(AdminReplies){on_chunk, on_done, NULL}, pending);
 

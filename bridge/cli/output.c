@@ -197,8 +197,10 @@ void print_lines(FILE *stream, const char *text)
 
 void print_note(const char *note)
 {
-    if (note)
-        print_line(stderr, "note: %s", note);
+    if (note) {
+        fputs("note: ", stderr);
+        print_lines(stderr, note);
+    }
 }
 
 void print_error(const GError *error)

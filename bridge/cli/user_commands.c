@@ -1,6 +1,7 @@
 /* bridge/cli/user_commands.c: reads and hashes passwords, so that no server sees or waits on one.
  */
 #include "bridge/cli/channel.h"
+#include "bridge/cli/output.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/security/users.h"
 #include <sodium.h>
@@ -44,13 +45,27 @@ static char *ask_and_hash(GError **error)
 
 static bool run_with_password(Invocation *invocation, GError **error)
 {
-    if (!given_flag(invocation, "no_password")) {
+    if (!given_flag(invocation, "no_password") && !given_flag(invocation, "dry_run")) {
         g_autofree char *hash = ask_and_hash(error);
         if (!hash)
             return false;
         json_object_set_new(invocation->arguments, "hash", json_string(hash));
     }
     return invoke_and_print(invocation, error);
+}
+
+/* On a terminal, a warning comes while the user can still give up. */
+static bool add_user(Invocation *invocation, GError **error)
+{
+    if (isatty(STDIN_FILENO) && !given_flag(invocation, "dry_run")) {
+        json_object_set_new(invocation->arguments, "dry_run", json_true());
+        json_auto_t *preview = invoke(invocation, NULL, NULL, error);
+        if (!preview || !channel_close(invocation, error))
+            return false;
+        print_note(text_at(preview, "note"));
+        json_object_del(invocation->arguments, "dry_run");
+    }
+    return run_with_password(invocation, error);
 }
 
 static const Parameter OPTIONS[] = {
@@ -60,6 +75,6 @@ static const Parameter OPTIONS[] = {
     {0}};
 
 const Command user_add_command = {
-    .operation = &user_add_operation, .options = OPTIONS, .run = run_with_password};
+    .operation = &user_add_operation, .options = OPTIONS, .run = add_user};
 const Command user_passwd_command = {
     .operation = &user_passwd_operation, .options = OPTIONS, .run = run_with_password};

@@ -6,7 +6,30 @@
 
 static bool is_offered(const Operation *operation)
 {
-    return !(operation->traits & OPERATION_STREAMS);
+    return !(operation->traits & (OPERATION_STREAMS | OPERATION_LOCAL));
+}
+
+/* The attributes that are arguments too, each with the kinds of definition that take it. */
+static json_t *describe_attributes(unsigned kinds)
+{
+    json_t *rows = json_array();
+    for (const Attribute *attribute = ATTRIBUTES; attribute->name; attribute++) {
+        if (!(attribute->kinds & kinds))
+            continue;
+        json_t *takers = json_array();
+        json_t *choices =
+            attribute->type == ATTRIBUTE_FLAG ? json_pack("[ss]", "true", "false") : json_array();
+        for (DefinitionKind kind = 0; kind < DEFINITION_KINDS; kind++)
+            if (attribute->kinds & kinds & KIND_BIT(kind))
+                json_array_append_new(takers, json_string(definition_kind_name(kind)));
+        for (const char *const *choice = attribute->choices; choice && *choice; choice++)
+            json_array_append_new(choices, json_string(*choice));
+        json_array_append_new(rows,
+                              json_pack("{ss so so sb ss? ss}", "name", attribute->name, "kinds",
+                                        takers, "choices", choices, "required", attribute->required,
+                                        "default", attribute->fallback, "help", attribute->help));
+    }
+    return rows;
 }
 
 static json_t *describe(const Operation *operation)
@@ -21,11 +44,12 @@ static json_t *describe(const Operation *operation)
                                                     TYPES[each->type], "required", each->required,
                                                     "help", each->help));
     g_autofree char *path = g_strconcat(API_PATH "/", operation->name, NULL);
-    return json_pack("{ss ss sb sb ss so}", "path", g_strdelimit(path, " ", '/'), "method",
+    return json_pack("{ss ss sb sb ss so so}", "path", g_strdelimit(path, " ", '/'), "method",
                      operation->traits & OPERATION_CHANGES ? "POST" : "GET", "login",
                      operation_needs_credentials(operation), "confirms",
                      (operation->traits & OPERATION_CONFIRMS) != 0, "summary", operation->summary,
-                     "parameters", parameters);
+                     "parameters", parameters, "attributes",
+                     describe_attributes(operation->attribute_kinds));
 }
 
 static void serve_index(Request *request)
@@ -104,7 +128,7 @@ static int status_for(const Request *request, const GError *error)
     case BUS_ERROR_NOT_FOUND:
         return HTTP_NOTFOUND;
     case BUS_ERROR_UNAUTHORIZED:
-        return request->who.user ? HTTP_FORBIDDEN : HTTP_UNAUTHORIZED;
+        return request_is_logged_in(request) ? HTTP_FORBIDDEN : HTTP_UNAUTHORIZED;
     case BUS_ERROR_NOT_ALLOWED:
     case BUS_ERROR_IN_USE:
     case BUS_ERROR_FULL:
@@ -132,7 +156,10 @@ static void call(Request *request, const Operation *operation)
         request_fail(request, HTTP_BADREQUEST, "%s", error->message);
         return;
     }
-    AdminRequest wanted = {operation->name, arguments, &request->who, request->origin};
+    g_autofree char *origin = request->account
+                                  ? g_strdup_printf("%s over %s", request->account, request->origin)
+                                  : g_strdup(request->origin);
+    AdminRequest wanted = {operation->name, arguments, request_caller(request), origin, true};
     request->call = admin_call(request->http_listener->admin, &wanted, &REPLIES, request);
 }
 
@@ -164,10 +191,11 @@ void api_serve(Request *request)
         request_fail(request, HTTP_BADMETHOD, "'%s' changes things, so it needs POST", name);
     else if (!(runtime->broker || (operation->traits & OPERATION_STANDBY)))
         request_fail(request, HTTP_SERVUNAVAIL, "this process is a standby");
-    else if (operation_needs_credentials(operation) && !request->who.user)
+    else if (operation_needs_credentials(operation) && !request_is_logged_in(request))
         request_fail(request, HTTP_UNAUTHORIZED, "'%s' needs a login%s", name,
                      runtime->broker && !access_enforced(runtime->broker)
-                         ? ", and no user exists: run 'busbridge user add NAME'"
+                         ? ", and no user exists: run 'busbridge console' for a browser, or "
+                           "'busbridge user add NAME'"
                          : "");
     else if (posted && !has_json_type(request))
         request_fail(request, HTTP_UNSUPPORTED_TYPE, "send Content-Type: application/json");

@@ -49,6 +49,7 @@ static void request_free(Request *request)
 {
     g_queue_unlink(&request->http_listener->requests, &request->node);
     g_free(request->who.user);
+    g_free(request->account);
     g_free(request->host);
     g_free(request->origin);
     g_free(request);
@@ -166,7 +167,8 @@ static void identify(Request *request, void (*serve)(Request *request))
         serve(request);
     else if (http_listener->runtime->acceptor == NULL)
         request_fail(request, HTTP_SERVUNAVAIL, "this process is a standby, and has no users yet");
-    else if (authorization == NULL || !start_login(request, authorization))
+    else if (authorization == NULL ||
+             !(session_identify(request) || start_login(request, authorization)))
         request_fail(request, HTTP_UNAUTHORIZED, "log in with HTTP Basic authentication");
 }
 
@@ -179,6 +181,8 @@ static void route(Request *request)
         request_fail(request, HTTP_FORBIDDEN, "%s", origin_fault);
     else if (!(method & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | (is_api ? EVHTTP_REQ_POST : 0))))
         request_fail(request, HTTP_BADMETHOD, "use GET, or POST for the API");
+    else if (g_str_has_prefix(path, SESSION_PATH))
+        identify(request, session_serve);
     else if (is_api)
         identify(request, api_serve);
     else if (strcmp(path, "/metrics") == 0)

@@ -27,6 +27,7 @@ typedef struct Request {
     const char *path;
     char *host, *origin; /* The client's IP address; the same with its port, for the log. */
     Identity who;
+    char *account; /* In place of a user: the local account whose login link it used. */
     void (*serve)(struct Request *request);
     Login *login;
     AdminCall *call;
@@ -42,6 +43,16 @@ void requests_abandon(HttpListener *http_listener, bool cancel);
 
 const char *request_header(const Request *request, const char *name);
 
+static inline bool request_is_logged_in(const Request *request)
+{
+    return request->who.user || request->account;
+}
+
+static inline const Identity *request_caller(const Request *request)
+{
+    return request->account ? NULL : &request->who;
+}
+
 /* Each of these ends the request and frees it. The first sends the output buffer. */
 void request_reply(Request *request, int status, const char *content_type);
 void request_reply_json(Request *request, int status, const json_t *body);
@@ -53,6 +64,11 @@ const char *request_check_origin(const Request *request);
 #define API_PATH "/api/v1"
 void api_serve(Request *request);
 void metrics_serve(Request *request);
+
+#define SESSION_PATH API_PATH "/session"
+void session_serve(Request *request);
+/* If its credentials are a session's or a login link's, serves or refuses it; otherwise false. */
+bool session_identify(Request *request);
 
 /* A file of page/, compiled in by assets.cmake. The table ends with a zeroed row. */
 typedef struct {

@@ -5,6 +5,44 @@
 #include "bridge/foreign/foreign_links.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/foreign/forward.h"
+#include "busmodel/routing/route.h"
+
+/* The queues of `bus` that are named as an exception destination anywhere in the process. */
+static GHashTable *exception_queues(const Bus *bus)
+{
+    GHashTable *queues = name_table_new(NULL, NULL);
+    const Destination *system = bus_destination(bus, SYSTEM_EXCEPTION_DESTINATION);
+    g_hash_table_insert(queues, system->name, system->queue);
+
+    EACH_VALUE (Definition, definition, broker_topology(bus->broker)->definitions) {
+        RouteRequest request = {.role = ROLE_SEND,
+                                .address = definition_text(definition, "exception_destination")};
+        g_autoptr(Route) route =
+            request.address
+                ? route_resolve(broker_bus(bus->broker, definition->bus), NULL, &request, NULL)
+                : NULL;
+        const Destination *found = route ? route->destination : NULL;
+        if (found && found->bus == bus && found->queue)
+            g_hash_table_insert(queues, found->name, found->queue);
+    }
+    return queues;
+}
+
+static void put_dead_letters(const Bus *bus, json_t *row)
+{
+    g_autoptr(GHashTable) by_name = exception_queues(bus);
+    g_autoptr(GPtrArray) queues = values_by_name(by_name);
+    json_t *depths = json_object();
+    uint64_t total = 0;
+    for (guint i = 0; i < queues->len; i++) {
+        const Queue *queue = queues->pdata[i];
+        total += queue_depth(queue);
+        if (queue_depth(queue))
+            row_put_number(depths, queue->destination->name, queue_depth(queue));
+    }
+    row_put_number(row, "dead_letters", total);
+    json_object_set_new(row, "dead_letters_by_queue", depths);
+}
 
 json_t *bus_row(const AdminCall *call, const Bus *bus)
 {
@@ -21,8 +59,7 @@ json_t *bus_row(const AdminCall *call, const Bus *bus)
     row_put_number(row, "foreign_buses", g_hash_table_size(bus->foreign_buses));
     row_put_number(row, "connections", connections);
     row_put_number(row, "depth", depth);
-    row_put_number(row, "dead_letters",
-                   queue_depth(bus_destination(bus, SYSTEM_EXCEPTION_DESTINATION)->queue));
+    put_dead_letters(bus, row);
     return row;
 }
 
@@ -60,7 +97,7 @@ static bool show_bus(AdminCall *call, GError **error)
 
 const Operation bus_show_operation = {
     .name = "bus show",
-    .summary = "Show a bus's figures and roles",
+    .summary = "Show a bus's statistics and roles",
     .parameters = (const Parameter[]){{.name = "name",
                                        .placeholder = "NAME",
                                        .positional = true,

@@ -81,7 +81,7 @@ static json_t *changes_for(const AdminCall *call, const Settings *file, GError *
 static Settings *load_file(const AdminCall *call, GError **error)
 {
     const char *own = call->runtime->settings->path, *path = call_text(call, "file");
-    if (path && call->who) {
+    if (path && call->remote) {
         bus_fail(error, BUS_ERROR_UNAUTHORIZED, "only the command line may name a file");
         return NULL;
     }

@@ -1,6 +1,7 @@
 /* bridge/operations/destinations.c: lists and shows destinations. */
 #include "bridge/admin/listing.h"
 #include "bridge/admin/lookup.h"
+#include "bridge/admin/samples.h"
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/foreign/forward.h"
@@ -61,6 +62,7 @@ static json_t *local_row(const Destination *destination)
     json_t *row =
         new_row(destination->bus, destination->name, destination->kind, definition, &stats);
 
+    json_object_set_new(row, "paused", json_boolean(destination->policy.receive_allowed == 0));
     if (destination->queue)
         row_put_number(row, "queue_id", destination->queue->id);
     if (destination->kind == DEFINITION_TOPIC_SPACE) {
@@ -143,6 +145,7 @@ const Operation destination_list_operation = {
                                 {"kind", "KIND"},
                                 STATS_COLUMNS,
                                 {"orphaned", NULL},
+                                {"paused", NULL},
                                 {0}},
     .run = list_destinations,
 };
@@ -168,12 +171,16 @@ static bool show_destination(AdminCall *call, GError **error)
         json_object_set_new(row, "in_force", policy_to_json(&policy));
         stats_put_priorities(&stats, row);
     }
+    if (definition && call_flag(call, "samples"))
+        json_object_set_new(
+            row, "samples",
+            samples_describe(call->admin->samples, (const char *[]){definition->key}, 1));
     return call_answer(call, row);
 }
 
 const Operation destination_show_operation = {
     .name = "destination show",
-    .summary = "Show a destination's figures and attributes",
-    .parameters = (const Parameter[]){PARAMETERS_DESTINATION, {0}},
+    .summary = "Show a destination's statistics and attributes",
+    .parameters = (const Parameter[]){PARAMETERS_DESTINATION, PARAMETER_SAMPLES, {0}},
     .run = show_destination,
 };

@@ -4,6 +4,7 @@
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/routing/dead_letter.h"
+#include "busmodel/routing/transmission_queue.h"
 
 enum { PAGE_MAX = 10000, PREVIEW_BYTES = 48, BODY_DEFAULT = 64 << 10 };
 
@@ -16,8 +17,10 @@ static json_t *message_row(const Scan *scan, const Queue *queue, const Entry *en
 
     /* As text, since an id can pass what JavaScript holds exactly. */
     json_object_set_new(row, "id", json_sprintf("%" PRIu64, entry->id));
+    row_put_text(row, "bus", queue->bus->name);
     row_put_text(row, "queue", queue->label);
     row_put_number(row, "queue_id", queue->id);
+    row_put_text(row, "destination", queue->xmitq ? queue->xmitq->address : NULL);
     row_put_text(row, "state", states[entry->state]);
     row_put_number(row, "age_seconds",
                    MAX(broker_now(scan->call->broker) / 1000 - entry->arrived, 0));
@@ -102,15 +105,49 @@ const Operation message_list_operation = {
     .run = list_messages,
 };
 
+static bool find_messages(AdminCall *call, GError **error)
+{
+    static const ScanCalls calls = {
+        .needs_message = true, .visit = list_one, .finish = finish_list};
+    Scan *scan = scan_of_everything(call, error);
+    if (!scan)
+        return false;
+    scan->limit = MESSAGE_PAGE;
+    return collect(scan, &calls);
+}
+
+const Operation message_find_operation = {
+    .name = "message find",
+    .summary = "Find waiting messages on any queue, by an order number or an id",
+    .details =
+        "It reads every waiting message, and lists the first 50 that have TEXT as a whole word\n"
+        "in an id, a property or the first 4 KiB of the body.",
+    .traits = OPERATION_CONTENT,
+    .parameters = (const Parameter[]){PARAMETER_WORD("match", "TEXT", "What to look for"),
+                                      PARAMETER_BUS_FILTER,
+                                      {0}},
+    .columns = (const Column[]){{"bus", "BUS"},
+                                {"queue", "QUEUE"},
+                                {"id", "ID"},
+                                {"state", "STATE"},
+                                {"age_seconds", "AGE"},
+                                {"message_id", "MESSAGE-ID"},
+                                {"preview", "BODY"},
+                                {0}},
+    .run = find_messages,
+};
+
 static bool show_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
 {
     json_t *row = message_row(scan, queue, entry, message);
     row_put_text(row, "via", message->envelope[ENVELOPE_VIA]);
     message_view_sections(message, row);
-    json_object_set_new(row, "body",
-                        message_view_body(message,
-                                          call_number(scan->call, "max_bytes", BODY_DEFAULT),
-                                          call_flag(scan->call, "hex")));
+    size_t limit = call_number(scan->call, "max_bytes", BODY_DEFAULT);
+    json_object_set_new(
+        row, "body",
+        call_flag(scan->call, "hex")
+            ? message_view_body_range(message, call_number(scan->call, "offset", 0), limit)
+            : message_view_body(message, limit, false));
     json_array_append_new(scan->data, row);
     return true;
 }
@@ -143,6 +180,10 @@ const Operation message_show_operation = {
         (const Parameter[]){PARAMETERS_TARGET,
                             PARAMETERS_FILTER,
                             {.name = "hex", .type = PARAMETER_FLAG, .help = "Show the body as hex"},
+                            {.name = "offset",
+                             .type = PARAMETER_NUMBER,
+                             .placeholder = "N",
+                             .help = "With --hex, start at this byte of the body"},
                             {.name = "max_bytes",
                              .type = PARAMETER_NUMBER,
                              .placeholder = "N",

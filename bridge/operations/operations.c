@@ -3,6 +3,7 @@
 
 const Operation *const admin_operations[] = {
     &status_operation,
+    &console_operation,
     &explain_operation,
     &trace_operation,
     &config_diff_operation,
@@ -25,6 +26,8 @@ const Operation *const admin_operations[] = {
     &subscription_delete_operation,
     &message_list_operation,
     &message_show_operation,
+    &message_find_operation,
+    &message_reasons_operation,
     &message_move_operation,
     &message_delete_operation,
     &message_replay_operation,

@@ -6,7 +6,7 @@
 extern const Operation *const admin_operations[];
 const Operation *admin_operation(const char *name);
 
-extern const Operation status_operation, explain_operation, trace_operation;
+extern const Operation status_operation, console_operation, explain_operation, trace_operation;
 extern const Operation config_diff_operation, config_apply_operation, config_export_operation;
 extern const Operation bus_list_operation, bus_show_operation, bus_create_operation,
     bus_update_operation, bus_delete_operation;
@@ -15,9 +15,9 @@ extern const Operation destination_list_operation, destination_show_operation,
     destination_delete_operation;
 extern const Operation subscription_list_operation, subscription_show_operation,
     subscription_create_operation, subscription_delete_operation;
-extern const Operation message_list_operation, message_show_operation, message_move_operation,
-    message_delete_operation, message_replay_operation, message_export_operation,
-    message_import_operation;
+extern const Operation message_list_operation, message_show_operation, message_find_operation,
+    message_reasons_operation, message_move_operation, message_delete_operation,
+    message_replay_operation, message_export_operation, message_import_operation;
 extern const Operation link_list_operation, link_show_operation, link_stop_operation,
     link_start_operation;
 extern const Operation connection_list_operation, connection_show_operation,
@@ -33,7 +33,6 @@ void link_rows_append(const AdminCall *call, const Bus *bus, json_t *rows);
 
 /* A definition's attributes, without the names of users if the caller has no login. */
 json_t *attributes_shown(const AdminCall *call, const Definition *definition);
-/* The attributes that a policy holds, by name; those it leaves unset are absent. */
 
 /* The queue, topic space, alias or foreign destination that "name" and "foreign_bus" mean. */
 Definition *lookup_definition(const AdminCall *call, const Bus *bus, GError **error);

@@ -1,5 +1,6 @@
 /* bridge/operations/status.c: the state of the process at a glance, and what needs attention. */
 #include "bridge/admin/lookup.h"
+#include "bridge/admin/samples.h"
 #include "bridge/admin/stats.h"
 #include "bridge/base/clock.h"
 #include "bridge/operations/operations.h"
@@ -37,6 +38,9 @@ static void add_link_problems(json_t *problems, const json_t *link)
     size_t index;
     json_t *managed;
 
+    if (!reason && g_str_equal(state, "waiting") &&
+        json_integer_value(json_object_get(link, "depth")))
+        reason = "the foreign bus has not connected";
     if (reason && !g_str_equal(state, "up"))
         add_problem(problems, "%s is %s with %lld waiting: %s", name, state,
                     json_integer_value(json_object_get(link, "depth")), reason);
@@ -58,14 +62,24 @@ static void add_queue_problems(json_t *problems, const Queue *queue)
     if (queue_is_full(queue, queue->policy.max_depth))
         add_problem(problems, "%s on bus '%s' is full at %" PRIu64, queue->label, queue->bus->name,
                     depth);
+    if (depth > 0 && queue->policy.receive_allowed == 0)
+        add_problem(problems,
+                    "%s on bus '%s' is paused (receive_allowed is false) with %" PRIu64 " waiting",
+                    queue->label, queue->bus->name, depth);
     if (!destination || !destination->definition || depth == 0)
         return;
     if (destination->definition->orphaned)
         add_problem(problems, "%s on bus '%s' has left the file and still holds %" PRIu64,
                     queue->label, queue->bus->name, depth);
-    if (g_str_equal(destination->name, SYSTEM_EXCEPTION_DESTINATION))
-        add_problem(problems, "bus '%s' has %" PRIu64 " dead letter%s", queue->bus->name, depth,
-                    plural(depth));
+}
+
+static void add_bus_problems(json_t *problems, const json_t *bus)
+{
+    const char *queue;
+    json_t *depth;
+    json_object_foreach (json_object_get(bus, "dead_letters_by_queue"), queue, depth)
+        add_problem(problems, "bus '%s' has %lld dead letter%s on '%s'", text_of(bus, "name"),
+                    json_integer_value(depth), plural(json_integer_value(depth)), queue);
 }
 
 static json_t *queue_row(const Queue *queue)
@@ -80,6 +94,14 @@ static json_t *queue_row(const Queue *queue)
     return row;
 }
 
+static json_t *samples_of(const AdminCall *call, const GPtrArray *buses)
+{
+    g_autofree const char **keys = g_new(const char *, buses->len);
+    for (guint i = 0; i < buses->len; i++)
+        keys[i] = ((const Bus *)buses->pdata[i])->definition->key;
+    return samples_describe(call->admin->samples, keys, buses->len);
+}
+
 static void put_activity(const AdminCall *call, json_t *status, json_t *problems)
 {
     g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, NULL);
@@ -90,6 +112,7 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
 
     for (guint i = 0; i < buses->len; i++) {
         json_array_append_new(bus_rows, bus_row(call, buses->pdata[i]));
+        add_bus_problems(problems, json_array_get(bus_rows, i));
         link_rows_append(call, buses->pdata[i], link_rows);
     }
     for (size_t i = 0; i < json_array_size(link_rows); i++)
@@ -113,6 +136,8 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
     json_object_set_new(status, "links", link_rows);
     if (queue_rows)
         json_object_set_new(status, "queues", queue_rows);
+    if (call_flag(call, "samples"))
+        json_object_set_new(status, "samples", samples_of(call, buses));
 }
 
 static bool run_status(AdminCall *call, GError **error)
@@ -144,6 +169,7 @@ const Operation status_operation = {
     .details = "Exits with 2 when no server is running. A standby answers too.",
     .traits = OPERATION_STANDBY | OPERATION_LIVE,
     /* "queues" adds a row for each queue of any kind that holds or has held messages. */
-    .parameters = (const Parameter[]){{.name = "queues", .type = PARAMETER_FLAG}, {0}},
+    .parameters =
+        (const Parameter[]){{.name = "queues", .type = PARAMETER_FLAG}, PARAMETER_SAMPLES, {0}},
     .run = run_status,
 };

@@ -1,6 +1,7 @@
 /* bridge/operations/users.c: the operations on users. Passwords arrive already hashed. */
 #include "busmodel/security/users.h"
 #include "bridge/admin/lookup.h"
+#include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
 
 #define PARAMETER_USER PARAMETER_WORD("name", "NAME", "The user")
@@ -27,20 +28,66 @@ const Operation user_list_operation = {
     .run = list_users,
 };
 
+static bool has_members(const Bus *bus, const char *role)
+{
+    return json_array_size(json_object_get(bus->definition->attributes, role)) > 0;
+}
+
+static void warn_of_bus(const AdminCall *call, const Bus *bus, GString *warning)
+{
+    uint64_t open = 0;
+    for (GList *node = call->runtime->network.connections.head; node; node = node->next) {
+        const Connection *connection = OWNER_OF(node, Connection, network_node);
+        open += connection->bus == bus && !connection->may_be_anonymous &&
+                !g_str_equal(connection->role, "link");
+    }
+    if (open)
+        g_string_append_printf(
+            warning, "\n  bus '%s' has %" PRIu64 " open client connection%s with no login",
+            bus->name, open, plural(open));
+    EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
+        if (foreign->link_protocol && !foreign->in_process &&
+            !definition_text(foreign->definition, "next_hop"))
+            g_string_append_printf(warning,
+                                   "\n  the link from '%s' to bus '%s' stays down until it logs in",
+                                   foreign->name, bus->name);
+    if (!has_members(bus, "connectors"))
+        g_string_append_printf(
+            warning,
+            "\n  bus '%s' has no connectors, so nobody can connect to it, not even this user",
+            bus->name);
+    if (!has_members(bus, "administrators"))
+        g_string_append_printf(warning,
+                               "\n  bus '%s' has no administrators, so only 'busbridge console' "
+                               "can log in to change it",
+                               bus->name);
+}
+
+static char *first_user_warning(const AdminCall *call)
+{
+    GString *warning =
+        g_string_new("the first user turns on login and roles, which locks out whoever has none:"
+                     "\n  clients, 'send' and 'receive' need a user and a password or certificate");
+    g_autoptr(GPtrArray) buses = values_by_name(broker_buses(call->broker));
+    for (guint i = 0; i < buses->len; i++)
+        warn_of_bus(call, buses->pdata[i], warning);
+    return g_string_free(warning, false);
+}
+
 static bool add_user(AdminCall *call, GError **error)
 {
     const char *name = call_text(call, "name");
-    bool first = !access_enforced(call->broker);
+    bool dry_run = call_flag(call, "dry_run");
     if (!call_may_administer_all(call, error))
         return false;
     if (user_exists(call->broker, name))
         return bus_fail(error, BUS_ERROR_IN_USE, "user '%s' exists already", name);
-    if (!user_put(call->broker, name, call_text(call, "hash"),
-                  json_object_get(call->arguments, "group"), error))
+    g_autofree char *warning = access_enforced(call->broker) ? NULL : first_user_warning(call);
+    if (!dry_run && !user_put(call->broker, name, call_text(call, "hash"),
+                              json_object_get(call->arguments, "group"), error))
         return false;
-    call_answer_summary(call, "Added user '%s'", name);
-    return !first || call_note(call, "this is the first user: clients must now log in, and hold "
-                                     "only the roles that their bus gives them");
+    call_answer_summary(call, "%s user '%s'", dry_run ? "Would add" : "Added", name);
+    return !warning || call_note(call, warning);
 }
 
 const Operation user_add_operation = {
@@ -48,7 +95,14 @@ const Operation user_add_operation = {
     .summary = "Add a user",
     .details = PASSWORD_DETAILS,
     .traits = OPERATION_CHANGES,
-    .parameters = (const Parameter[]){PARAMETER_USER, PARAMETER_GROUP, {.name = "hash"}, {0}},
+    .parameters =
+        (const Parameter[]){PARAMETER_USER,
+                            PARAMETER_GROUP,
+                            {.name = "dry_run",
+                             .type = PARAMETER_FLAG,
+                             .help = "Change nothing; only say whom a first user would lock out"},
+                            {.name = "hash"},
+                            {0}},
     .run = add_user,
 };
 

@@ -1,5 +1,6 @@
 # One of two linked buses; orders.yaml is the other. deploy/quickstart runs both.
 data_dir: data/warehouse
+http: 127.0.0.1:8673
 listeners:
   - url: amqp://127.0.0.1:5673
 buses:

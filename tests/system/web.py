@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from harness import PATIENCE, eventually, free_port
 from linking import EXCEPTIONS, send
-from proton import Delivery
+from proton import Condition, Delivery
 
 OPERATOR = ("olga", "correct horse ü")
 OPEN_TO_ALL = {role: ["everyone"] for role in ("connectors", "senders", "receivers", "browsers")}
@@ -65,13 +65,20 @@ def add_user(bridge, login=OPERATOR):
     bridge.cli("user", "add", login[0], stdin=f"{login[1]}\n")
 
 
-def dead_letter(bridge, queue, *bodies, on=None):
+def reject(bridge, queue, reason, *bodies):
     """Sends the messages to an empty queue, and rejects them."""
-    connection, before = bridge.connect(), bridge.depth(EXCEPTIONS, on)
+    connection = bridge.connect()
     send(connection, queue, *bodies)
     receiver = connection.create_receiver(queue)
     for _ in bodies:
         receiver.receive()
+        receiver.fetcher.unsettled[0].local.condition = Condition("amqp:internal-error", reason)
         receiver.settle(Delivery.REJECTED)
     receiver.close()
+    connection.close()
+
+
+def dead_letter(bridge, queue, *bodies, on=None):
+    before = bridge.depth(EXCEPTIONS, on)
+    reject(bridge, queue, "no good", *bodies)
     eventually(lambda: bridge.depth(EXCEPTIONS, on) == before + len(bodies), "the dead letters")

@@ -53,7 +53,7 @@ def test_installing_stays_inside_its_prefix(tmp_path):
 
 def test_the_packaged_program_runs_the_quick_start(package, tmp_path):
     program = package / "usr/bin/busbridge"
-    port = free_port(also=(1, 3000))  # The second bus, and the console.
+    port = free_port(also=(1, 3000, 3001))  # The second bus, and the consoles.
     command = [ROOT / "deploy/quickstart", "--program", program, "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path) as quickstart:
         try:
@@ -61,6 +61,8 @@ def test_the_packaged_program_runs_the_quick_start(package, tmp_path):
             assert "\nstop payment\ninvoice 1001\ninvoice 1002\nmonthly statement\n" in shown
             suggested = re.search(r"try:\n(.*?)\n\n", shown, re.S)[1]
             assert "\nhello\n" in output_of("bash", "-ec", suggested)
+            consoles = re.findall(r"http://127.0.0.1:(\d+)/#login\?link=\w+", shown)
+            assert len(set(consoles)) == 2
         finally:
             quickstart.send_signal(signal.SIGTERM)
     assert quickstart.returncode == 0

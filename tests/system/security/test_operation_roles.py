@@ -35,6 +35,8 @@ TABLE = {
     "explain": ({**ORDERS, "address": "A"}, BUS),
     "message/list": (QUEUE, BROWSE),
     "message/show": (QUEUE, BROWSE),
+    "message/find": ({**ORDERS, "match": "4711"}, SEE),
+    "message/reasons": (QUEUE, BROWSE),
     "message/move": ({**QUEUE, "to": "B"}, BUS),
     "message/delete": (QUEUE, BUS),
     "message/replay": (ORDERS, BUS),

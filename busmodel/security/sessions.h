@@ -1,0 +1,22 @@
+/* busmodel/security/sessions.h: logins to the console. A browser holds a random token and the store
+ * only its digest, so a login outlasts a restart or a takeover. */
+#pragma once
+#include "busmodel/base/base.h"
+
+enum { LOGIN_LINK_MINUTES = 10, SESSION_HOURS = 12 };
+
+/* Borrowed until sessions next change. */
+typedef struct {
+    const char *name; /* The user; or, if `local`, the account that asked for the login link. */
+    bool local;       /* It came through the admin socket, and holds every role. */
+} Session;
+
+/* These return a new token. That of a login link can only be redeemed. */
+char *session_open(Broker *broker, const char *user);
+char *session_offer_link(Broker *broker, const char *account);
+/* Ends the link and opens its session. NULL if the link is unknown, used or too old. */
+char *session_redeem_link(Broker *broker, const char *link);
+
+/* False once it is closed or too old, or its user is deleted or has another password. */
+bool session_find(const Broker *broker, const char *token, Session *session);
+void session_close(Broker *broker, const char *token);
