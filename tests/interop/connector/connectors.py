@@ -8,6 +8,7 @@ from harness import ROOT, eventually
 from peers.cache import cached, run
 from peers.java import SMALL_JVM
 from peers.process import Peer
+from peers.released import COMMIT, released_source
 
 SOURCE = ROOT / "bridge/jms"
 ADDRESS_CASES = "tests/unit/address_cases.tsv"
@@ -38,6 +39,17 @@ def archive(name):
     return folder / f"bridge/jms/target/busbridge-connector-{name}"
 
 
+@functools.cache
+def released_jar():
+    """The jakarta jar of release 0.1.0."""
+
+    def build(folder):
+        shutil.copytree(released_source() / "bridge/jms", folder, dirs_exist_ok=True)
+        run("mvn", "-B", "-q", "package", cwd=folder)
+
+    return cached("released-connector", COMMIT, build) / "target/busbridge-connector-jakarta.jar"
+
+
 def write_properties(file, values):
     file.write_text("".join(f"{key}={value}\n" for key, value in values.items()))
     return file
@@ -63,10 +75,10 @@ def wait_until_linked(bridge):
 class JarConnector(Peer):
     READY = "linking bus"
 
-    def __init__(self, folder, settings, flavour="jakarta", jvm=SMALL_JVM):
+    def __init__(self, folder, settings, flavour="jakarta", jvm=SMALL_JVM, jar=None):
         super().__init__(folder)
         self.settings = write_properties(self.folder / "connector.properties", settings)
-        self.arguments = [*jvm, "-jar", archive(f"{flavour}.jar"), self.settings]
+        self.arguments = [*jvm, "-jar", jar or archive(f"{flavour}.jar"), self.settings]
 
     def command(self):
         return self.arguments

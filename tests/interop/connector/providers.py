@@ -122,10 +122,10 @@ class ArtemisProvider:
     def topic(self, name):
         return f"topic:{name}"
 
-    def connector(self, folder, settings):
+    def connector(self, folder, settings, jar=None):
         own = {f"jndi.{key}": value for key, value in self.jndi.items()}
         own["provider_classpath"] = self.classpath.replace(":", ",")
-        return JarConnector(folder, own | settings, jvm=self.jvm)
+        return JarConnector(folder, own | settings, jvm=self.jvm, jar=jar)
 
 
 PROVIDERS = {"liberty": LibertyProvider, "artemis": ArtemisProvider}

@@ -12,6 +12,7 @@ from connectors import (
     archive,
     link,
     link_settings,
+    released_jar,
     wait_until_linked,
     write_properties,
 )
@@ -35,7 +36,8 @@ TO_IN = "queue://In?busName=Legacy"
 
 @pytest.fixture(scope="module")
 def artemis(tmp_path_factory):
-    with ArtemisProvider(tmp_path_factory.mktemp("artemis"), {"In": None, "Out": None}) as running:
+    queues = {"In": None, "Out": None}
+    with ArtemisProvider(tmp_path_factory.mktemp("artemis"), queues, ["news"]) as running:
         yield running
 
 
@@ -108,6 +110,29 @@ def test_a_second_connector_stands_by_and_takes_over(provider, make_bridge, tmp_
             first.stop()
             send(bridge.connect(), TO_IN, "by the second")
             assert texts(jms.receive("queue:In")) == ["by the second"]
+
+
+def test_the_released_connector_works_and_its_successor_goes_on(provider, make_bridge, tmp_path):
+    news = '{from: "topic://news", to: FromLegacy}, '
+    bridge, jms = make_bridge(BUSES.replace("pull: [", f"pull: [{news}")), provider.application
+    with Proxy(bridge.port) as proxy:
+        settings = link_settings(bridge) | {"url": proxy.url}
+        with provider.connector(tmp_path / "old", settings, released_jar()):
+            wait_until_linked(bridge)
+            assert_messages_cross(bridge, jms)
+            send(bridge.connect(), TO_IN, Message("ping", id="r-1", reply_to="FromLegacy"))
+            (request,) = jms.receive("queue:In")
+            eventually(lambda: link(bridge)["depth"] == 0, "the acceptance")
+            proxy.mute()
+            send(bridge.connect(), TO_IN, "unconfirmed")
+            eventually(lambda: provider.server.depth("In") == 1, "the commit on the provider")
+
+    jms.send("topic:news", {"text": "while away"})
+    jms.send(f"reply:{request['id']}", {"text": "pong", "correlation_id": request["id"]})
+    with provider.connector(tmp_path / "new", link_settings(bridge)):
+        send(bridge.connect(), TO_IN, "next")
+        assert texts(jms.receive("queue:In", 2)) == ["unconfirmed", "next"]
+        assert sorted(bodies(receive(bridge.connect(), "FromLegacy", 2))) == ["pong", "while away"]
 
 
 def test_errors_reach_link_show(provider, make_bridge, tmp_path):

@@ -1,5 +1,10 @@
 package busbridge.common;
 
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -7,11 +12,27 @@ import java.util.regex.Pattern;
 public final class Address {
     private static final Pattern PREFIX = Pattern.compile("(queue|topic|dsub)://");
 
+    public static final String ENGINE = "engine";
+    private static final List<String> OPTIONS = Arrays.asList("CCSID", ENGINE, "targetClient");
+
     public final boolean isTopic;
     public final String name;
     public final String bus, topicSpace; // Null when absent.
 
+    /** The properties that matter only to a JMS provider, sorted by name. */
+    public final Map<String, String> options;
+
     public Address(boolean isTopic, String name, String bus, String topicSpace) {
+        this(isTopic, name, bus, topicSpace, Collections.emptyMap());
+    }
+
+    public Address(
+            boolean isTopic,
+            String name,
+            String bus,
+            String topicSpace,
+            Map<String, String> options) {
+        this.options = options;
         this.isTopic = isTopic;
         this.name = name;
         this.bus = bus;
@@ -31,6 +52,7 @@ public final class Address {
         StringBuilder part = new StringBuilder();
         int at = readUntil('?', text, start, part);
         String name = part.toString(), bus = null, topicSpace = null;
+        Map<String, String> options = new TreeMap<>();
         while (at < text.length()) {
             at = readUntil('&', text, at + 1, part);
             String[] pair = part.toString().split("=", 2);
@@ -40,8 +62,11 @@ public final class Address {
             name = pair[0].equals(isTopic ? "topicName" : "queueName") ? pair[1] : name;
             bus = pair[0].equals("busName") ? pair[1] : bus;
             topicSpace = pair[0].equals("topicSpace") ? pair[1] : topicSpace;
+            if (OPTIONS.contains(pair[0])) {
+                options.put(pair[0], pair[1]);
+            }
         }
-        return new Address(isTopic, name, bus, topicSpace);
+        return new Address(isTopic, name, bus, topicSpace, options);
     }
 
     public static boolean hasPrefix(String text) {
@@ -49,21 +74,35 @@ public final class Address {
     }
 
     public Address withBus(String otherBus) {
-        return new Address(isTopic, name, otherBus, topicSpace);
+        return new Address(isTopic, name, otherBus, topicSpace, options);
+    }
+
+    public Address withOption(String key, String value) {
+        Map<String, String> more = new TreeMap<>(options);
+        more.put(key, value);
+        return new Address(isTopic, name, bus, topicSpace, more);
+    }
+
+    public Address withoutOptions() {
+        return new Address(isTopic, name, bus, topicSpace);
     }
 
     @Override
     public String toString() {
         StringBuilder text = new StringBuilder(isTopic ? "topic://" : "queue://");
         appendEscaped(text, name, isTopic ? "\\?" : "\\?/");
-        if (bus != null) {
-            appendEscaped(text.append("?busName="), bus, "\\&");
-        }
-        if (topicSpace != null) {
-            appendEscaped(
-                    text.append(bus == null ? '?' : '&').append("topicSpace="), topicSpace, "\\&");
-        }
+        int query = text.length();
+        appendProperty(text, query, "busName", bus);
+        appendProperty(text, query, "topicSpace", topicSpace);
+        options.forEach((key, value) -> appendProperty(text, query, key, value));
         return text.toString();
+    }
+
+    private static void appendProperty(StringBuilder text, int query, String key, String value) {
+        if (value != null) {
+            text.append(text.length() == query ? '?' : '&').append(key).append('=');
+            appendEscaped(text, value, "\\&");
+        }
     }
 
     /** Fills `part` with the unescaped text before `end`, and returns where that ends. */

@@ -1,18 +1,15 @@
 package busbridge.jms;
 
 import busbridge.common.Failures;
-import busbridge.common.Threads;
 import busbridge.jms.amqp.AmqpLink;
 import busbridge.jms.amqp.BridgeConnection;
 import busbridge.jms.convert.ObjectBodies;
 import busbridge.jms.provider.Provider;
-import busbridge.jms.pull.PullLink;
-import busbridge.jms.pull.Puller;
+import busbridge.jms.pull.PullPool;
 import busbridge.jms.send.BatchWriter;
 import busbridge.jms.send.IncomingLink;
 import busbridge.jms.settings.Log;
 import busbridge.jms.settings.Settings;
-import busbridge.jms.state.Requests;
 import busbridge.jms.state.StateQueue;
 
 import org.apache.qpid.proton.engine.Link;
@@ -24,8 +21,6 @@ import java.net.URI;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
@@ -39,14 +34,13 @@ import javax.naming.NamingException;
  * joined again from what they have committed, so recovery has one path.
  */
 public final class Connector implements Runnable, AutoCloseable {
-
     private static final long FIRST_RETRY_MILLIS = 100, LAST_RETRY_MILLIS = 5_000;
     private static final long STOP_MILLIS = 10_000;
 
     private final Settings settings;
     private final ObjectBodies objects;
     private final CountDownLatch stopping = new CountDownLatch(1), stopped = new CountDownLatch(1);
-    private final Map<String, Thread> pullers = new ConcurrentHashMap<>();
+    private volatile PullPool pulls;
     private volatile BridgeConnection bridge;
     private String lastProblem;
 
@@ -99,15 +93,14 @@ public final class Connector implements Runnable, AutoCloseable {
             String problem = "the JMS provider failed: " + Failures.describe(failure);
             logProblem(problem);
             if (bridge == null || !bridge.isOpen()) {
-                connect(null);
+                connect("", null);
             }
             disconnect(problem);
         } finally {
             disconnect(null);
-            for (Thread puller : pullers.values()) {
-                puller.join(STOP_MILLIS);
+            if (pulls != null) {
+                pulls.awaitClosed(STOP_MILLIS);
             }
-            pullers.clear();
         }
     }
 
@@ -122,42 +115,33 @@ public final class Connector implements Runnable, AutoCloseable {
         }
         state.loadRequests();
         BatchWriter writer = new BatchWriter(state, provider, objects);
+        pulls = new PullPool(settings, provider, state, objects);
         BridgeConnection current =
-                connect((from, link) -> accept(from, link, provider, writer, state.requests));
+                connect(state.engine(), (from, link) -> accept(from, link, writer));
         if (current == null) {
             return;
         }
-        Log.CONNECTOR.info("connected to the provider and the bridge");
+        Log.CONNECTOR.info("connected to the provider and the bridge, as engine " + state.engine());
         lastProblem = null;
         writer.run(current);
         logProblem("lost the bridge: " + current.endReason());
     }
 
-    private AmqpLink accept(
-            BridgeConnection from,
-            Link link,
-            Provider provider,
-            BatchWriter writer,
-            Requests requests) {
-        if (link instanceof Receiver) {
-            IncomingLink incoming = new IncomingLink(from, (Receiver) link, writer);
-            writer.attached(incoming);
-            return incoming;
+    private AmqpLink accept(BridgeConnection from, Link link, BatchWriter writer) {
+        if (link instanceof Sender) {
+            return pulls.attached(from, (Sender) link);
         }
-        PullLink pull = new PullLink(from, (Sender) link);
-        Puller puller = new Puller(pull, settings, provider, requests, objects);
-        pullers.compute(
-                pull.address,
-                (address, earlier) -> Threads.start("pull", () -> puller.run(earlier)));
-        return pull;
+        IncomingLink incoming = new IncomingLink(from, (Receiver) link, writer);
+        writer.attached(incoming);
+        return incoming;
     }
 
     /** The first bridge that answers, or null. */
-    private BridgeConnection connect(BridgeConnection.Listener listener)
+    private BridgeConnection connect(String engine, BridgeConnection.Listener listener)
             throws InterruptedException {
         List<String> problems = new ArrayList<>();
         for (URI url : settings.urls) {
-            BridgeConnection candidate = new BridgeConnection(settings, listener);
+            BridgeConnection candidate = new BridgeConnection(settings, engine, listener);
             bridge = candidate;
             if (isStopping()) {
                 return null;

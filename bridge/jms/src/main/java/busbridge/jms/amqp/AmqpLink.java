@@ -34,6 +34,11 @@ public abstract class AmqpLink {
         }
     }
 
+    /** A property of the bridge's attach, or null. */
+    protected final Object property(Symbol key) {
+        return link.getRemoteProperties() == null ? null : link.getRemoteProperties().get(key);
+    }
+
     /** Answers the attach. */
     public final void open() {
         synchronized (bridge) {

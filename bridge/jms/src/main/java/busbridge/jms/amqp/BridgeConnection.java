@@ -50,6 +50,7 @@ public final class BridgeConnection {
 
     public long bufferedBytes;
     private final Settings settings;
+    private final String engine;
     private final Listener listener;
     private final Socket socket = new Socket();
     private final Transport transport = Transport.Factory.create();
@@ -58,8 +59,9 @@ public final class BridgeConnection {
     private String endReason; // Why it ended; null while it is usable.
     private boolean disconnected;
 
-    /** With no listener, links are left unanswered. */
-    public BridgeConnection(Settings settings, Listener listener) {
+    /** A connection that only reports a failure has no listener, and an empty `engine`. */
+    public BridgeConnection(Settings settings, String engine, Listener listener) {
+        this.engine = engine;
         this.settings = settings;
         this.listener = listener;
     }
@@ -143,6 +145,7 @@ public final class BridgeConnection {
 
         Map<Symbol, Object> properties = new HashMap<>();
         properties.put(WireNames.BUS, settings.foreignBus);
+        properties.put(WireNames.ENGINE, engine);
         properties.put(WireNames.PROTOCOL, UnsignedLong.valueOf(1));
         connection.setProperties(properties);
         connection.setHostname(settings.bus);

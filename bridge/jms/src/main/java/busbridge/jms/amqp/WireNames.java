@@ -9,13 +9,23 @@ public final class WireNames {
     public static final Symbol PROTOCOL = Symbol.valueOf("busbridge-protocol");
     public static final Symbol INCARNATION = Symbol.valueOf("busbridge-run");
     public static final Symbol MARKS = Symbol.valueOf("busbridge-marks");
-    public static final String REPLIES = "$replies";
+    public static final Symbol ENGINE = Symbol.valueOf("busbridge-engine");
+    public static final Symbol CLUSTERED = Symbol.valueOf("busbridge-clustered");
+    public static final Symbol REPORT_IDS = Symbol.valueOf("busbridge-report-ids");
+    public static final Symbol UNSUBSCRIBE = Symbol.valueOf("busbridge-unsubscribe");
+    public static final Symbol CLIENT_ID = Symbol.valueOf("busbridge-client-id");
+    public static final Symbol SUBSCRIPTION = Symbol.valueOf("busbridge-subscription");
+
+    // Sources that are no destination.
+    public static final String REPLIES = "$replies", INVENTORY = "$inventory";
 
     // Delivery annotations.
     public static final Symbol ID = Symbol.valueOf("x-opt-busbridge-id");
     public static final Symbol BATCH = Symbol.valueOf("x-opt-busbridge-batch");
+    public static final Symbol ATTEMPT = Symbol.valueOf("x-opt-busbridge-attempt");
     public static final Symbol TO = Symbol.valueOf("x-opt-busbridge-to");
     public static final Symbol TOPIC = Symbol.valueOf("x-opt-busbridge-topic");
+    public static final Symbol SEEN = Symbol.valueOf("x-opt-busbridge-seen");
 
     // The JMS mapping of AMQP, as Qpid JMS writes it.
     public static final Symbol MESSAGE_TYPE = Symbol.valueOf("x-opt-jms-msg-type");
@@ -31,6 +41,7 @@ public final class WireNames {
     public static final String MESSAGE_ID = "BusbridgeMessageID",
             CONTENT_TYPE = "BusbridgeContentType";
     public static final String STATE = "BusbridgeState";
+    public static final String SEEN_BY = "BusbridgeSeenBy", SEEN_ON = "BusbridgeSeenOn";
 
     /** Goes before a correlation id that the provider would refuse or alter. */
     public static final String WRAPPED = "busbridge:";

@@ -1,6 +1,7 @@
 package busbridge.jms.convert;
 
 import busbridge.common.Failures;
+import busbridge.common.Reflection;
 
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
@@ -40,13 +41,13 @@ public final class ObjectBodies {
         try {
             switch (message.getClass().getName()) {
                 case INTEGRATION_BUS:
-                    Field inner = field(message, "objMsg");
+                    Field inner = Reflection.field(message, "objMsg");
                     return (byte[])
                             inner.getType()
                                     .getMethod("getSerializedObject")
                                     .invoke(inner.get(message));
                 case ARTEMIS:
-                    return (byte[]) field(message, "data").get(message);
+                    return (byte[]) Reflection.field(message, "data").get(message);
                 default:
                     if (allowed.isEmpty()) {
                         throw new IOException(
@@ -63,13 +64,13 @@ public final class ObjectBodies {
         try {
             switch (message.getClass().getName()) {
                 case INTEGRATION_BUS:
-                    Field inner = field(message, "objMsg");
+                    Field inner = Reflection.field(message, "objMsg");
                     inner.getType()
                             .getMethod("setSerializedObject", byte[].class)
                             .invoke(inner.get(message), bytes);
                     break;
                 case ARTEMIS:
-                    field(message, "data").set(message, bytes);
+                    Reflection.field(message, "data").set(message, bytes);
                     break;
                 default:
                     message.setObject(deserialize(bytes));
@@ -81,12 +82,6 @@ public final class ObjectBodies {
             // A few bytes can ask for a huge array or endless nesting.
             throw Failures.unconvertible("cannot write the object message", failure);
         }
-    }
-
-    private static Field field(Object owner, String name) throws NoSuchFieldException {
-        Field field = owner.getClass().getDeclaredField(name);
-        field.setAccessible(true);
-        return field;
     }
 
     private void check(String className) throws InvalidClassException {

@@ -15,7 +15,6 @@ import javax.jms.InvalidDestinationException;
 import javax.jms.JMSException;
 import javax.jms.Queue;
 import javax.jms.Session;
-import javax.jms.Topic;
 import javax.naming.Context;
 import javax.naming.InitialContext;
 import javax.naming.NamingException;
@@ -25,11 +24,12 @@ import javax.naming.NamingException;
  * settings reach JNDI: a name from a message could make it load code.
  */
 public final class Provider {
-    private static final String DEFAULT_SPACE = "Default.Topic.Space", LIBERTY_BUS = "defaultBus";
+    static final String DEFAULT_SPACE = "Default.Topic.Space";
     public final Queue stateQueue, replyQueue, exceptionQueue;
     private final Settings settings;
     private final ConnectionFactory factory;
-    private final boolean isIntegrationBus;
+    private final Dialect dialect;
+    private volatile String factoryClientId;
 
     public Provider(Settings settings) throws NamingException, JMSException {
         this.settings = settings;
@@ -42,16 +42,53 @@ public final class Provider {
         } finally {
             context.close();
         }
-        if (same(stateQueue, replyQueue)
-                || same(stateQueue, exceptionQueue)
-                || same(replyQueue, exceptionQueue)) {
+        dialect = Dialect.of(stateQueue);
+        if (dialect.same(stateQueue, replyQueue)
+                || dialect.same(stateQueue, exceptionQueue)
+                || dialect.same(replyQueue, exceptionQueue)) {
             throw new NamingException("the state, reply and exception queues must all differ");
         }
-        isIntegrationBus = stateQueue.getClass().getName().startsWith("com.ibm.ws.sib.");
     }
 
     /** Each session needs its own connection: an application server allows no more. */
     public Connection connect() throws JMSException {
+        Connection connection = logIn();
+        factoryClientId = connection.getClientID();
+        return connection;
+    }
+
+    /**
+     * Whether each subscription needs its own connection, to carry its client id. Valid after a
+     * connect.
+     */
+    public boolean subscriptionsNeedConnections() {
+        return factoryClientId == null && !(dialect instanceof IntegrationBus);
+    }
+
+    /** The client id for the connector's own subscription `name`. Valid after a connect. */
+    public String clientIdFor(String name) {
+        return factoryClientId != null ? factoryClientId : name;
+    }
+
+    /** For the subscriptions that are opened or deleted next. */
+    public void useClientId(Connection connection, String clientId) throws JMSException {
+        if (clientId.equals(connection.getClientID())) {
+            return;
+        }
+        if (dialect instanceof IntegrationBus) {
+            IntegrationBus.setClientId(connection, clientId);
+            return;
+        }
+        try {
+            connection.setClientID(clientId);
+        } catch (javax.jms.IllegalStateException forbidden) {
+            throw new JMSException(
+                    "a topic pull needs a client id; set one on the connection factory: "
+                            + Failures.describe(forbidden));
+        }
+    }
+
+    private Connection logIn() throws JMSException {
         if (settings.providerUser == null) {
             return factory.createConnection();
         }
@@ -80,12 +117,7 @@ public final class Provider {
 
     public Destination destination(Session session, Address address) throws JMSException {
         Address local = isOwnBus(address.bus) ? address.withBus(null) : address;
-        boolean otherSpace = local.topicSpace != null && !local.topicSpace.equals(DEFAULT_SPACE);
-        if (!isIntegrationBus && (local.bus != null || otherSpace)) {
-            throw new InvalidDestinationException(
-                    "this provider has no other buses or topic spaces");
-        }
-        String name = isIntegrationBus ? local.toString() : local.name;
+        String name = dialect.name(local);
         Destination found;
         try {
             found = local.isTopic ? session.createTopic(name) : session.createQueue(name);
@@ -94,7 +126,7 @@ public final class Provider {
         } catch (JMSException failure) { // Artemis has no more exact class for an unknown name.
             throw new InvalidDestinationException(Failures.describe(failure));
         }
-        if (!local.isTopic && same((Queue) found, stateQueue)) {
+        if (!local.isTopic && dialect.same((Queue) found, stateQueue)) {
             throw new InvalidDestinationException("that is the connector's state queue");
         }
         return found;
@@ -102,18 +134,18 @@ public final class Provider {
 
     /** The address by which the bridge reaches `destination`. */
     public Address address(Destination destination) throws JMSException {
-        // Only its URI tells the bus and the topic space.
-        Address uri = Address.parse(isIntegrationBus ? destination.toString() : "", false);
-        String bus = uri.bus == null || uri.bus.equals(LIBERTY_BUS) ? settings.foreignBus : uri.bus;
-        if (destination instanceof Queue) {
-            return new Address(false, ((Queue) destination).getQueueName(), bus, null);
-        }
-        String topic = ((Topic) destination).getTopicName();
-        return new Address(true, topic == null ? "" : topic, bus, uri.topicSpace);
+        Address address = dialect.address(destination);
+        return address.bus == null ? address.withBus(settings.foreignBus) : address;
     }
 
-    private static boolean same(Queue one, Queue other) throws JMSException {
-        return one.getQueueName().equals(other.getQueueName());
+    /** How many consumers a queue has. Only a messaging engine in this server can tell. */
+    public int consumerCount(Connection connection, String queue)
+            throws ReflectiveOperationException {
+        return IntegrationBus.consumerCount(connection, queue);
+    }
+
+    public static String topicSpace(Address address) {
+        return address.topicSpace == null ? DEFAULT_SPACE : address.topicSpace;
     }
 
     private static <T> T lookUp(Context context, String name, Class<T> type)

@@ -2,10 +2,14 @@ package busbridge.jms.pull;
 
 import busbridge.jms.amqp.AmqpLink;
 import busbridge.jms.amqp.BridgeConnection;
+import busbridge.jms.amqp.WireNames;
 
+import org.apache.qpid.proton.amqp.DescribedType;
+import org.apache.qpid.proton.amqp.Symbol;
 import org.apache.qpid.proton.amqp.UnsignedLong;
 import org.apache.qpid.proton.amqp.messaging.Accepted;
 import org.apache.qpid.proton.amqp.messaging.Outcome;
+import org.apache.qpid.proton.amqp.messaging.Source;
 import org.apache.qpid.proton.codec.ReadableBuffer;
 import org.apache.qpid.proton.engine.Delivery;
 import org.apache.qpid.proton.engine.Sender;
@@ -14,8 +18,10 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Deque;
 import java.util.List;
+import java.util.Map;
 
 /** The link on which the bridge takes messages from one source on the provider. */
 public final class PullLink extends AmqpLink {
@@ -23,6 +29,14 @@ public final class PullLink extends AmqpLink {
     private static final int CHUNK_BYTES = 256 << 10;
 
     final long sizeLimit;
+    final String selector; // Null for none.
+
+    /**
+     * They name an application's durable subscription, if that is what it takes from; else null.
+     */
+    final String clientId, subscription;
+
+    final boolean unsubscribes, isClustered;
     private final Sender sender;
     private final Deque<Delivery> unanswered = new ArrayDeque<>();
     private final List<byte[]> chunk = new ArrayList<>();
@@ -31,6 +45,11 @@ public final class PullLink extends AmqpLink {
     public PullLink(BridgeConnection bridge, Sender sender) {
         super(bridge, sender, sender.getRemoteSource().getAddress());
         this.sender = sender;
+        selector = selectorOf((Source) sender.getRemoteSource());
+        clientId = (String) property(WireNames.CLIENT_ID);
+        subscription = (String) property(WireNames.SUBSCRIPTION);
+        unsubscribes = property(WireNames.UNSUBSCRIBE) != null;
+        isClustered = property(WireNames.CLUSTERED) != null;
         UnsignedLong limit = sender.getRemoteMaxMessageSize();
         sizeLimit = limit == null || limit.longValue() <= 0 ? Long.MAX_VALUE : limit.longValue();
     }
@@ -42,19 +61,41 @@ public final class PullLink extends AmqpLink {
         }
     }
 
-    /**
-     * How many messages the bridge wants. It waits for at least one; 0 means that the link ended.
-     */
-    int awaitCredit() throws InterruptedException {
+    /** Answers an attach that asked for the subscription to be deleted. */
+    void confirmUnsubscribed() {
         synchronized (bridge) {
-            while (isAttached() && sender.getCredit() <= 0) {
-                bridge.wait();
-            }
-            return isAttached() ? sender.getCredit() : 0;
+            sender.setProperties(
+                    Collections.singletonMap(WireNames.UNSUBSCRIBE, UnsignedLong.valueOf(1)));
+            open();
         }
     }
 
-    /** Takes `bytes`. Only the puller's thread calls this and awaitAccepted. */
+    /** How many messages the bridge wants; 0 if it still wants none after `millis`. */
+    int awaitCredit(long millis) throws InterruptedException {
+        synchronized (bridge) {
+            bridge.await(() -> !isAttached() || sender.getCredit() > 0, millis);
+            return isAttached() ? Math.max(sender.getCredit(), 0) : 0;
+        }
+    }
+
+    /** Whether the bridge has asked to be told once the source is empty. */
+    boolean isDraining() {
+        synchronized (bridge) {
+            return sender.getDrain();
+        }
+    }
+
+    /** The source was empty after the bridge had asked, and all that was sent is committed. */
+    void drained() {
+        synchronized (bridge) {
+            if (isAttached()) {
+                sender.drained();
+                bridge.notifyAll();
+            }
+        }
+    }
+
+    /** Takes `bytes`. Only one thread at a time calls this and awaitAccepted. */
     void send(byte[] bytes) throws IOException {
         chunk.add(bytes);
         chunkBytes += bytes.length;
@@ -78,18 +119,31 @@ public final class PullLink extends AmqpLink {
         chunkBytes = 0;
     }
 
-    /** Returns once the bridge has committed all that was sent. */
-    void awaitAccepted() throws IOException, InterruptedException {
-        sendChunk();
-        synchronized (bridge) {
-            while (!unanswered.isEmpty()) {
-                checkAttached();
-                if (isAnswered(unanswered.peek())) {
-                    throw new IOException("the bridge did not accept a message");
-                }
-                bridge.wait();
-            }
+    /** False if the bridge has not committed all that was sent within `millis`. */
+    boolean awaitAccepted(long millis) throws IOException, InterruptedException {
+        if (!chunk.isEmpty()) {
+            sendChunk();
         }
+        synchronized (bridge) {
+            if (!bridge.await(
+                    () -> unanswered.isEmpty() || !isAttached() || isAnswered(unanswered.peek()),
+                    millis)) {
+                return false;
+            }
+            if (!unanswered.isEmpty()) {
+                checkAttached();
+                throw new IOException("the bridge did not accept a message");
+            }
+            return true;
+        }
+    }
+
+    private static String selectorOf(Source source) {
+        Map<?, ?> filters = source.getFilter();
+        Object filter = filters == null ? null : filters.get(Symbol.valueOf("jms-selector"));
+        return filter instanceof DescribedType
+                ? (String) ((DescribedType) filter).getDescribed()
+                : null;
     }
 
     private static boolean isAnswered(Delivery delivery) {

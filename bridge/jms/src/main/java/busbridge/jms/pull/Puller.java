@@ -7,24 +7,24 @@ import busbridge.jms.amqp.Codec;
 import busbridge.jms.amqp.WireNames;
 import busbridge.jms.convert.ExceptionQueue;
 import busbridge.jms.convert.ObjectBodies;
+import busbridge.jms.convert.SeenBy;
 import busbridge.jms.convert.ToAmqp;
 import busbridge.jms.provider.Provider;
-import busbridge.jms.provider.ProviderErrors;
+import busbridge.jms.settings.Log;
 import busbridge.jms.settings.Settings;
 import busbridge.jms.state.Request;
 import busbridge.jms.state.Requests;
+import busbridge.jms.state.StateQueue;
 
 import org.apache.qpid.proton.amqp.UnsignedLong;
 
 import java.io.IOException;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
-import java.util.UUID;
+import java.util.logging.Level;
 
 import javax.jms.Connection;
-import javax.jms.Destination;
 import javax.jms.JMSException;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
@@ -33,140 +33,184 @@ import javax.jms.Session;
 import javax.jms.Topic;
 
 /**
- * Feeds one pull, on its own thread. A batch is committed on the provider only once the bridge has
- * it. Any failure ends the link, which is how the bridge knows to expect repeats.
+ * Feeds one pull from whichever session it is on. A batch is committed on the provider only once
+ * the bridge has it. Any failure ends the link, which is how the bridge knows to expect repeats.
  */
-public final class Puller {
-    private static final long POLL_MILLIS = 250;
-
+final class Puller {
     /** Large, because the provider and the bridge each idle while the other commits. */
     private static final int BATCH_MESSAGES = 4000, BATCH_BYTES = 8 << 20;
 
-    private final PullLink pull;
-    private final Settings settings;
+    private static final int REDELIVERED_BATCH_MESSAGES = 64;
+
+    final PullLink link;
+    final Address source;
+    final Subscription subscription; // Null for a queue.
     private final Provider provider;
     private final Requests requests;
+    private final String engine;
     private final ToAmqp converter;
-    private final Codec codec = new Codec();
     private final boolean isReplies;
-    private final Address source;
-    private ExceptionQueue exceptions;
-    private long batchNumber;
     private final List<Request> answered = new ArrayList<>();
+    private volatile MessageConsumer consumer;
+    private boolean opened, foundEmpty;
+    private long batchNumber;
 
-    public Puller(
-            PullLink pull,
+    Puller(
+            PullLink link,
             Settings settings,
             Provider provider,
-            Requests requests,
+            StateQueue state,
             ObjectBodies objects) {
-        this.pull = pull;
-        this.settings = settings;
+        this.link = link;
         this.provider = provider;
-        this.requests = requests;
+        requests = state.requests;
+        engine = state.engine();
         converter = new ToAmqp(provider, objects);
-        isReplies = pull.address.equals(WireNames.REPLIES);
-        source = Address.parse(pull.address, false);
+        isReplies = link.address.equals(WireNames.REPLIES);
+        source = Address.parse(link.address, false);
+        subscription = source.isTopic ? new Subscription(link, source, settings, provider) : null;
     }
 
-    /** `earlier` fed the same source before, and must have rolled back first. It may be null. */
-    public void run(Thread earlier) {
-        Connection connection = null;
-        try {
-            if (earlier != null) {
-                earlier.join();
-            }
-            connection = provider.connect();
-            if (source.isTopic && connection.getClientID() == null) {
-                connection.setClientID(subscriptionName());
-            }
-            Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
-            exceptions = new ExceptionQueue(session, provider.exceptionQueue);
-            MessageConsumer consumer = subscribe(session);
-            connection.start();
-            pull.open();
-            for (int credit = pull.awaitCredit(); credit > 0; credit = pull.awaitCredit()) {
-                if (sendBatch(consumer, Math.min(credit, BATCH_MESSAGES))) {
-                    commitBatch(session);
-                }
-            }
-        } catch (JMSException
-                | IOException
-                | InterruptedException
-                | RuntimeException
-                | Error failure) {
-            pull.fail(ProviderErrors.condition(failure), Failures.describe(failure));
-        } finally {
-            Provider.close(connection);
+    /**
+     * A rollback counts against each message of the batch, and the provider moves them to its
+     * exception destination after a few. So the more often a message came, the fewer go with it.
+     */
+    static int batchLimit(int deliveryCount) {
+        return deliveryCount <= 1
+                ? BATCH_MESSAGES
+                : deliveryCount == 2 ? REDELIVERED_BATCH_MESSAGES : 1;
+    }
+
+    /** Equal for links that take from the same place. */
+    String key() {
+        return subscription == null ? link.address : subscription.fullName();
+    }
+
+    /** The name of the queue that it has a consumer on, or null. */
+    String consumedQueue() throws JMSException {
+        if (consumer == null || subscription != null) {
+            return null;
         }
+        return isReplies ? provider.address(provider.replyQueue).name : source.name;
     }
 
-    private MessageConsumer subscribe(Session session) throws JMSException {
-        Destination from = isReplies ? provider.replyQueue : provider.destination(session, source);
-        return source.isTopic
-                ? session.createDurableSubscriber((Topic) from, subscriptionName())
-                : session.createConsumer(from);
+    /** Opens its consumer if it has none. False if the link wants no messages. */
+    boolean open(Connection connection, Session session) throws JMSException {
+        if (link.unsubscribes) {
+            if (!opened && subscription != null) {
+                subscription.delete(connection, session);
+            }
+            if (!opened) {
+                link.confirmUnsubscribed();
+            }
+        } else if (consumer == null) {
+            consumer =
+                    subscription != null
+                            ? subscription.open(connection, session)
+                            : session.createConsumer(
+                                    isReplies
+                                            ? provider.replyQueue
+                                            : provider.destination(session, source),
+                                    link.selector);
+            if (!opened) {
+                link.open();
+            }
+        }
+        opened = true;
+        return consumer != null;
     }
 
-    /** Recognisable, unique, and within what every provider allows. */
-    private String subscriptionName() {
-        String key = String.join("\n", settings.bus, settings.foreignBus, source.toString());
-        String digest = UUID.nameUUIDFromBytes(key.getBytes(StandardCharsets.UTF_8)).toString();
-        String readable = (settings.bus + "-" + source.name).replaceAll("[^A-Za-z0-9-]", "_");
-        return "busbridge-"
-                + readable.substring(0, Math.min(readable.length(), 40))
-                + "-"
-                + digest.substring(digest.length() - 12);
+    /** It may be opened again on any session. */
+    void closeConsumer() {
+        try {
+            if (consumer != null) {
+                consumer.close();
+            }
+        } catch (JMSException | RuntimeException failure) {
+            Log.CONNECTOR.log(Level.FINE, "cannot close a consumer", failure);
+        }
+        consumer = null;
     }
 
-    /** False if nothing came. */
-    private boolean sendBatch(MessageConsumer consumer, int limit)
-            throws JMSException, IOException {
-        Message message = consumer.receive(POLL_MILLIS);
+    /** Waits up to `millis` for credit and for a first message. False if nothing came. */
+    boolean sendBatch(long millis, Codec codec, ExceptionQueue exceptions)
+            throws JMSException, IOException, InterruptedException {
+        int limit = link.awaitCredit(millis);
+        if (limit == 0) {
+            return false;
+        }
+        boolean draining = link.isDraining();
+        Message message =
+                millis == 0 || draining ? consumer.receiveNoWait() : consumer.receive(millis);
         if (message == null) {
+            if (draining) {
+                link.drained();
+            }
             return false;
         }
         batchNumber++;
         long bytes = 0;
         for (int count = 1; message != null; count++) {
+            limit = Math.min(limit, batchLimit(deliveryCount(message)));
             try {
-                byte[] encoded = encode(message);
-                pull.send(encoded);
+                byte[] encoded = encode(message, codec);
+                link.send(encoded);
                 bytes += encoded.length;
             } catch (MessageFormatException unconvertible) {
-                setAside(message, Failures.describe(unconvertible));
+                String address =
+                        isReplies ? provider.address(provider.replyQueue).toString() : link.address;
+                exceptions.put(
+                        message,
+                        message.getJMSPriority(),
+                        address,
+                        Failures.describe(unconvertible));
             }
-            message = count < limit && bytes < BATCH_BYTES ? consumer.receiveNoWait() : null;
+            boolean hasRoom = count < limit && bytes < BATCH_BYTES;
+            foundEmpty = draining && hasRoom;
+            message = hasRoom ? consumer.receiveNoWait() : null;
         }
         return true;
     }
 
-    private void commitBatch(Session session)
-            throws JMSException, IOException, InterruptedException {
-        pull.awaitAccepted();
-        session.commit();
+    void committed() {
         answered.forEach(request -> request.answered = true);
         answered.clear();
+        if (foundEmpty) {
+            link.drained();
+        }
     }
 
-    private void setAside(Message message, String reason) throws JMSException {
-        String address =
-                isReplies ? provider.address(provider.replyQueue).toString() : pull.address;
-        exceptions.put(message, message.getJMSPriority(), address, reason);
+    private static int deliveryCount(Message message) throws JMSException {
+        if (!message.getJMSRedelivered()) {
+            return 1;
+        }
+        return message.propertyExists(WireNames.DELIVERY_COUNT)
+                ? Math.max(2, message.getIntProperty(WireNames.DELIVERY_COUNT))
+                : 2;
     }
 
-    private byte[] encode(Message message) throws JMSException {
+    private byte[] encode(Message message, Codec codec) throws JMSException {
         AmqpMessage amqp = converter.convert(message);
         amqp.deliveryAnnotations = new HashMap<>();
         amqp.deliveryAnnotations.put(WireNames.BATCH, UnsignedLong.valueOf(batchNumber));
+        if (message.getJMSRedelivered()) {
+            amqp.deliveryAnnotations.put(
+                    WireNames.ATTEMPT, UnsignedLong.valueOf(deliveryCount(message)));
+        }
         Object id = amqp.properties.getMessageId(); // Some providers spell it anew at each call.
         if (id != null) {
             // Programs on IBM MQ may reuse a message id.
             amqp.deliveryAnnotations.put(WireNames.ID, id + "@" + message.getJMSTimestamp());
         }
         if (source.isTopic && message.getJMSDestination() instanceof Topic) {
-            amqp.deliveryAnnotations.put(
-                    WireNames.TOPIC, provider.address(message.getJMSDestination()).name);
+            Address topic = provider.address(message.getJMSDestination());
+            amqp.deliveryAnnotations.put(WireNames.TOPIC, topic.name);
+            SeenBy.toAmqp(topic, amqp);
+        }
+        if (link.isClustered && amqp.properties.getReplyTo() != null) {
+            // The requester waits on this engine.
+            Address replyTo = Address.parse(amqp.properties.getReplyTo(), false);
+            amqp.properties.setReplyTo(replyTo.withOption(Address.ENGINE, engine).toString());
         }
         if (isReplies) {
             addressReply(message.getJMSCorrelationID(), amqp);
@@ -178,12 +222,12 @@ public final class Puller {
         } catch (RuntimeException failure) {
             throw Failures.unconvertible("cannot encode the message", failure);
         }
-        if (encoded.length > pull.sizeLimit) {
+        if (encoded.length > link.sizeLimit) {
             throw new MessageFormatException(
                     "its "
                             + encoded.length
                             + " bytes are above the bridge's limit of "
-                            + pull.sizeLimit);
+                            + link.sizeLimit);
         }
         return encoded;
     }

@@ -33,6 +33,12 @@ public final class BatchWriter {
     private final ObjectBodies objects;
     private JmsSender sender;
     private final Map<String, IncomingLink> links = new HashMap<>();
+
+    /**
+     * For an address's next attach, so that the bridge keeps a message that the provider cannot.
+     */
+    private final Map<String, Long> sizeLimits = new HashMap<>();
+
     // Filled by the bridge's reading thread, and guarded by the bridge's monitor.
     private final Deque<Runnable> changes = new ArrayDeque<>();
     private final Set<IncomingLink> ready = new LinkedHashSet<>();
@@ -53,7 +59,10 @@ public final class BatchWriter {
                     if (older != null) {
                         older.fail(AmqpError.INTERNAL_ERROR, "a newer link took over this address");
                     }
-                    link.open(state.marks().of(link.address));
+                    Long limit = sizeLimits.remove(link.address);
+                    link.open(
+                            state.marks().of(link.address),
+                            limit == null ? BridgeConnection.BUFFER_BYTES : limit);
                 });
     }
 
@@ -123,6 +132,9 @@ public final class BatchWriter {
                 failure = transact(link, batch, failure);
             }
             if (failure != null) {
+                if (ProviderErrors.isTooBig(failure)) {
+                    sizeLimits.put(link.address, batch.get(0).bytes.length - 1L);
+                }
                 link.fail(ProviderErrors.condition(failure), Failures.describe(failure));
             }
         }

@@ -8,8 +8,10 @@ import busbridge.jms.amqp.WireNames;
 import org.apache.qpid.proton.amqp.Symbol;
 import org.apache.qpid.proton.amqp.UnsignedLong;
 import org.apache.qpid.proton.amqp.messaging.Accepted;
+import org.apache.qpid.proton.amqp.messaging.Modified;
 import org.apache.qpid.proton.amqp.messaging.Target;
 import org.apache.qpid.proton.amqp.transport.AmqpError;
+import org.apache.qpid.proton.amqp.transport.DeliveryState;
 import org.apache.qpid.proton.engine.Delivery;
 import org.apache.qpid.proton.engine.Receiver;
 
@@ -34,6 +36,7 @@ public final class IncomingLink extends AmqpLink {
         final byte priority;
         final byte[] bytes;
         final long time = System.nanoTime();
+        String providerId; // Null until it is sent, and if it is set aside.
 
         Arrival(Delivery delivery, byte[] bytes) {
             ByteBuffer tag = ByteBuffer.wrap(delivery.getTag());
@@ -50,6 +53,7 @@ public final class IncomingLink extends AmqpLink {
     /** How many messages to try in one transaction. Only the writer's thread uses it. */
     int batchLimit = BATCH_MESSAGES;
 
+    private final boolean reportsIds;
     private final Receiver receiver;
     private final BatchWriter writer;
     private final Deque<Arrival> arrivals = new ArrayDeque<>();
@@ -64,14 +68,15 @@ public final class IncomingLink extends AmqpLink {
                         address,
                         capabilities != null
                                 && Arrays.asList(capabilities).contains(Symbol.valueOf("topic")));
-        incarnation = (String) receiver.getRemoteProperties().get(WireNames.INCARNATION);
+        incarnation = (String) property(WireNames.INCARNATION);
+        reportsIds = property(WireNames.REPORT_IDS) != null;
     }
 
-    void open(List<?> marks) {
+    void open(List<?> marks, long sizeLimit) {
         synchronized (bridge) {
             if (isAttached()) {
                 receiver.setProperties(Collections.singletonMap(WireNames.MARKS, marks));
-                receiver.setMaxMessageSize(UnsignedLong.valueOf(BridgeConnection.BUFFER_BYTES));
+                receiver.setMaxMessageSize(UnsignedLong.valueOf(sizeLimit));
                 open();
                 receiver.flow(3 * BATCH_MESSAGES);
             }
@@ -130,13 +135,23 @@ public final class IncomingLink extends AmqpLink {
             }
             for (int i = 0; i < count; i++) {
                 Arrival arrival = arrivals.remove();
-                arrival.delivery.disposition(Accepted.getInstance());
+                arrival.delivery.disposition(outcome(arrival));
                 arrival.delivery.settle();
                 bridge.bufferedBytes -= arrival.bytes.length;
             }
             receiver.flow(count);
             bridge.notifyAll();
         }
+    }
+
+    /** `accepted` has no fields, so the provider's id travels in `modified`. */
+    private DeliveryState outcome(Arrival arrival) {
+        if (!reportsIds || arrival.providerId == null) {
+            return Accepted.getInstance();
+        }
+        Modified taken = new Modified();
+        taken.setMessageAnnotations(Collections.singletonMap(WireNames.ID, arrival.providerId));
+        return taken;
     }
 
     boolean hasArrivals() {

@@ -7,8 +7,10 @@ import busbridge.jms.amqp.Codec;
 import busbridge.jms.amqp.WireNames;
 import busbridge.jms.convert.ExceptionQueue;
 import busbridge.jms.convert.ObjectBodies;
+import busbridge.jms.convert.SeenBy;
 import busbridge.jms.convert.ToJms;
 import busbridge.jms.provider.Provider;
+import busbridge.jms.provider.ProviderErrors;
 import busbridge.jms.settings.Log;
 import busbridge.jms.state.Request;
 import busbridge.jms.state.Requests;
@@ -75,9 +77,15 @@ final class JmsSender {
         MessageProducer producer;
         try {
             producer = producer(link, amqp);
-        } catch (InvalidDestinationException missing) {
-            setAside(link, arrival, missing, sent);
+        } catch (InvalidDestinationException failure) {
+            if (!ProviderErrors.isPermanent(failure)) {
+                throw failure;
+            }
+            setAside(link, arrival, failure, sent);
             return;
+        }
+        if (link.destination.isTopic) {
+            SeenBy.toJms(amqp, destination(link, amqp), message);
         }
         int mode =
                 Boolean.TRUE.equals(amqp.header.getDurable())
@@ -88,6 +96,7 @@ final class JmsSender {
                 message,
                 sent,
                 ready -> producer.send(ready, mode, arrival.priority, lifetime(amqp, arrival)));
+        arrival.providerId = message.getJMSMessageID();
     }
 
     /** If the message itself is at fault, its AMQP encoding is kept whole in a bytes message. */
@@ -95,6 +104,7 @@ final class JmsSender {
             IncomingLink link, IncomingLink.Arrival arrival, Exception refusal, List<Request> sent)
             throws JMSException {
         String reason = Failures.describe(refusal);
+        arrival.providerId = null;
         if (refusal instanceof MessageFormatException) {
             Message raw = converter.bytesMessage(arrival.bytes);
             raw.setStringProperty(WireNames.CONTENT_TYPE, "message/x-amqp");
@@ -142,7 +152,8 @@ final class JmsSender {
                         message.getJMSCorrelationID(),
                         amqp.properties.getMessageId(),
                         correlationId,
-                        replyTo);
+                        replyTo,
+                        System.currentTimeMillis());
         requests.add(request);
         sent.add(request);
     }
@@ -178,7 +189,7 @@ final class JmsSender {
         if (!target.isTopic || topic == null) {
             return target;
         }
-        return new Address(true, topic.toString(), target.bus, target.topicSpace);
+        return new Address(true, topic.toString(), target.bus, target.topicSpace, target.options);
     }
 
     private MessageProducer producer(IncomingLink link, AmqpMessage amqp) throws JMSException {

@@ -27,7 +27,7 @@ public final class Settings {
     public final List<Path> providerClasspath = new ArrayList<>();
     public final Hashtable<String, String> jndi = new Hashtable<>();
     public final List<String> objectClasses;
-    public final int rememberedRequests;
+    public final int rememberedRequests, requestSeconds, pullConnections;
 
     private final Path file;
     private final Properties unread = new Properties();
@@ -65,6 +65,8 @@ public final class Settings {
         }
         objectClasses = list("object_classes");
         rememberedRequests = number("remembered_requests", 100_000);
+        requestSeconds = number("request_seconds", 300);
+        pullConnections = number("pull_connections", 32);
 
         for (String key : new TreeSet<>(unread.stringPropertyNames())) {
             if (key.startsWith(JNDI_PREFIX)) {

@@ -13,7 +13,9 @@ public final class Request {
 
     public final String replyTo;
 
-    /** Not stored: after a restart every request counts as open. */
+    final long sentAt; // Epoch milliseconds.
+
+    /** Not stored: after a restart every request counts as unanswered. */
     public volatile boolean answered;
 
     public Request(
@@ -21,7 +23,9 @@ public final class Request {
             String jmsCorrelationId,
             Object messageId,
             Object correlationId,
-            String replyTo) {
+            String replyTo,
+            long sentAt) {
+        this.sentAt = sentAt;
         this.jmsMessageId = jmsMessageId;
         this.jmsCorrelationId = jmsCorrelationId;
         this.messageId = messageId;
@@ -36,11 +40,13 @@ public final class Request {
                 (String) fields.get(1),
                 fields.get(2),
                 fields.get(3),
-                (String) fields.get(4));
+                (String) fields.get(4),
+                fields.size() > 5 ? (Long) fields.get(5) : 0);
     }
 
     List<?> encoded() {
-        return Arrays.asList(jmsMessageId, jmsCorrelationId, messageId, correlationId, replyTo);
+        return Arrays.asList(
+                jmsMessageId, jmsCorrelationId, messageId, correlationId, replyTo, sentAt);
     }
 
     /** The correlation id that the requester expects on a reply that has this one. */

@@ -22,6 +22,14 @@ public final class Requests {
         byId.remove(request.jmsCorrelationId, request);
     }
 
+    /** How many that were sent since `time` have had no reply. */
+    public synchronized long unansweredSince(long time) {
+        return byId.values().stream()
+                .filter(request -> !request.answered && request.sentAt >= time)
+                .distinct()
+                .count();
+    }
+
     /** Null if there is none. */
     public synchronized Request find(String replyCorrelationId) {
         return byId.get(replyCorrelationId);

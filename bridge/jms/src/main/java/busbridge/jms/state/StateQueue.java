@@ -123,6 +123,11 @@ public final class StateQueue implements AutoCloseable {
         position.requests.forEach(requests::add);
     }
 
+    /** Identifies this state queue, and so the messaging engine that holds it. */
+    public String engine() {
+        return anchor;
+    }
+
     public HighWaterMarks marks() {
         return position.marks;
     }

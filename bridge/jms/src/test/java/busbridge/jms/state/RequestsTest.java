@@ -10,7 +10,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 class RequestsTest {
-    private final Request request = new Request("ID:1", "7", "own id", 7L, "Home");
+    private final Request request = new Request("ID:1", "7", "own id", 7L, "Home", 1000);
     private final Requests requests = new Requests();
 
     @BeforeEach
@@ -36,8 +36,16 @@ class RequestsTest {
     }
 
     @Test
+    void aRequestIsOpenWhileItIsRecentAndUnanswered() {
+        assertEquals(1, requests.unansweredSince(1000));
+        assertEquals(0, requests.unansweredSince(1001));
+        request.answered = true;
+        assertEquals(0, requests.unansweredSince(0));
+    }
+
+    @Test
     void forgettingARequestKeepsANewerOneWithItsCorrelationId() {
-        Request newer = new Request("ID:2", "7", null, 7L, "Home");
+        Request newer = new Request("ID:2", "7", null, 7L, "Home", 1000);
         requests.add(newer);
         requests.remove(request);
         assertNull(requests.find("ID:1"));

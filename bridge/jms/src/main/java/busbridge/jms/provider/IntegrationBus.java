@@ -1,0 +1,68 @@
+package busbridge.jms.provider;
+
+import busbridge.common.Address;
+import busbridge.common.Failures;
+import busbridge.common.Reflection;
+
+import java.lang.reflect.Field;
+import java.util.HashMap;
+import java.util.Map;
+
+import javax.jms.Connection;
+import javax.jms.Destination;
+import javax.jms.JMSException;
+
+/** The service integration bus, whose names are addresses in the bridge's own form. */
+final class IntegrationBus extends Dialect {
+    private static final String LIBERTY_BUS = "defaultBus";
+
+    @Override
+    String name(Address address) {
+        return address.withoutOptions().toString();
+    }
+
+    @Override
+    Address address(Destination destination) throws JMSException {
+        // Only its URI tells the bus and the topic space.
+        Address uri = Address.parse(destination.toString(), false),
+                plain = super.address(destination);
+        return new Address(
+                plain.isTopic,
+                plain.name,
+                LIBERTY_BUS.equals(uri.bus) ? null : uri.bus,
+                uri.topicSpace);
+    }
+
+    /**
+     * An application server forbids setClientID. The bus reads the id from this map at each call,
+     * and uses it only as the prefix of a subscription's name.
+     */
+    static void setClientId(Connection connection, String clientId) throws JMSException {
+        try {
+            Field field = Reflection.field(connection, "passThruProps");
+            Map<Object, Object> properties = new HashMap<>((Map<?, ?>) field.get(connection));
+            properties.put("clientID", clientId);
+            field.set(connection, properties);
+        } catch (ReflectiveOperationException failure) {
+            throw new JMSException(
+                    "cannot use the client id '" + clientId + "': " + Failures.describe(failure));
+        }
+    }
+
+    /** Works only inside the messaging engine's own server. */
+    static int consumerCount(Connection connection, String queue)
+            throws ReflectiveOperationException {
+        Object core = Reflection.field(connection, "coreConnection").get(connection);
+        Object manager =
+                Reflection.call(
+                        Reflection.call(core, "getMessageProcessor"), "getDestinationManager");
+        Object handler =
+                manager.getClass()
+                        .getMethod("getDestination", String.class, boolean.class)
+                        .invoke(manager, queue, true);
+        return (Integer)
+                Reflection.call(
+                        Reflection.call(handler, "getLocalPtoPConsumerManager"),
+                        "getConsumerCount");
+    }
+}

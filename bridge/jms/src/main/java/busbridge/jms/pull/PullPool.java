@@ -1,0 +1,124 @@
+package busbridge.jms.pull;
+
+import busbridge.common.Threads;
+import busbridge.jms.amqp.AmqpLink;
+import busbridge.jms.amqp.BridgeConnection;
+import busbridge.jms.amqp.WireNames;
+import busbridge.jms.convert.ObjectBodies;
+import busbridge.jms.provider.Provider;
+import busbridge.jms.settings.Settings;
+import busbridge.jms.state.StateQueue;
+
+import org.apache.qpid.proton.engine.Sender;
+
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
+
+/**
+ * Spreads the pulls over a bounded number of connections. Half of them are kept in reserve: a pull
+ * that waits for room on the bridge keeps its transaction open, so its neighbours move away. The
+ * bridge's monitor is never taken while this one is held.
+ */
+public final class PullPool {
+    private final Settings settings;
+    private final Provider provider;
+    private final StateQueue state;
+    private final ObjectBodies objects;
+    private final List<PullSession> sessions = new ArrayList<>();
+
+    public PullPool(Settings settings, Provider provider, StateQueue state, ObjectBodies objects) {
+        this.settings = settings;
+        this.provider = provider;
+        this.state = state;
+        this.objects = objects;
+    }
+
+    public AmqpLink attached(BridgeConnection bridge, Sender sender) {
+        PullLink link = new PullLink(bridge, sender);
+        if (link.address.equals(WireNames.INVENTORY)) {
+            Inventory inventory = new Inventory(settings, provider, state.requests, pullers());
+            Threads.start("inventory", () -> inventory.send(link));
+        } else {
+            place(new Puller(link, settings, provider, state, objects));
+        }
+        return link;
+    }
+
+    /** Once the bridge is gone: waits for every session to roll back and close. */
+    public synchronized void awaitClosed(long millis) throws InterruptedException {
+        long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(millis);
+        while (!sessions.isEmpty() && System.nanoTime() - deadline < 0) {
+            TimeUnit.NANOSECONDS.timedWait(this, deadline - System.nanoTime());
+        }
+    }
+
+    synchronized void remove(PullSession session, Puller puller) {
+        session.pullers.remove(puller);
+    }
+
+    /** `puller` has no consumer. It comes back if every session is stalled. */
+    synchronized void move(PullSession from, Puller puller) {
+        List<Puller> together =
+                from.pullers.stream()
+                        .filter(other -> other.key().equals(puller.key()))
+                        .collect(Collectors.toList());
+        from.pullers.removeAll(together);
+        together.forEach(this::place);
+    }
+
+    synchronized boolean retireIfEmpty(PullSession session) {
+        if (session.pullers.isEmpty()) {
+            sessions.remove(session);
+            notifyAll();
+        }
+        return session.pullers.isEmpty();
+    }
+
+    private synchronized List<Puller> pullers() {
+        return sessions.stream()
+                .flatMap(session -> session.pullers.stream())
+                .collect(Collectors.toList());
+    }
+
+    /** A pull follows an earlier link from the same source, which must roll back first. */
+    private synchronized void place(Puller puller) {
+        boolean exclusive = puller.subscription != null && provider.subscriptionsNeedConnections();
+        PullSession chosen =
+                sessions.stream()
+                        .filter(
+                                session ->
+                                        session.pullers.stream()
+                                                .anyMatch(
+                                                        other -> other.key().equals(puller.key())))
+                        .findFirst()
+                        .orElseGet(() -> exclusive ? null : sharedSession());
+        if (chosen != null) {
+            chosen.pullers.add(puller);
+            return;
+        }
+        PullSession session = new PullSession(this, provider, exclusive);
+        session.pullers.add(puller);
+        sessions.add(session);
+        Threads.start("pull", session);
+    }
+
+    /** The least busy one, or null if a new one is due. */
+    private PullSession sharedSession() {
+        List<PullSession> shared =
+                sessions.stream()
+                        .filter(session -> !session.isExclusive)
+                        .collect(Collectors.toList());
+        long running = shared.stream().filter(session -> !session.isStalled).count();
+        if (2 * running < settings.pullConnections && shared.size() < settings.pullConnections) {
+            return null;
+        }
+        return shared.stream()
+                .min(
+                        Comparator.comparing((PullSession session) -> session.isStalled)
+                                .thenComparing(session -> session.pullers.size()))
+                .orElse(null);
+    }
+}
