@@ -3,6 +3,7 @@
 #include "busmodel/routing/destination.h"
 
 #define SOLE_CONNECTION "sole-connection-for-container"
+#define SHARED_CLIENT_ID "busbridge:shared-client-id"
 
 static const Dialect STANDARD = {0};
 static const Dialect MQLIGHT = {.topics_by_default = true,
@@ -45,15 +46,16 @@ static void refuse(Client *client, const char *condition, const char *descriptio
 static bool claim_id(Client *client)
 {
     Connection *connection = client->connection;
-    g_autofree char *key = g_strconcat(connection->bus->name, "\n", client->id, NULL);
+    g_autofree char *key =
+        g_strconcat(connection->bus->name, "\n", connection->remote_container, NULL);
     Client *holder = g_hash_table_lookup(client->ids, key);
     if (holder != NULL && holder->dialect->takes_over && client->dialect->takes_over &&
         g_strcmp0(holder->connection->identity.user, connection->identity.user) == 0) {
         connection_close(holder->connection, "amqp:link:stolen",
                          "a newer connection took over its client id");
     } else if (holder != NULL && (holder->sole || client->sole)) {
-        g_autofree char *why =
-            g_strdup_printf("client id '%s' is in use by another connection", client->id);
+        g_autofree char *why = g_strdup_printf("client id '%s' is in use by another connection",
+                                               connection->remote_container);
         refuse(client, client->dialect->refusal ? client->dialect->refusal : "amqp:invalid-field",
                why, "container-id");
         return false;
@@ -78,7 +80,12 @@ static void answer_open(Client *client, const Open *open)
 {
     Connection *connection = client->connection;
     connection->container = g_strconcat("busbridge-", connection->bus->name, NULL);
-    client->id = connection->remote_container;
+    WireValue shared;
+    wire_map_find(&open->properties, bytes_of(SHARED_CLIENT_ID), &shared);
+    client->shares_id = wire_is_text(&shared);
+    client->id = client->shares_id ? field_text(&shared) : g_strdup(connection->remote_container);
+    client->xa =
+        (XaClient){.bus = connection->bus, .who = &connection->identity, .client = client->id};
     client->sole = client->dialect->takes_over || wire_has_symbol(&open->desired, SOLE_CONNECTION);
     g_autoptr(GError) error = NULL;
     if (!may_connect(client, &error)) {
@@ -102,6 +109,8 @@ static void answer_open(Client *client, const Open *open)
 static bool client_attached(Connection *connection, const Attach *attach, GError **error)
 {
     Client *client = connection->owner;
+    if (g_strcmp0((attach->sends ? &attach->source : &attach->target)->address, XA_ADDRESS) == 0)
+        return xa_attach(client, attach, error);
     if (attach->sends)
         return client_consumer_attach(client, attach, error);
     if (!attach->target.coordinator)
@@ -117,6 +126,8 @@ static void client_closed(Connection *connection, const char *why)
     if (client->key != NULL)
         g_hash_table_remove(client->ids, client->key);
     g_clear_pointer(&client->transactions, g_hash_table_unref);
+    xa_client_clear(&client->xa);
+    g_free(client->id);
     g_free(client->key);
     g_free(client);
 }

@@ -1,7 +1,7 @@
-/* bridge/client/client.h: an application's connection, and the three kinds of link it attaches. */
+/* bridge/client/client.h: an application's connection, and the kinds of link it attaches. */
 #pragma once
 #include "bridge/amqp/link.h"
-#include "busmodel/transaction/transaction.h"
+#include "busmodel/transaction/xa.h"
 
 /* What a listener's `dialect` changes. */
 typedef struct {
@@ -15,7 +15,8 @@ typedef struct {
     GHashTable *ids; /* Every Client, by bus and container id; shared. */
     Connection *connection;
     const Dialect *dialect;
-    const char *id; /* The container id. */
+    char *id;       /* The container id, or the client id that it shares. */
+    bool shares_id; /* With other connections, and so its durable subscriptions too. */
     char *key;      /* In `ids`; or NULL. */
     bool sole;      /* No other connection may have its id. */
 
@@ -24,6 +25,7 @@ typedef struct {
     GHashTable *transactions; /* By id; made on first use. */
     uint64_t last_transaction;
     size_t transaction_bytes;
+    XaClient xa;
 } Client;
 
 /* Takes over an accepted connection. Its bus and identity are set. */
@@ -41,8 +43,14 @@ bool client_consumer_attach(Client *client, const Attach *attach, GError **error
 void client_consumers_review(Client *client);
 void coordinator_attach(Client *client, const Attach *attach);
 
+/* For a link to or from XA_ADDRESS. */
+bool xa_attach(Client *client, const Attach *attach, GError **error);
+
 /* NULL if there is no such transaction. */
 Transaction *client_transaction(const Client *client, uint64_t id);
+
+/* Makes the discharge of an open transaction carry out `request`. False if it has one already. */
+bool client_set_xa_request(Client *client, uint64_t transaction, Message *request);
 
 /* What an MQ Light client needs in order to read a publication. Returns a new reference. */
 Message *mqlight_adapt(Message *message, bool escape_topic);

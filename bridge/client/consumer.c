@@ -211,6 +211,7 @@ static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, 
     SubscriptionRequest request = {.address = client_consumer->route_request.address,
                                    .selector = filters.selector,
                                    .no_local = filters.no_local ? client->id : NULL,
+                                   .joins = client->shares_id,
                                    .who = &client->connection->identity};
     g_autofree char *name = identify(client_consumer, source, &route->address, &request);
     request.name = name;

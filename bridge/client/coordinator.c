@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     uint64_t id;
     Transaction *transaction;
+    Message *xa_request; /* Or NULL. */
     Coordinator *coordinator;
     GList node;
 } Declared;
@@ -26,11 +27,21 @@ Transaction *client_transaction(const Client *client, uint64_t id)
     return declared ? declared->transaction : NULL;
 }
 
+bool client_set_xa_request(Client *client, uint64_t transaction, Message *request)
+{
+    Declared *declared = find(client, transaction);
+    if (declared->xa_request != NULL)
+        return false;
+    declared->xa_request = message_ref(request);
+    return true;
+}
+
 static Transaction *forget(Declared *declared)
 {
     Transaction *transaction = declared->transaction;
     g_hash_table_remove(declared->coordinator->client->transactions, &declared->id);
     list_leave(&declared->coordinator->open, &declared->node);
+    message_unref(declared->xa_request);
     g_free(declared);
     return transaction;
 }
@@ -42,11 +53,13 @@ static void declare(Coordinator *coordinator, const WireValue *global_id, Delive
     if (client->transactions == NULL)
         client->transactions = g_hash_table_new(g_int64_hash, g_int64_equal);
     if (global_id->type != WIRE_NULL) {
-        incoming_link_reject(&coordinator->incoming, delivery, "amqp:not-implemented",
-                             "only local transactions are supported, not XA");
+        incoming_link_reject(
+            &coordinator->incoming, delivery, "amqp:not-implemented",
+            "a declare takes no global-id; two-phase requests go to the address " XA_ADDRESS);
         return;
     }
-    if (g_hash_table_size(client->transactions) >= connection->network->limits->links) {
+    if (g_hash_table_size(client->transactions) + xa_suspended_count(&client->xa) >=
+        connection->network->limits->links) {
         incoming_link_reject(&coordinator->incoming, delivery, "amqp:resource-limit-exceeded",
                              "the connection has too many open transactions (limits.links)");
         return;
@@ -62,6 +75,18 @@ static void declare(Coordinator *coordinator, const WireValue *global_id, Delive
     incoming_link_declared(delivery, declared->id);
 }
 
+static bool commit(Declared *declared, GError **error)
+{
+    XaClient *xa = &declared->coordinator->client->xa;
+    g_autoptr(Message) request = g_steal_pointer(&declared->xa_request);
+    if (request != NULL)
+        return xa_execute(xa, request, forget(declared), error);
+    if (transaction_commit(forget(declared), error))
+        return true;
+    g_prefix_error(error, "rolled back: ");
+    return false;
+}
+
 static void discharge(Coordinator *coordinator, const WireValue *id, bool fail, Delivery *delivery)
 {
     Declared *declared = find(coordinator->client, transaction_of_id(id));
@@ -72,10 +97,10 @@ static void discharge(Coordinator *coordinator, const WireValue *id, bool fail, 
     } else if (fail) {
         transaction_rollback(forget(declared));
         incoming_link_accept(&coordinator->incoming, delivery, true);
-    } else if (transaction_commit(forget(declared), &error)) {
+    } else if (commit(declared, &error)) {
         incoming_link_accept(&coordinator->incoming, delivery, true);
     } else {
-        g_prefix_error(&error, "rolled back: ");
+
         incoming_link_reject(&coordinator->incoming, delivery, "amqp:transaction:rollback",
                              error->message);
     }

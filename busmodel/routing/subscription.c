@@ -222,7 +222,8 @@ bool subscription_may_receive(Subscription *subscription, const char *topic)
 static Subscription *resume(Subscription *subscription, const SubscriptionRequest *request)
 {
     const char *user = request->who ? request->who->user : NULL;
-    if (KINDS[subscription->kind].single || g_strcmp0(subscription->owner.user, user) != 0)
+    if ((KINDS[subscription->kind].single && !request->joins) ||
+        g_strcmp0(subscription->owner.user, user) != 0)
         queue_evict_consumers(subscription->queue, BUS_ERROR_IN_USE,
                               "a newer link took over its subscription");
     list_leave(&subscription->space->bus->broker->abandoned, &subscription->abandoned_node);

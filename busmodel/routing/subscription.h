@@ -55,6 +55,7 @@ typedef struct {
     const char *address;
     const char *selector, *no_local; /* Each may be NULL. */
     uint32_t ttl;
+    bool joins; /* It leaves the earlier subscribers attached, whatever the kind. */
     const Identity *who;
 } SubscriptionRequest;
 

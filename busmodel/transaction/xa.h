@@ -4,6 +4,7 @@
 #include "busmodel/transaction/branch.h"
 
 #define XA_ADDRESS "$xa"
+enum { XA_REQUEST_BYTES = 4096 };
 
 /* Embedded in its owner, who fills the first group. */
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
 } XaClient;
 
 /* Frees `transaction`. On failure, which is an XA_ERROR whose text starts with the code's name, its
- * work has rolled back. Either answer must wait for the next commit. */
+ * work has rolled back. Success must wait for the next commit. */
 bool xa_execute(XaClient *client, const Message *request, Transaction *transaction, GError **error);
 
 /* The XIDs that the client may complete or forget, as a message with one on each line. */
