@@ -51,16 +51,19 @@ static bool check_segment(Audit *audit, const Held *held, GError **error)
                             held->segment);
 }
 
+#define COUNT_SEGMENTS(table)                                                                      \
+    "SELECT count(*) FROM " table " WHERE id % " G_STRINGIFY(SEGMENT_PARTS) " = 0"
+
 static bool check_all_held(Audit *audit, GError **error)
 {
-    int64_t segments = 0;
-    if (!database_numbers(
-            audit->database,
-            "SELECT count(*) FROM parts WHERE id % " G_STRINGIFY(SEGMENT_PARTS) " = 0", NO_VALUES,
-            &segments, error))
+    Database *database = audit->database;
+    int64_t rows = 0, extents = 0;
+    if (!database_numbers(database, COUNT_SEGMENTS("parts"), NO_VALUES, &rows, error) ||
+        (database->bodies != NULL &&
+         !database_numbers(database, COUNT_SEGMENTS("extents"), NO_VALUES, &extents, error)))
         return false;
-    return segments == audit->held->len ||
-           database_damaged(audit->database, error, "it has messages that belong to no queue");
+    return rows + extents == audit->held->len ||
+           database_damaged(database, error, "it has messages that belong to no queue");
 }
 
 bool audit_database(Database *database, StoreContents *contents, GError **error)

@@ -1,5 +1,29 @@
 #include "store/checksum.h"
 
+#define XXH_STATIC_LINKING_ONLY /* For a state on the stack. */
+#include <xxhash.h>
+
+uint64_t checksum_bytes(uint64_t seed, Bytes bytes)
+{
+    return XXH3_64bits_withSeed(bytes.data, bytes.size, seed);
+}
+
+uint64_t checksum_pieces(uint64_t seed, const Bytes *pieces, size_t count)
+{
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_64bits_reset_withSeed(&state, seed);
+    for (size_t i = 0; i < count; i++)
+        XXH3_64bits_update(&state, pieces[i].data, pieces[i].size);
+    return XXH3_64bits_digest(&state);
+}
+
+bool checksum_matches(uint64_t checksum, uint64_t seed, Bytes bytes)
+{
+    return checksum == checksum_bytes(seed, bytes) ||
+           checksum == checksum_format_1_bytes(seed, bytes);
+}
+
 /* Reversible in either argument, so no step can cancel an earlier difference. */
 static inline uint64_t mix(uint64_t state, uint64_t word)
 {
@@ -14,9 +38,8 @@ static inline uint64_t word_at(const uint8_t *at)
     return GUINT64_FROM_LE(word);
 }
 
-uint64_t checksum_bytes(uint64_t seed, Bytes bytes)
+uint64_t checksum_format_1_bytes(uint64_t seed, Bytes bytes)
 {
-    /* Four transmission queues keep the multiplier busy. */
     uint64_t a = 1, b = 2, c = 3, d = 4;
     size_t at = 0;
     for (; at + 32 <= bytes.size; at += 32) {
@@ -31,7 +54,7 @@ uint64_t checksum_bytes(uint64_t seed, Bytes bytes)
     return sum;
 }
 
-uint64_t checksum_number(uint64_t seed, uint64_t number)
+uint64_t checksum_format_1_number(uint64_t seed, uint64_t number)
 {
     return mix(seed, number);
 }

@@ -9,7 +9,7 @@ static int compare_id_to_segment(const void *id, const void *item)
     return compare_numbers(*(const uint64_t *)id, (*(Segment *const *)item)->id);
 }
 
-/* A segment that nothing holds is left out, for no removal would ever delete it. */
+/* A segment that no queue refers to is left out, for no removal would ever delete it. */
 static bool put_messages(Database *database, const Batch *batch, GByteArray *scratch,
                          GError **error)
 {
@@ -57,7 +57,7 @@ static int compare_by_ref(const void *left, const void *right)
     return order ? order : compare_numbers(a->queue, b->queue);
 }
 
-/* Merges the removals from each hold into one change. */
+/* Merges the removals from each segment ref into one change. */
 static bool remove_entries(Database *database, GArray *removals, GError **error)
 {
     g_array_sort(removals, compare_by_ref);
@@ -78,35 +78,31 @@ static bool remove_entries(Database *database, GArray *removals, GError **error)
                 return false;
             slots = 0;
         }
-        if (segment_ends && !segments_collect(database, segment, error))
+        if (segment_ends && !parts_delete_unreferenced(database, segment, error))
             return false;
     }
     return true;
 }
 
+static bool note_ref(void *segments, Values row, GError **error)
+{
+    g_array_append_val(segments, row.at[0].number);
+    return true;
+}
+
 static bool drop_queues(Database *database, const GArray *queues, GError **error)
 {
-    static const char *const steps[] = {
-        "DELETE FROM parts WHERE id IN (SELECT id FROM"
-        " (SELECT segment * " G_STRINGIFY(
-            SEGMENT_PARTS) " AS base FROM holds GROUP BY segment"
-                           "  HAVING min(CASE WHEN queue IN (SELECT queue FROM dropping) THEN 1 "
-                           "ELSE 0 END) = 1)"
-                           " AS freed CROSS JOIN parts WHERE id >= base AND id < base "
-                           "+ " G_STRINGIFY(SEGMENT_PARTS) ")",
-        "DELETE FROM holds WHERE queue IN (SELECT queue FROM dropping)",
-        "DELETE FROM failures WHERE queue IN (SELECT queue FROM dropping)",
-        "DELETE FROM dropping",
-    };
-    if (queues->len == 0)
-        return true;
-    for (guint i = 0; i < queues->len; i++)
-        if (!database_run(database, "INSERT INTO dropping VALUES ($1) ON CONFLICT DO NOTHING",
-                          VALUES(number_value(g_array_index(queues, uint64_t, i))), error))
+    for (guint i = 0; i < queues->len; i++) {
+        Values queue = VALUES(number_value(g_array_index(queues, uint64_t, i)));
+        g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        bool ok = database_query(database, "DELETE FROM holds WHERE queue = $1 RETURNING segment",
+                                 queue, note_ref, segments, error) &&
+                  database_run(database, "DELETE FROM failures WHERE queue = $1", queue, error);
+        for (guint k = 0; ok && k < segments->len; k++)
+            ok = parts_delete_unreferenced(database, g_array_index(segments, uint64_t, k), error);
+        if (!ok)
             return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
-        if (!database_run(database, steps[i], NO_VALUES, error))
-            return false;
+    }
     return true;
 }
 

@@ -1,6 +1,8 @@
 /* store/maintenance.c: backup, restore and copy are all one transfer of rows between databases. */
 #include "store/maintenance.h"
+#include "store/database/body_file.h"
 #include "store/open.h"
+#include "store/parts.h"
 
 #include "store/audit.h"
 #include "store/checksum.h"
@@ -15,19 +17,21 @@ typedef struct {
     StoreContents *contents;
 } Transfer;
 
-/* Takes `database`, which may be NULL, and begins a transaction on the store in it. */
+/* Takes `opened`, which may be NULL, and begins a transaction on the store in it, of any format. */
 static Database *begin_reading(Database *opened, GError **error)
 {
     g_autoptr(Database) database = opened;
     int64_t format;
+    if (database != NULL && database->bodies != NULL)
+        body_file_pin(database->bodies);
     if (database == NULL || !database->driver->begin(database, error) ||
         !schema_format(database, &store_schema, &format, error))
         return NULL;
-    if (format == store_schema.format)
+    if (format == 1)
+        g_clear_pointer(&database->bodies, body_file_close);
+    if (format > 0)
         return g_steal_pointer(&database);
-    database_fail(database, FAULT_FATAL, error, "%s",
-                  format == 0 ? "the database holds no store"
-                              : "it has an older format; start the server once to migrate it");
+    database_fail(database, FAULT_FATAL, error, "the database holds no store");
     return NULL;
 }
 
@@ -64,17 +68,24 @@ typedef struct {
 static bool pass_row(void *context, Values row, GError **error)
 {
     Pass *pass = context;
+    uint64_t digest = 0;
     for (int i = 0; i < row.count; i++)
-        pass->digest = checksum_bytes(checksum_number(pass->digest, (uint64_t)row.at[i].number),
-                                      row.at[i].bytes);
+        digest = checksum_bytes(
+            checksum_bytes(digest, row.at[i].bytes) + (uint64_t)row.at[i].number, (Bytes){0});
+    pass->digest += digest; /* So that the order of rows does not matter. */
     return pass->target == NULL || database_run(pass->target, pass->table->insert, row, error);
 }
 
 static bool copy_table(Database *source, Database *target, const Table *table, GError **error)
 {
     Pass read = {.target = target, .table = table}, written = {0};
+    int64_t format;
     if (!database_run(target, table->clear, NO_VALUES, error) ||
-        !database_query(source, table->select, NO_VALUES, pass_row, &read, error) ||
+        !source->driver->get_format(source, &format, error) ||
+        (format >= table->since &&
+         !database_query(source, table->select, NO_VALUES, pass_row, &read, error)) ||
+        (table == &schema_tables[TABLE_PARTS] &&
+         !parts_each_extent(source, pass_row, &read, error)) ||
         !database_query(target, table->select, NO_VALUES, pass_row, &written, error))
         return false;
     return read.digest == written.digest ||

@@ -16,9 +16,11 @@ typedef struct {
     GByteArray *summary;
 } Reading;
 
-static uint64_t record_checksum(Bytes id, Bytes kind, Bytes key, Bytes json)
+typedef uint64_t Checksum(uint64_t seed, Bytes bytes);
+
+static uint64_t record_checksum(Checksum *sum, Bytes id, Bytes kind, Bytes key, Bytes json)
 {
-    return checksum_bytes(checksum_bytes(checksum_bytes(checksum_bytes(0, id), kind), key), json);
+    return sum(sum(sum(sum(0, id), kind), key), json);
 }
 
 bool rows_put_record(Database *database, const RecordChange *change, GError **error)
@@ -35,17 +37,20 @@ bool rows_put_record(Database *database, const RecordChange *change, GError **er
     if (change->value == NULL)
         return database_run(database, "DELETE FROM records WHERE id = $1", VALUES(id), error);
     Bytes json = bytes_of(change->value);
-    return database_run(database, schema_tables[TABLE_RECORDS].insert,
-                        VALUES(id, number_value(record_checksum(id.bytes, kind, key, json)),
-                               {.bytes = kind}, {.bytes = key}, {.bytes = json}),
-                        error);
+    return database_run(
+        database, schema_tables[TABLE_RECORDS].insert,
+        VALUES(id, number_value(record_checksum(checksum_bytes, id.bytes, kind, key, json)),
+               {.bytes = kind}, {.bytes = key}, {.bytes = json}),
+        error);
 }
 
 static bool read_record(void *context, Values row, GError **error)
 {
     Reading *reading = context;
     Bytes kind = row.at[2].bytes, key = row.at[3].bytes, json = row.at[4].bytes;
-    if ((uint64_t)row.at[1].number != record_checksum(row.at[0].bytes, kind, key, json))
+    uint64_t checksum = (uint64_t)row.at[1].number;
+    if (checksum != record_checksum(checksum_bytes, row.at[0].bytes, kind, key, json) &&
+        checksum != record_checksum(checksum_format_1_bytes, row.at[0].bytes, kind, key, json))
         return database_damaged(reading->database, error, "a record fails its checksum");
     g_autofree char *kind_text = bytes_dup_text(kind);
     g_autofree char *key_text = bytes_dup_text(key);
@@ -67,9 +72,18 @@ static Value ref_summary(const SegmentRef *ref)
 /* The slots enter by exclusive or, so that SQL can clear some without reading the row back. */
 static uint64_t ref_checksum(const SegmentRef *ref)
 {
-    uint64_t sum = checksum_number(checksum_number(0, ref->segment), ref->queue);
-    sum = checksum_number(checksum_number(sum, ref->arrived), ref->priority);
+    uint64_t numbers[] = {GUINT64_TO_LE(ref->segment), GUINT64_TO_LE(ref->queue),
+                          GUINT64_TO_LE((uint64_t)ref->arrived << 8 | ref->priority)};
+    uint64_t sum = checksum_bytes(0, (Bytes){(const uint8_t *)numbers, sizeof numbers});
     return checksum_bytes(sum, ref_summary(ref).bytes) ^ ref->slots;
+}
+
+static uint64_t format_1_ref_checksum(const SegmentRef *ref)
+{
+    uint64_t sum = 0, numbers[] = {ref->segment, ref->queue, ref->arrived, ref->priority};
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+        sum = checksum_format_1_number(sum, numbers[i]);
+    return checksum_format_1_bytes(sum, ref_summary(ref).bytes) ^ ref->slots;
 }
 
 bool rows_put_ref(Database *database, const SegmentRef *ref, GError **error)
@@ -110,7 +124,8 @@ static bool read_ref(void *context, Values row, GError **error)
         g_byte_array_set_size(reading->summary, 0);
         ref.summary = g_byte_array_append(reading->summary, summary.data, (guint)summary.size);
     }
-    if ((uint64_t)row.at[3].number != ref_checksum(&ref))
+    uint64_t checksum = (uint64_t)row.at[3].number;
+    if (checksum != ref_checksum(&ref) && checksum != format_1_ref_checksum(&ref))
         return database_damaged(reading->database, error, "a queue's index fails its checksum");
     return reading->visit.ref(reading->context, &ref, error);
 }

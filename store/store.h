@@ -52,6 +52,7 @@ typedef struct {
     const char *kind;    /* "sqlite" or "postgresql". */
     bool short_of_space; /* Producers should wait. */
     bool stalled;        /* A commit is being retried, or the database cannot be reached. */
+    bool damaged;        /* A page of the database is, and its space is not used again. */
     char problem[400];   /* Why, while stalled. */
     uint64_t commits;
     double commit_seconds; /* In all. */

@@ -1,5 +1,6 @@
 #include "store/writer.h"
 #include "busmodel/queue/budget.h"
+#include "store/compaction.h"
 
 #include "store/commit.h"
 #include "store/database/files.h"
@@ -22,6 +23,7 @@ enum {
 struct Writer {
     Database *database;
     GByteArray *scratch;
+    Compaction *compaction;
     bool wait_for_database;
     int event_fd;
     GThread *thread;          /* Started by the first claim. */
@@ -93,6 +95,7 @@ static void publish_status(Writer *writer, const GError *problem)
     g_strlcpy(status->problem, problem ? problem->message : "", sizeof status->problem);
     status->short_of_space = short_of_space;
     status->usable = database->usable;
+    status->damaged = database->damaged;
     status->size = database->size;
     status->free_disk = database->free_disk;
     if (changed)
@@ -149,6 +152,7 @@ static bool note_commit(Writer *writer, int64_t start)
 {
     int64_t took = g_get_monotonic_time() - start;
     writer->committed = true;
+    compaction_note(writer->compaction, writer->batch);
     writer->status.stalled = false;
     writer->status.commits++;
     /* Until the disk is next measured. */
@@ -194,10 +198,16 @@ static bool check_alive(Writer *writer, GError **error)
 
 static bool maintain(Writer *writer, bool quiet, GError **error)
 {
-    bool ignored;
-    if (!writer->database->driver->maintain(writer->database, quiet, error) &&
-        !recover(writer, true, &ignored, error))
+    Database *database = writer->database;
+    bool ignored, more = false;
+    /* Compaction writes before it frees, which the reserve is not for. */
+    bool ok = (database->usable < 0 ||
+               compaction_step(writer->compaction, database, writer->scratch, &more, error)) &&
+              database->driver->maintain(database, quiet, error);
+    if (!ok && !recover(writer, true, &ignored, error))
         return false;
+    if (more)
+        database->maintain_after = MIN(database->maintain_after, G_TIME_SPAN_MILLISECOND);
     publish_status(writer, NULL);
     return check_alive(writer, error);
 }
@@ -252,6 +262,7 @@ Writer *writer_new(Database *database, bool wait_for_database, GError **error)
     Writer *writer = g_new(Writer, 1);
     *writer = (Writer){.database = database,
                        .scratch = g_byte_array_new(),
+                       .compaction = compaction_new(),
                        .wait_for_database = wait_for_database,
                        .event_fd = event_fd,
                        .status = {.kind = database->driver->kind, .usable = database->usable}};
@@ -276,6 +287,7 @@ void writer_free(Writer *writer)
     g_clear_pointer(&writer->batch, batch_free);
     g_clear_error(&writer->failure);
     g_byte_array_unref(writer->scratch);
+    compaction_free(writer->compaction);
     pthread_cond_destroy(&writer->work);
     pthread_cond_destroy(&writer->news);
     pthread_mutex_destroy(&writer->lock);

@@ -57,6 +57,11 @@ static inline Bytes bytes_of(const char *text)
     return (Bytes){(const uint8_t *)text, text ? strlen(text) : 0};
 }
 
+static inline Bytes bytes_in(GBytes *owned)
+{
+    return (Bytes){g_bytes_get_data(owned, NULL), g_bytes_get_size(owned)};
+}
+
 static inline bool bytes_equal(Bytes a, Bytes b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);

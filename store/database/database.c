@@ -25,6 +25,15 @@ bool database_numbers(Database *database, const char *sql, Values arguments, int
     return database_query(database, sql, arguments, keep_numbers, numbers, error);
 }
 
+bool database_query_among(Database *database, const char *sql, const uint64_t *numbers,
+                          size_t count, RowVisitor *visit, void *context, GError **error)
+{
+    Value values[VALUES_MAX];
+    for (size_t i = 0; i < VALUES_MAX; i++)
+        values[i] = number_value(numbers[MIN(i, count - 1)]);
+    return database_query(database, sql, (Values){values, VALUES_MAX}, visit, context, error);
+}
+
 bool database_finish(Database *database, bool ok, GError **error)
 {
     if (ok && database->driver->commit(database, error))

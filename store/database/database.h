@@ -14,6 +14,7 @@ typedef struct {
     bool wait_for_database; /* A database that cannot be reached makes a standby, not a failure. */
 } StoreOptions;
 
+typedef struct BodyFile BodyFile;
 typedef struct Database Database;
 
 /* An argument or a column: bytes if `bytes.data` is set, else a number. */
@@ -22,7 +23,7 @@ typedef struct {
     Bytes bytes;
 } Value;
 
-enum { VALUES_MAX = 8 };
+enum { VALUES_MAX = 32 };
 
 typedef struct {
     const Value *at;
@@ -92,9 +93,12 @@ struct Database {
     const Driver *driver;
     char *name; /* For messages. */
     Fault fault;
+    BodyFile *bodies;      /* Only an SQLite store has one, and a backup does not. */
     atomic_bool abandoned; /* Set by another thread to end a long wait. */
 
     /* The rest is for writers. */
+    bool damaged;                /* It has met a damaged page, and works round it. */
+    bool found_full;             /* The last failure was for want of space. */
     FileWatch files;             /* Each commit fails unless all of these are still in place. */
     _Atomic int64_t wanted_free; /* Bytes; another thread may change it. */
 
@@ -132,6 +136,14 @@ static inline bool database_query(Database *database, const char *sql, Values ar
 /* Fills `numbers` from the columns of the last row; leaves them alone if there is none. */
 bool database_numbers(Database *database, const char *sql, Values arguments, int64_t *numbers,
                       GError **error);
+
+/* Ends a statement that database_query_among gives its numbers to. */
+#define AMONG                                                                                      \
+    " IN ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, "  \
+    "$20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32)"
+/* `count` is from 1 to VALUES_MAX. */
+bool database_query_among(Database *database, const char *sql, const uint64_t *numbers,
+                          size_t count, RowVisitor *visit, void *context, GError **error);
 
 /* Commits if `ok`; rolls back otherwise, or if that fails. Returns whether it committed. */
 bool database_finish(Database *database, bool ok, GError **error);

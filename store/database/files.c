@@ -12,7 +12,7 @@ bool files_fail(GError **error, const char *verb, const char *path)
     return bus_fail(error, BUS_ERROR_SYSTEM, "cannot %s %s: %s", verb, path, g_strerror(errno));
 }
 
-static bool sync_parent(const char *path, GError **error)
+bool files_sync_parent(const char *path, GError **error)
 {
     g_autofree char *parent = g_path_get_dirname(path);
     int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -33,7 +33,7 @@ bool files_make_folder(const char *path, GError **error)
         return false;
     if (g_mkdir_with_parents(folder, 0700) != 0)
         return files_fail(error, "create the folder", folder);
-    return sync_parent(folder, error);
+    return files_sync_parent(folder, error);
 }
 
 int files_lock_folder(const char *path, GError **error)
@@ -69,7 +69,16 @@ bool files_publish(const char *temporary, const char *path, GError **error)
 {
     if (rename(temporary, path) != 0)
         return files_fail(error, "create", path);
-    return sync_parent(path, error);
+    return files_sync_parent(path, error);
+}
+
+bool files_give_to_folder_owner(const char *path, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    struct stat facts;
+    return geteuid() != 0 ||
+           (stat(folder, &facts) == 0 && lchown(path, facts.st_uid, facts.st_gid) == 0) ||
+           files_fail(error, "set the owner of", path);
 }
 
 uint64_t files_size(const char *path)

@@ -30,5 +30,10 @@ void files_unwatch(FileWatch *watch, const char *path);
 const char *files_find_displaced(const FileWatch *watch);
 void files_watch_clear(FileWatch *watch);
 
+/* Makes the file's name survive a power cut. */
+bool files_sync_parent(const char *path, GError **error);
+/* A command run by root must leave a store that the service's user can open. */
+bool files_give_to_folder_owner(const char *path, GError **error);
+
 /* 0 for a file that is missing. */
 uint64_t files_size(const char *path);

@@ -1,6 +1,6 @@
 #include "store/database/schema.h"
 
-/* No table has a second index: order lives in memory, and is rebuilt from `refs`. */
+/* Order lives in memory, and is rebuilt from `holds`, the table of segment refs. */
 static const SchemaStep format_1[] = {
     /* `id` is a digest of kind and key, which may be longer than an index allows. */
     {.sql = "CREATE TABLE records (id BYTEA PRIMARY KEY, checksum BIGINT NOT NULL,"
@@ -13,7 +13,7 @@ static const SchemaStep format_1[] = {
             " failures BIGINT NOT NULL, PRIMARY KEY (queue, entry)) /*by key*/"},
     {.sql = "CREATE TABLE parts (id BIGINT PRIMARY KEY, checksum BIGINT NOT NULL,"
             " bytes BYTEA NOT NULL)"},
-    /* Has rows only within a commit, so that one scan of `refs` drops any number of queues. */
+
     {.sql = "CREATE TABLE dropping (queue BIGINT PRIMARY KEY)"},
     /* Compressing bodies costs more than writing them. */
     {.sql = "ALTER TABLE parts ALTER bytes SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)",
@@ -21,7 +21,17 @@ static const SchemaStep format_1[] = {
     {0},
 };
 
-static const SchemaStep *const migrations[] = {format_1};
+static const SchemaStep format_2[] = {
+    /* Parts that lie in the body file. A backup has them in `parts`. */
+    {.sql = "CREATE TABLE extents (id BIGINT PRIMARY KEY, checksum BIGINT NOT NULL,"
+            " place BIGINT NOT NULL, size BIGINT NOT NULL)",
+     .only = "sqlite"},
+    {.sql = "CREATE INDEX extents_by_place ON extents (place, size)", .only = "sqlite"},
+    {.sql = "DROP TABLE dropping"},
+    {0},
+};
+
+static const SchemaStep *const migrations[] = {format_1, format_2};
 
 const Schema store_schema = {migrations, G_N_ELEMENTS(migrations)};
 

@@ -34,6 +34,7 @@ typedef enum {
 /* `select` gives every row in key order, with the columns that `insert` takes. */
 typedef struct {
     const char *select, *insert, *clear;
+    int since; /* The first format that has it; 0 for all. */
 } Table;
 
 extern const Table schema_tables[TABLE_COUNT];

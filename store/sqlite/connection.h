@@ -18,14 +18,14 @@ typedef struct {
     int log_pages, checkpoint_at;
     int reserve_fd; /* A file with no name, whose space is given up when the disk fills. */
     bool has_reserve;
-    bool found_full;      /* The last failure was for want of space. */
     int64_t file_pages;   /* As the log has it. */
     int64_t growth_limit; /* Pages by which the log may run ahead of the file's size. */
 
     int measured_pages; /* `log_pages` when space was last measured. */
     int64_t next_round; /* Monotonic. */
     int quiet_rounds;
-    bool shrinking;
+    bool shrinking, shrinking_bodies;
+    uint64_t measured_bodies; /* The size of the body file when space was last measured. */
 } Sqlite;
 
 /* Reports SQLite's result code, unless it means success. */

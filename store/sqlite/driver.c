@@ -1,4 +1,5 @@
 /* store/sqlite/driver.c: connections, statements and transactions. */
+#include "store/database/body_file.h"
 #include "store/database/files.h"
 #include "store/database/schema.h"
 #include "store/sqlite/connection.h"
@@ -14,8 +15,8 @@ bool sqlite_ok(Sqlite *sqlite, int result, GError **error)
         return true;
     Database *database = &sqlite->base;
     const char *reason = sqlite3_errmsg(sqlite->handle);
-    sqlite->found_full = result == SQLITE_FULL || result == SQLITE_IOERR_SHMSIZE;
-    if (sqlite->found_full)
+    sqlite->base.found_full = result == SQLITE_FULL || result == SQLITE_IOERR_SHMSIZE;
+    if (sqlite->base.found_full)
         return database_fail(database, FAULT_PASSING, error, "the disk is full");
     if (result == SQLITE_IOERR_FSYNC || result == SQLITE_IOERR_DIR_FSYNC)
         reason = "a sync to disk failed";
@@ -28,7 +29,13 @@ bool sqlite_ok(Sqlite *sqlite, int result, GError **error)
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
         sqlite->may_checkpoint &= sqlite->log_pages == 0;
-        return database_damaged(database, error, "%s", reason);
+        database_damaged(database, error, "%s", reason);
+        if (sqlite->reserve_fd >= 0 && !database->damaged) {
+            g_warning("%s", error ? (*error)->message : reason);
+            database->damaged = true;
+            database->fault = FAULT_PASSING; /* The writer tries again, and keeps off `parts`. */
+        }
+        return false;
     case SQLITE_CANTOPEN:
         reason = g_strerror(sqlite3_system_errno(sqlite->handle));
         return database_fail(database, FAULT_FATAL, error, "cannot open it: %s", reason);
@@ -111,14 +118,21 @@ static bool begin(Database *database, GError **error)
 
 static bool commit(Database *database, GError **error)
 {
-    return run(database, "COMMIT", NO_VALUES, error) &&
-           sqlite_check_in_place((Sqlite *)database, error);
+    BodyFile *bodies = database->bodies;
+    if ((bodies != NULL && !body_file_sync(database, error)) ||
+        !run(database, "COMMIT", NO_VALUES, error))
+        return false;
+    if (bodies != NULL)
+        body_file_finish(bodies, true);
+    return sqlite_check_in_place((Sqlite *)database, error);
 }
 
 static void rollback(Database *database)
 {
     /* It fails, harmlessly, if the error has ended the transaction already. */
     sqlite3_exec(((Sqlite *)database)->handle, "ROLLBACK", NULL, NULL, NULL);
+    if (database->bodies != NULL)
+        body_file_finish(database->bodies, false);
 }
 
 static bool get_format(Database *database, int64_t *format, GError **error)
@@ -147,6 +161,7 @@ static void close_connection(Database *database)
         sqlite3_db_config(sqlite->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !sqlite->may_checkpoint,
                           NULL);
     sqlite3_close(sqlite->handle);
+    g_clear_pointer(&database->bodies, body_file_close);
     if (sqlite->reserve_fd >= 0)
         close(sqlite->reserve_fd);
     if (sqlite->lock_fd >= 0)
@@ -236,6 +251,26 @@ Database *sqlite_open_file(const char *path, DatabaseRole role, GError **error)
     return ok ? g_steal_pointer(&database) : NULL;
 }
 
+/* Damage among the bodies alone does not keep the other messages from their consumers. */
+static bool check_at_start(Database *database, GError **error)
+{
+    database->damaged = !sqlite_check_pages(database, NULL);
+    return !database->damaged ||
+           database_query(
+               database,
+               "SELECT integrity_check FROM sqlite_schema AS item, "
+               "pragma_integrity_check(item.name) WHERE type = 'table' AND name <> 'parts'",
+               NO_VALUES, expect_no_finding, database, error);
+}
+
+static bool open_bodies(Database *database, GError **error)
+{
+    g_autofree char *path = sqlite_bodies_path(database->name);
+    int64_t format;
+    return get_format(database, &format, error) &&
+           body_file_open_writer(database, path, format >= 2, error);
+}
+
 /* Nothing is written until the store has proved to be ours and sound. */
 static bool start_writer(Sqlite *sqlite, uint64_t log_size, GError **error)
 {
@@ -245,7 +280,7 @@ static bool start_writer(Sqlite *sqlite, uint64_t log_size, GError **error)
     if (!identify(database, error))
         return false;
     if (files_size(database->name) + log_size <= CHECKED_AT_START_BYTES &&
-        !sqlite_check_pages(database, error))
+        !check_at_start(database, error))
         return false;
     /* Spilling a large commit early makes SQLite read and write the log a second time. */
     return sqlite_execute(sqlite,
@@ -258,8 +293,13 @@ static bool start_writer(Sqlite *sqlite, uint64_t log_size, GError **error)
 Database *sqlite_open_store(const StoreOptions *options, DatabaseRole role, GError **error)
 {
     g_autofree char *path = sqlite_store_path(options->data_dir);
-    if (role != DATABASE_WRITER)
-        return sqlite_open_file(path, role, error);
+    if (role != DATABASE_WRITER) {
+        Database *reader = sqlite_open_file(path, role, error);
+        g_autofree char *bodies = sqlite_bodies_path(path);
+        if (reader != NULL)
+            body_file_open_reader(reader, bodies);
+        return reader;
+    }
 
     int lock_fd = files_lock_folder(options->data_dir, error);
     if (lock_fd < 0)
@@ -280,7 +320,7 @@ Database *sqlite_open_store(const StoreOptions *options, DatabaseRole role, GErr
     }
     Sqlite *sqlite = (Sqlite *)database;
     sqlite->lock_fd = lock_fd;
-    ok = start_writer(sqlite, log_size, error) && sqlite_watch_files(sqlite, error) &&
-         sqlite_space_start(sqlite, options, error);
+    ok = start_writer(sqlite, log_size, error) && open_bodies(database, error) &&
+         sqlite_watch_files(sqlite, error) && sqlite_space_start(sqlite, options, error);
     return ok ? g_steal_pointer(&database) : NULL;
 }

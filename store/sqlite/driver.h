@@ -22,3 +22,5 @@ bool sqlite_replace_store(const char *data_dir, bool keep_old, SqliteFill *fill,
                           GError **error);
 
 char *sqlite_store_path(const char *data_dir);
+
+char *sqlite_bodies_path(const char *store_path);

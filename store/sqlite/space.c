@@ -1,5 +1,6 @@
 /* store/sqlite/space.c: the writer's use of the disk: checkpoints, giving free pages back, and
  * the reserve that lets acknowledgements commit on a disk that something else has filled. */
+#include "store/database/body_file.h"
 #include "store/database/files.h"
 #include "store/sqlite/connection.h"
 
@@ -58,7 +59,8 @@ static void measure(Sqlite *sqlite)
 {
     Database *database = &sqlite->base;
     sqlite->measured_pages = sqlite->log_pages;
-    database->size = files_size(database->name) + log_size(sqlite);
+    sqlite->measured_bodies = body_file_size(database->bodies);
+    database->size = files_size(database->name) + log_size(sqlite) + sqlite->measured_bodies;
 
     struct statvfs disk;
     if (fstatvfs(sqlite->lock_fd, &disk) != 0)
@@ -132,14 +134,29 @@ static bool shrink_a_little(Sqlite *sqlite, int64_t spare, GError **error)
     return database_finish(database, ok, error);
 }
 
+/* Moving bodies is worth it only for a good share of the file, unless the disk is short. */
+static bool shrink_bodies(Sqlite *sqlite, bool idle, GError **error)
+{
+    Database *database = &sqlite->base;
+    uint64_t unused = body_file_unused(database->bodies), all = body_file_size(database->bodies);
+    bool wanted = database_is_short_of_space(database) ? unused > 0
+                  : idle
+                      ? unused > (sqlite->shrinking_bodies ? 0 : all / 4)
+                      : unused > MAX(all / 4 * 3, (uint64_t)BUSY_SLACK_PAGES * SQLITE_PAGE_BYTES);
+    sqlite->shrinking_bodies = false;
+    return !wanted || body_file_shrink(database, &sqlite->shrinking_bodies, error);
+}
+
 static bool shrink(Sqlite *sqlite, bool idle, GError **error)
 {
+    if (!shrink_bodies(sqlite, idle, error))
+        return false;
     int64_t spare;
     if (!count_spare_pages(sqlite, idle || database_is_short_of_space(&sqlite->base), &spare,
                            error))
         return false;
     bool was_shrinking = sqlite->shrinking;
-    sqlite->shrinking = spare > 0;
+    sqlite->shrinking = spare > 0 && !sqlite->base.damaged;
     if (sqlite->shrinking)
         return shrink_a_little(sqlite, spare, error);
     /* The file gets shorter only at a checkpoint. */
@@ -150,7 +167,7 @@ static bool shrink(Sqlite *sqlite, bool idle, GError **error)
 
 static void spend_reserve(Sqlite *sqlite)
 {
-    if (!sqlite->found_full)
+    if (!sqlite->base.found_full)
         return;
     if (ftruncate(sqlite->reserve_fd, 0) == 0)
         sqlite->has_reserve = false;
@@ -191,7 +208,9 @@ static bool run_maintenance(Sqlite *sqlite, bool quiet, GError **error)
     if (pressed && log_size(sqlite) > (uint64_t)SHORT_LOG_PAGES * SQLITE_PAGE_BYTES &&
         !checkpoint_log(sqlite, SQLITE_CHECKPOINT_TRUNCATE, error))
         return false;
-    if (!due && abs(sqlite->log_pages - sqlite->measured_pages) < MIB_PAGES)
+    if (!due && abs(sqlite->log_pages - sqlite->measured_pages) < MIB_PAGES &&
+        body_file_size(sqlite->base.bodies) == sqlite->measured_bodies &&
+        sqlite->base.usable >= 2 * sqlite->base.wanted_free)
         return true;
     if (!limit_growth(sqlite, error))
         return false;
@@ -222,7 +241,7 @@ bool sqlite_space_maintain(Database *database, bool quiet, GError **error)
         return true;
     if (!run_maintenance(sqlite, quiet, &problem))
         return tolerate_full_disk(sqlite, problem, error);
-    if (quiet && sqlite->shrinking)
+    if (quiet && (sqlite->shrinking || sqlite->shrinking_bodies))
         database->maintain_after = 0;
     return true;
 }

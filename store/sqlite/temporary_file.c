@@ -5,12 +5,17 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/stat.h>
+
 #include <unistd.h>
 
 char *sqlite_store_path(const char *data_dir)
 {
     return g_build_filename(data_dir, "store.db", NULL);
+}
+
+char *sqlite_bodies_path(const char *store_path)
+{
+    return g_strconcat(store_path, "-bodies", NULL);
 }
 
 /* Returns the name of a synced file beside `path`. */
@@ -38,16 +43,6 @@ bool sqlite_make_file(const char *path, SqliteFill *fill, void *context, GError 
     return false;
 }
 
-/* A restore run by root must leave a store that the service's user can open. */
-static bool give_to_folder_owner(const char *temporary, const char *folder, GError **error)
-{
-    struct stat facts;
-    if (geteuid() != 0 ||
-        (stat(folder, &facts) == 0 && chown(temporary, facts.st_uid, facts.st_gid) == 0))
-        return true;
-    return files_fail(error, "set the owner of", temporary);
-}
-
 /* The old log must go before the new file comes, or SQLite would replay one into the other. The
  * old file keeps its name until then, so a crash never leaves a folder that looks new. */
 static bool retire_store(const char *path, bool keep, GError **error)
@@ -57,7 +52,10 @@ static bool retire_store(const char *path, bool keep, GError **error)
     g_autofree char *log = g_strconcat(path, "-wal", NULL);
     g_autofree char *kept_log = g_strconcat(kept, "-wal", NULL);
     g_autofree char *index = g_strconcat(path, "-shm", NULL);
-    if (keep && link(path, kept) != 0 && errno != ENOENT)
+    g_autofree char *bodies = sqlite_bodies_path(path);
+    g_autofree char *kept_bodies = sqlite_bodies_path(kept);
+    if (keep && ((link(path, kept) != 0 && errno != ENOENT) ||
+                 (link(bodies, kept_bodies) != 0 && errno != ENOENT)))
         return files_fail(error, "keep a copy of", path);
     if ((keep ? rename(log, kept_log) : unlink(log)) != 0 && errno != ENOENT)
         return files_fail(error, "remove", log);
@@ -71,9 +69,12 @@ bool sqlite_replace_store(const char *data_dir, bool keep_old, SqliteFill *fill,
     g_autofree char *temporary = write_temporary(path, fill, context, error);
     if (temporary == NULL)
         return false;
-    if (give_to_folder_owner(temporary, data_dir, error) && retire_store(path, keep_old, error) &&
-        files_publish(temporary, path, error))
+    if (files_give_to_folder_owner(temporary, error) && retire_store(path, keep_old, error) &&
+        files_publish(temporary, path, error)) {
+        g_autofree char *bodies = sqlite_bodies_path(path);
+        unlink(bodies); /* The new store has all its parts within it. */
         return true;
+    }
     unlink(temporary);
     return false;
 }

@@ -19,6 +19,7 @@ MISHAPS = {
     "folder deleted": shutil.rmtree,
     "folder swapped": swap_for_a_copy,
     "file deleted": lambda data: (data / "store.db").unlink(),
+    "bodies deleted": lambda data: (data / "store.db-bodies").unlink(),
     "log deleted": lambda data: (data / "store.db-wal").unlink(),
     "log emptied": lambda data: os.truncate(data / "store.db-wal", 0),
 }

@@ -206,7 +206,9 @@ Test(checksum, notices_every_flipped_bit_and_never_changes)
     uint8_t data[77] = {1, 2, 3};
     Bytes bytes = {data, sizeof data};
     uint64_t sum = checksum_bytes(1, bytes);
-    cr_assert_eq(sum, UINT64_C(0xc752fca8970138af), "stores already written depend on it");
+    cr_assert(checksum_matches(UINT64_C(0xc752fca8970138af), 1, bytes), "format 1 depends on it");
+    cr_assert_eq(checksum_bytes(0, (Bytes){0}), UINT64_C(0x2d06800538d394c2), "as XXH3 specifies");
+    cr_assert_eq(checksum_pieces(1, (Bytes[]){{data, 7}, {data + 7, 70}}, 2), sum);
     cr_assert_neq(checksum_bytes(2, bytes), sum);
     cr_assert_neq(checksum_bytes(1, (Bytes){data, sizeof data - 1}), sum);
     for (size_t bit = 0; bit < 8 * sizeof data; bit++) {

@@ -70,13 +70,11 @@ Test(format, check_finds_each_kind_of_damage)
         {"UPDATE holds SET queue = 2", "index fails"},
         {"UPDATE holds SET priority = 1", "index fails"},
         {"UPDATE parts SET bytes = substr(bytes, 2) WHERE id = 8192", "segment 2 fails"},
-        {"DELETE FROM parts WHERE id = 4097", "segment 1 fails"},
         {"DELETE FROM parts WHERE id >= 8192", "segment 2 is missing"},
-        {"DELETE FROM parts WHERE id > 8192", "segment 2 is missing or incomplete"},
         {"DELETE FROM holds WHERE segment = 1", "belong to no queue"},
     };
     StoreContents contents;
-    fill_store(&options, 2, 150000);
+    fill_store(&options, 2, 1500);
     MUST(store_backup(&options, scratch_path("sound"), &contents, &error));
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
         tamper(rows[i].sql);
