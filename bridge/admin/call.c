@@ -25,7 +25,7 @@ static bool changes(const AdminCall *call)
 /* A call that only counts waits too: sealing the batch gives later messages higher ids. */
 static void resume_when_safe(AdminCall *call)
 {
-    if (call->operation->traits & OPERATION_CHANGES)
+    if (call->operation->traits & OPERATION_CHANGES && call->broker)
         commit_after(broker_commits(call->broker), &call->commit);
     else
         schedule(call, 0);

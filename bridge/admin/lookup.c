@@ -13,7 +13,9 @@ bool call_may(const AdminCall *call, const Bus *bus, Role role, Definition *defi
 
 bool call_may_administer_all(const AdminCall *call, GError **error)
 {
-    if (call->who && g_hash_table_size(broker_buses(call->broker)) == 0)
+    if (!call->who)
+        return true;
+    if (!call->broker || g_hash_table_size(broker_buses(call->broker)) == 0)
         return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "there is no bus, so no administrator");
     EACH_VALUE (Bus, bus, broker_buses(call->broker))
         if (!call_may(call, bus, ROLE_ADMINISTER, NULL, error))

@@ -35,6 +35,7 @@ static LineWriter standard_error = LINE_WRITER_INIT(STDERR_FILENO);
 /* Guards the rest. ThreadSanitizer cannot see a GMutex. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool as_json, never_block;
+static json_t *copies;   /* NULL unless they are wanted. */
 static uint64_t dropped; /* Lines, since that was last reported. */
 static GHashTable *repeats_by_text;
 static gint64 window_end;
@@ -126,6 +127,8 @@ static bool write_line(const LogEvent *event)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     (as_json ? format_json : format_text)(line, event);
+    if (copies != NULL)
+        json_array_append_new(copies, json_string(line->str));
     g_string_append_c(line, '\n');
     return never_block ? line_writer_put(&standard_error, line->str)
                        : fputs(line->str, stderr) >= 0;
@@ -219,6 +222,22 @@ bool log_flush(void)
 static void flush_at_exit(void)
 {
     log_flush();
+}
+
+void log_start_copying(void)
+{
+    pthread_mutex_lock(&lock);
+    if (copies == NULL)
+        copies = json_array();
+    pthread_mutex_unlock(&lock);
+}
+
+json_t *log_take_copies(void)
+{
+    pthread_mutex_lock(&lock);
+    json_t *taken = g_steal_pointer(&copies);
+    pthread_mutex_unlock(&lock);
+    return taken;
 }
 
 void log_never_block(void)

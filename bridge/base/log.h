@@ -2,6 +2,7 @@
  * (info), g_warning and g_critical (error). Users' text needs no escaping by the caller. */
 #pragma once
 #include <glib.h>
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -12,6 +13,10 @@ void log_configure(GLogLevelFlags level, bool json);
 void log_never_block(void);
 /* Waits briefly for queued lines to be read, and returns whether they were. Runs at exit too. */
 bool log_flush(void);
+
+/* Keeps each line from now on, until they are taken as an array; NULL if none were being kept. */
+void log_start_copying(void);
+json_t *log_take_copies(void);
 
 /* An event on a connection. `link` may be NULL. */
 void log_connection(GLogLevelFlags level, uint64_t connection, const char *link, const char *format,

@@ -24,7 +24,9 @@ static Server *open_offline(const Invocation *invocation, GError **error)
     Settings *settings = settings_load(invocation->config, error);
     if (settings && invocation->command->operation->traits & OPERATION_STORED)
         g_clear_pointer(&settings->topology, topology_free);
-    return settings ? server_open_offline(settings, error) : NULL;
+    bool changes = invocation->command->operation->traits & OPERATION_CHANGES;
+    ServerMode mode = changes ? SERVER_OFFLINE_CHANGE : SERVER_OFFLINE_READ;
+    return settings ? server_open_offline(settings, mode, error) : NULL;
 }
 
 static bool channel_open(Invocation *invocation, GError **error)

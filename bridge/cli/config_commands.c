@@ -74,6 +74,10 @@ static void print_change(const json_t *change)
         g_string_append_printf(line, " of '%s'", scope);
     if (!g_str_equal(text_at(change, "kind"), definition_kind_name(DEFINITION_BUS)))
         g_string_append_printf(line, " on bus '%s'", text_at(change, "bus"));
+    if (text_at(change, "client"))
+        g_string_append_printf(line, ", for client '%s'", text_at(change, "client"));
+    if (json_is_true(json_object_get(change, "once_drained")))
+        g_string_append(line, ", once its topic space is drained");
     if (g_str_equal(what, "orphan"))
         g_string_append_printf(line, ", which stays for its messages (%lld)",
                                number_at(change, "messages"));

@@ -2,6 +2,7 @@
 #include "bridge/admin/lookup.h"
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/routing/subscription.h"
 
 typedef struct {
     const Broker *broker;
@@ -51,6 +52,26 @@ static void add_change(void *context, Definition *before, Definition *after)
     json_array_append_new(changes->rows, row);
 }
 
+static int compare_subscriptions(gconstpointer a, gconstpointer b)
+{
+    return strcmp((*(Subscription *const *)a)->key, (*(Subscription *const *)b)->key);
+}
+
+static void add_lost_subscriptions(const Changes *changes, const Topology *merged, bool orphans)
+{
+    g_autoptr(GPtrArray) lost = broker_lost_subscriptions(changes->broker, merged, orphans);
+    g_ptr_array_sort(lost, compare_subscriptions);
+    for (guint i = 0; i < lost->len; i++) {
+        const Subscription *subscription = lost->pdata[i];
+        json_array_append_new(
+            changes->rows, json_pack("{ss ss ss ss ss ss* sb s{}}", "change", "remove", "bus",
+                                     subscription->space->bus->name, "kind", "subscription", "name",
+                                     subscription->name, "scope", subscription->space->name,
+                                     "client", *subscription->client ? subscription->client : NULL,
+                                     "once_drained", orphans, "attributes"));
+    }
+}
+
 /* The lines of an exported file that has no buses, and so only the process's own settings. */
 static json_t *settings_lines(const Settings *settings)
 {
@@ -75,6 +96,8 @@ static json_t *changes_for(const AdminCall *call, const Settings *file, GError *
         json_array_append_new(changes.rows, json_pack("{ss ss sO sO}", "change", "update", "kind",
                                                       "settings", "from", from, "to", to));
     topology_diff(broker_topology(call->broker), merged, add_change, &changes);
+    add_lost_subscriptions(&changes, merged, false);
+    add_lost_subscriptions(&changes, merged, true);
     return changes.rows;
 }
 
@@ -113,8 +136,21 @@ const Operation config_diff_operation = {
     .run = diff_file,
 };
 
+static bool apply_on_standby(AdminCall *call, GError **error)
+{
+    Settings *file = load_file(call, error);
+    if (!file || !call->runtime->apply(call->runtime, file, error))
+        return false;
+    call_answer_summary(call, "This standby applies the file when it takes over, unless the"
+                              " store has a newer one by then");
+    json_object_set_new(call->result, "changes", json_array());
+    return true;
+}
+
 static bool apply_file(AdminCall *call, GError **error)
 {
+    if (!call->broker)
+        return apply_on_standby(call, error);
     g_autoptr(Settings) file = load_file(call, error);
     json_auto_t *changes = file ? changes_for(call, file, error) : NULL;
     if (!changes || !call->runtime->apply(call->runtime, g_steal_pointer(&file), error))
@@ -134,7 +170,7 @@ const Operation config_apply_operation = {
     .summary = "Apply the file, all or nothing",
     .details = "The file's definitions come to match the file, and those made by commands stay.\n"
                "What leaves the file while it holds messages stays, orphaned, until it is drained.",
-    .traits = OPERATION_CHANGES | OPERATION_STORED,
+    .traits = OPERATION_CHANGES | OPERATION_STORED | OPERATION_STANDBY,
     .parameters = FILE_PARAMETERS,
     .run = apply_file,
 };

@@ -120,6 +120,9 @@ bool server_iterate(Server *server, GError **error)
 
     broker_set_time(broker, clock_now());
     store_note_alive(server->runtime.store);
+    loop->busy = false;
+    if (server->mode == SERVER_OFFLINE_READ)
+        return true; /* Nothing expires or moves, as nothing is committed. */
     /* A small batch may be committed on this thread, so it follows the output. */
     if (!batch_is_small(commit_open_batch(broker_commits(broker))))
         commit(server);

@@ -8,7 +8,9 @@
 #include "bridge/foreign/foreign_links.h"
 #include "bridge/operations/operations.h"
 #include "bridge/server/accept.h"
+#include "bridge/server/config_file.h"
 #include "bridge/server/loop.h"
+#include "bridge/server/offline_log.h"
 #include <signal.h>
 
 #include <sys/prctl.h>
@@ -84,88 +86,16 @@ static size_t count_connections(void *server)
     return ((Server *)server)->runtime.network.connections.length;
 }
 
-static void log_warnings(const Settings *settings)
-{
-    g_auto(GStrv) lines = g_strsplit(settings->warnings ? settings->warnings : "", "\n", -1);
-    for (char **line = lines; *line != NULL; line++)
-        if (**line != '\0')
-            g_warning("%s", *line);
-}
-
-static void warn_of_orphans(const Broker *broker)
-{
-    EACH_VALUE (Definition, definition, broker_topology(broker)->definitions) {
-        g_autofree char *what = definition->orphaned ? definition_describe(definition) : NULL;
-        if (what != NULL)
-            g_warning("%s is not in the file, and stays as an orphan until it is drained", what);
-    }
-}
-
-static bool configure_sockets(Server *server, const Settings *settings, GError **error)
-{
-    if (server->runtime.acceptor == NULL)
-        return true;
-    if (!acceptor_configure(server->runtime.acceptor, settings->listeners, error))
-        return false;
-    if (console_configure(server->console, settings, error))
-        return true;
-    acceptor_configure(server->runtime.acceptor, server->runtime.settings->listeners, NULL);
-    return false;
-}
-
-static bool check_same_store(const Settings *running, const Settings *next, GError **error)
-{
-    return (strcmp(running->data_dir, next->data_dir) == 0 &&
-            g_strcmp0(running->store, next->store) == 0) ||
-           bus_fail(error, BUS_ERROR_NOT_ALLOWED, "a change of data_dir or store needs a restart");
-}
-
-static bool apply(Runtime *runtime, Settings *settings, GError **error)
-{
-    Server *server = OWNER_OF(runtime, Server, runtime);
-    g_autoptr(Settings) next = settings;
-    if (!check_same_store(server->runtime.settings, next, error))
-        return false;
-    if (server->runtime.broker != NULL) {
-        g_autoptr(Topology) topology =
-            broker_merge_file(server->runtime.broker, next->topology, error);
-        if (topology == NULL || !configure_sockets(server, next, error))
-            return false;
-        broker_set_limits(server->runtime.broker, &next->limits);
-        broker_apply(server->runtime.broker, g_steal_pointer(&topology));
-    }
-    store_set_free_disk(server->runtime.store, next->limits.free_disk);
-    if (server->console != NULL) {
-        log_configure(next->log_level, next->log_json);
-        log_warnings(next);
-    }
-    if (server->runtime.acceptor != NULL)
-        warn_of_orphans(server->runtime.broker);
-    settings_free(server->runtime.settings);
-    server->runtime.settings = g_steal_pointer(&next);
-    return true;
-}
-
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
     Server *server = context;
-    if (number != SIGHUP) {
+    if (number == SIGHUP)
+        config_file_reload(server);
+    else
         server->loop->stopping = true;
-        return;
-    }
-    g_autoptr(GError) error = NULL;
-    Settings *settings = settings_load(server->runtime.settings->path, &error);
-    if (settings != NULL && apply(&server->runtime, settings, &error)) {
-        g_message("applied %s on SIGHUP", server->runtime.settings->path);
-        return;
-    }
-    g_auto(GStrv) lines = g_strsplit(g_strchomp(error->message), "\n", -1);
-    for (char **line = lines; *line != NULL; line++)
-        g_critical("%s", *line);
-    g_critical("the file was not applied, and the running configuration stays");
 }
 
-static Server *server_new(Settings *settings, GError **error)
+static Server *server_new(Settings *settings, ServerMode mode, GError **error)
 {
     StoreOptions options = {.data_dir = settings->data_dir,
                             .url = settings->store,
@@ -181,26 +111,30 @@ static Server *server_new(Settings *settings, GError **error)
                                    .settings = settings,
                                    .store = store,
                                    .started = epoch_ms(),
-                                   .apply = apply},
+                                   .apply = config_file_apply},
+                       .mode = mode,
+                       /* A former owner has read a file that nobody asked it to apply. */
+                       .stood_by = options.wait_for_database,
+                       .file_serial = -1,
                        .clients = name_table_new(NULL, NULL)};
     server->runtime.network = (Network){.base = server->runtime.base};
     server_loop_start(server);
     return server;
 }
 
-/* Loads the store and applies the file's topology to it, if the settings have one. */
+static bool flush(Server *server, Broker *broker, GError **error)
+{
+    return server->mode == SERVER_OFFLINE_READ || store_flush(server->runtime.store, broker, error);
+}
+
 static bool load(Server *server, GError **error)
 {
     g_autoptr(Broker) broker = broker_new(&server->runtime.settings->limits, clock_now());
     if (!store_load(server->runtime.store, broker, error))
         return false;
-    if (server->runtime.settings->topology != NULL) {
-        Topology *topology = broker_merge_file(broker, server->runtime.settings->topology, error);
-        if (topology == NULL)
-            return false;
-        broker_apply(broker, topology);
-    }
-    if (!store_flush(server->runtime.store, broker, error))
+    if (server->mode == SERVER_SERVING)
+        offline_log_replay(broker);
+    if (!config_file_apply_at_start(server, broker, error) || !flush(server, broker, error))
         return false;
     server->runtime.network.limits = broker_limits(broker);
     server->runtime.network.broker = broker;
@@ -210,9 +144,13 @@ static bool load(Server *server, GError **error)
     return true;
 }
 
-Server *server_open_offline(Settings *settings, GError **error)
+Server *server_open_offline(Settings *settings, ServerMode mode, GError **error)
 {
-    Server *server = server_new(settings, error);
+    if (mode == SERVER_OFFLINE_CHANGE) {
+        log_configure(G_LOG_LEVEL_MESSAGE, false);
+        log_start_copying();
+    }
+    Server *server = server_new(settings, mode, error);
     if (server == NULL)
         return NULL;
     StoreClaim claim = store_claim(server->runtime.store, error);
@@ -233,15 +171,16 @@ static bool stop_serving(Server *server, GError **error)
     if (server->console != NULL)
         console_interrupt(server->console);
     g_clear_pointer(&server->runtime.acceptor, acceptor_free);
-    safe = safe && store_flush(server->runtime.store, server->runtime.broker, error);
+    safe = safe && flush(server, server->runtime.broker, error);
     if (server->admin != NULL)
         admin_interrupt(server->admin);
     network_flush(&server->runtime.network);
 
+    offline_log_save(server->runtime.broker);
     broker_set_hooks(server->runtime.broker, (BrokerHooks){0});
     g_clear_pointer(&server->runtime.foreign_links, foreign_links_free);
     close_connections(server, NULL, "the bridge is stopping");
-    safe = safe && store_flush(server->runtime.store, server->runtime.broker, error);
+    safe = safe && flush(server, server->runtime.broker, error);
     network_flush(&server->runtime.network);
     network_clear(&server->runtime.network);
     return safe || server->loop->failure != NULL;
@@ -270,6 +209,7 @@ static bool wait_for_store(Server *server, GError **error)
         if (claim != STORE_STANDBY)
             return claim == STORE_OWNED;
         if (!announced) {
+            config_file_stand_by(server);
             g_message("standing by: another process owns the store");
             notify_systemd("READY=1\nSTATUS=standby");
         }
@@ -298,7 +238,7 @@ static bool start_serving(Server *server, GError **error)
                                                  .interest_changed = on_interest_changed,
                                                  .context = server,
                                              });
-    warn_of_orphans(server->runtime.broker);
+    config_file_log_orphans(server->runtime.broker);
 
     for (guint i = 0; i < server->runtime.settings->listeners->len; i++) {
         const ListenerSettings *listener = server->runtime.settings->listeners->pdata[i];
@@ -338,9 +278,9 @@ bool server_run(Settings *settings, GError **error)
     prctl(PR_SET_NAME, "busbridge"); /* It would be "exe" after starting afresh. */
     log_configure(settings->log_level, settings->log_json);
     log_never_block();
-    log_warnings(settings);
+    config_file_log_warnings(settings);
     g_autofree char *path = g_strdup(settings->path);
-    Server *server = server_new(settings, error);
+    Server *server = server_new(settings, SERVER_SERVING, error);
     if (server == NULL)
         return false;
     g_autoptr(GError) failure = NULL;

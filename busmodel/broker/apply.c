@@ -163,8 +163,43 @@ void broker_build(Broker *broker, Topology *topology)
         find_next_hops(bus);
 }
 
+static bool is_lost(const Topology *topology, const Definition *space, bool orphans)
+{
+    const Definition *next = g_hash_table_lookup(topology->definitions, space->key);
+    if (!stays(topology, space))
+        return !orphans;
+    return orphans && next->orphaned && !space->orphaned;
+}
+
+GPtrArray *broker_lost_subscriptions(const Broker *broker, const Topology *topology, bool orphans)
+{
+    GPtrArray *lost = g_ptr_array_new();
+    EACH_VALUE (Definition, space, broker->topology->definitions) {
+        if (space->kind != DEFINITION_TOPIC_SPACE || !is_lost(topology, space, orphans))
+            continue;
+        const Destination *running = bus_destination(broker_bus(broker, space->bus), space->name);
+        for (GList *node = running->subscriptions.head; node != NULL; node = node->next)
+            if (((Subscription *)node->data)->queue->durable)
+                g_ptr_array_add(lost, node->data);
+    }
+    return lost;
+}
+
+static void log_lost_subscriptions(const Broker *broker, const Topology *topology)
+{
+    g_autoptr(GPtrArray) lost = broker_lost_subscriptions(broker, topology, false);
+    for (guint i = 0; i < lost->len; i++) {
+        const Subscription *subscription = lost->pdata[i];
+        g_warning("bus '%s': deleted durable subscription '%s'%s%s%s with topic space '%s'",
+                  subscription->space->bus->name, subscription->name,
+                  *subscription->client ? " of client '" : "", subscription->client,
+                  *subscription->client ? "'" : "", subscription->space->name);
+    }
+}
+
 void broker_apply(Broker *broker, Topology *topology)
 {
+    log_lost_subscriptions(broker, topology);
     EACH_VALUE (Definition, before, broker->topology->definitions)
         if (!g_hash_table_contains(topology->definitions, before->key))
             batch_put_record(broker_batch(broker), RECORD_DEFINITION, before->key, NULL);

@@ -20,6 +20,9 @@ void broker_set_limits(Broker *broker, const Limits *limits);
 void broker_apply(Broker *broker, Topology *topology);
 /* topology_merge_file against what is running. */
 Topology *broker_merge_file(Broker *broker, const Topology *file, GError **error);
+/* The stored subscriptions that `topology` would delete; with `orphans`, instead those whose topic
+ * space it makes an orphan, which go once that is drained. Borrowed, and in no order. */
+GPtrArray *broker_lost_subscriptions(const Broker *broker, const Topology *topology, bool orphans);
 /* The messages that would go if this definition were deleted. */
 uint64_t broker_depth(const Broker *broker, const Definition *definition);
 

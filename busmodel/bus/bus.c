@@ -70,11 +70,6 @@ const char *broker_identity(const Broker *broker)
     return broker->identity;
 }
 
-const char *broker_incarnation(const Broker *broker)
-{
-    return broker->incarnation;
-}
-
 const Limits *broker_limits(const Broker *broker)
 {
     return &broker->limits;

@@ -61,5 +61,6 @@ int64_t broker_monotonic(const Broker *broker);    /* Milliseconds, for time-out
 CommitPipeline *broker_commits(const Broker *broker);
 MemoryBudget *broker_budget(const Broker *broker);
 
-const char *broker_identity(const Broker *broker);    /* Random; fixed for the life of the store. */
-const char *broker_incarnation(const Broker *broker); /* Random; new at each start. */
+const char *broker_identity(const Broker *broker); /* Random; fixed for the life of the store. */
+/* Random, and new at each start. It is for foreign buses: asking makes the store remember it. */
+const char *broker_incarnation(Broker *broker);

@@ -1,10 +1,18 @@
 #include "busmodel/bus/state.h"
 
 #define RECORD_META "meta"
-#define RECORD_INCARNATION "run" /* By token: the id below which that incarnation stayed. */
+#define RECORD_INCARNATION "run"       /* By token: the id below which that incarnation stayed. */
+#define RECORD_UNLINKED "unlinked-run" /* By token: no foreign bus has heard of it. */
 
-/* Ids are reserved far ahead, so that none is used twice and commits need not count them. */
-#define ID_BLOCK (UINT64_C(1) << 32)
+enum {
+    /* Ids are reserved ahead, so that none is used twice and commits need not count them. Each
+     * start uses up one block, and the store has room for 2^29 blocks. */
+    ID_BLOCK = 1 << 22,
+    /* A foreign bus may name one in its high-water marks, however long it has been away. */
+    LINKED_INCARNATIONS_KEPT = 4096,
+    /* It may have been linked just before a crash. */
+    UNLINKED_INCARNATIONS_KEPT = 16,
+};
 
 GHashTable *broker_records(const Broker *broker, const char *kind)
 {
@@ -61,7 +69,7 @@ static void reserve_ids(Broker *broker)
 
 uint64_t broker_take_id(Broker *broker)
 {
-    if (commit_next_id(broker->commits) + ID_BLOCK / 2 > broker->reserved_ids)
+    if (commit_next_id(broker->commits) + (uint64_t)ID_BLOCK / 4 * 3 > broker->reserved_ids)
         reserve_ids(broker);
     return commit_take_id(broker->commits);
 }
@@ -95,6 +103,36 @@ bool broker_restore_kind(Broker *broker, const char *kind, bool (*restore)(Broke
     return true;
 }
 
+const char *broker_incarnation(Broker *broker)
+{
+    if (broker_record(broker, RECORD_UNLINKED, broker->incarnation) != NULL)
+        broker_put_record(broker, RECORD_UNLINKED, broker->incarnation, NULL);
+    return broker->incarnation;
+}
+
+static int compare_newest_first(gconstpointer a, gconstpointer b, gpointer incarnations)
+{
+    return compare_numbers((uint64_t)json_integer_value(g_hash_table_lookup(incarnations, b)),
+                           (uint64_t)json_integer_value(g_hash_table_lookup(incarnations, a)));
+}
+
+static void forget_old_incarnations(Broker *broker)
+{
+    GHashTable *incarnations = broker_records(broker, RECORD_INCARNATION);
+    g_autoptr(GList) tokens = g_list_sort_with_data(g_hash_table_get_keys(incarnations),
+                                                    compare_newest_first, incarnations);
+    int linked = 0, unlinked = 0;
+    for (GList *node = tokens; node != NULL; node = node->next) {
+        bool is_linked = broker_record(broker, RECORD_UNLINKED, node->data) == NULL;
+        if (is_linked ? ++linked <= LINKED_INCARNATIONS_KEPT
+                      : ++unlinked <= UNLINKED_INCARNATIONS_KEPT)
+            continue;
+        if (!is_linked)
+            broker_put_record(broker, RECORD_UNLINKED, node->data, NULL);
+        broker_put_record(broker, RECORD_INCARNATION, node->data, NULL);
+    }
+}
+
 void broker_begin_incarnation(Broker *broker)
 {
     if (broker->incarnation != NULL)
@@ -109,4 +147,6 @@ void broker_begin_incarnation(Broker *broker)
         broker->commits,
         MAX(json_integer_value(broker_record(broker, RECORD_META, "reserved-ids")), 1));
     reserve_ids(broker);
+    broker_put_record(broker, RECORD_UNLINKED, broker->incarnation, json_true());
+    forget_old_incarnations(broker);
 }

@@ -1,0 +1,186 @@
+#include "bridge/server/config_file.h"
+#include "bridge/admin/stats.h"
+#include "bridge/base/log.h"
+#include "busmodel/broker/applied_file.h"
+#include "store/peek.h"
+
+void config_file_log_warnings(const Settings *settings)
+{
+    g_auto(GStrv) lines = g_strsplit(settings->warnings ? settings->warnings : "", "\n", -1);
+    for (char **line = lines; *line != NULL; line++)
+        if (**line != '\0')
+            g_warning("%s", *line);
+}
+
+void config_file_log_orphans(const Broker *broker)
+{
+    EACH_VALUE (Definition, definition, broker_topology(broker)->definitions) {
+        g_autofree char *what = definition->orphaned ? definition_describe(definition) : NULL;
+        if (what != NULL)
+            g_warning("%s is not in the file, and stays as an orphan until it is drained", what);
+    }
+}
+
+static bool configure_sockets(Server *server, const Settings *settings, GError **error)
+{
+    if (server->runtime.acceptor == NULL)
+        return true;
+    if (!acceptor_configure(server->runtime.acceptor, settings->listeners, error))
+        return false;
+    if (console_configure(server->console, settings, error))
+        return true;
+    acceptor_configure(server->runtime.acceptor, server->runtime.settings->listeners, NULL);
+    return false;
+}
+
+static bool check_same_store(const Settings *running, const Settings *next, GError **error)
+{
+    return (strcmp(running->data_dir, next->data_dir) == 0 &&
+            g_strcmp0(running->store, next->store) == 0) ||
+           bus_fail(error, BUS_ERROR_NOT_ALLOWED, "a change of data_dir or store needs a restart");
+}
+
+static char *node_name(const Settings *settings)
+{
+    g_autofree char *name = g_strconcat(g_get_host_name(), ":", settings->data_dir, NULL);
+    return g_utf8_make_valid(name, -1);
+}
+
+static void apply_topology(Broker *broker, const Settings *file, Topology *merged)
+{
+    g_autofree char *node = node_name(file);
+    broker_apply(broker, merged);
+    applied_file_note(broker, file->topology, node);
+}
+
+/* So that a takeover can tell whether the owner has applied a file since. */
+static bool read_serial(Server *server, GError **error)
+{
+    json_auto_t *record = NULL;
+    if (!store_peek_record(&(StoreOptions){.url = server->runtime.settings->store},
+                           RECORD_APPLIED_FILE, "", &record, error))
+        return false;
+    server->file_serial = applied_file_serial(record);
+    return true;
+}
+
+void config_file_stand_by(Server *server)
+{
+    if (!server->stood_by)
+        read_serial(server, NULL);
+    server->stood_by = true;
+}
+
+static void adopt_settings(Server *server, Settings *settings)
+{
+    store_set_free_disk(server->runtime.store, settings->limits.free_disk);
+    if (server->mode == SERVER_SERVING) {
+        log_configure(settings->log_level, settings->log_json);
+        config_file_log_warnings(settings);
+    }
+    settings_free(server->runtime.settings);
+    server->runtime.settings = settings;
+}
+
+bool config_file_apply(Runtime *runtime, Settings *settings, GError **error)
+{
+    Server *server = OWNER_OF(runtime, Server, runtime);
+    g_autoptr(Settings) next = settings;
+    if (!check_same_store(runtime->settings, next, error))
+        return false;
+    if (runtime->broker != NULL) {
+        g_autoptr(Topology) merged = broker_merge_file(runtime->broker, next->topology, error);
+        if (merged == NULL || !configure_sockets(server, next, error))
+            return false;
+        broker_set_limits(runtime->broker, &next->limits);
+        apply_topology(runtime->broker, next, g_steal_pointer(&merged));
+    } else if (!read_serial(server, error)) {
+        return false;
+    }
+    adopt_settings(server, g_steal_pointer(&next));
+    if (runtime->acceptor != NULL)
+        config_file_log_orphans(runtime->broker);
+    return true;
+}
+
+void config_file_reload(Server *server)
+{
+    g_autoptr(GError) error = NULL;
+    Settings *settings = settings_load(server->runtime.settings->path, &error);
+    if (settings != NULL && config_file_apply(&server->runtime, settings, &error)) {
+        g_message("applied %s on SIGHUP", server->runtime.settings->path);
+        return;
+    }
+    g_auto(GStrv) lines = g_strsplit(g_strchomp(error->message), "\n", -1);
+    for (char **line = lines; *line != NULL; line++)
+        g_critical("%s", *line);
+    g_critical("the file was not applied, and the running configuration stays");
+}
+
+/* If the owner's newest file has reached this machine too, its listeners and limits are wanted. */
+static void catch_up(Server *server, Broker *broker)
+{
+    const Settings *settings = server->runtime.settings;
+    if (applied_file_is(broker, settings->topology))
+        return;
+    g_autoptr(Settings) now = settings_load(settings->path, NULL);
+    if (now == NULL || !check_same_store(settings, now, NULL) ||
+        !applied_file_is(broker, now->topology))
+        return;
+    broker_set_limits(broker, &now->limits);
+    adopt_settings(server, g_steal_pointer(&now));
+}
+
+typedef struct {
+    unsigned all, removals;
+} ChangeCount;
+
+static void count_change(void *context, Definition *before, Definition *after)
+{
+    ChangeCount *count = context;
+    count->all++;
+    count->removals += before != NULL && (after == NULL || after->kind != before->kind ||
+                                          (after->orphaned && !before->orphaned));
+}
+
+static bool keep_stored(const Settings *file, const char *reason)
+{
+    g_warning("%s was not applied, and the stored buses stay: %s; 'config diff' shows what"
+              " 'config apply' would change",
+              file->path, reason);
+    return true;
+}
+
+bool config_file_apply_at_start(Server *server, Broker *broker, GError **error)
+{
+    if (server->runtime.settings->topology == NULL)
+        return true;
+    if (server->stood_by)
+        catch_up(server, broker);
+    const Settings *file = server->runtime.settings;
+    g_autoptr(GError) conflict = NULL;
+    g_autoptr(Topology) merged = broker_merge_file(broker, file->topology, &conflict);
+    ChangeCount changes = {0};
+    if (merged != NULL)
+        topology_diff(broker_topology(broker), merged, count_change, &changes);
+
+    g_autofree char *node = node_name(file);
+    LocalFile local = {file->topology, node, server->stood_by, server->file_serial};
+    if (file->store != NULL && applied_file_outranks(broker, &local))
+        return (merged != NULL && changes.all == 0) ||
+               keep_stored(file, "another machine has applied a newer file");
+    /* A takeover or a command goes ahead without it. */
+    if (merged == NULL && (server->stood_by || server->mode != SERVER_SERVING))
+        return keep_stored(file, conflict->message);
+    if (merged == NULL) {
+        g_propagate_error(error, g_steal_pointer(&conflict));
+        return false;
+    }
+    if (changes.removals > 0 && server->mode != SERVER_SERVING)
+        return keep_stored(file, "it removes definitions");
+
+    apply_topology(broker, file, g_steal_pointer(&merged));
+    if (changes.all > 0 && server->mode == SERVER_OFFLINE_CHANGE)
+        g_message("applied %s: %u change%s", file->path, changes.all, plural(changes.all));
+    return true;
+}
