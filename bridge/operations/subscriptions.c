@@ -106,14 +106,20 @@ static bool create_subscription(AdminCall *call, GError **error)
     Bus *bus = call_bus(call, ROLE_ADMINISTER, error);
     if (!bus || !name_check(DEFINITION_QUEUE, name, error))
         return false;
-    if (subscription_find(bus, SUBSCRIPTION_DSUB, "", name))
+    const char *client = call_text(call, "client_id");
+    SubscriptionKind kind = call_flag(call, "shared") ? SUBSCRIPTION_SHARED_DURABLE
+                            : client                  ? SUBSCRIPTION_DURABLE
+                                                      : SUBSCRIPTION_DSUB;
+    if (client != NULL && *client == '\0')
+        return bus_fail(error, BUS_ERROR_INVALID, "the client id is empty");
+    if (subscription_find(bus, kind, client, name))
         return bus_fail(error, BUS_ERROR_IN_USE, "subscription '%s' exists already", name);
 
     RouteRequest route_request = {
         .role = ROLE_RECEIVE, .capability = TYPE_TOPIC, .address = call_text(call, "topic")};
     g_autoptr(Route) route = route_resolve(bus, call->who, &route_request, error);
-    SubscriptionRequest request = {.kind = SUBSCRIPTION_DSUB,
-                                   .client = "",
+    SubscriptionRequest request = {.kind = kind,
+                                   .client = client,
                                    .name = name,
                                    .address = route_request.address,
                                    .selector = call_text(call, "selector"),
@@ -127,14 +133,20 @@ static bool create_subscription(AdminCall *call, GError **error)
 const Operation subscription_create_operation = {
     .name = "subscription create",
     .summary = "Start a durable subscription ahead of its subscriber",
-    .details = "A receiver whose link is named NAME and whose source is dsub://TOPIC resumes it.",
+    .details = "With --client-id or --shared, a JMS subscriber resumes it by NAME. Otherwise a "
+               "receiver does whose link is named NAME and whose source is dsub://TOPIC.",
     .traits = OPERATION_CHANGES,
     .parameters =
-        (const Parameter[]){PARAMETER_WORD("name", "NAME", "The subscription"),
-                            PARAMETER_WORD("topic", "TOPIC", "The address of a topic or pattern"),
-                            PARAMETER_BUS,
-                            PARAMETER_SELECTOR,
-                            {0}},
+        (const Parameter[]){
+            PARAMETER_WORD("name", "NAME", "The subscription"),
+            PARAMETER_WORD("topic", "TOPIC", "The address of a topic or pattern"),
+            PARAMETER_BUS,
+            PARAMETER_SELECTOR,
+            {.name = "client_id",
+             .placeholder = "ID",
+             .help = "The JMS client id of its subscriber"},
+            {.name = "shared", .type = PARAMETER_FLAG, .help = "Several subscribers may share it"},
+            {0}},
     .run = create_subscription,
 };
 

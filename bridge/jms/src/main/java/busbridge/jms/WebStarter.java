@@ -22,6 +22,10 @@ public final class WebStarter implements ServletContextListener {
         if (file == null) {
             file = System.getProperty(SETTINGS);
         }
+        String libertyServer = System.getProperty("server.config.dir");
+        if (file == null && libertyServer != null) {
+            file = Paths.get(libertyServer, "busbridge-connector.properties").toString();
+        }
         if (file == null) {
             throw new IllegalStateException(
                     "set "

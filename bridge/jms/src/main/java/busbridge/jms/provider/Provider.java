@@ -135,7 +135,9 @@ public final class Provider {
     /** The address by which the bridge reaches `destination`. */
     public Address address(Destination destination) throws JMSException {
         Address address = dialect.address(destination);
-        return address.bus == null ? address.withBus(settings.foreignBus) : address;
+        // A traditional bus may have the name that the bridge's bus took over from it.
+        boolean isHere = address.bus == null || address.bus.equals(settings.bus);
+        return isHere ? address.withBus(settings.foreignBus) : address;
     }
 
     /** How many consumers a queue has. Only a messaging engine in this server can tell. */

@@ -157,6 +157,10 @@ final class Puller {
                 link.send(encoded);
                 bytes += encoded.length;
             } catch (MessageFormatException unconvertible) {
+                if (!source.isTopic
+                        && source.name.equals(provider.address(provider.exceptionQueue).name)) {
+                    throw unconvertible; // Set aside, it would come round again for ever.
+                }
                 String address =
                         isReplies ? provider.address(provider.replyQueue).toString() : link.address;
                 exceptions.put(
