@@ -18,70 +18,73 @@ static const struct {
 static const char *const NODE_WORDS[] = {
     [NODE_NULL] = "nothing", [NODE_TEXT] = "text", [NODE_LIST] = "a list", [NODE_MAP] = "keys"};
 
-Place reader_place(const Node *map, const char *key)
+FilePosition reader_position(const YamlNode *map, const char *key)
 {
-    const Node *member = key ? node_member(map, key) : NULL;
-    return member ? member->place : map->place;
+    const YamlNode *member = key ? node_member(map, key) : NULL;
+    return member ? member->position : map->position;
 }
 
-bool reader_expect_map(Reader *reader, const Node *node, const char *what, const char *first_key)
+bool reader_expect_map(Reader *reader, const YamlNode *node, const char *what,
+                       const char *first_key)
 {
     if (node->type == NODE_TEXT || node->type == NODE_LIST) {
         g_autofree char *hint =
             g_strdup_printf("write '%s: VALUE', with a space after the colon", first_key);
-        report_add(reader->errors, node->place, hint, "expected the keys of %s, but found %s", what,
-                   NODE_WORDS[node->type]);
+        report_add(reader->errors, node->position, hint, "expected the keys of %s, but found %s",
+                   what, NODE_WORDS[node->type]);
     }
     return node->type == NODE_MAP || node->type == NODE_NULL;
 }
 
-bool reader_expect_list(Reader *reader, const Node *member)
+bool reader_expect_list(Reader *reader, const YamlNode *member)
 {
     if (member->type == NODE_TEXT || member->type == NODE_MAP)
-        report_add(reader->errors, member->place, "start each entry with '- '",
+        report_add(reader->errors, member->position, "start each entry with '- '",
                    "%s: expected a list, but found %s", member->key->text,
                    NODE_WORDS[member->type]);
     return member->type == NODE_LIST || member->type == NODE_NULL;
 }
 
-static const char *text_of(Reader *reader, const Node *node, const char *key)
+static const char *text_of(Reader *reader, const YamlNode *node, const char *key)
 {
     if (node->type == NODE_NULL)
-        report_add(reader->errors, node->key ? node->key->place : node->place,
+        report_add(reader->errors, node->key ? node->key->position : node->position,
                    "give it one or leave it out; 'null' and text that starts with '#' need quotes",
                    "%s has no value", key);
     else if (node->type == NODE_LIST || node->type == NODE_MAP)
-        report_add(reader->errors, node->place,
+        report_add(reader->errors, node->position,
                    "put text that holds ': ' or starts with a bracket in quotes",
                    "%s: expected one value, but found %s", key, NODE_WORDS[node->type]);
     return node->text;
 }
 
-const char *reader_text(Reader *reader, const Node *member)
+const char *reader_text(Reader *reader, const YamlNode *member)
 {
     return text_of(reader, member, member->key->text);
 }
 
-static json_t *read_path(Reader *reader, const Node *node, const Attribute *attribute)
+static json_t *read_path(Reader *reader, const YamlNode *node, const Attribute *attribute)
 {
     if (*node->text == '~') {
-        report_add(reader->errors, node->place, "write the whole path",
+        report_add(reader->errors, node->position, "write the whole path",
                    "%s: '~' is not expanded here", attribute->name);
         return NULL;
     }
     g_autofree char *path = g_canonicalize_filename(node->text, reader->folder);
     json_t *value = json_string(path);
     if (value == NULL)
-        report_add(reader->errors, node->place, NULL, "%s: the path is not UTF-8", attribute->name);
+        report_add(reader->errors, node->position, NULL, "%s: the path is not UTF-8",
+                   attribute->name);
     else if (g_str_has_suffix(attribute->name, "_file") && access(path, R_OK) != 0)
         /* The path goes unquoted, in case it is a password under the wrong key. */
-        report_add(reader->warnings, node->place, NULL, "%s cannot be read: %s", attribute->name,
+        report_add(reader->warnings, node->position, NULL, "%s cannot be read: %s", attribute->name,
                    g_strerror(errno));
     return value;
 }
 
 /* A whole value, or one `item` of a list. */
-static json_t *read_scalar(Reader *reader, const Node *node, const Attribute *attribute, bool item)
+static json_t *read_scalar(Reader *reader, const YamlNode *node, const Attribute *attribute,
+                           bool item)
 {
     const char *text = text_of(reader, node, attribute->name);
     if (text == NULL)
@@ -93,7 +96,7 @@ static json_t *read_scalar(Reader *reader, const Node *node, const Attribute *at
         g_autofree char *hint = attribute->choices ? suggest_among(text, attribute->choices) : NULL;
         if (item)
             g_prefix_error(&error, "%s: ", attribute->name);
-        report_add(reader->errors, node->place, hint, "%s", error->message);
+        report_add(reader->errors, node->position, hint, "%s", error->message);
     } else if (attribute->type == ATTRIBUTE_FILE) {
         json_decref(value);
         value = read_path(reader, node, attribute);
@@ -101,13 +104,13 @@ static json_t *read_scalar(Reader *reader, const Node *node, const Attribute *at
     return value;
 }
 
-static json_t *read_value(Reader *reader, const Node *member, const Attribute *attribute)
+static json_t *read_value(Reader *reader, const YamlNode *member, const Attribute *attribute)
 {
     if (!attribute->list || member->type != NODE_LIST)
         return read_scalar(reader, member, attribute, false);
     json_auto_t *list = json_array();
     bool whole = true;
-    for (const Node *item = member->first; item; item = item->next)
+    for (const YamlNode *item = member->first; item; item = item->next)
         whole &= json_array_append_new(list, read_scalar(reader, item, attribute, true)) == 0;
     return whole ? json_incref(list) : NULL;
 }
@@ -150,7 +153,8 @@ static char *hint_for_stray_key(const char *key)
     return NULL;
 }
 
-static void report_unknown_key(Reader *reader, const Node *key, const Shape *shape, json_t *values)
+static void report_unknown_key(Reader *reader, const YamlNode *key, const Shape *shape,
+                               json_t *values)
 {
     Suggestion suggestion = {.wanted = key->text};
     find_row(shape, key->text, &suggestion);
@@ -168,14 +172,14 @@ static void report_unknown_key(Reader *reader, const Node *key, const Shape *sha
         g_free(hint);
         hint = g_strdup("follow a key with a colon and a space");
     }
-    report_add(reader->errors, key->place, hint, "unknown key %s in %s",
+    report_add(reader->errors, key->position, hint, "unknown key %s in %s",
                report_quote(reader->errors, word), shape->what);
 }
 
-json_t *reader_map(Reader *reader, const Node *map, const Shape *shape)
+json_t *reader_map(Reader *reader, const YamlNode *map, const Shape *shape)
 {
     json_t *values = json_object();
-    for (const Node *member = map->first; member; member = member->next) {
+    for (const YamlNode *member = map->first; member; member = member->next) {
         const char *key = member->key->text;
         const Attribute *row = find_row(shape, key, NULL);
         if (row) {

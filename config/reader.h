@@ -20,16 +20,17 @@ typedef struct {
 
 /* The values that the tables describe, as a JSON object. A value that is wrong, or whose key is
  * misspelt, is reported and stands as JSON null. */
-json_t *reader_map(Reader *reader, const Node *map, const Shape *shape);
+json_t *reader_map(Reader *reader, const YamlNode *map, const Shape *shape);
 
 /* These report a node of another type. A null node counts as an empty map or list. */
-bool reader_expect_map(Reader *reader, const Node *node, const char *what, const char *first_key);
-bool reader_expect_list(Reader *reader, const Node *member);
-const char *reader_text(Reader *reader, const Node *member); /* Or NULL. */
+bool reader_expect_map(Reader *reader, const YamlNode *node, const char *what,
+                       const char *first_key);
+bool reader_expect_list(Reader *reader, const YamlNode *member);
+const char *reader_text(Reader *reader, const YamlNode *member); /* Or NULL. */
 
-/* The place of a member's value if it is there, else of the map. */
-Place reader_place(const Node *map, const char *key);
+/* The position of a member's value if it is there, else of the map. */
+FilePosition reader_position(const YamlNode *map, const char *key);
 
 /* Reads `buses`, which may be NULL, and checks the topology as a whole. `names` gets the names
  * of the buses in the file's order, borrowed from the topology. */
-Topology *reader_buses(Reader *reader, const Node *buses, GPtrArray *names);
+Topology *reader_buses(Reader *reader, const YamlNode *buses, GPtrArray *names);

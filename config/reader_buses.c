@@ -1,12 +1,13 @@
-/* Reads `buses:` into a topology, and puts the topology's problems at their places in the file. */
+/* Reads `buses:` into a topology, and puts the topology's problems at their positions in the file.
+ */
 #include "config/reader.h"
 
 typedef struct {
     Reader *reader;
     Topology *topology;
-    GHashTable *entries; /* The Node of each Definition. */
+    GHashTable *entries; /* The YamlNode of each Definition. */
     GPtrArray *bus_names;
-} Loading;
+} BusReader;
 
 static Shape shape_of(const LayoutSection *section, const char *what)
 {
@@ -23,35 +24,35 @@ static Shape shape_of(const LayoutSection *section, const char *what)
 }
 
 /* A name that is not allowed is still returned, so that references to it raise no second error. */
-static const char *read_name(Reader *reader, const Node *entry, const char *key,
+static const char *read_name(Reader *reader, const YamlNode *entry, const char *key,
                              DefinitionKind kind, const char *what, const json_t *values)
 {
-    const Node *member = node_member(entry, key);
+    const YamlNode *member = node_member(entry, key);
     if (member == NULL) {
         bool misspelt = json_object_get(values, key) != NULL;
         if (!misspelt)
-            report_add(reader->errors, entry->place, NULL, "%s needs the key '%s'", what, key);
+            report_add(reader->errors, entry->position, NULL, "%s needs the key '%s'", what, key);
         return NULL;
     }
     const char *name = reader_text(reader, member);
     g_autoptr(GError) error = NULL;
     if (name && !name_check(kind, name, &error))
-        report_add(reader->errors, member->place, NULL, "%s", error->message);
+        report_add(reader->errors, member->position, NULL, "%s", error->message);
     return name;
 }
 
-static bool add_definition(Loading *loading, Definition *definition, const Node *entry,
+static bool add_definition(BusReader *loading, Definition *definition, const YamlNode *entry,
                            const char *name_key)
 {
     const Definition *other = g_hash_table_lookup(loading->topology->definitions, definition->key);
-    const Node *first = g_hash_table_lookup(loading->entries, other);
+    const YamlNode *first = g_hash_table_lookup(loading->entries, other);
     if (first) {
         g_autofree char *subject = definition_describe(definition);
         bool same_kind = other->kind == definition->kind;
-        report_add(loading->reader->errors, reader_place(entry, name_key),
+        report_add(loading->reader->errors, reader_position(entry, name_key),
                    same_kind ? NULL : "the queues, topic spaces and aliases of a bus share names",
                    "%s is a duplicate: the %s on line %u has the same name", subject,
-                   definition_kind_words(other->kind), first->place.line);
+                   definition_kind_words(other->kind), first->position.line);
         return false;
     }
     topology_put(loading->topology, definition_ref(definition));
@@ -61,12 +62,12 @@ static bool add_definition(Loading *loading, Definition *definition, const Node 
     return true;
 }
 
-static void read_section(Loading *loading, const Node *list, const LayoutSection *section,
+static void read_section(BusReader *loading, const YamlNode *list, const LayoutSection *section,
                          const Definition *parent, bool keep);
 
 /* Without `keep`, the entry is only checked: its parent has no usable name. */
 // NOLINTNEXTLINE(misc-no-recursion): sections nest three deep.
-static void read_entry(Loading *loading, const Node *entry, const LayoutSection *section,
+static void read_entry(BusReader *loading, const YamlNode *entry, const LayoutSection *section,
                        const Definition *parent, bool keep)
 {
     Reader *reader = loading->reader;
@@ -94,16 +95,16 @@ static void read_entry(Loading *loading, const Node *entry, const LayoutSection 
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-static void read_section(Loading *loading, const Node *list, const LayoutSection *section,
+static void read_section(BusReader *loading, const YamlNode *list, const LayoutSection *section,
                          const Definition *parent, bool keep)
 {
     if (list && reader_expect_list(loading->reader, list))
-        for (const Node *entry = list->first; entry; entry = entry->next)
+        for (const YamlNode *entry = list->first; entry; entry = entry->next)
             read_entry(loading, entry, section, parent, keep);
 }
 
 /* Whether the problem may only follow from a value that has been reported already. */
-static bool is_consequence(const Loading *loading, const Definition *definition,
+static bool is_consequence(const BusReader *loading, const Definition *definition,
                            const char *attribute)
 {
     static const char *const WAYS[] = {"kind", "url", "next_hop", "inbound"};
@@ -124,16 +125,16 @@ static bool is_consequence(const Loading *loading, const Definition *definition,
 static void locate_problem(void *context, const Definition *definition, const char *attribute,
                            const char *message, const char *hint)
 {
-    Loading *loading = context;
-    const Node *entry = g_hash_table_lookup(loading->entries, definition);
+    BusReader *loading = context;
+    const YamlNode *entry = g_hash_table_lookup(loading->entries, definition);
     if (entry && !is_consequence(loading, definition, attribute))
-        report_add(loading->reader->errors, reader_place(entry, attribute), hint, "%s", message);
+        report_add(loading->reader->errors, reader_position(entry, attribute), hint, "%s", message);
 }
 
-Topology *reader_buses(Reader *reader, const Node *buses, GPtrArray *names)
+Topology *reader_buses(Reader *reader, const YamlNode *buses, GPtrArray *names)
 {
     g_autoptr(GHashTable) entries = g_hash_table_new(NULL, NULL);
-    Loading loading = {reader, topology_new(), entries, names};
+    BusReader loading = {reader, topology_new(), entries, names};
     read_section(&loading, buses, &SECTIONS[0], NULL, true);
     topology_check(loading.topology, locate_problem, &loading);
     return loading.topology;

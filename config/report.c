@@ -4,7 +4,7 @@
 enum { FINDINGS_MAX = 100000 };
 
 typedef struct {
-    Place place;
+    FilePosition position;
     char *text;
 } Finding;
 
@@ -39,36 +39,36 @@ void report_free(Report *report)
     g_free(report);
 }
 
-static GString *start_line(Place place, const char *severity)
+static GString *start_line(FilePosition position, const char *severity)
 {
     GString *text = g_string_new(NULL);
-    for (const char *at = place.file; *at; at++)
+    for (const char *at = position.file; *at; at++)
         g_string_append_c(text, g_ascii_iscntrl(*at) ? '?' : *at);
-    if (place.line)
-        g_string_append_printf(text, ":%u", place.line);
-    if (place.column)
-        g_string_append_printf(text, ":%u", place.column);
+    if (position.line)
+        g_string_append_printf(text, ":%u", position.line);
+    if (position.column)
+        g_string_append_printf(text, ":%u", position.column);
     g_string_append_printf(text, ": %s: ", severity);
     return text;
 }
 
-void report_locate_error(GError **error, Place place)
+void report_locate_error(GError **error, FilePosition position)
 {
-    g_autoptr(GString) start = start_line(place, "error");
+    g_autoptr(GString) start = start_line(position, "error");
     g_prefix_error(error, "%s", start->str);
 }
 
-void report_add(Report *report, Place place, const char *hint, const char *format, ...)
+void report_add(Report *report, FilePosition position, const char *hint, const char *format, ...)
 {
     if (report->count++ < FINDINGS_MAX) {
-        GString *text = start_line(place, report->severity);
+        GString *text = start_line(position, report->severity);
         va_list arguments;
         va_start(arguments, format);
         g_string_append_vprintf(text, format, arguments);
         va_end(arguments);
         if (hint)
             g_string_append_printf(text, "\n  hint: %s", hint);
-        Finding finding = {place, g_string_free(text, false)};
+        Finding finding = {position, g_string_free(text, false)};
         g_array_append_val(report->findings, finding);
     }
     g_ptr_array_set_size(report->quoted, 0);
@@ -83,7 +83,8 @@ const char *report_quote(Report *report, const char *text)
 
 static int compare_findings(const void *first, const void *second)
 {
-    const Place *a = &((const Finding *)first)->place, *b = &((const Finding *)second)->place;
+    const FilePosition *a = &((const Finding *)first)->position,
+                       *b = &((const Finding *)second)->position;
     int order = strcmp(a->file, b->file);
     if (order == 0)
         order = (int)a->line - (int)b->line;

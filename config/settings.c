@@ -45,11 +45,11 @@ void settings_free(Settings *settings)
     g_free(settings);
 }
 
-static TlsSettings read_tls(Reader *reader, const Node *map, const json_t *values, bool needed)
+static TlsSettings read_tls(Reader *reader, const YamlNode *map, const json_t *values, bool needed)
 {
     if (needed &&
         !(json_object_get(values, "certificate_file") && json_object_get(values, "key_file")))
-        report_add(reader->errors, map->place, NULL, "TLS needs certificate_file and key_file");
+        report_add(reader->errors, map->position, NULL, "TLS needs certificate_file and key_file");
     return (TlsSettings){
         .certificate_file = g_strdup(text_in(values, "certificate_file")),
         .key_file = g_strdup(text_in(values, "key_file")),
@@ -57,17 +57,18 @@ static TlsSettings read_tls(Reader *reader, const Node *map, const json_t *value
     };
 }
 
-/* `taken` holds the line of each address so far. */
-static void claim_address(Reader *reader, GHashTable *taken, const HostPort *address, Place place)
+/* `taken` holds the line of each address seen. */
+static void claim_address(Reader *reader, GHashTable *taken, const HostPort *address,
+                          FilePosition position)
 {
     char *key = host_port_format(address);
     unsigned line = GPOINTER_TO_UINT(g_hash_table_lookup(taken, key));
     if (line)
-        report_add(reader->errors, place, NULL, "%s is already used on line %u", key, line);
-    g_hash_table_insert(taken, key, GUINT_TO_POINTER(place.line));
+        report_add(reader->errors, position, NULL, "%s is already used on line %u", key, line);
+    g_hash_table_insert(taken, key, GUINT_TO_POINTER(position.line));
 }
 
-static void choose_bus(Reader *reader, const Node *entry, ListenerSettings *listener,
+static void choose_bus(Reader *reader, const YamlNode *entry, ListenerSettings *listener,
                        const GPtrArray *buses)
 {
     if (buses->len == 0)
@@ -75,7 +76,7 @@ static void choose_bus(Reader *reader, const Node *entry, ListenerSettings *list
     Suggestion suggestion = {.wanted = listener->bus};
     if (listener->bus == NULL) {
         if (buses->len > 1)
-            report_add(reader->errors, entry->place, NULL,
+            report_add(reader->errors, entry->position, NULL,
                        "a listener needs the key 'bus' when there are several buses");
         listener->bus = g_strdup(buses->pdata[0]);
         return;
@@ -86,8 +87,8 @@ static void choose_bus(Reader *reader, const Node *entry, ListenerSettings *list
         suggestion_offer(&suggestion, buses->pdata[i]);
     }
     g_autofree char *hint = suggestion_hint(&suggestion);
-    report_add(reader->errors, reader_place(entry, "bus"), hint, "a listener names unknown bus %s",
-               report_quote(reader->errors, listener->bus));
+    report_add(reader->errors, reader_position(entry, "bus"), hint,
+               "a listener names unknown bus %s", report_quote(reader->errors, listener->bus));
 }
 
 static ListenerSettings *add_listener(Settings *settings, const char *url, const char *bus)
@@ -100,7 +101,7 @@ static ListenerSettings *add_listener(Settings *settings, const char *url, const
     return listener;
 }
 
-static void read_listener(Reader *reader, const Node *entry, Settings *settings,
+static void read_listener(Reader *reader, const YamlNode *entry, Settings *settings,
                           const GPtrArray *buses, GHashTable *taken)
 {
     if (!reader_expect_map(reader, entry, LISTENER.what, "url"))
@@ -108,7 +109,7 @@ static void read_listener(Reader *reader, const Node *entry, Settings *settings,
     json_auto_t *values = reader_map(reader, entry, &LISTENER);
     const char *url = text_in(values, "url");
     if (json_object_get(values, "url") == NULL)
-        report_add(reader->errors, entry->place, NULL, "a listener needs the key 'url'");
+        report_add(reader->errors, entry->position, NULL, "a listener needs the key 'url'");
 
     ListenerSettings *listener = add_listener(settings, url ? url : "", text_in(values, "bus"));
     listener->mqlight = g_strcmp0(text_in(values, "dialect"), "mqlight") == 0;
@@ -120,46 +121,46 @@ static void read_listener(Reader *reader, const Node *entry, Settings *settings,
         g_ptr_array_set_size(settings->listeners, (int)settings->listeners->len - 1);
         return;
     }
-    claim_address(reader, taken, &listener->address, reader_place(entry, "url"));
+    claim_address(reader, taken, &listener->address, reader_position(entry, "url"));
     const TlsSettings *tls = &listener->tls;
     if (!listener->address.tls && (tls->certificate_file || tls->key_file || tls->ca_file))
-        report_add(reader->errors, reader_place(entry, "url"), "start the url with amqps://",
+        report_add(reader->errors, reader_position(entry, "url"), "start the url with amqps://",
                    "a listener has TLS files but does not use TLS");
 }
 
-static void read_listeners(Reader *reader, const Node *list, Settings *settings,
+static void read_listeners(Reader *reader, const YamlNode *list, Settings *settings,
                            const GPtrArray *buses, GHashTable *taken)
 {
     if (list == NULL || list->type == NODE_NULL) {
         add_listener(settings, DEFAULT_LISTENER_URL, buses->len ? buses->pdata[0] : NULL);
     } else if (reader_expect_list(reader, list)) {
-        for (const Node *entry = list->first; entry; entry = entry->next)
+        for (const YamlNode *entry = list->first; entry; entry = entry->next)
             read_listener(reader, entry, settings, buses, taken);
     }
 }
 
-static void read_http(Reader *reader, const Node *root, const json_t *top, Settings *settings,
+static void read_http(Reader *reader, const YamlNode *root, const json_t *top, Settings *settings,
                       GHashTable *taken)
 {
     const char *text = text_in(top, "http");
-    Place place = reader_place(root, "http");
+    FilePosition position = reader_position(root, "http");
     g_autoptr(GError) error = NULL;
     if (text && host_port_parse(text, &settings->http, &error))
-        claim_address(reader, taken, &settings->http, place);
+        claim_address(reader, taken, &settings->http, position);
     else if (text)
-        report_add(reader->errors, place, NULL, "http: %s", error->message);
+        report_add(reader->errors, position, NULL, "http: %s", error->message);
 
-    const Node *map = node_member(root, "http_tls");
+    const YamlNode *map = node_member(root, "http_tls");
     if (map == NULL || !reader_expect_map(reader, map, HTTP_TLS.what, "certificate_file"))
         return;
     json_auto_t *values = reader_map(reader, map, &HTTP_TLS);
     settings->http_tls = read_tls(reader, map, values, true);
     settings->http.tls = true;
     if (json_object_get(top, "http") == NULL)
-        report_add(reader->errors, map->key->place, NULL, "http_tls needs the key 'http'");
+        report_add(reader->errors, map->key->position, NULL, "http_tls needs the key 'http'");
 }
 
-static void read_limits(Reader *reader, const Node *map, Limits *limits)
+static void read_limits(Reader *reader, const YamlNode *map, Limits *limits)
 {
     if (map == NULL || !reader_expect_map(reader, map, LIMITS.what, "message_size"))
         return;
@@ -169,26 +170,17 @@ static void read_limits(Reader *reader, const Node *map, Limits *limits)
             *limit_member(limits, key) = json_integer_value(json_object_get(values, key->name));
 }
 
-static bool holds_password(const char *url)
-{
-    const char *authority = strstr(url, "://") + strlen("://");
-    const char *end = strrchr(authority, '@');
-    g_autofree char *decoded = g_uri_unescape_string(url, NULL);
-    return (end && memchr(authority, ':', (size_t)(end - authority))) ||
-           strcasestr(decoded ? decoded : url, "password=");
-}
-
-static void read_store(Reader *reader, const Node *root, json_t *top, Settings *settings)
+static void read_store(Reader *reader, const YamlNode *root, json_t *top, Settings *settings)
 {
     const char *url = text_in(top, "store");
-    Place place = reader_place(root, "store");
+    FilePosition position = reader_position(root, "store");
     if (url == NULL)
         return;
     if (!g_str_has_prefix(url, "postgresql://") && !g_str_has_prefix(url, "postgres://"))
-        report_add(reader->errors, place, "leave it out to use SQLite in data_dir",
+        report_add(reader->errors, position, "leave it out to use SQLite in data_dir",
                    "store: expected postgresql://USER@HOST/DATABASE");
-    else if (holds_password(url))
-        report_add(reader->errors, place,
+    else if (url_holds_password(url))
+        report_add(reader->errors, position,
                    "put it in a PostgreSQL password file, and add ?passfile=PATH to the URL",
                    "store: a URL may not hold a password");
     else
@@ -198,7 +190,7 @@ static void read_store(Reader *reader, const Node *root, json_t *top, Settings *
 }
 
 /* Whether the keys that say where the store is were all understood, whatever else is wrong. */
-static bool location_is_certain(const Node *root, const json_t *top, Bytes text, bool complete)
+static bool location_is_certain(const YamlNode *root, const json_t *top, Bytes text, bool complete)
 {
     static const char *const KEYS[] = {"data_dir", "store"};
     for (size_t i = 0; i < G_N_ELEMENTS(KEYS); i++) {
@@ -212,14 +204,14 @@ static bool location_is_certain(const Node *root, const json_t *top, Bytes text,
     return root->type == NODE_MAP;
 }
 
-static Topology *read_topology(Reader *reader, const Node *root, const json_t *top,
+static Topology *read_topology(Reader *reader, const YamlNode *root, const json_t *top,
                                GPtrArray *buses)
 {
-    const Node *list = node_member(root, "buses");
+    const YamlNode *list = node_member(root, "buses");
     bool misspelt = list == NULL && json_object_get(top, "buses") != NULL;
     if (list ? list->first == NULL && (list->type == NODE_NULL || list->type == NODE_LIST)
              : !misspelt)
-        report_add(reader->errors, list ? list->key->place : root->place,
+        report_add(reader->errors, list ? list->key->position : root->position,
                    "the least that works is 'buses: [{name: Main}]'", "the file defines no bus");
     return reader_buses(reader, list, buses);
 }
@@ -229,7 +221,7 @@ static Settings *parse(const char *path, Bytes text, bool location_only, GError 
     g_autoptr(Report) errors = report_new("error");
     g_autoptr(Report) warnings = report_new("warning");
     bool complete = false;
-    g_autoptr(Node) root = yaml_tree_parse(path, text, errors, &complete);
+    g_autoptr(YamlNode) root = yaml_tree_parse(path, text, errors, &complete);
     g_autoptr(Settings) settings = g_new(Settings, 1);
     *settings = (Settings){
         .path = g_canonicalize_filename(path, NULL),
@@ -267,7 +259,7 @@ static Settings *load(const char *path, bool location_only, GError **error)
 {
     g_autoptr(GString) text = config_file_read(path, error);
     if (text == NULL) {
-        report_locate_error(error, (Place){.file = path});
+        report_locate_error(error, (FilePosition){.file = path});
         return NULL;
     }
     return parse(path, bytes_of_string(text), location_only, error);

@@ -4,9 +4,9 @@
 enum { DEPTH_MAX = 16, NODES_MAX = 1000000 };
 
 typedef struct {
-    Node *node;
-    Node **end;       /* Where the next child goes. */
-    Node *key;        /* Waiting for its value. */
+    YamlNode *node;
+    YamlNode **end;   /* Where the next child goes. */
+    YamlNode *key;    /* Waiting for its value. */
     GHashTable *keys; /* Of a map: the key nodes so far. */
 } Level;
 
@@ -19,10 +19,10 @@ typedef struct {
     size_t nodes;
 } Builder;
 
-void node_free(Node *node) // NOLINT(misc-no-recursion): at most DEPTH_MAX deep.
+void node_free(YamlNode *node) // NOLINT(misc-no-recursion): at most DEPTH_MAX deep.
 {
     while (node) {
-        Node *next = node->next;
+        YamlNode *next = node->next;
         node_free(node->first);
         node_free(node->key);
         g_free(node->text);
@@ -31,44 +31,44 @@ void node_free(Node *node) // NOLINT(misc-no-recursion): at most DEPTH_MAX deep.
     }
 }
 
-const Node *node_member(const Node *map, const char *key)
+const YamlNode *node_member(const YamlNode *map, const char *key)
 {
     if (map && map->type == NODE_MAP)
-        for (const Node *member = map->first; member; member = member->next)
+        for (const YamlNode *member = map->first; member; member = member->next)
             if (strcmp(member->key->text, key) == 0)
                 return member;
     return NULL;
 }
 
-static Place place_of(const char *path, yaml_mark_t mark)
+static FilePosition position_of(const char *path, yaml_mark_t mark)
 {
-    return (Place){path, (unsigned)mark.line + 1, (unsigned)mark.column + 1};
+    return (FilePosition){path, (unsigned)mark.line + 1, (unsigned)mark.column + 1};
 }
 
-static bool admit_key(Builder *builder, Level *level, Node *key)
+static bool admit_key(Builder *builder, Level *level, YamlNode *key)
 {
     Report *report = builder->report;
     if (key->type != NODE_TEXT) {
         if (key->type != NODE_REFUSED)
-            report_add(report, key->place, NULL, "a key must be a word");
+            report_add(report, key->position, NULL, "a key must be a word");
         return false;
     }
-    const Node *first = g_hash_table_lookup(level->keys, key->text);
+    const YamlNode *first = g_hash_table_lookup(level->keys, key->text);
     if (first) {
-        report_add(report, key->place, "each entry of a list starts with '- '",
+        report_add(report, key->position, "each entry of a list starts with '- '",
                    "the key %s is repeated; it is first on line %u",
-                   report_quote(report, key->text), first->place.line);
+                   report_quote(report, key->text), first->position.line);
         return false;
     }
     if (strcmp(key->text, "<<") == 0) {
-        report_add(report, key->place, "write the keys out", "merge keys are not supported");
+        report_add(report, key->position, "write the keys out", "merge keys are not supported");
         return false;
     }
     g_hash_table_insert(level->keys, key->text, key);
     return true;
 }
 
-static void attach(Builder *builder, Node *node)
+static void attach(Builder *builder, YamlNode *node)
 {
     Level *level = &builder->levels[builder->depth];
     if (level->keys && level->key == NULL) {
@@ -98,16 +98,16 @@ static bool is_null_word(const char *text)
     return g_strv_contains(WORDS, text);
 }
 
-static void read_scalar(Builder *builder, const yaml_event_t *event, Node *node)
+static void read_scalar(Builder *builder, const yaml_event_t *event, YamlNode *node)
 {
     const char *text = (const char *)event->data.scalar.value;
     const char *tag = (const char *)event->data.scalar.tag;
     bool plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     if (tag && strcmp(tag, YAML_STR_TAG) != 0) {
-        report_add(builder->report, node->place, "put text that starts with '!' in quotes",
+        report_add(builder->report, node->position, "put text that starts with '!' in quotes",
                    "YAML tags are not supported");
     } else if (strlen(text) != event->data.scalar.length) {
-        report_add(builder->report, node->place, NULL, "text may not hold a NUL character");
+        report_add(builder->report, node->position, NULL, "text may not hold a NUL character");
     } else if (plain && tag == NULL && is_null_word(text)) {
         node->type = NODE_NULL;
     } else {
@@ -119,20 +119,20 @@ static void read_scalar(Builder *builder, const yaml_event_t *event, Node *node)
 /* Returns whether to read on. */
 static bool add_node(Builder *builder, const yaml_event_t *event)
 {
-    Place place = place_of(builder->path, event->start_mark);
+    FilePosition position = position_of(builder->path, event->start_mark);
     if (builder->depth == DEPTH_MAX || ++builder->nodes > NODES_MAX) {
-        report_add(builder->report, place, NULL,
+        report_add(builder->report, position, NULL,
                    "a file may nest %d levels deep and hold %d keys and values", DEPTH_MAX,
                    NODES_MAX);
         return false;
     }
-    Node *node = g_new(Node, 1);
-    *node = (Node){.type = NODE_REFUSED, .place = place};
+    YamlNode *node = g_new(YamlNode, 1);
+    *node = (YamlNode){.type = NODE_REFUSED, .position = position};
     attach(builder, node);
     if (event->type == YAML_SCALAR_EVENT) {
         read_scalar(builder, event, node);
     } else if (event->type == YAML_ALIAS_EVENT) {
-        report_add(builder->report, place,
+        report_add(builder->report, position,
                    "write the value out, or put text that starts with '*' in quotes",
                    "YAML aliases are not supported");
     } else {
@@ -146,14 +146,14 @@ static bool add_node(Builder *builder, const yaml_event_t *event)
     return true;
 }
 
-static Place place_of_offset(const char *path, Bytes text, size_t offset)
+static FilePosition position_of_offset(const char *path, Bytes text, size_t offset)
 {
-    Place place = {path, 1, 1};
+    FilePosition position = {path, 1, 1};
     for (size_t i = 0; i < MIN(offset, text.size); i++) {
-        place.line += text.data[i] == '\n';
-        place.column = text.data[i] == '\n' ? 1 : place.column + 1;
+        position.line += text.data[i] == '\n';
+        position.column = text.data[i] == '\n' ? 1 : position.column + 1;
     }
-    return place;
+    return position;
 }
 
 /* Whether one of the lines from `first` to `last` holds `part`. */
@@ -172,7 +172,7 @@ static void report_syntax(Builder *builder, const yaml_parser_t *parser, Bytes t
 {
     const char *problem = parser->problem ? parser->problem : "out of memory";
     if (parser->error == YAML_READER_ERROR) {
-        report_add(builder->report, place_of_offset(builder->path, text, parser->problem_offset),
+        report_add(builder->report, position_of_offset(builder->path, text, parser->problem_offset),
                    "save the file as UTF-8", "%s", problem);
         return;
     }
@@ -186,7 +186,7 @@ static void report_syntax(Builder *builder, const yaml_parser_t *parser, Bytes t
                                    ? g_strdup_printf(" %s that starts on line %zu", parser->context,
                                                      parser->context_mark.line + 1)
                                    : g_strdup("");
-    report_add(builder->report, place_of(builder->path, parser->problem_mark), hint,
+    report_add(builder->report, position_of(builder->path, parser->problem_mark), hint,
                "invalid YAML: %s%s", problem, context);
 }
 
@@ -211,9 +211,9 @@ static bool read_events(Builder *builder, yaml_parser_t *parser, Bytes text)
     return false;
 }
 
-Node *yaml_tree_parse(const char *path, Bytes text, Report *report, bool *complete)
+YamlNode *yaml_tree_parse(const char *path, Bytes text, Report *report, bool *complete)
 {
-    Node *root = NULL;
+    YamlNode *root = NULL;
     g_autoptr(GPtrArray) dropped = g_ptr_array_new_with_free_func((GDestroyNotify)node_free);
     Builder builder = {.path = path, .report = report, .levels = {{.end = &root}}};
     builder.dropped = dropped;
@@ -227,12 +227,12 @@ Node *yaml_tree_parse(const char *path, Bytes text, Report *report, bool *comple
         close_level(&builder);
 
     if (root == NULL) {
-        root = g_new(Node, 1);
-        *root = (Node){.type = NODE_NULL, .place = {path, 1, 1}};
+        root = g_new(YamlNode, 1);
+        *root = (YamlNode){.type = NODE_NULL, .position = {path, 1, 1}};
     }
-    for (const Node *document = root->next; document; document = document->next)
+    for (const YamlNode *document = root->next; document; document = document->next)
         if (document->type != NODE_NULL)
-            report_add(report, document->place, "remove the '---' line above",
+            report_add(report, document->position, "remove the '---' line above",
                        "the file may hold only one YAML document");
     node_free(g_steal_pointer(&root->next));
     return root;

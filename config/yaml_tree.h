@@ -8,21 +8,21 @@ typedef enum {
     NODE_LIST,
     NODE_MAP,
     NODE_REFUSED, /* Already reported. */
-} NodeType;
+} YamlNodeType;
 
-typedef struct Node {
-    NodeType type;
-    Place place;
-    char *text;       /* Of NODE_TEXT. */
-    struct Node *key; /* Of a map's member: its key, which is text and unique in the map. */
-    struct Node *first, *next;
-} Node;
+typedef struct YamlNode {
+    YamlNodeType type;
+    FilePosition position;
+    char *text;           /* Of NODE_TEXT. */
+    struct YamlNode *key; /* Of a map's member: its key, which is text and unique in the map. */
+    struct YamlNode *first, *next;
+} YamlNode;
 
 /* Reports what YAML allows but would mislead: aliases, tags, repeated keys and further documents.
  * After a syntax error `complete` is false, and the tree holds what came before it. */
-Node *yaml_tree_parse(const char *path, Bytes text, Report *report, bool *complete);
-void node_free(Node *node);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Node, node_free)
+YamlNode *yaml_tree_parse(const char *path, Bytes text, Report *report, bool *complete);
+void node_free(YamlNode *node);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(YamlNode, node_free)
 
 /* NULL when absent, or when `map` is no map. */
-const Node *node_member(const Node *map, const char *key);
+const YamlNode *node_member(const YamlNode *map, const char *key);

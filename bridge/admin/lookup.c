@@ -3,7 +3,7 @@
 bool call_may(const AdminCall *call, const Bus *bus, Role role, Definition *definition,
               GError **error)
 {
-    /* A caller with no login has been held to names and statistics already. */
+    /* call.c has already limited a caller with no login to names and statistics. */
     if (!call->who || (!call->who->user && role == ROLE_CONNECT))
         return true;
     if (role == ROLE_CONNECT && access_check(bus, call->who, ROLE_ADMINISTER, NULL, 0, NULL, NULL))

@@ -262,7 +262,7 @@ static bool value_mentions(WireValue value, const char *word)
 
 static bool is_jms_id(const Message *message, Field field, const char *word)
 {
-    Value id = field_read(field, NULL, message, 0), wanted = value_text(bytes_of(word));
+    SelectorValue id = field_read(field, NULL, message, 0), wanted = value_text(bytes_of(word));
     return id.type == VALUE_TEXT && text_equal(&id.text, &wanted.text);
 }
 

@@ -23,7 +23,7 @@ struct AdminSocket {
     char *path;
     struct evconnlistener *listener;
     struct event *retry;
-    GQueue sessions;
+    GQueue clients;
 };
 
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
     char *origin;
     AdminCall *call;
     GList node;
-} Session;
+} SocketClient;
 
 static int append_json(const char *text, size_t size, void *out)
 {
@@ -55,67 +55,67 @@ char *admin_origin_of(uid_t uid)
     return g_strdup_printf("uid %u (%s)", uid, account ? account->pw_name : "unknown");
 }
 
-static void session_free(Session *session)
+static void client_free(SocketClient *client)
 {
-    if (session->call)
-        admin_cancel(session->call);
-    g_queue_unlink(&session->owner->sessions, &session->node);
-    bufferevent_free(session->channel);
-    g_free(session->origin);
-    g_free(session);
+    if (client->call)
+        admin_cancel(client->call);
+    g_queue_unlink(&client->owner->clients, &client->node);
+    bufferevent_free(client->channel);
+    g_free(client->origin);
+    g_free(client);
 }
 
-static void session_send(Session *session, json_t *frame)
+static void client_send(SocketClient *client, json_t *frame)
 {
     g_autoptr(GByteArray) out = g_byte_array_new();
     admin_frame_put(frame, out);
     json_decref(frame);
-    bufferevent_write(session->channel, out->data, out->len);
+    bufferevent_write(client->channel, out->data, out->len);
 }
 
 static void on_chunk(void *context, json_t *chunk)
 {
-    session_send(context, json_pack("{sO}", "piece", chunk));
+    client_send(context, json_pack("{sO}", "chunk", chunk));
 }
 
 static void on_done(void *context, json_t *result, const GError *error)
 {
-    Session *session = context;
-    session->call = NULL;
+    SocketClient *client = context;
+    client->call = NULL;
     if (error) {
         g_autofree char *text = g_utf8_make_valid(error->message, -1);
-        session_send(session, json_pack("{ss si}", "error", text, "code", error->code));
+        client_send(client, json_pack("{ss si}", "error", text, "code", error->code));
     } else {
-        session_send(session, json_pack("{sO}", "result", result));
+        client_send(client, json_pack("{sO}", "result", result));
     }
 }
 
 static bool is_congested(void *context)
 {
-    const Session *session = context;
-    return evbuffer_get_length(bufferevent_get_output(session->channel)) > CONGESTED_BYTES;
+    const SocketClient *client = context;
+    return evbuffer_get_length(bufferevent_get_output(client->channel)) > CONGESTED_BYTES;
 }
 
-static bool start_call(Session *session, const char *text, size_t size)
+static bool start_call(SocketClient *client, const char *text, size_t size)
 {
     static const AdminReplies replies = {on_chunk, on_done, is_congested};
-    AdminRequest request = {.origin = session->origin};
+    AdminRequest request = {.origin = client->origin};
     json_auto_t *frame = json_loadb(text, size, 0, NULL);
 
     if (json_unpack(frame, "{ss s?o}", "operation", &request.operation, "arguments",
                     &request.arguments) != 0)
         return false;
-    session->call = admin_call(session->owner->admin, &request, &replies, session);
+    client->call = admin_call(client->owner->admin, &request, &replies, client);
     return true;
 }
 
 /* False if the peer does not follow the protocol. */
-static bool read_request(Session *session, struct evbuffer *input)
+static bool read_request(SocketClient *client, struct evbuffer *input)
 {
-    const Limits *limits = &session->owner->admin->runtime->settings->limits;
+    const Limits *limits = &client->owner->admin->runtime->settings->limits;
     uint32_t length;
 
-    if (session->call)
+    if (client->call)
         return false;
     if (evbuffer_copyout(input, &length, LENGTH_SIZE) != LENGTH_SIZE)
         return true;
@@ -125,24 +125,24 @@ static bool read_request(Session *session, struct evbuffer *input)
     if (evbuffer_get_length(input) - LENGTH_SIZE < length)
         return true;
     evbuffer_drain(input, LENGTH_SIZE);
-    bool started = start_call(session, (const char *)evbuffer_pullup(input, length), length);
+    bool started = start_call(client, (const char *)evbuffer_pullup(input, length), length);
     evbuffer_drain(input, length);
     return started && evbuffer_get_length(input) == 0;
 }
 
 static void on_readable(struct bufferevent *channel, void *context)
 {
-    Session *session = context;
-    if (!read_request(session, bufferevent_get_input(channel))) {
+    SocketClient *client = context;
+    if (!read_request(client, bufferevent_get_input(channel))) {
         g_warning("admin socket: dropped %s, whose request is malformed or too large",
-                  session->origin);
-        session_free(session);
+                  client->origin);
+        client_free(client);
     }
 }
 
 static void on_ended(struct bufferevent *channel, short what, void *context)
 {
-    session_free(context);
+    client_free(context);
 }
 
 static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
@@ -152,20 +152,20 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
     struct ucred peer = {.uid = (uid_t)-1};
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
 
-    Session *session = g_new(Session, 1);
-    *session = (Session){
+    SocketClient *client = g_new(SocketClient, 1);
+    *client = (SocketClient){
         .owner = owner,
         .channel = bufferevent_socket_new(owner->admin->runtime->base, fd, BEV_OPT_CLOSE_ON_FREE),
         .origin = admin_origin_of(peer.uid),
-        .node.data = session,
+        .node.data = client,
     };
-    g_queue_push_tail_link(&owner->sessions, &session->node);
-    bufferevent_set_max_single_write(session->channel, CONGESTED_BYTES);
-    bufferevent_setcb(session->channel, on_readable, NULL, on_ended, session);
-    bufferevent_enable(session->channel, EV_READ);
+    g_queue_push_tail_link(&owner->clients, &client->node);
+    bufferevent_set_max_single_write(client->channel, CONGESTED_BYTES);
+    bufferevent_setcb(client->channel, on_readable, NULL, on_ended, client);
+    bufferevent_enable(client->channel, EV_READ);
 }
 
-/* Out of descriptors, the listener stays readable: rest, or the loop would spin. */
+/* Out of descriptors, the listener stays readable: pause it, or the loop would spin. */
 static void on_accept_failed(struct evconnlistener *listener, void *context)
 {
     AdminSocket *owner = context;
@@ -244,8 +244,8 @@ void admin_socket_free(AdminSocket *admin_socket)
     unlink(admin_socket->path);
     evconnlistener_free(admin_socket->listener);
     event_free(admin_socket->retry);
-    while (admin_socket->sessions.head)
-        session_free(admin_socket->sessions.head->data);
+    while (admin_socket->clients.head)
+        client_free(admin_socket->clients.head->data);
     g_free(admin_socket->path);
     g_free(admin_socket);
 }

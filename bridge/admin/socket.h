@@ -1,7 +1,7 @@
 /* bridge/admin/socket.h: the private socket in data_dir by which commands reach a server.
  *
  * Each frame is a 4-byte big-endian length and a JSON object. A command sends {"operation",
- * "arguments"}, reads any number of {"piece"} and then one {"result"} or {"error", "code"}, and may
+ * "arguments"}, reads any number of {"chunk"} and then one {"result"} or {"error", "code"}, and may
  * then send its next request. */
 #pragma once
 #include "bridge/admin/call.h"

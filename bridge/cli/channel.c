@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 typedef struct Channel {
-    FILE *socket;    /* Read through this, and written by its descriptor. */
-    Server *offline; /* Or this. */
+    FILE *socket;    /* To the server: read as a stream, written by its descriptor. */
+    Server *offline; /* When no server runs. */
 } Channel;
 
 typedef struct {
@@ -134,7 +134,7 @@ static void call_server(FILE *socket, const Invocation *invocation, PendingCall 
         else if (json_object_get(frame, "result"))
             on_done(pending, json_object_get(frame, "result"), NULL);
         else
-            on_chunk(pending, json_object_get(frame, "piece"));
+            on_chunk(pending, json_object_get(frame, "chunk"));
     }
 }
 

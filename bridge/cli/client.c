@@ -4,7 +4,7 @@
 
 #define CONTAINER_PREFIX "busbridge-" /* A server's is followed by its bus. */
 
-enum { PATIENCE_SECONDS = 10 }; /* For connecting, attaching and closing. */
+enum { ANSWER_SECONDS = 10 }; /* For connecting, attaching and closing. */
 
 const Parameter CLIENT_OPTIONS[] = {
     {.name = "bus", .placeholder = "BUS", .help = "The bus to connect to (default the listener's)"},
@@ -35,7 +35,7 @@ void cli_client_stop(CliClient *client)
     client->stopping = true;
     if (client->connection) {
         connection_request_close(client->connection);
-        wait_for(client, PATIENCE_SECONDS);
+        wait_for(client, ANSWER_SECONDS);
     }
 }
 
@@ -149,7 +149,7 @@ static void on_dialled(void *context, Stream *stream, const char *failure)
     client->connection = connection_new(&client->network, stream, (Bytes){0}, &calls, client);
     client->connection->container = g_strconcat(CONTAINER_PREFIX "cli-", unique, NULL);
     connection_open(client->connection, given_text(client->invocation, "bus"), NULL);
-    wait_for(client, PATIENCE_SECONDS);
+    wait_for(client, ANSWER_SECONDS);
 }
 
 static void on_timeout(evutil_socket_t fd, short what, void *context)
@@ -159,7 +159,7 @@ static void on_timeout(evutil_socket_t fd, short what, void *context)
         client->calls->silent(client);
         return;
     }
-    cli_client_fail(client, "%s did not answer within %d seconds", client->url, PATIENCE_SECONDS);
+    cli_client_fail(client, "%s did not answer within %d seconds", client->url, ANSWER_SECONDS);
     connection_close(client->connection, NULL, NULL);
 }
 
@@ -233,7 +233,7 @@ bool cli_client_run(CliClient *client, const Invocation *invocation, const CliCl
         .tls = {.certificate_file = (char *)given_text(invocation, "certificate_file"),
                 .key_file = (char *)given_text(invocation, "key_file"),
                 .ca_file = (char *)given_text(invocation, "ca_file")},
-        .timeout_seconds = PATIENCE_SECONDS};
+        .timeout_seconds = ANSWER_SECONDS};
     client->network = (Network){.base = base, .limits = &client->limits};
     client->timer = evtimer_new(base, on_timeout, client);
     dial_start(base, &request, on_dialled, client);

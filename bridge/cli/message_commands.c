@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* What one call imports, which the server does in one turn. */
+/* What one call imports, which the server does in one iteration of its loop. */
 enum { CHUNK_MESSAGES = 512, CHUNK_BYTES = 256 << 10, PROGRESS_MESSAGES = 50000 };
 
 static bool list_messages(Invocation *invocation, GError **error)
@@ -100,9 +100,9 @@ typedef struct {
     json_t *chunk;
     size_t chunk_bytes;
     uint64_t skipped, imported;
-} Importer;
+} MessageImport;
 
-static bool send_chunk(Importer *importer, GError **error)
+static bool send_chunk(MessageImport *importer, GError **error)
 {
     json_object_set(importer->invocation->arguments, "messages", importer->chunk);
     json_auto_t *result = invoke(importer->invocation, NULL, NULL, error);
@@ -119,7 +119,7 @@ static bool send_chunk(Importer *importer, GError **error)
            bus_fail(error, BUS_ERROR_INVALID, "%s", text_at(result, "refusal"));
 }
 
-static bool import_lines(Importer *importer, FILE *file, GError **error)
+static bool import_lines(MessageImport *importer, FILE *file, GError **error)
 {
     g_autofree char *line = NULL;
     size_t capacity = 0;
@@ -149,7 +149,7 @@ static bool import_lines(Importer *importer, FILE *file, GError **error)
 static bool import_file(Invocation *invocation, FILE *file, GError **error)
 {
     json_auto_t *chunk = json_array();
-    Importer importer = {.invocation = invocation, .chunk = chunk};
+    MessageImport importer = {.invocation = invocation, .chunk = chunk};
     g_autoptr(GError) failure = NULL;
 
     /* An empty chunk first, so that a bad target is not blamed on a line. */

@@ -63,12 +63,12 @@ typedef struct {
     GPtrArray *cells; /* The title, then one for each row. */
     int width;
     bool numeric;
-} Layout;
+} TableColumn;
 
-static Layout lay_out(const json_t *rows, const Column *column)
+static TableColumn lay_out(const json_t *rows, const Column *column)
 {
-    Layout layout = {.cells = g_ptr_array_new_with_free_func(g_free),
-                     .numeric = g_str_has_suffix(column->key, "_seconds")};
+    TableColumn layout = {.cells = g_ptr_array_new_with_free_func(g_free),
+                          .numeric = g_str_has_suffix(column->key, "_seconds")};
     size_t index;
     json_t *row;
 
@@ -88,16 +88,16 @@ static Layout lay_out(const json_t *rows, const Column *column)
 
 void print_table(const json_t *rows, const Column *columns)
 {
-    g_autoptr(GArray) layouts = g_array_new(false, false, sizeof(Layout));
+    g_autoptr(GArray) layouts = g_array_new(false, false, sizeof(TableColumn));
     g_autoptr(GString) line = g_string_new(NULL);
     for (const Column *column = columns; column->key; column++) {
-        Layout layout = lay_out(rows, column);
+        TableColumn layout = lay_out(rows, column);
         g_array_append_val(layouts, layout);
     }
     for (size_t row = 0; row <= json_array_size(rows); row++) {
         g_string_truncate(line, 0);
         for (guint i = 0; i < layouts->len; i++) {
-            const Layout *layout = &g_array_index(layouts, Layout, i);
+            const TableColumn *layout = &g_array_index(layouts, TableColumn, i);
             const char *cell = layout->cells->pdata[row];
             int padding = MAX(layout->width - width_of(cell), 0);
             g_string_append_printf(line, "%*s%s%*s  ", layout->numeric ? padding : 0, "", cell,
@@ -106,7 +106,7 @@ void print_table(const json_t *rows, const Column *columns)
         puts(g_strchomp(line->str));
     }
     for (guint i = 0; i < layouts->len; i++)
-        g_ptr_array_unref(g_array_index(layouts, Layout, i).cells);
+        g_ptr_array_unref(g_array_index(layouts, TableColumn, i).cells);
 }
 
 static bool is_sentences(const json_t *value)

@@ -8,7 +8,7 @@ typedef struct {
     GStringChunk *texts; /* What the option entries point to. */
     gboolean json, help;
     bool words_only; /* Flags are skipped, whether known or not. */
-} Parser;
+} ArgumentParser;
 
 static const Parameter *find_in(const Parameter *parameters, const char *name)
 {
@@ -73,7 +73,7 @@ static bool set_attribute(Invocation *invocation, const Attribute *attribute, co
 
 static gboolean on_flag(const char *flag, const char *value, void *context, GError **error)
 {
-    const Parser *parser = context;
+    const ArgumentParser *parser = context;
     if (parser->words_only)
         return true;
     Invocation *invocation = parser->invocation;
@@ -85,7 +85,7 @@ static gboolean on_flag(const char *flag, const char *value, void *context, GErr
                      : set_attribute(invocation, attribute_find(name), flag, text, error);
 }
 
-static void add_flag(GOptionGroup *group, Parser *parser, const char *name, int flags,
+static void add_flag(GOptionGroup *group, ArgumentParser *parser, const char *name, int flags,
                      const char *help, const char *placeholder)
 {
     GOptionEntry entries[] = {{g_strdelimit(g_string_chunk_insert(parser->texts, name), "_", '-'),
@@ -95,7 +95,7 @@ static void add_flag(GOptionGroup *group, Parser *parser, const char *name, int 
     g_option_group_add_entries(group, entries);
 }
 
-static void add_parameters(GOptionGroup *group, Parser *parser, const Parameter *parameter)
+static void add_parameters(GOptionGroup *group, ArgumentParser *parser, const Parameter *parameter)
 {
     /* As file names, values arrive unconverted whatever the locale. */
     for (; parameter && parameter->name; parameter++)
@@ -118,7 +118,7 @@ static const char *placeholder_of(const Attribute *attribute)
     return words[attribute->type] ? words[attribute->type] : "TEXT";
 }
 
-static void add_attributes(GOptionGroup *group, Parser *parser, unsigned kinds)
+static void add_attributes(GOptionGroup *group, ArgumentParser *parser, unsigned kinds)
 {
     for (const Attribute *attribute = ATTRIBUTES; attribute->name; attribute++) {
         if (!(attribute->kinds & kinds))
@@ -135,7 +135,7 @@ static void add_attributes(GOptionGroup *group, Parser *parser, unsigned kinds)
     }
 }
 
-static GOptionContext *context_new(Parser *parser)
+static GOptionContext *context_new(ArgumentParser *parser)
 {
     const Command *command = parser->invocation->command;
     GOptionContext *context = g_option_context_new(NULL);
@@ -161,7 +161,7 @@ static GOptionContext *context_new(Parser *parser)
 
 /* Hands the flags to `parser`, and returns the other arguments, borrowed and followed by NULL.
  * After a failure, that is all of them. */
-static GPtrArray *take_flags(Parser *parser, char **arguments, GError **error)
+static GPtrArray *take_flags(ArgumentParser *parser, char **arguments, GError **error)
 {
     g_autoptr(GStringChunk) texts = g_string_chunk_new(BUFSIZ);
     parser->texts = texts;
@@ -188,8 +188,8 @@ GPtrArray *parse_words(const Command *command, char **arguments)
     const Command any = {.operation =
                              &(Operation){.parameters = (const Parameter[]){PARAMETER_BUS, {0}}}};
     Invocation invocation = {.command = command ? command : &any};
-    g_autoptr(GPtrArray) rest =
-        take_flags(&(Parser){.invocation = &invocation, .words_only = true}, arguments, NULL);
+    g_autoptr(GPtrArray) rest = take_flags(
+        &(ArgumentParser){.invocation = &invocation, .words_only = true}, arguments, NULL);
     GPtrArray *words = g_ptr_array_new();
 
     for (char **word = (char **)rest->pdata; *word; word++)
@@ -228,7 +228,7 @@ bool parse_print_help(const Command *command)
 {
     const Operation *operation = command->operation;
     g_autoptr(GStringChunk) texts = g_string_chunk_new(BUFSIZ);
-    Parser parser = {.invocation = &(Invocation){.command = command}, .texts = texts};
+    ArgumentParser parser = {.invocation = &(Invocation){.command = command}, .texts = texts};
     g_autoptr(GOptionContext) context = context_new(&parser);
     g_autofree char *usage = usage_of(operation);
     g_autofree char *help = g_option_context_get_help(context, true, NULL);
@@ -278,7 +278,7 @@ static void choose_config(Invocation *invocation)
 bool parse_arguments(Invocation *invocation, char **arguments, GError **error)
 {
     const char *name = invocation->command->operation->name;
-    Parser parser = {.invocation = invocation};
+    ArgumentParser parser = {.invocation = invocation};
     g_autoptr(GError) failure = NULL;
     g_autoptr(GPtrArray) words = take_flags(&parser, arguments, &failure);
 

@@ -11,12 +11,12 @@ typedef struct {
     CliClient client;
     Message *partial;
     uint64_t wanted, granted, received;
-} Receiver;
+} ReceiveState;
 
 /* It never asks for more than it will take. */
 static void grant_credit(CliClient *client)
 {
-    Receiver *receiver = OWNER_OF(client, Receiver, client);
+    ReceiveState *receiver = OWNER_OF(client, ReceiveState, client);
     uint64_t outstanding = receiver->granted - receiver->received;
     uint64_t more = MIN(receiver->wanted - receiver->granted, WINDOW - outstanding);
 
@@ -73,7 +73,7 @@ static bool take(const CliClient *client, Message *message, GError **error)
 
 static void on_transfer(CliClient *client, Delivery *delivery, const TransferFrame *frame)
 {
-    Receiver *receiver = OWNER_OF(client, Receiver, client);
+    ReceiveState *receiver = OWNER_OF(client, ReceiveState, client);
     bool last = frame->aborted || !frame->more;
 
     receiver->partial = message_append(receiver->partial, frame->payload, last);
@@ -97,7 +97,7 @@ static void on_transfer(CliClient *client, Delivery *delivery, const TransferFra
 
 static void on_silence(CliClient *client)
 {
-    const Receiver *receiver = OWNER_OF(client, Receiver, client);
+    const ReceiveState *receiver = OWNER_OF(client, ReceiveState, client);
     if (given_flag(client->invocation, "all"))
         cli_client_stop(client);
     else if (receiver->received == 0)
@@ -119,9 +119,9 @@ static bool receive_messages(Invocation *invocation, GError **error)
         .ready = grant_credit,
         .transfer = on_transfer,
         .silent = on_silence};
-    Receiver receiver = {.wanted = given_number(invocation, "count", all ? UINT64_MAX : 1)};
+    ReceiveState receiver = {.wanted = given_number(invocation, "count", all ? UINT64_MAX : 1)};
 
-    /* Under a made-up name, the subscription would fill with nobody to resume it. */
+    /* A durable subscription needs a name from the user, or nobody could resume it. */
     if (g_str_has_prefix(given_text(invocation, "address"), "dsub://") &&
         !given(invocation, "name"))
         return bus_fail(error, BUS_ERROR_INVALID,

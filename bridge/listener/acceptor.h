@@ -1,5 +1,5 @@
 /* bridge/listener/acceptor.h: the listeners. A client gets through only after TLS and login, so no
- * AMQP frame of a stranger reaches Proton. */
+ * unauthenticated AMQP frame reaches Proton. */
 #pragma once
 #include "bridge/login/login.h"
 #include "bridge/net/stream.h"

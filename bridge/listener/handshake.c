@@ -14,13 +14,13 @@ typedef enum {
     STEP_ACCEPT,
     STEP_REFUSED, /* The refusal is written, then the peer's close is awaited. */
     STEP_DRAINING,
-} Step;
+} HandshakeStep;
 
 typedef struct {
     PendingLogins *pending;
     GPtrArray *listeners;
     const ListenerSettings *listener;
-    Step step;
+    HandshakeStep step;
     bool skipped_sasl;
     char *user;
     Login *login;

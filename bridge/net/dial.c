@@ -3,7 +3,7 @@
 #include "bridge/net/connect.h"
 #include "bridge/net/sasl.h"
 
-typedef enum { STEP_HEADER, STEP_MECHANISMS, STEP_OUTCOME } Step;
+typedef enum { STEP_HEADER, STEP_MECHANISMS, STEP_OUTCOME } DialStep;
 
 struct Dial {
     DialDone *done;
@@ -14,7 +14,7 @@ struct Dial {
     bool has_certificate;
     Connecting *connecting;
 
-    Step step;
+    DialStep step;
     const char *mechanism;
     SaslIo sasl;
 };

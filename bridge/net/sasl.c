@@ -91,7 +91,7 @@ bool sasl_read_frame(SaslIo *sasl, uint64_t expected, WireValue fields[SASL_FIEL
         !wire_fields(&performative, fields, SASL_FIELDS))
         return fail(sasl, "the peer sent a malformed SASL frame");
     if (!performative.described || performative.descriptor != expected)
-        return fail(sasl, "the peer sent a SASL frame out of turn");
+        return fail(sasl, "the peer sent a SASL frame out of order");
     return true;
 }
 

@@ -75,3 +75,12 @@ void host_port_clear(HostPort *address)
     g_free(address->host);
     *address = (HostPort){0};
 }
+
+bool url_holds_password(const char *url)
+{
+    const char *slashes = strstr(url, "://"), *authority = slashes ? slashes + strlen("://") : url;
+    const char *end = strrchr(authority, '@');
+    g_autofree char *decoded = g_uri_unescape_string(url, NULL);
+    return (end && memchr(authority, ':', (size_t)(end - authority))) ||
+           strcasestr(decoded ? decoded : url, "password=");
+}

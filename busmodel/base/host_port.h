@@ -22,3 +22,6 @@ bool host_port_is_loopback(const HostPort *address);
 HostPort host_port_copy(const HostPort *address);
 void host_port_clear(HostPort *address);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HostPort, host_port_clear)
+
+/* Whether a database URL has one, after the user or as a parameter, even if badly escaped. */
+bool url_holds_password(const char *url);

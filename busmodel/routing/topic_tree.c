@@ -12,10 +12,10 @@ typedef enum {
 typedef struct {
     StepKind kind;
     Bytes text;
-} Step;
+} PatternStep;
 
 typedef struct {
-    Step steps[2 * TOPIC_LEVELS_MAX]; /* No level makes more than two. */
+    PatternStep steps[2 * TOPIC_LEVELS_MAX]; /* No level makes more than two. */
     size_t count;
 } Pattern;
 
@@ -23,12 +23,12 @@ typedef struct {
     size_t length, users;
 } PrefixLength;
 
-typedef struct Node Node;
-struct Node {
-    Node *parent;
-    Step step; /* Its text lies behind the node. */
+typedef struct TopicNode TopicNode;
+struct TopicNode {
+    TopicNode *parent;
+    PatternStep step; /* Its text lies behind the node. */
     uint64_t text_hash;
-    Node *one_level, *any_levels;
+    TopicNode *one_level, *any_levels;
     GArray *prefix_lengths; /* Of the STEP_PREFIX children; NULL until there is one. */
     size_t children;
     uint64_t reached; /* The last round that reached it. */
@@ -37,11 +37,11 @@ struct Node {
 
 struct TopicBinding {
     GList list_node; /* Its data is the value. */
-    Node *node;
+    TopicNode *node;
 };
 
 struct TopicTree {
-    Node root;
+    TopicNode root;
     GHashTable *nodes; /* Owns all but the root, and finds them by parent and step. */
     GPtrArray *current, *next;
     uint64_t round;
@@ -83,7 +83,7 @@ static void add_step(Pattern *pattern, StepKind kind, Bytes text)
     bool repeats = kind == STEP_ANY_LEVELS && pattern->count > 0 &&
                    pattern->steps[pattern->count - 1].kind == STEP_ANY_LEVELS;
     if (!repeats)
-        pattern->steps[pattern->count++] = (Step){kind, text};
+        pattern->steps[pattern->count++] = (PatternStep){kind, text};
 }
 
 static void add_wildcard(Pattern *pattern, StepKind kind)
@@ -189,20 +189,20 @@ bool topic_check_published(const char *topic, TopicSyntax syntax, GError **error
 
 static guint node_hash(gconstpointer key)
 {
-    const Node *node = key;
+    const TopicNode *node = key;
 
     return (guint)(node->text_hash + (uintptr_t)node->parent / sizeof(void *) + node->step.kind);
 }
 
 static gboolean node_equal(gconstpointer left, gconstpointer right)
 {
-    const Node *a = left, *b = right;
+    const TopicNode *a = left, *b = right;
 
     return a->parent == b->parent && a->step.kind == b->step.kind &&
            bytes_equal(a->step.text, b->step.text);
 }
 
-static void node_clear(Node *node)
+static void node_clear(TopicNode *node)
 {
     for (GList *list_node; (list_node = g_queue_pop_head_link(&node->bindings));)
         g_free(OWNER_OF(list_node, TopicBinding, list_node));
@@ -234,14 +234,15 @@ void topic_tree_free(TopicTree *tree)
     g_free(tree);
 }
 
-static Node *find_child(const TopicTree *tree, Node *parent, Step step, uint64_t text_hash)
+static TopicNode *find_child(const TopicTree *tree, TopicNode *parent, PatternStep step,
+                             uint64_t text_hash)
 {
-    Node key = {.parent = parent, .step = step, .text_hash = text_hash};
+    TopicNode key = {.parent = parent, .step = step, .text_hash = text_hash};
 
     return g_hash_table_lookup(tree->nodes, &key);
 }
 
-static void count_prefix(Node *parent, size_t length, int change)
+static void count_prefix(TopicNode *parent, size_t length, int change)
 {
     if (parent->prefix_lengths == NULL)
         parent->prefix_lengths = g_array_new(FALSE, FALSE, sizeof(PrefixLength));
@@ -259,9 +260,9 @@ static void count_prefix(Node *parent, size_t length, int change)
 }
 
 /* Keeps what a parent knows of its children up to date. */
-static void note_child(Node *child, bool present)
+static void note_child(TopicNode *child, bool present)
 {
-    Node *parent = child->parent;
+    TopicNode *parent = child->parent;
     int change = present ? 1 : -1;
 
     parent->children += change;
@@ -273,16 +274,16 @@ static void note_child(Node *child, bool present)
         count_prefix(parent, child->step.text.size, change);
 }
 
-static Node *ensure_child(TopicTree *tree, Node *parent, Step step)
+static TopicNode *ensure_child(TopicTree *tree, TopicNode *parent, PatternStep step)
 {
     uint64_t text_hash = bytes_hash(step.text);
-    Node *child = find_child(tree, parent, step, text_hash);
+    TopicNode *child = find_child(tree, parent, step, text_hash);
 
     if (child)
         return child;
     child = g_malloc(sizeof *child + step.text.size);
     step.text.data = memcpy(child + 1, step.text.data, step.text.size);
-    *child = (Node){.parent = parent, .step = step, .text_hash = text_hash};
+    *child = (TopicNode){.parent = parent, .step = step, .text_hash = text_hash};
     g_hash_table_add(tree->nodes, child);
     note_child(child, true);
     return child;
@@ -304,12 +305,12 @@ TopicBinding *topic_tree_bind(TopicTree *tree, const char *pattern, TopicSyntax 
 
 void topic_tree_unbind(TopicTree *tree, TopicBinding *binding)
 {
-    Node *node = binding->node;
+    TopicNode *node = binding->node;
 
     g_queue_unlink(&node->bindings, &binding->list_node);
     g_free(binding);
     while (node->parent && node->children == 0 && node->bindings.length == 0) {
-        Node *parent = node->parent;
+        TopicNode *parent = node->parent;
         note_child(node, false);
         g_hash_table_remove(tree->nodes, node);
         node = parent;
@@ -317,7 +318,7 @@ void topic_tree_unbind(TopicTree *tree, TopicBinding *binding)
 }
 
 /* A node's STEP_ANY_LEVELS child is reached with it, since that step may take no level. */
-static void reach(TopicTree *tree, Node *node)
+static void reach(TopicTree *tree, TopicNode *node)
 {
     for (; node && node->reached != tree->round; node = node->any_levels) {
         node->reached = tree->round;
@@ -335,19 +336,20 @@ static void start_round(TopicTree *tree)
     tree->round++;
 }
 
-static void advance(TopicTree *tree, Node *node, Bytes level, uint64_t level_hash)
+static void advance(TopicTree *tree, TopicNode *node, Bytes level, uint64_t level_hash)
 {
     if (node->step.kind == STEP_ANY_LEVELS)
         reach(tree, node);
     if (node->children == 0)
         return;
     reach(tree, node->one_level);
-    reach(tree, find_child(tree, node, (Step){STEP_LITERAL, level}, level_hash));
+    reach(tree, find_child(tree, node, (PatternStep){STEP_LITERAL, level}, level_hash));
 
     for (guint i = 0; node->prefix_lengths && i < node->prefix_lengths->len; i++) {
         Bytes prefix = {level.data, g_array_index(node->prefix_lengths, PrefixLength, i).length};
         if (prefix.size <= level.size)
-            reach(tree, find_child(tree, node, (Step){STEP_PREFIX, prefix}, bytes_hash(prefix)));
+            reach(tree,
+                  find_child(tree, node, (PatternStep){STEP_PREFIX, prefix}, bytes_hash(prefix)));
     }
 }
 
@@ -364,7 +366,7 @@ void topic_tree_match(TopicTree *tree, const char *topic, GPtrArray *values)
             advance(tree, tree->current->pdata[i], level, level_hash);
     }
     for (guint i = 0; i < tree->next->len; i++) {
-        const Node *node = tree->next->pdata[i];
+        const TopicNode *node = tree->next->pdata[i];
         for (const GList *list_node = node->bindings.head; list_node; list_node = list_node->next)
             g_ptr_array_add(values, list_node->data);
     }

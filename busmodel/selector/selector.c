@@ -27,7 +27,7 @@ static Truth truth_of(bool refs)
 }
 
 /* Overflow wraps, and dividing by zero gives no value. */
-static Value calculate_long(TokenKind operation, int64_t a, int64_t b)
+static SelectorValue calculate_long(TokenKind operation, int64_t a, int64_t b)
 {
     switch (operation) {
     case TOKEN_PLUS:
@@ -41,7 +41,7 @@ static Value calculate_long(TokenKind operation, int64_t a, int64_t b)
     }
 }
 
-static Value calculate(TokenKind operation, Value left, Value right)
+static SelectorValue calculate(TokenKind operation, SelectorValue left, SelectorValue right)
 {
     if (!value_is_number(&left) || !value_is_number(&right))
         return value_null();
@@ -61,7 +61,7 @@ static Value calculate(TokenKind operation, Value left, Value right)
     }
 }
 
-static Value evaluate(const Term *term, const Candidate *candidate)
+static SelectorValue evaluate(const Term *term, const Candidate *candidate)
 {
     const Term *operand = term->operands;
 
@@ -74,7 +74,7 @@ static Value evaluate(const Term *term, const Candidate *candidate)
         return calculate(TOKEN_TIMES, value_long(operand->joined_by == TOKEN_MINUS ? -1 : 1),
                          evaluate(operand, candidate));
     case TERM_ARITHMETIC: {
-        Value result = evaluate(operand, candidate);
+        SelectorValue result = evaluate(operand, candidate);
         while ((operand = operand->next))
             result = calculate(operand->joined_by, result, evaluate(operand, candidate));
         return result;
@@ -103,7 +103,7 @@ static bool order_satisfies(TokenKind comparison, bool less, bool equal, bool gr
 }
 
 /* JMS makes every comparison of unlike types false, `<>` included. */
-static bool compare_present(TokenKind comparison, const Value *a, const Value *b)
+static bool compare_present(TokenKind comparison, const SelectorValue *a, const SelectorValue *b)
 {
     if (a->type == VALUE_LONG && b->type == VALUE_LONG)
         return order_satisfies(comparison, (a->integer < b->integer), a->integer == b->integer,
@@ -119,18 +119,18 @@ static bool compare_present(TokenKind comparison, const Value *a, const Value *b
     return comparison == (equal ? TOKEN_EQUAL : TOKEN_UNEQUAL);
 }
 
-static Truth compare(TokenKind comparison, const Value *left, const Term *right,
+static Truth compare(TokenKind comparison, const SelectorValue *left, const Term *right,
                      const Candidate *candidate)
 {
     if (left->type == VALUE_NULL)
         return TRUTH_UNKNOWN;
 
-    Value value = evaluate(right, candidate);
+    SelectorValue value = evaluate(right, candidate);
     return value.type == VALUE_NULL ? TRUTH_UNKNOWN
                                     : truth_of(compare_present(comparison, left, &value));
 }
 
-static Truth test_range(bool inside, const Value *subject, const Term *bounds,
+static Truth test_range(bool inside, const SelectorValue *subject, const Term *bounds,
                         const Candidate *candidate)
 {
     Truth low = compare(inside ? TOKEN_AT_LEAST : TOKEN_LESS, subject, bounds, candidate);
@@ -139,7 +139,7 @@ static Truth test_range(bool inside, const Value *subject, const Term *bounds,
     return inside ? MIN(low, high) : MAX(low, high);
 }
 
-static bool is_listed(const Text *text, const Term *strings)
+static bool is_listed(const SelectorText *text, const Term *strings)
 {
     for (; strings; strings = strings->next) {
         if (text_equal(text, &strings->literal.text))
@@ -151,7 +151,7 @@ static bool is_listed(const Text *text, const Term *strings)
 /* The tests that start from the value of their first operand. */
 static Truth test_subject(const Term *term, const Candidate *candidate)
 {
-    Value subject = evaluate(term->operands, candidate);
+    SelectorValue subject = evaluate(term->operands, candidate);
     const Term *rest = term->operands->next;
 
     if (term->kind == TERM_IS_NULL)
@@ -195,7 +195,7 @@ static Truth test(const Term *term, const Candidate *candidate)
         return TRUTH_TRUE - test(term->operands, candidate);
     case TERM_LITERAL:
     case TERM_FIELD: {
-        Value value = evaluate(term, candidate);
+        SelectorValue value = evaluate(term, candidate);
         return value.type == VALUE_BOOL ? truth_of(value.integer) : TRUTH_UNKNOWN;
     }
     default:
@@ -219,9 +219,9 @@ static void consider_equality(Selector *selector, const Term *field, const Term 
     if (field->kind != TERM_FIELD || field->field == FIELD_DELIVERY_COUNT || !is_literal(literal))
         return;
 
-    Value value = evaluate(literal, &(Candidate){0});
+    SelectorValue value = evaluate(literal, &(Candidate){0});
     SelectorKey key = value_key(&value);
-    /* Ids tell messages apart best, and the other headers worst. */
+    /* Higher is more selective: ids come first, and the other headers last. */
     bool better = selector->required == NULL || field->field == FIELD_CORRELATION_ID ||
                   (selector->required->field > FIELD_MESSAGE_ID &&
                    selector->required->field < FIELD_APPLICATION);
@@ -280,7 +280,7 @@ const char *selector_required(const Selector *selector, SelectorKey *key)
 
 SelectorKey selector_key_of(const Message *message, const char *identifier)
 {
-    Value value = field_read(field_named(identifier), identifier, message, 0);
+    SelectorValue value = field_read(field_named(identifier), identifier, message, 0);
 
     return value_key(&value);
 }

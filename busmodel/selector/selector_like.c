@@ -87,7 +87,7 @@ static bool consume(const Like *like, uint64_t *states, uint8_t byte)
     return left != 0;
 }
 
-bool like_matches(const Like *like, const Text *text)
+bool like_matches(const Like *like, const SelectorText *text)
 {
     bool open_ended = has_state(like->rows + ROW_PERCENT * like->words, like->tokens);
     uint64_t states[WORDS_MAX] = {1};

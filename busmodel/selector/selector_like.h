@@ -9,4 +9,4 @@ typedef struct Like Like; /* Freed by g_free. */
 /* `pattern` is UTF-8 within the limit; `escape` is 0 for none. NULL if it ends in an escape. */
 Like *like_compile(const char *pattern, gunichar escape);
 
-bool like_matches(const Like *like, const Text *text);
+bool like_matches(const Like *like, const SelectorText *text);

@@ -1,29 +1,29 @@
-/* Recursive descent. After a mistake the scanner yields only TOKEN_END, so every rule returns
+/* Recursive descent. After a mistake the lexer yields only TOKEN_END, so every rule returns
  * some term at once and only selector_parse has to check. */
 #include "busmodel/selector/selector_parse.h"
 
 typedef struct {
-    Scanner scanner;
+    Lexer lexer;
     int nesting;
-} Parser;
+} SelectorParser;
 
-typedef Term *Rule(Parser *parser);
+typedef Term *Rule(SelectorParser *parser);
 
 typedef enum { SORT_ANY, SORT_CONDITION, SORT_NUMBER, SORT_STRING } Sort;
 
 static const char *const SORT_NAMES[] = {
     [SORT_CONDITION] = "a condition", [SORT_NUMBER] = "a number", [SORT_STRING] = "a string"};
 
-static Term *parse_or(Parser *parser);
+static Term *parse_or(SelectorParser *parser);
 
-static Term *term_new(Parser *parser, TermKind kind, Term *first_operand)
+static Term *term_new(SelectorParser *parser, TermKind kind, Term *first_operand)
 {
     Term *term = g_new0(Term, 1);
 
-    g_ptr_array_add(parser->scanner.owned, term);
+    g_ptr_array_add(parser->lexer.owned, term);
     term->kind = kind;
     term->operands = first_operand;
-    term->start = first_operand ? first_operand->start : parser->scanner.token.start;
+    term->start = first_operand ? first_operand->start : parser->lexer.token.start;
     return term;
 }
 
@@ -44,63 +44,63 @@ static Sort sort_of(const Term *term)
     }
 }
 
-static Term *require(Parser *parser, Term *term, Sort wanted)
+static Term *require(SelectorParser *parser, Term *term, Sort wanted)
 {
     Sort sort = sort_of(term);
 
     if (sort != wanted && sort != SORT_ANY)
-        scanner_fail(&parser->scanner, term->start, "expected %s, found %s", SORT_NAMES[wanted],
-                     SORT_NAMES[sort]);
+        lexer_fail(&parser->lexer, term->start, "expected %s, found %s", SORT_NAMES[wanted],
+                   SORT_NAMES[sort]);
     return term;
 }
 
-static void fail_expecting(Parser *parser, const char *wanted)
+static void fail_expecting(SelectorParser *parser, const char *wanted)
 {
-    const Token *token = &parser->scanner.token;
+    const Token *token = &parser->lexer.token;
     const char *quote = *token->start == '\'' ? "" : "'";
 
     if (token->kind == TOKEN_END)
-        scanner_fail(&parser->scanner, token->start, "expected %s, found the end", wanted);
+        lexer_fail(&parser->lexer, token->start, "expected %s, found the end", wanted);
     else
-        scanner_fail(&parser->scanner, token->start, "expected %s, found %s%.*s%s", wanted, quote,
-                     (int)(token->end - token->start), token->start, quote);
+        lexer_fail(&parser->lexer, token->start, "expected %s, found %s%.*s%s", wanted, quote,
+                   (int)(token->end - token->start), token->start, quote);
 }
 
-static bool take(Parser *parser, TokenKind kind)
+static bool take(SelectorParser *parser, TokenKind kind)
 {
-    if (parser->scanner.token.kind != kind)
+    if (parser->lexer.token.kind != kind)
         return false;
-    scanner_next(&parser->scanner);
+    lexer_next(&parser->lexer);
     return true;
 }
 
-static void expect(Parser *parser, TokenKind kind, const char *name)
+static void expect(SelectorParser *parser, TokenKind kind, const char *name)
 {
     if (!take(parser, kind))
         fail_expecting(parser, name);
 }
 
 /* Takes a token from `first` to `last`, and returns its kind; otherwise TOKEN_END. */
-static TokenKind take_one_of(Parser *parser, TokenKind first, TokenKind last)
+static TokenKind take_one_of(SelectorParser *parser, TokenKind first, TokenKind last)
 {
-    TokenKind kind = parser->scanner.token.kind;
+    TokenKind kind = parser->lexer.token.kind;
 
     return kind >= first && kind <= last && take(parser, kind) ? kind : TOKEN_END;
 }
 
-static Term *parse_nested(Parser *parser, Rule *rule)
+static Term *parse_nested(SelectorParser *parser, Rule *rule)
 {
     if (++parser->nesting > SELECTOR_NESTING_MAX)
-        scanner_fail(&parser->scanner, parser->scanner.token.start,
-                     "it nests deeper than %d levels", SELECTOR_NESTING_MAX);
+        lexer_fail(&parser->lexer, parser->lexer.token.start, "it nests deeper than %d levels",
+                   SELECTOR_NESTING_MAX);
     Term *term = rule(parser);
     parser->nesting--;
     return term;
 }
 
-static Term *parse_primary(Parser *parser)
+static Term *parse_primary(SelectorParser *parser)
 {
-    Token token = parser->scanner.token;
+    Token token = parser->lexer.token;
 
     if (take(parser, TOKEN_OPEN)) {
         Term *inner = parse_nested(parser, parse_or);
@@ -116,16 +116,16 @@ static Term *parse_primary(Parser *parser)
         term->field = field_named(token.text);
         term->identifier = token.text;
     } else if (token.kind == TOKEN_NULL) {
-        scanner_fail(&parser->scanner, token.start, "NULL can only follow IS or IS NOT");
+        lexer_fail(&parser->lexer, token.start, "NULL can only follow IS or IS NOT");
     } else {
         fail_expecting(parser, "an identifier, a literal or '('");
     }
     return term;
 }
 
-static Term *parse_signed(Parser *parser)
+static Term *parse_signed(SelectorParser *parser)
 {
-    const char *start = parser->scanner.token.start;
+    const char *start = parser->lexer.token.start;
     TokenKind sign = take_one_of(parser, TOKEN_PLUS, TOKEN_MINUS);
 
     if (sign == TOKEN_END)
@@ -139,7 +139,8 @@ static Term *parse_signed(Parser *parser)
 }
 
 /* Operands joined by the operators from `first` to `last`. */
-static Term *parse_run(Parser *parser, TermKind kind, TokenKind first, TokenKind last, Rule *rule)
+static Term *parse_run(SelectorParser *parser, TermKind kind, TokenKind first, TokenKind last,
+                       Rule *rule)
 {
     Sort sort = kind == TERM_ARITHMETIC ? SORT_NUMBER : SORT_CONDITION;
     Term *head = rule(parser), *tail = head;
@@ -152,37 +153,38 @@ static Term *parse_run(Parser *parser, TermKind kind, TokenKind first, TokenKind
     return tail == head ? head : term_new(parser, kind, head);
 }
 
-static Term *parse_product(Parser *parser)
+static Term *parse_product(SelectorParser *parser)
 {
     return parse_run(parser, TERM_ARITHMETIC, TOKEN_TIMES, TOKEN_DIVIDE, parse_signed);
 }
 
-static Term *parse_sum(Parser *parser)
+static Term *parse_sum(SelectorParser *parser)
 {
     return parse_run(parser, TERM_ARITHMETIC, TOKEN_PLUS, TOKEN_MINUS, parse_product);
 }
 
 /* Returns the string's token, whose text is empty after a mistake. */
-static Token take_string(Parser *parser)
+static Token take_string(SelectorParser *parser)
 {
-    Token token = parser->scanner.token;
+    Token token = parser->lexer.token;
 
     if (token.kind == TOKEN_LITERAL && token.literal.type == VALUE_TEXT) {
-        scanner_next(&parser->scanner);
+        lexer_next(&parser->lexer);
         return token;
     }
     fail_expecting(parser, "a string in single quotes");
     return (Token){.start = token.start, .text = ""};
 }
 
-static Term *test_of_identifier(Parser *parser, TermKind kind, Term *subject, const char *keyword)
+static Term *test_of_identifier(SelectorParser *parser, TermKind kind, Term *subject,
+                                const char *keyword)
 {
     if (subject->kind != TERM_FIELD)
-        scanner_fail(&parser->scanner, subject->start, "%s must follow an identifier", keyword);
+        lexer_fail(&parser->lexer, subject->start, "%s must follow an identifier", keyword);
     return term_new(parser, kind, subject);
 }
 
-static Term *parse_in(Parser *parser, Term *subject)
+static Term *parse_in(SelectorParser *parser, Term *subject)
 {
     Term *term = test_of_identifier(parser, TERM_IN, subject, "IN"), *tail = subject;
 
@@ -195,36 +197,36 @@ static Term *parse_in(Parser *parser, Term *subject)
     return term;
 }
 
-static gunichar parse_escape(Parser *parser)
+static gunichar parse_escape(SelectorParser *parser)
 {
     if (!take(parser, TOKEN_ESCAPE))
         return 0;
 
     Token escape = take_string(parser);
     if (g_utf8_strlen(escape.text, -1) != 1)
-        scanner_fail(&parser->scanner, escape.start, "ESCAPE takes exactly one character");
+        lexer_fail(&parser->lexer, escape.start, "ESCAPE takes exactly one character");
     return g_utf8_get_char(escape.text);
 }
 
-static Term *parse_like(Parser *parser, Term *subject)
+static Term *parse_like(SelectorParser *parser, Term *subject)
 {
     Term *term = test_of_identifier(parser, TERM_LIKE, subject, "LIKE");
     Token pattern = take_string(parser);
 
     if (strlen(pattern.text) > LIKE_PATTERN_MAX) {
-        scanner_fail(&parser->scanner, pattern.start, "this pattern is longer than %d bytes",
-                     LIKE_PATTERN_MAX);
+        lexer_fail(&parser->lexer, pattern.start, "this pattern is longer than %d bytes",
+                   LIKE_PATTERN_MAX);
         return term;
     }
     Like *like = like_compile(pattern.text, parse_escape(parser));
     if (like == NULL)
-        scanner_fail(&parser->scanner, pattern.start, "this pattern ends in its escape character");
-    g_ptr_array_add(parser->scanner.owned, like);
+        lexer_fail(&parser->lexer, pattern.start, "this pattern ends in its escape character");
+    g_ptr_array_add(parser->lexer.owned, like);
     term->like = like;
     return term;
 }
 
-static Term *parse_between(Parser *parser, TermKind kind, Term *subject)
+static Term *parse_between(SelectorParser *parser, TermKind kind, Term *subject)
 {
     require(parser, subject, SORT_NUMBER);
     subject->next = require(parser, parse_sum(parser), SORT_NUMBER);
@@ -233,7 +235,7 @@ static Term *parse_between(Parser *parser, TermKind kind, Term *subject)
     return term_new(parser, kind, subject);
 }
 
-static Term *parse_comparison(Parser *parser, Term *left, TokenKind comparison)
+static Term *parse_comparison(SelectorParser *parser, Term *left, TokenKind comparison)
 {
     bool ordering = comparison != TOKEN_EQUAL && comparison != TOKEN_UNEQUAL;
 
@@ -246,12 +248,12 @@ static Term *parse_comparison(Parser *parser, Term *left, TokenKind comparison)
     return term_new(parser, TERM_COMPARE, left);
 }
 
-static Term *negate_if(Parser *parser, bool negated, Term *term)
+static Term *negate_if(SelectorParser *parser, bool negated, Term *term)
 {
     return negated ? term_new(parser, TERM_NOT, term) : term;
 }
 
-static Term *parse_test(Parser *parser)
+static Term *parse_test(SelectorParser *parser)
 {
     Term *subject = parse_sum(parser);
     TokenKind comparison = take_one_of(parser, TOKEN_UNEQUAL, TOKEN_EQUAL);
@@ -275,7 +277,7 @@ static Term *parse_test(Parser *parser)
     return subject;
 }
 
-static Term *parse_not(Parser *parser)
+static Term *parse_not(SelectorParser *parser)
 {
     if (!take(parser, TOKEN_NOT))
         return parse_test(parser);
@@ -283,12 +285,12 @@ static Term *parse_not(Parser *parser)
                     require(parser, parse_nested(parser, parse_not), SORT_CONDITION));
 }
 
-static Term *parse_and(Parser *parser)
+static Term *parse_and(SelectorParser *parser)
 {
     return parse_run(parser, TERM_AND, TOKEN_AND, TOKEN_AND, parse_not);
 }
 
-static Term *parse_or(Parser *parser)
+static Term *parse_or(SelectorParser *parser)
 {
     return parse_run(parser, TERM_OR, TOKEN_OR, TOKEN_OR, parse_and);
 }
@@ -298,18 +300,18 @@ const Term *selector_parse(const char *text, GPtrArray *owned, GError **error)
     const char *invalid;
 
     if (!g_utf8_validate(text, -1, &invalid)) {
-        Scanner scanner = {.text = text};
-        scanner_fail(&scanner, invalid, "this is not UTF-8");
-        g_propagate_error(error, scanner.error);
+        Lexer lexer = {.text = text};
+        lexer_fail(&lexer, invalid, "this is not UTF-8");
+        g_propagate_error(error, lexer.error);
         return NULL;
     }
 
-    Parser parser = {.scanner = scanner_start(text, owned)};
+    SelectorParser parser = {.lexer = lexer_start(text, owned)};
     Term *root = parse_or(&parser);
     expect(&parser, TOKEN_END, "an operator or the end");
     require(&parser, root, SORT_CONDITION);
-    if (parser.scanner.error == NULL)
+    if (parser.lexer.error == NULL)
         return root;
-    g_propagate_error(error, parser.scanner.error);
+    g_propagate_error(error, parser.lexer.error);
     return NULL;
 }

@@ -1,8 +1,8 @@
 /* busmodel/selector/selector_parse.h: a selector as a tree. Runs of one operator are siblings, so
  * only nesting, which is bounded, makes the tree deep. */
 #pragma once
+#include "busmodel/selector/selector_lexer.h"
 #include "busmodel/selector/selector_like.h"
-#include "busmodel/selector/selector_scan.h"
 
 enum { SELECTOR_NESTING_MAX = 100 }; /* Parentheses, NOT and signs. */
 
@@ -29,7 +29,7 @@ struct Term {
     Term *operands, *next;
     const char *start; /* In the selector's text. */
     union {
-        Value literal;
+        SelectorValue literal;
         struct {
             Field field;
             const char *identifier;

@@ -50,7 +50,7 @@ static uint8_t decimal_byte(uint64_t number, size_t digits_after)
     return '0' + number % 10;
 }
 
-uint8_t text_byte(const Text *text, size_t index)
+uint8_t text_byte(const SelectorText *text, size_t index)
 {
     if (index < text->prefix.size)
         return text->prefix.data[index];
@@ -69,12 +69,12 @@ uint8_t text_byte(const Text *text, size_t index)
 }
 
 /* Every form but BODY_PLAIN has a prefix. */
-static bool text_is_plain(const Text *text)
+static bool text_is_plain(const SelectorText *text)
 {
     return text->prefix.size == 0;
 }
 
-bool text_equal(const Text *a, const Text *b)
+bool text_equal(const SelectorText *a, const SelectorText *b)
 {
     if (a->size != b->size)
         return false;
@@ -87,14 +87,15 @@ bool text_equal(const Text *a, const Text *b)
     return true;
 }
 
-static Value prefixed(const char *prefix, BodyForm form, const WireValue *id, size_t body_size)
+static SelectorValue prefixed(const char *prefix, BodyForm form, const WireValue *id,
+                              size_t body_size)
 {
-    Text text = {.prefix = bytes_of(prefix),
-                 .body = id->content,
-                 .form = form,
-                 .number = id->natural,
-                 .size = strlen(prefix) + body_size};
-    return (Value){.type = VALUE_TEXT, .text = text};
+    SelectorText text = {.prefix = bytes_of(prefix),
+                         .body = id->content,
+                         .form = form,
+                         .number = id->natural,
+                         .size = strlen(prefix) + body_size};
+    return (SelectorValue){.type = VALUE_TEXT, .text = text};
 }
 
 static bool starts_with(Bytes text, const char *prefix)
@@ -121,7 +122,7 @@ static size_t decimal_size(uint64_t number)
     return digits;
 }
 
-static Value from_wire(WireValue wire)
+static SelectorValue from_wire(WireValue wire)
 {
     switch (wire.type) {
     case WIRE_NULL:
@@ -140,11 +141,11 @@ static Value from_wire(WireValue wire)
     case WIRE_SYMBOL:
         return value_text(wire.content);
     default:
-        return (Value){.type = VALUE_OPAQUE};
+        return (SelectorValue){.type = VALUE_OPAQUE};
     }
 }
 
-static Value read_id(const Message *message, Property property)
+static SelectorValue read_id(const Message *message, Property property)
 {
     if (message->properties[property] == 0)
         return value_null();
@@ -163,21 +164,22 @@ static Value read_id(const Message *message, Property property)
     return from_wire(id);
 }
 
-static Value read_time(const Message *message, Property property)
+static SelectorValue read_time(const Message *message, Property property)
 {
-    Value time = from_wire(message_property(message, property));
+    SelectorValue time = from_wire(message_property(message, property));
 
     return time.type == VALUE_NULL ? value_long(0) : time;
 }
 
-static Value read_user(const Message *message)
+static SelectorValue read_user(const Message *message)
 {
     WireValue user = message_property(message, PROPERTY_USER_ID);
 
     return user.type == WIRE_BINARY ? value_text(user.content) : from_wire(user);
 }
 
-Value field_read(Field field, const char *identifier, const Message *message, uint32_t failures)
+SelectorValue field_read(Field field, const char *identifier, const Message *message,
+                         uint32_t failures)
 {
     int64_t earlier_deliveries = (int64_t)message->delivery_count + failures;
 
@@ -224,7 +226,7 @@ static uint32_t digest(const void *data, size_t size)
     return hash[0] ? GUINT32_FROM_LE(hash[0]) : 1;
 }
 
-static uint32_t text_key(const Text *text)
+static uint32_t text_key(const SelectorText *text)
 {
     size_t size = MIN(text->size, KEYED_TAIL), start = text->size - size;
     uint8_t tail[KEYED_TAIL];
@@ -247,7 +249,7 @@ static uint32_t number_key(double real)
     return digest(&bits, sizeof bits);
 }
 
-uint32_t value_key(const Value *value)
+uint32_t value_key(const SelectorValue *value)
 {
     if (value->type == VALUE_TEXT)
         return text_key(&value->text);

@@ -10,7 +10,7 @@ typedef enum {
     VALUE_DOUBLE,
     VALUE_TEXT,
     VALUE_OPAQUE, /* Present, but of a type that JMS cannot compare. */
-} ValueType;
+} SelectorValueType;
 
 typedef enum { BODY_PLAIN, BODY_HEX, BODY_UUID, BODY_DECIMAL } BodyForm;
 
@@ -20,54 +20,54 @@ typedef struct {
     BodyForm form;
     uint64_t number; /* The body, for BODY_DECIMAL. */
     size_t size;     /* Of the whole string. */
-} Text;
+} SelectorText;
 
 typedef struct {
-    ValueType type;
+    SelectorValueType type;
     union {
         int64_t integer; /* VALUE_LONG, VALUE_BOOL. */
         double real;
-        Text text;
+        SelectorText text;
     };
-} Value;
+} SelectorValue;
 
-static inline Value value_null(void)
+static inline SelectorValue value_null(void)
 {
-    return (Value){.type = VALUE_NULL};
+    return (SelectorValue){.type = VALUE_NULL};
 }
 
-static inline Value value_bool(bool truth)
+static inline SelectorValue value_bool(bool truth)
 {
-    return (Value){.type = VALUE_BOOL, .integer = truth};
+    return (SelectorValue){.type = VALUE_BOOL, .integer = truth};
 }
 
-static inline Value value_long(int64_t integer)
+static inline SelectorValue value_long(int64_t integer)
 {
-    return (Value){.type = VALUE_LONG, .integer = integer};
+    return (SelectorValue){.type = VALUE_LONG, .integer = integer};
 }
 
-static inline Value value_double(double real)
+static inline SelectorValue value_double(double real)
 {
-    return (Value){.type = VALUE_DOUBLE, .real = real};
+    return (SelectorValue){.type = VALUE_DOUBLE, .real = real};
 }
 
-static inline Value value_text(Bytes borrowed)
+static inline SelectorValue value_text(Bytes borrowed)
 {
-    return (Value){.type = VALUE_TEXT, .text = {.body = borrowed, .size = borrowed.size}};
+    return (SelectorValue){.type = VALUE_TEXT, .text = {.body = borrowed, .size = borrowed.size}};
 }
 
-static inline bool value_is_number(const Value *value)
+static inline bool value_is_number(const SelectorValue *value)
 {
     return value->type == VALUE_LONG || value->type == VALUE_DOUBLE;
 }
 
-static inline double value_real(const Value *number)
+static inline double value_real(const SelectorValue *number)
 {
     return number->type == VALUE_LONG ? (double)number->integer : number->real;
 }
 
-uint8_t text_byte(const Text *text, size_t index);
-bool text_equal(const Text *a, const Text *b);
+uint8_t text_byte(const SelectorText *text, size_t index);
+bool text_equal(const SelectorText *a, const SelectorText *b);
 
 typedef enum {
     FIELD_CORRELATION_ID,
@@ -89,7 +89,8 @@ typedef enum {
 Field field_named(const char *identifier);
 
 /* The value borrows from `message`. Only FIELD_APPLICATION needs `identifier`. */
-Value field_read(Field field, const char *identifier, const Message *message, uint32_t failures);
+SelectorValue field_read(Field field, const char *identifier, const Message *message,
+                         uint32_t failures);
 
 /* The SelectorKey of a value. */
-uint32_t value_key(const Value *value);
+uint32_t value_key(const SelectorValue *value);

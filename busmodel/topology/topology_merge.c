@@ -5,15 +5,15 @@
 typedef struct {
     DefinitionDepth *measure;
     void *context;
-} Depth;
+} DepthQuery;
 
-static uint64_t depth_of(Depth depth, const Definition *definition)
+static uint64_t depth_of(DepthQuery depth, const Definition *definition)
 {
     return depth.measure ? depth.measure(depth.context, definition) : 0;
 }
 
 /* Adds to `result` what must outlive its place in the file. */
-static void keep_leftovers(Topology *result, const Topology *current, Depth depth)
+static void keep_leftovers(Topology *result, const Topology *current, DepthQuery depth)
 {
     EACH_VALUE (Definition, old, current->definitions) {
         const Definition *placed = g_hash_table_lookup(result->definitions, old->key);
@@ -25,7 +25,7 @@ static void keep_leftovers(Topology *result, const Topology *current, Depth dept
         if (placed ? placed == old && old->origin == ORIGIN_CLI : depth_of(depth, old) > 0)
             topology_add_needed(result, current, old, true);
     }
-    /* An orphaned topic space is guarded as it was. */
+    /* An orphaned topic space keeps the roles of its topics. */
     EACH_VALUE (Definition, old, current->definitions) {
         if (old->kind != DEFINITION_TOPIC)
             continue;
@@ -40,14 +40,14 @@ static bool outranks_file(const Definition *old, const Definition *from_file)
 {
     if (old->origin == ORIGIN_FILE)
         return false;
-    /* A system destination that the file does not mention says nothing against the old one. */
+    /* A system destination that the file only implies does not replace the existing one. */
     return from_file->origin == ORIGIN_SYSTEM ||
            (old->origin == ORIGIN_CLI && old->kind == from_file->kind &&
             json_equal(old->attributes, from_file->attributes));
 }
 
-static bool check_replaceable(const Definition *old, const Definition *replacement, Depth depth,
-                              GError **error)
+static bool check_replaceable(const Definition *old, const Definition *replacement,
+                              DepthQuery depth, GError **error)
 {
     uint64_t messages = old->kind == replacement->kind ? 0 : depth_of(depth, old);
     if (messages == 0)
@@ -64,7 +64,7 @@ static bool check_replaceable(const Definition *old, const Definition *replaceme
 Topology *topology_merge_file(const Topology *current, const Topology *file,
                               DefinitionDepth *measure, void *context, GError **error)
 {
-    Depth depth = {measure, context};
+    DepthQuery depth = {measure, context};
     g_autoptr(Topology) result = topology_new();
     EACH_VALUE (Definition, definition, file->definitions) {
         Definition *old = g_hash_table_lookup(current->definitions, definition->key);
@@ -92,7 +92,7 @@ Topology *topology_sweep_orphans(const Topology *current, DefinitionDepth *measu
         if (owner && !owner->orphaned)
             g_hash_table_insert(result->definitions, definition->key, definition_ref(definition));
     }
-    keep_leftovers(result, current, (Depth){measure, context});
+    keep_leftovers(result, current, (DepthQuery){measure, context});
     if (g_hash_table_size(result->definitions) == g_hash_table_size(current->definitions))
         return NULL;
     return g_steal_pointer(&result);

@@ -4,8 +4,9 @@
 
 typedef struct {
     Definition *foreign; /* The entry for the bus, when it is another one and has an entry. */
-    const char *bus;     /* The bus of this topology to look in; NULL when it is beyond sight. */
-    Definition *found;   /* The destination there; or NULL. */
+    const char
+        *bus; /* The bus of this topology to look in; NULL when it is outside this process. */
+    Definition *found; /* The destination there; or NULL. */
 } Reference;
 
 /* Where `name` on `target_bus` is, as seen from `bus`. `target_bus` may be NULL. */

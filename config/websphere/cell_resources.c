@@ -6,16 +6,16 @@ static const char *property(const Element *holder, const char *tag, const char *
 {
     guint at = 0;
     for (const Element *child = NULL; (child = element_next(holder, tag, &at));)
-        if (setting_is((Setting){.text = element_value(child, "name")}, name))
+        if (setting_is((XmlSetting){.text = element_value(child, "name")}, name))
             return element_value(child, "value");
     return NULL;
 }
 
-static void import_admin_object(Draft *draft, const Element *object)
+static void import_admin_object(Importer *importer, const Element *object)
 {
     const char *queue = property(object, "properties", "QueueName");
     JmsDestination destination = {
-        .place = object->place,
+        .position = object->position,
         .jndi_name = element_value(object, "jndiName"),
         .is_topic = queue == NULL,
         .name = queue ? queue : property(object, "properties", "TopicName"),
@@ -25,18 +25,18 @@ static void import_admin_object(Draft *draft, const Element *object)
         .priority = property(object, "properties", "Priority"),
         .time_to_live = property(object, "properties", "TimeToLive"),
     };
-    jndi_add_destination(draft, &destination);
+    jndi_add_destination(importer, &destination);
 }
 
-static void import_factory(Draft *draft, const Element *factory)
+static void import_factory(Importer *importer, const Element *factory)
 {
     const Element *set = element_child(factory, "propertySet");
-    jndi_add_factory(draft, factory->place, element_value(factory, "jndiName"),
+    jndi_add_factory(importer, factory->position, element_value(factory, "jndiName"),
                      property(set, "resourceProperties", "BusName"),
                      property(set, "resourceProperties", "ClientID"));
 }
 
-void cell_import_resources(Draft *draft, const Element *adapter)
+void cell_import_resources(Importer *importer, const Element *adapter)
 {
     bool is_ours = element_is(adapter, "J2CResourceAdapter") &&
                    g_strcmp0(element_value(adapter, "name"), "SIB JMS Resource Adapter") == 0;
@@ -44,14 +44,14 @@ void cell_import_resources(Draft *draft, const Element *adapter)
         const Element *child = adapter->children->pdata[i];
         const char *jndi_name = element_value(child, "jndiName");
         if (is_ours && element_is(child, "j2cAdminObjects"))
-            import_admin_object(draft, child);
+            import_admin_object(importer, child);
         else if (is_ours && element_is(child, "factories"))
-            import_factory(draft, child);
+            import_factory(importer, child);
         else if (is_ours && element_is(child, "j2cActivationSpec"))
-            jndi_note_activation_spec(draft, child->place, jndi_name);
+            jndi_note_activation_spec(importer, child->position, jndi_name);
         else if (jndi_name && element_is(adapter, "JMSProvider"))
-            DRAFT_NOTE(draft, child->place,
-                       "JNDI name %s is not carried over: it belongs to another provider",
-                       draft_quote(draft, jndi_name));
+            IMPORTER_NOTE(importer, child->position,
+                          "JNDI name %s is not carried over: it belongs to another provider",
+                          importer_quote(importer, jndi_name));
     }
 }

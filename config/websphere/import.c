@@ -6,30 +6,30 @@
 
 #define LIBERTY_BUS "defaultBus"
 
-static bool read_path(Draft *draft, const char *path, const char *bus, GError **error)
+static bool read_path(Importer *importer, const char *path, const char *bus, GError **error)
 {
     bool is_folder = g_file_test(path, G_FILE_TEST_IS_DIR);
     g_autofree char *server_xml = is_folder ? path_from(path, "server.xml") : g_strdup(path);
     bool is_cell =
         is_folder ? !g_file_test(server_xml, G_FILE_TEST_EXISTS) : cell_is_bus_file(path);
     if (!is_cell)
-        return liberty_import(draft, server_xml, bus ? bus : LIBERTY_BUS, error);
+        return liberty_import(importer, server_xml, bus ? bus : LIBERTY_BUS, error);
     if (bus)
         return bus_fail(error, BUS_ERROR_INVALID, "the buses of a cell keep their own names");
     g_autofree char *folder = is_folder ? g_strdup(path) : g_path_get_dirname(path);
-    return cell_import(draft, folder, error);
+    return cell_import(importer, folder, error);
 }
 
-static char *write_yaml(const Draft *draft)
+static char *write_yaml(const Importer *importer)
 {
     json_t *listeners = json_array();
     json_auto_t *file = json_pack("{ss so}", "data_dir", "data", "listeners", listeners);
-    for (guint i = 0; i < draft->buses->len; i++) {
-        const char *bus = draft->buses->pdata[i];
-        g_autofree char *url = draft_url(draft, bus);
+    for (guint i = 0; i < importer->buses->len; i++) {
+        const char *bus = importer->buses->pdata[i];
+        g_autofree char *url = importer_url(importer, bus);
         json_array_append_new(listeners, json_pack("{ss ss}", "url", url, "bus", bus));
     }
-    g_autofree char *yaml = settings_export_with_buses(file, draft->topology);
+    g_autofree char *yaml = settings_export_with_buses(file, importer->topology);
     return g_strconcat(
         "# Imported from WebSphere, whose defaults are written out where they differ "
         "from busbridge's.\n",
@@ -38,11 +38,11 @@ static char *write_yaml(const Draft *draft)
 
 Import *import_websphere(const char *path, const char *bus, GError **error)
 {
-    g_autoptr(Draft) draft = draft_new();
-    if (!read_path(draft, path, bus, error))
+    g_autoptr(Importer) importer = importer_new();
+    if (!read_path(importer, path, bus, error))
         return NULL;
     g_autoptr(Import) import = g_new(Import, 1);
-    *import = (Import){write_yaml(draft), jndi_text(draft), report_text(draft->notes)};
+    *import = (Import){write_yaml(importer), jndi_text(importer), report_text(importer->notes)};
     /* A huge source can still give a file past the loader's limits. */
     g_autoptr(Settings) loaded = settings_parse("(imported)", bytes_of(import->yaml), error);
     return loaded ? g_steal_pointer(&import) : NULL;

@@ -2,23 +2,24 @@
 #include "busmodel/topology/address.h"
 #include "config/websphere/properties.h"
 
-static void add_entry(Draft *draft, Place place, const char *type, const char *jndi_name,
-                      const char *value)
+static void add_entry(Importer *importer, FilePosition position, const char *type,
+                      const char *jndi_name, const char *value)
 {
     if (jndi_name == NULL || *jndi_name == '\0')
         return;
     g_autofree char *key = g_strconcat(type, ".", jndi_name, NULL);
     g_autoptr(GString) line = g_string_new(NULL);
     properties_append(line, key, value);
-    const char *first = g_hash_table_lookup(draft->jndi, jndi_name);
+    const char *first = g_hash_table_lookup(importer->jndi, jndi_name);
     if (strstr(value, "${"))
-        DRAFT_NOTE(draft, place, "JNDI name %s is not carried over: it has an unresolved variable",
-                   draft_quote(draft, jndi_name));
+        IMPORTER_NOTE(importer, position,
+                      "JNDI name %s is not carried over: it has an unresolved variable",
+                      importer_quote(importer, jndi_name));
     else if (first == NULL)
-        g_hash_table_insert(draft->jndi, g_strdup(jndi_name), g_strdup(line->str));
+        g_hash_table_insert(importer->jndi, g_strdup(jndi_name), g_strdup(line->str));
     else if (strcmp(first, line->str) != 0)
-        DRAFT_NOTE(draft, place, "JNDI name %s is defined twice; the first is kept",
-                   draft_quote(draft, jndi_name));
+        IMPORTER_NOTE(importer, position, "JNDI name %s is defined twice; the first is kept",
+                      importer_quote(importer, jndi_name));
 }
 
 static const char *unless(const char *text, const char *usual)
@@ -26,34 +27,36 @@ static const char *unless(const char *text, const char *usual)
     return text && *text && g_ascii_strcasecmp(text, usual) != 0 ? text : NULL;
 }
 
-static void add_property(Draft *draft, Place place, GString *address, const char *key,
-                         const char *value)
+static void add_property(Importer *importer, FilePosition position, GString *address,
+                         const char *key, const char *value)
 {
     if (value == NULL)
         return;
     g_autofree char *probe = g_strdup_printf("queue?%s=%s", key, value);
     g_auto(Address) parsed = {0};
     if (strchr(value, '&') || !address_parse(probe, false, &parsed, NULL)) {
-        DRAFT_NOTE(draft, place, "%s is not carried over: %s is not a valid value", key,
-                   draft_quote(draft, value));
+        IMPORTER_NOTE(importer, position, "%s is not carried over: %s is not a valid value", key,
+                      importer_quote(importer, value));
         return;
     }
     g_string_append_printf(address, "&%s=%s", key, value);
 }
 
-static void note_if_undefined(Draft *draft, const JmsDestination *destination, const char *name)
+static void note_if_undefined(Importer *importer, const JmsDestination *destination,
+                              const char *name)
 {
     const char *bus = unless(destination->bus, "");
-    if (bus == NULL && draft->buses->len == 1)
-        bus = draft->buses->pdata[0];
-    if (bus && topology_find(draft->topology, DEFINITION_BUS, bus, NULL, bus) &&
-        !topology_find(draft->topology, DEFINITION_QUEUE, bus, NULL, name))
-        DRAFT_NOTE(draft, destination->place,
-                   "JNDI name %s refers to %s, which these files do not define",
-                   draft_quote(draft, destination->jndi_name), draft_quote(draft, name));
+    if (bus == NULL && importer->buses->len == 1)
+        bus = importer->buses->pdata[0];
+    if (bus && topology_find(importer->topology, DEFINITION_BUS, bus, NULL, bus) &&
+        !topology_find(importer->topology, DEFINITION_QUEUE, bus, NULL, name))
+        IMPORTER_NOTE(importer, destination->position,
+                      "JNDI name %s refers to %s, which these files do not define",
+                      importer_quote(importer, destination->jndi_name),
+                      importer_quote(importer, name));
 }
 
-void jndi_add_destination(Draft *draft, const JmsDestination *destination)
+void jndi_add_destination(Importer *importer, const JmsDestination *destination)
 {
     if (destination->jndi_name == NULL)
         return;
@@ -63,51 +66,52 @@ void jndi_add_destination(Draft *draft, const JmsDestination *destination)
     if (g_strcmp0(space, DEFAULT_TOPIC_SPACE) == 0)
         space = NULL;
     if (space || !destination->is_topic)
-        note_if_undefined(draft, destination, space ? space : name);
+        note_if_undefined(importer, destination, space ? space : name);
 
-    Place place = destination->place;
+    FilePosition position = destination->position;
     g_autoptr(GString) properties = g_string_new(NULL);
-    add_property(draft, place, properties, "deliveryMode",
+    add_property(importer, position, properties, "deliveryMode",
                  unless(destination->delivery_mode, "Application"));
-    add_property(draft, place, properties, "priority", unless(destination->priority, ""));
-    add_property(draft, place, properties, "timeToLive", unless(destination->time_to_live, ""));
+    add_property(importer, position, properties, "priority", unless(destination->priority, ""));
+    add_property(importer, position, properties, "timeToLive",
+                 unless(destination->time_to_live, ""));
     if (properties->len > 0 && bus == NULL && space == NULL)
         properties->str[0] = '?';
 
     /* Qpid JMS sends the type as a capability, so only the empty topic needs a prefix. */
     g_autofree char *base = address_format(*name ? PREFIX_NONE : PREFIX_TOPIC, name, bus, space);
     g_autofree char *address = g_strconcat(base, properties->str, NULL);
-    add_entry(draft, place, destination->is_topic ? "topic" : "queue", destination->jndi_name,
+    add_entry(importer, position, destination->is_topic ? "topic" : "queue", destination->jndi_name,
               address);
 }
 
-void jndi_add_factory(Draft *draft, Place place, const char *jndi_name, const char *bus,
-                      const char *client_id)
+void jndi_add_factory(Importer *importer, FilePosition position, const char *jndi_name,
+                      const char *bus, const char *client_id)
 {
-    g_autofree char *listener = draft_url(draft, bus);
+    g_autofree char *listener = importer_url(importer, bus);
     g_autoptr(GString) url = g_string_new(listener);
     if (unless(client_id, "")) {
         g_string_append(url, "?jms.clientID=");
         g_string_append_uri_escaped(url, client_id, NULL, false);
     }
-    add_entry(draft, place, "connectionfactory", jndi_name, url->str);
+    add_entry(importer, position, "connectionfactory", jndi_name, url->str);
 }
 
-void jndi_note_activation_spec(Draft *draft, Place place, const char *name)
+void jndi_note_activation_spec(Importer *importer, FilePosition position, const char *name)
 {
-    DRAFT_NOTE(draft, place,
-               "activation specification %s is not carried over: it belongs to the application "
-               "server's resource adapter",
-               draft_quote(draft, name ? name : ""));
+    IMPORTER_NOTE(importer, position,
+                  "activation specification %s is not carried over: it belongs to the application "
+                  "server's resource adapter",
+                  importer_quote(importer, name ? name : ""));
 }
 
-char *jndi_text(const Draft *draft)
+char *jndi_text(const Importer *importer)
 {
     GString *out = g_string_new(NULL);
     properties_append(out, "java.naming.factory.initial",
                       "org.apache.qpid.jms.jndi.JmsInitialContextFactory");
     g_autoptr(GList) lines =
-        g_list_sort(g_hash_table_get_values(draft->jndi), (GCompareFunc)strcmp);
+        g_list_sort(g_hash_table_get_values(importer->jndi), (GCompareFunc)strcmp);
     for (const GList *line = lines; line; line = line->next)
         g_string_append(out, line->data);
     return g_string_free(out, false);

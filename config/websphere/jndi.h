@@ -1,20 +1,20 @@
 /* config/websphere/jndi.h: WebSphere's JMS resources as a jndi.properties for Qpid JMS. */
 #pragma once
-#include "config/websphere/draft.h"
+#include "config/websphere/importer.h"
 
 /* Any text may be NULL. */
 typedef struct {
-    Place place;
+    FilePosition position;
     const char *jndi_name;
     bool is_topic;
     const char *name, *bus, *topic_space;
     const char *delivery_mode, *priority, *time_to_live; /* The last in milliseconds. */
 } JmsDestination;
 
-/* Call these once every bus and destination is in the draft. */
-void jndi_add_destination(Draft *draft, const JmsDestination *destination);
-void jndi_add_factory(Draft *draft, Place place, const char *jndi_name, const char *bus,
-                      const char *client_id);
-void jndi_note_activation_spec(Draft *draft, Place place, const char *name);
+/* Call these once every bus and destination is defined. */
+void jndi_add_destination(Importer *importer, const JmsDestination *destination);
+void jndi_add_factory(Importer *importer, FilePosition position, const char *jndi_name,
+                      const char *bus, const char *client_id);
+void jndi_note_activation_spec(Importer *importer, FilePosition position, const char *name);
 
-char *jndi_text(const Draft *draft);
+char *jndi_text(const Importer *importer);

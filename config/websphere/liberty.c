@@ -6,24 +6,24 @@
 #define DEAD "Liberty ignores it too"
 #define NO_COUNTERPART "busbridge has no such setting"
 
-static void note_setting(Draft *draft, const Definition *definition, Setting setting,
+static void note_setting(Importer *importer, const Definition *definition, XmlSetting setting,
                          const char *usual, const char *why)
 {
     g_autofree char *subject = definition_describe(definition);
     if (setting.text && !setting_is(setting, usual))
-        DRAFT_NOTE(draft, setting.place, "%s of %s is not carried over: %s", setting.name, subject,
-                   why);
+        IMPORTER_NOTE(importer, setting.position, "%s of %s is not carried over: %s", setting.name,
+                      subject, why);
 }
 
-static void write_out_defaults(Draft *draft, Definition *definition)
+static void write_out_defaults(Importer *importer, Definition *definition)
 {
     /* A limit on the last resort for dead letters would only make them block their queues. */
     if (strcmp(definition->name, SYSTEM_EXCEPTION_DESTINATION) != 0)
-        draft_set_text(draft, definition, "max_depth", WEBSPHERE_MAX_DEPTH);
-    draft_set_text(draft, definition, "default_priority", WEBSPHERE_PRIORITY);
+        importer_set_text(importer, definition, "max_depth", WEBSPHERE_MAX_DEPTH);
+    importer_set_text(importer, definition, "default_priority", WEBSPHERE_PRIORITY);
 }
 
-static void import_attributes(Draft *draft, const Element *element, Definition *definition)
+static void import_attributes(Importer *importer, const Element *element, Definition *definition)
 {
     static const struct {
         const char *theirs, *ours;
@@ -32,76 +32,80 @@ static void import_attributes(Draft *draft, const Element *element, Definition *
         {"sendAllowed", "send_allowed"},         {"receiveAllowed", "receive_allowed"},
         {"maintainStrictOrder", "strict_order"},
     };
-    write_out_defaults(draft, definition);
+    write_out_defaults(importer, definition);
     for (size_t i = 0; i < G_N_ELEMENTS(SAME); i++)
-        draft_set(draft, definition, SAME[i].ours, draft_get(draft, element, SAME[i].theirs));
-    draft_set_exception(draft, definition, draft_get(draft, element, "exceptionDestination"));
+        importer_set(importer, definition, SAME[i].ours,
+                     importer_get(importer, element, SAME[i].theirs));
+    importer_set_exception(importer, definition,
+                           importer_get(importer, element, "exceptionDestination"));
 
-    Setting policy = draft_get(draft, element, "failedDeliveryPolicy");
+    XmlSetting policy = importer_get(importer, element, "failedDeliveryPolicy");
     if (setting_is(policy, "KEEP_TRYING"))
-        draft_retry_forever(draft, definition);
+        importer_retry_forever(importer, definition);
     else
-        note_setting(draft, definition, policy, "SEND_TO_EXCEPTION_DESTINATION",
+        note_setting(importer, definition, policy, "SEND_TO_EXCEPTION_DESTINATION",
                      "failed messages go to the exception destination, and are never discarded");
-    note_setting(draft, definition, draft_get(draft, element, "redeliveryInterval"), "5000",
-                 NO_COUNTERPART);
+    note_setting(importer, definition, importer_get(importer, element, "redeliveryInterval"),
+                 "5000", NO_COUNTERPART);
 }
 
-static void import_alias(Draft *draft, const Element *element, Definition *alias)
+static void import_alias(Importer *importer, const Element *element, Definition *alias)
 {
-    Setting target = draft_get(draft, element, "targetDestination");
-    draft_set_text(draft, alias, "target", target.text || target.unresolved ? NULL : DEFAULT_QUEUE);
-    draft_set(draft, alias, "target", target);
+    XmlSetting target = importer_get(importer, element, "targetDestination");
+    importer_set_text(importer, alias, "target",
+                      target.text || target.unresolved ? NULL : DEFAULT_QUEUE);
+    importer_set(importer, alias, "target", target);
     /* Liberty's alias cannot reopen a closed target, as ours would. */
-    Setting allowed = draft_get(draft, element, "sendAllowed");
+    XmlSetting allowed = importer_get(importer, element, "sendAllowed");
     if (!setting_is(allowed, "true"))
-        draft_set(draft, alias, "send_allowed", allowed);
+        importer_set(importer, alias, "send_allowed", allowed);
 }
 
-static void import_destinations(Draft *draft, const Element *engine, const char *bus,
+static void import_destinations(Importer *importer, const Element *engine, const char *bus,
                                 const char *tag, DefinitionKind kind)
 {
     guint at = 0;
     for (const Element *element = NULL; (element = element_next(engine, tag, &at));) {
         const char *id = element_value(element, "id");
-        Definition *definition = draft_define(draft, element, kind, bus, NULL, id);
+        Definition *definition = importer_define(importer, element, kind, bus, NULL, id);
         if (definition == NULL)
             continue;
         g_autofree char *subject = definition_describe(definition);
         if (strstr(id, "${"))
-            DRAFT_NOTE(draft, element->place,
-                       "%s keeps its name as written: Liberty expands no variable in an id",
-                       subject);
+            IMPORTER_NOTE(importer, element->position,
+                          "%s keeps its name as written: Liberty expands no variable in an id",
+                          subject);
         if (kind == DEFINITION_ALIAS)
-            import_alias(draft, element, definition);
+            import_alias(importer, element, definition);
         else
-            import_attributes(draft, element, definition);
+            import_attributes(importer, element, definition);
         note_setting(
-            draft, definition, draft_get(draft, element, "forceReliability"), "AssuredPersistent",
+            importer, definition, importer_get(importer, element, "forceReliability"),
+            "AssuredPersistent",
             "busbridge has no ceiling on reliability, and stores every persistent message");
-        draft_note_unused(draft, element, subject, DEAD);
+        importer_note_unused(importer, element, subject, DEAD);
     }
 }
 
-static void add_if_absent(Draft *draft, const Element *engine, DefinitionKind kind, const char *bus,
-                          const char *name)
+static void add_if_absent(Importer *importer, const Element *engine, DefinitionKind kind,
+                          const char *bus, const char *name)
 {
-    const Definition *found = topology_find(draft->topology, kind, bus, NULL, name);
+    const Definition *found = topology_find(importer->topology, kind, bus, NULL, name);
     if (found == NULL || found->origin == ORIGIN_SYSTEM)
-        write_out_defaults(draft, draft_define(draft, engine, kind, bus, NULL, name));
+        write_out_defaults(importer, importer_define(importer, engine, kind, bus, NULL, name));
 }
 
-static void import_engine(Draft *draft, const Element *engine, Definition *bus)
+static void import_engine(Importer *importer, const Element *engine, Definition *bus)
 {
     /* On a clash of names, this is Liberty's order too. */
-    import_destinations(draft, engine, bus->name, "queue", DEFINITION_QUEUE);
-    add_if_absent(draft, engine, DEFINITION_QUEUE, bus->name, DEFAULT_QUEUE);
-    import_destinations(draft, engine, bus->name, "topicSpace", DEFINITION_TOPIC_SPACE);
-    add_if_absent(draft, engine, DEFINITION_TOPIC_SPACE, bus->name, DEFAULT_TOPIC_SPACE);
-    import_destinations(draft, engine, bus->name, "alias", DEFINITION_ALIAS);
+    import_destinations(importer, engine, bus->name, "queue", DEFINITION_QUEUE);
+    add_if_absent(importer, engine, DEFINITION_QUEUE, bus->name, DEFAULT_QUEUE);
+    import_destinations(importer, engine, bus->name, "topicSpace", DEFINITION_TOPIC_SPACE);
+    add_if_absent(importer, engine, DEFINITION_TOPIC_SPACE, bus->name, DEFAULT_TOPIC_SPACE);
+    import_destinations(importer, engine, bus->name, "alias", DEFINITION_ALIAS);
     element_value(engine, "id");
-    liberty_import_roles(draft, element_child(engine, "messagingSecurity"), bus);
-    draft_note_unused(draft, engine, "the messaging engine", NO_COUNTERPART);
+    liberty_import_roles(importer, element_child(engine, "messagingSecurity"), bus);
+    importer_note_unused(importer, engine, "the messaging engine", NO_COUNTERPART);
 }
 
 /* A duration such as 90, 90s or 1m30s, as milliseconds. Other text comes back unchanged. */
@@ -127,54 +131,56 @@ static char *in_milliseconds(const char *duration)
     return total ? g_strdup_printf("%" G_GINT64_FORMAT, total) : NULL;
 }
 
-static void import_jms_destination(Draft *draft, const Element *element, const Element *properties,
-                                   const char *jndi_name)
+static void import_jms_destination(Importer *importer, const Element *element,
+                                   const Element *properties, const char *jndi_name)
 {
     bool is_topic = element_is(element, "jmsTopic");
-    Setting name = draft_get(draft, properties, is_topic ? "topicName" : "queueName");
-    Setting space = is_topic ? draft_get(draft, properties, "topicSpace") : (Setting){0};
+    XmlSetting name = importer_get(importer, properties, is_topic ? "topicName" : "queueName");
+    XmlSetting space =
+        is_topic ? importer_get(importer, properties, "topicSpace") : (XmlSetting){0};
     g_autofree char *time_to_live =
-        in_milliseconds(draft_get(draft, properties, "timeToLive").text);
+        in_milliseconds(importer_get(importer, properties, "timeToLive").text);
     const char *usual = is_topic ? "Default.Topic" : DEFAULT_QUEUE;
     JmsDestination destination = {
-        .place = element->place,
+        .position = element->position,
         .jndi_name = name.unresolved || space.unresolved ? NULL : jndi_name,
         .is_topic = is_topic,
         .name = name.text && (*name.text || is_topic) ? name.text : usual,
         .topic_space = space.text,
-        .delivery_mode = draft_get(draft, properties, "deliveryMode").text,
-        .priority = draft_get(draft, properties, "priority").text,
+        .delivery_mode = importer_get(importer, properties, "deliveryMode").text,
+        .priority = importer_get(importer, properties, "priority").text,
         .time_to_live = time_to_live,
     };
-    jndi_add_destination(draft, &destination);
+    jndi_add_destination(importer, &destination);
 }
 
-static void import_jms_resource(Draft *draft, const Element *element)
+static void import_jms_resource(Importer *importer, const Element *element)
 {
-    const char *jndi_name = draft_get(draft, element, "jndiName").text;
+    const char *jndi_name = importer_get(importer, element, "jndiName").text;
     const char *label = jndi_name ? jndi_name : element_value(element, "id");
     if (element_is(element, "jmsActivationSpec")) {
-        jndi_note_activation_spec(draft, element->place, label);
+        jndi_note_activation_spec(importer, element->position, label);
         return;
     }
     g_autofree char *quoted = text_quote(label ? label : "");
     g_autofree char *subject = g_strdup_printf("%s %s", element->name, quoted);
     const Element *properties = element_child(element, "properties.wasJms");
     if (properties == NULL) {
-        DRAFT_NOTE(draft, element->place,
-                   "%s is not carried over: it has no properties.wasJms, so it belongs to another "
-                   "provider",
-                   subject);
+        IMPORTER_NOTE(
+            importer, element->position,
+            "%s is not carried over: it has no properties.wasJms, so it belongs to another "
+            "provider",
+            subject);
         return;
     }
     if (g_str_has_suffix(element->name, "ConnectionFactory"))
-        jndi_add_factory(draft, element->place, jndi_name, NULL,
-                         draft_get(draft, properties, "clientID").text);
+        jndi_add_factory(importer, element->position, jndi_name, NULL,
+                         importer_get(importer, properties, "clientID").text);
     else
-        import_jms_destination(draft, element, properties, jndi_name);
+        import_jms_destination(importer, element, properties, jndi_name);
     element_value(element, "id");
-    draft_note_unused(draft, element, subject, "jndi.properties has no place for it");
-    draft_note_unused(draft, properties, subject, "jndi.properties has no place for it");
+    importer_note_unused(importer, element, subject, "jndi.properties has no place for it");
+    importer_note_unused(importer, properties, subject, "jndi.properties has no place for it");
 }
 
 static bool has_engine_feature(const Element *server)
@@ -188,7 +194,8 @@ static bool has_engine_feature(const Element *server)
     return false;
 }
 
-bool liberty_import(Draft *draft, const char *server_xml, const char *bus_name, GError **error)
+bool liberty_import(Importer *importer, const char *server_xml, const char *bus_name,
+                    GError **error)
 {
     static const char *const JMS_RESOURCES[] = {"jmsQueue",
                                                 "jmsTopic",
@@ -197,28 +204,29 @@ bool liberty_import(Draft *draft, const char *server_xml, const char *bus_name, 
                                                 "jmsTopicConnectionFactory",
                                                 "jmsActivationSpec",
                                                 NULL};
-    const Element *server = liberty_read_server(draft, server_xml, error);
+    const Element *server = liberty_read_server(importer, server_xml, error);
     if (server == NULL || !name_check(DEFINITION_BUS, bus_name, error))
         return false;
-    Definition *bus = draft_define(draft, server, DEFINITION_BUS, NULL, NULL, bus_name);
+    Definition *bus = importer_define(importer, server, DEFINITION_BUS, NULL, NULL, bus_name);
     const Element *engine = element_child(server, "messagingEngine");
     if (engine == NULL && has_engine_feature(server))
-        engine = element_new(draft->files, "messagingEngine", server->place);
+        engine = element_new(importer->files, "messagingEngine", server->position);
     if (engine)
-        import_engine(draft, engine, bus);
+        import_engine(importer, engine, bus);
     else
-        DRAFT_NOTE(draft, server->place,
-                   "this server has no messaging engine, so it defines no destinations");
-    liberty_import_roles(draft, element_child(server, "messagingSecurity"), bus);
-    draft_finish(draft);
+        IMPORTER_NOTE(importer, server->position,
+                      "this server has no messaging engine, so it defines no destinations");
+    liberty_import_roles(importer, element_child(server, "messagingSecurity"), bus);
+    importer_finish(importer);
 
     for (guint i = 0; i < server->children->len; i++) {
         const Element *element = server->children->pdata[i];
         if (g_strv_contains(JMS_RESOURCES, element->name))
-            import_jms_resource(draft, element);
+            import_jms_resource(importer, element);
         else if (element_is(element, "wasJmsEndpoint"))
-            DRAFT_NOTE(draft, element->place,
-                       "wasJmsEndpoint is not carried over: clients connect to the AMQP listener");
+            IMPORTER_NOTE(
+                importer, element->position,
+                "wasJmsEndpoint is not carried over: clients connect to the AMQP listener");
     }
     return true;
 }

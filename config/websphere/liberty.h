@@ -1,11 +1,11 @@
 /* config/websphere/liberty.h: a Liberty server's messaging configuration. */
 #pragma once
-#include "config/websphere/draft.h"
+#include "config/websphere/importer.h"
 
-bool liberty_import(Draft *draft, const char *server_xml, const char *bus, GError **error);
+bool liberty_import(Importer *importer, const char *server_xml, const char *bus, GError **error);
 
 /* server.xml with its drop-ins and includes, merged as Liberty does. Loads the variables too. */
-Element *liberty_read_server(Draft *draft, const char *server_xml, GError **error);
+Element *liberty_read_server(Importer *importer, const char *server_xml, GError **error);
 
 /* Turns the roles of a messagingSecurity element into ours. */
-void liberty_import_roles(Draft *draft, const Element *security, Definition *bus);
+void liberty_import_roles(Importer *importer, const Element *security, Definition *bus);

@@ -7,10 +7,10 @@ enum { INCLUDE_DEPTH_MAX = 32, MERGED_ATTRIBUTES_MAX = 512 };
 typedef enum { CONFLICT_MERGE, CONFLICT_REPLACE, CONFLICT_IGNORE } Conflict;
 
 typedef struct {
-    Draft *draft;
+    Importer *importer;
     const char *server_folder;
     GPtrArray *reading; /* The real paths of the files being read, outermost first. */
-} Server;
+} ServerFiles;
 
 /* Elements with the same identity are one. NULL for an element that stands alone. */
 static char *identity_of(const Element *element)
@@ -34,16 +34,16 @@ static void merge_attributes(Element *into, const Element *from)
     }
 }
 
-static void note_discarded(Draft *draft, const Element *top, const Element *element)
+static void note_discarded(Importer *importer, const Element *top, const Element *element)
 {
     if (g_str_has_prefix(top->name, "messaging") || g_str_has_prefix(top->name, "jms"))
-        DRAFT_NOTE(draft, element->place,
-                   "this %s is not carried over: an include's onConflict discards it",
-                   draft_quote(draft, element->name));
+        IMPORTER_NOTE(importer, element->position,
+                      "this %s is not carried over: an include's onConflict discards it",
+                      importer_quote(importer, element->name));
 }
 
 /* With REPLACE, one included queue displaces every earlier queue, but no topic space. */
-static void drop_replaced_lists(Draft *draft, Element *merged, const Element *replacement)
+static void drop_replaced_lists(Importer *importer, Element *merged, const Element *replacement)
 {
     g_autoptr(GHashTable) names = name_table_new(NULL, NULL);
     for (guint i = 0; i < replacement->children->len; i++)
@@ -55,7 +55,7 @@ static void drop_replaced_lists(Draft *draft, Element *merged, const Element *re
             merged->children->pdata[kept++] = earlier;
             continue;
         }
-        note_discarded(draft, merged, earlier);
+        note_discarded(importer, merged, earlier);
         g_autofree char *identity = identity_of(earlier);
         if (identity)
             g_hash_table_remove(merged->index, identity);
@@ -65,34 +65,34 @@ static void drop_replaced_lists(Draft *draft, Element *merged, const Element *re
 
 /* An element from a file is copied; one that has an index was merged already, and is taken. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the XML, which is bounded.
-static void merge_child(Draft *draft, Element *parent, Element *child, Conflict conflict)
+static void merge_child(Importer *importer, Element *parent, Element *child, Conflict conflict)
 {
     g_autofree char *identity = identity_of(child);
     if (parent->index == NULL)
         parent->index = name_table_new(g_free, NULL);
     Element *merged = identity ? g_hash_table_lookup(parent->index, identity) : NULL;
     if (merged && conflict == CONFLICT_IGNORE) {
-        note_discarded(draft, child, child);
+        note_discarded(importer, child, child);
         return;
     }
 
     if (merged == NULL) {
-        merged = child->index ? child : element_new(draft->files, child->name, child->place);
+        merged = child->index ? child : element_new(importer->files, child->name, child->position);
         g_ptr_array_add(parent->children, merged);
         if (identity)
             g_hash_table_insert(parent->index, g_steal_pointer(&identity), merged);
         if (merged == child)
             return;
     } else if (conflict == CONFLICT_REPLACE) {
-        drop_replaced_lists(draft, merged, child);
+        drop_replaced_lists(importer, merged, child);
     }
     g_string_assign(merged->text, child->text->str);
     merge_attributes(merged, child);
     for (guint i = 0; i < child->children->len; i++)
-        merge_child(draft, merged, child->children->pdata[i], CONFLICT_MERGE);
+        merge_child(importer, merged, child->children->pdata[i], CONFLICT_MERGE);
 }
 
-static void define_variable(Draft *draft, const Element *element, bool only_if_new)
+static void define_variable(Importer *importer, const Element *element, bool only_if_new)
 {
     static const char *const KEYS[] = {
         [VARIABLE_DEFAULT] = "defaultValue", [VARIABLE_VALUE] = "value"};
@@ -100,8 +100,8 @@ static void define_variable(Draft *draft, const Element *element, bool only_if_n
     for (VariableSource source = 0; name && source < VARIABLE_SOURCES; source++) {
         const char *value = KEYS[source] ? element_value(element, KEYS[source]) : NULL;
         if (value &&
-            !(only_if_new && g_hash_table_contains(draft->variables->values[source], name)))
-            variables_set(draft->variables, source, name, value);
+            !(only_if_new && g_hash_table_contains(importer->variables->values[source], name)))
+            variables_set(importer->variables, source, name, value);
     }
 }
 
@@ -111,10 +111,10 @@ static char *real_path(const char *path)
     return real ? real : strdup(path);
 }
 
-static char *find_include(const Server *server, const Element *include, const char *location)
+static char *find_include(const ServerFiles *server, const Element *include, const char *location)
 {
     location += g_str_has_prefix(location, "file:") ? strlen("file:") : 0;
-    g_autofree char *folder = g_path_get_dirname(include->place.file);
+    g_autofree char *folder = g_path_get_dirname(include->position.file);
     const char *bases[] = {folder, server->server_folder};
     for (size_t i = 0; i < G_N_ELEMENTS(bases); i++) {
         g_autofree char *path = g_strdelimit(path_from(bases[i], location), "\\", '/');
@@ -125,10 +125,10 @@ static char *find_include(const Server *server, const Element *include, const ch
 }
 
 // NOLINTBEGIN(misc-no-recursion): INCLUDE_DEPTH_MAX bounds the depth.
-static bool read_file(Server *server, const char *path, Element *into, Conflict conflict,
+static bool read_file(ServerFiles *server, const char *path, Element *into, Conflict conflict,
                       GError **error);
 
-static bool read_folder(Server *server, const char *folder, Element *into, Conflict conflict,
+static bool read_folder(ServerFiles *server, const char *folder, Element *into, Conflict conflict,
                         GError **error)
 {
     g_autoptr(GPtrArray) paths = folder_list(folder, ".xml");
@@ -138,26 +138,26 @@ static bool read_folder(Server *server, const char *folder, Element *into, Confl
     return true;
 }
 
-static bool read_include(Server *server, const Element *include, Element *into, GError **error)
+static bool read_include(ServerFiles *server, const Element *include, Element *into, GError **error)
 {
-    Draft *draft = server->draft;
+    Importer *importer = server->importer;
     const char *written = element_value(include, "location");
     const char *location =
-        draft_expand(draft, "this include", written ? written : "", include->place).text;
+        importer_expand(importer, "this include", written ? written : "", include->position).text;
     if (location == NULL)
         return true;
     if (strstr(location, "://") && !g_str_has_prefix(location, "file:")) {
-        DRAFT_NOTE(draft, include->place, "this include is a URL, which is not fetched");
+        IMPORTER_NOTE(importer, include->position, "this include is a URL, which is not fetched");
         return true;
     }
     g_autofree char *path = *location ? find_include(server, include, location) : NULL;
     if (path == NULL) {
-        bool optional = setting_is(draft_get(draft, include, "optional"), "true");
-        DRAFT_NOTE(draft, include->place, "the %sinclude %s is absent", optional ? "optional " : "",
-                   draft_quote(draft, location));
+        bool optional = setting_is(importer_get(importer, include, "optional"), "true");
+        IMPORTER_NOTE(importer, include->position, "the %sinclude %s is absent",
+                      optional ? "optional " : "", importer_quote(importer, location));
         return true;
     }
-    Setting rule = draft_get(draft, include, "onConflict");
+    XmlSetting rule = importer_get(importer, include, "onConflict");
     Conflict conflict = setting_is(rule, "IGNORE")    ? CONFLICT_IGNORE
                         : setting_is(rule, "REPLACE") ? CONFLICT_REPLACE
                                                       : CONFLICT_MERGE;
@@ -165,56 +165,57 @@ static bool read_include(Server *server, const Element *include, Element *into, 
                                                  : read_file(server, path, into, conflict, error);
 }
 
-static bool read_file(Server *server, const char *path, Element *into, Conflict conflict,
+static bool read_file(ServerFiles *server, const char *path, Element *into, Conflict conflict,
                       GError **error)
 {
-    Draft *draft = server->draft;
+    Importer *importer = server->importer;
     g_autofree char *real = real_path(path);
     if (server->reading->len == INCLUDE_DEPTH_MAX ||
         g_ptr_array_find_with_equal_func(server->reading, real, g_str_equal, NULL)) {
-        DRAFT_NOTE(draft, ((Place){xml_files_keep(draft->files, path), 1, 0}),
-                   "the file includes itself, or includes nest too deeply; it is not read again");
+        IMPORTER_NOTE(
+            importer, ((FilePosition){xml_files_keep(importer->files, path), 1, 0}),
+            "the file includes itself, or includes nest too deeply; it is not read again");
         return true;
     }
-    const Element *root = xml_files_read(draft->files, path, error);
+    const Element *root = xml_files_read(importer->files, path, error);
     if (root == NULL)
         return false;
     if (!element_is(root, "server")) {
         bus_fail(error, BUS_ERROR_INVALID,
                  "expected a Liberty file, which starts with <server>, or a cell's folder");
-        report_locate_error(error, root->place);
+        report_locate_error(error, root->position);
         return false;
     }
 
     /* A file's elements merge with each other before they meet the includer's. */
-    Element *own = element_new(draft->files, root->name, root->place);
+    Element *own = element_new(importer->files, root->name, root->position);
     g_ptr_array_add(server->reading, g_steal_pointer(&real));
     for (guint i = 0; i < root->children->len; i++) {
         Element *child = root->children->pdata[i];
         if (element_is(child, "variable"))
-            define_variable(draft, child, conflict == CONFLICT_IGNORE);
+            define_variable(importer, child, conflict == CONFLICT_IGNORE);
         else if (!element_is(child, "include"))
-            merge_child(draft, own, child, CONFLICT_MERGE);
+            merge_child(importer, own, child, CONFLICT_MERGE);
         else if (!read_include(server, child, own, error))
             return false;
     }
     g_ptr_array_set_size(server->reading, (int)server->reading->len - 1);
     for (guint i = 0; i < own->children->len; i++)
-        merge_child(draft, into, own->children->pdata[i], conflict);
+        merge_child(importer, into, own->children->pdata[i], conflict);
     return true;
 }
 // NOLINTEND(misc-no-recursion)
 
-Element *liberty_read_server(Draft *draft, const char *server_xml, GError **error)
+Element *liberty_read_server(Importer *importer, const char *server_xml, GError **error)
 {
     g_autofree char *folder = g_path_get_dirname(server_xml);
     g_autofree char *defaults = g_build_filename(folder, "configDropins", "defaults", NULL);
     g_autofree char *overrides = g_build_filename(folder, "configDropins", "overrides", NULL);
     g_autoptr(GPtrArray) reading = g_ptr_array_new_with_free_func(free);
-    Server server = {draft, folder, reading};
-    draft->variables = variables_load(draft->files, folder, draft->notes);
-    Place start = {xml_files_keep(draft->files, server_xml), 1, 0};
-    Element *root = element_new(draft->files, "server", start);
+    ServerFiles server = {importer, folder, reading};
+    importer->variables = variables_load(importer->files, folder, importer->notes);
+    FilePosition start = {xml_files_keep(importer->files, server_xml), 1, 0};
+    Element *root = element_new(importer->files, "server", start);
     bool read = read_folder(&server, defaults, root, CONFLICT_MERGE, error) &&
                 read_file(&server, server_xml, root, CONFLICT_MERGE, error) &&
                 read_folder(&server, overrides, root, CONFLICT_MERGE, error);

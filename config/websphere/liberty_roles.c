@@ -18,12 +18,12 @@ static void grant(Definition *definition, const char *role, json_t *members)
         json_array_append_new(list, json_string(json_object_iter_key(at)));
 }
 
-static void add_members(Draft *draft, const Element *role, const char *tag, json_t *members)
+static void add_members(Importer *importer, const Element *role, const char *tag, json_t *members)
 {
     bool is_group = strcmp(tag, "group") == 0;
     guint at = 0;
     for (const Element *member = NULL; (member = element_next(role, tag, &at));) {
-        const char *name = draft_get(draft, member, "name").text;
+        const char *name = importer_get(importer, member, "name").text;
         if (name == NULL)
             continue;
         bool reserved = strcmp(name, "everyone") == 0 || g_str_has_prefix(name, "group:");
@@ -31,12 +31,13 @@ static void add_members(Draft *draft, const Element *role, const char *tag, json
         if (name_check(DEFINITION_BUS, name, NULL) && (is_group || !reserved))
             json_object_set_new(members, principal, json_true());
         else
-            DRAFT_NOTE(draft, member->place, "%s %s is not carried over: the name is not allowed",
-                       tag, draft_quote(draft, name));
+            IMPORTER_NOTE(importer, member->position,
+                          "%s %s is not carried over: the name is not allowed", tag,
+                          importer_quote(importer, name));
     }
 }
 
-static void grant_listed(Setting actions, Definition *definition, json_t *members)
+static void grant_listed(XmlSetting actions, Definition *definition, json_t *members)
 {
     static const struct {
         const char *action, *role;
@@ -46,7 +47,7 @@ static void grant_listed(Setting actions, Definition *definition, json_t *member
                  {"CREATE", "creators"}};
     g_auto(GStrv) words = g_strsplit(actions.text ? actions.text : "", ",", -1);
     for (char **word = words; *word; word++) {
-        Setting action = {.text = g_strstrip(*word)};
+        XmlSetting action = {.text = g_strstrip(*word)};
         for (size_t i = 0; i < G_N_ELEMENTS(ROLES); i++) {
             /* The bus's other lists are the default for every destination, which is too much. */
             bool fits =
@@ -57,76 +58,78 @@ static void grant_listed(Setting actions, Definition *definition, json_t *member
     }
 }
 
-static void grant_actions(Draft *draft, const Element *permission, Definition *definition,
+static void grant_actions(Importer *importer, const Element *permission, Definition *definition,
                           json_t *members)
 {
-    grant_listed(draft_get(draft, permission, "action"), definition, members);
+    grant_listed(importer_get(importer, permission, "action"), definition, members);
     guint at = 0;
     for (const Element *action = NULL; (action = element_next(permission, "action", &at));)
-        grant_listed(draft_expand(draft, "action", action->text->str, action->place), definition,
-                     members);
+        grant_listed(importer_expand(importer, "action", action->text->str, action->position),
+                     definition, members);
 }
 
-static Definition *find_destination(Draft *draft, const Element *permission, const char *bus,
-                                    Setting name)
+static Definition *find_destination(Importer *importer, const Element *permission, const char *bus,
+                                    XmlSetting name)
 {
     Definition *found =
-        name.text ? topology_find(draft->topology, DEFINITION_QUEUE, bus, NULL, name.text) : NULL;
+        name.text ? topology_find(importer->topology, DEFINITION_QUEUE, bus, NULL, name.text)
+                  : NULL;
     if (found == NULL && !name.unresolved)
-        DRAFT_NOTE(draft, permission->place,
-                   "this permission is not carried over: destination %s is not defined",
-                   draft_quote(draft, name.text ? name.text : ""));
+        IMPORTER_NOTE(importer, permission->position,
+                      "this permission is not carried over: destination %s is not defined",
+                      importer_quote(importer, name.text ? name.text : ""));
     return found;
 }
 
-static Definition *find_topic(Draft *draft, const Element *permission, const char *bus)
+static Definition *find_topic(Importer *importer, const Element *permission, const char *bus)
 {
-    Setting name = draft_get(draft, permission, "topicSpaceRef");
+    XmlSetting name = importer_get(importer, permission, "topicSpaceRef");
     if (name.text == NULL && !name.unresolved)
         name.text = DEFAULT_TOPIC_SPACE;
-    Definition *space = find_destination(draft, permission, bus, name);
-    Setting topic = draft_get(draft, permission, "topicName");
+    Definition *space = find_destination(importer, permission, bus, name);
+    XmlSetting topic = importer_get(importer, permission, "topicName");
     if (space == NULL || topic.unresolved)
         return NULL;
     if (topic.text == NULL || *topic.text == '\0')
         return space;
     Definition *found =
-        topology_find(draft->topology, DEFINITION_TOPIC, bus, space->name, topic.text);
+        topology_find(importer->topology, DEFINITION_TOPIC, bus, space->name, topic.text);
     return found ? found
-                 : draft_define(draft, permission, DEFINITION_TOPIC, bus, space->name, topic.text);
+                 : importer_define(importer, permission, DEFINITION_TOPIC, bus, space->name,
+                                   topic.text);
 }
 
-static void import_role(Draft *draft, const Element *role, Definition *bus)
+static void import_role(Importer *importer, const Element *role, Definition *bus)
 {
     json_auto_t *members = json_object();
-    add_members(draft, role, "user", members);
-    add_members(draft, role, "group", members);
+    add_members(importer, role, "user", members);
+    add_members(importer, role, "group", members);
     grant(bus, "connectors", members);
     for (guint i = 0; i < role->children->len; i++) {
         const Element *permission = role->children->pdata[i];
         Definition *definition = NULL;
         if (element_is(permission, "queuePermission")) {
-            Setting queue = draft_get(draft, permission, "queueRef");
-            definition = find_destination(draft, permission, bus->name, queue);
+            XmlSetting queue = importer_get(importer, permission, "queueRef");
+            definition = find_destination(importer, permission, bus->name, queue);
         } else if (element_is(permission, "topicPermission")) {
-            definition = find_topic(draft, permission, bus->name);
+            definition = find_topic(importer, permission, bus->name);
         } else if (element_is(permission, "tempDestinationPermission")) {
             definition = bus;
-            DRAFT_NOTE(draft, permission->place,
-                       "of this permission only CREATE is carried over, and for any prefix");
+            IMPORTER_NOTE(importer, permission->position,
+                          "of this permission only CREATE is carried over, and for any prefix");
         }
         if (definition)
-            grant_actions(draft, permission, definition, members);
+            grant_actions(importer, permission, definition, members);
     }
 }
 
-void liberty_import_roles(Draft *draft, const Element *security, Definition *bus)
+void liberty_import_roles(Importer *importer, const Element *security, Definition *bus)
 {
     if (security)
-        DRAFT_NOTE(draft, security->place,
-                   "users and passwords are not carried over; the roles take effect once "
-                   "'busbridge user add' has added a user");
+        IMPORTER_NOTE(importer, security->position,
+                      "users and passwords are not carried over; the roles take effect once "
+                      "'busbridge user add' has added a user");
     guint at = 0;
     for (const Element *role = NULL; (role = element_next(security, "role", &at));)
-        import_role(draft, role, bus);
+        import_role(importer, role, bus);
 }

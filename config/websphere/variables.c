@@ -15,7 +15,7 @@ static GString *read_optional(XmlFiles *files, const char *path, Report *notes)
     g_autoptr(GError) error = NULL;
     GString *text = xml_files_read_text(files, path, &error);
     if (text == NULL && error->code != BUS_ERROR_NOT_FOUND)
-        report_add(notes, (Place){.file = xml_files_keep(files, path)}, NULL,
+        report_add(notes, (FilePosition){.file = xml_files_keep(files, path)}, NULL,
                    "the file cannot be read, so its variables are unknown");
     return text;
 }

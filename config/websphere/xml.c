@@ -24,7 +24,7 @@ typedef struct {
     Element *open[DEPTH_MAX];
     int depth;
     const char *refusal;
-} Parse;
+} XmlParser;
 
 static void element_free(void *pointer)
 {
@@ -57,12 +57,12 @@ const char *xml_files_keep(XmlFiles *files, const char *text)
     return g_string_chunk_insert(files->strings, text);
 }
 
-Element *element_new(XmlFiles *files, const char *name, Place place)
+Element *element_new(XmlFiles *files, const char *name, FilePosition position)
 {
     Element *element = g_new(Element, 1);
     *element = (Element){
         .name = xml_files_keep(files, name),
-        .place = place,
+        .position = position,
         .attributes = g_array_new(false, false, sizeof(XmlAttribute)),
         .children = g_ptr_array_new(),
         .text = g_string_new(NULL),
@@ -111,7 +111,7 @@ Element *element_child(const Element *element, const char *name)
     return element_next(element, name, &(guint){0});
 }
 
-static void refuse(Parse *parse, const char *why)
+static void refuse(XmlParser *parse, const char *why)
 {
     parse->refusal = why;
     XML_StopParser(parse->parser, false);
@@ -137,7 +137,7 @@ static unsigned step_over_value(const GString *source, size_t *offset, unsigned 
 
 static void on_start(void *context, const char *name, const char **pairs)
 {
-    Parse *parse = context;
+    XmlParser *parse = context;
     XmlFiles *files = parse->files;
     if (parse->depth == DEPTH_MAX || files->elements->len >= ELEMENTS_MAX ||
         XML_GetSpecifiedAttributeCount(parse->parser) > 2 * ATTRIBUTES_MAX) {
@@ -147,12 +147,13 @@ static void on_start(void *context, const char *name, const char **pairs)
     unsigned line = (unsigned)XML_GetCurrentLineNumber(parse->parser);
     size_t offset = (size_t)XML_GetCurrentByteIndex(parse->parser);
     const char *colon = strchr(name, ':');
-    Element *element = element_new(files, colon ? colon + 1 : name, (Place){parse->path, line, 0});
+    Element *element =
+        element_new(files, colon ? colon + 1 : name, (FilePosition){parse->path, line, 0});
     for (; *pairs; pairs += 2) {
         XmlAttribute attribute = {
             .name = xml_files_keep(files, pairs[0]),
             .value = xml_files_keep(files, pairs[1]),
-            .place = {parse->path, step_over_value(parse->source, &offset, &line), 0},
+            .position = {parse->path, step_over_value(parse->source, &offset, &line), 0},
         };
         g_array_append_val(element->attributes, attribute);
     }
@@ -163,14 +164,14 @@ static void on_start(void *context, const char *name, const char **pairs)
 
 static void on_end(void *context, const char *name)
 {
-    Parse *parse = context;
+    XmlParser *parse = context;
     if (parse->refusal == NULL)
         parse->depth--;
 }
 
 static void on_text(void *context, const char *text, int length)
 {
-    Parse *parse = context;
+    XmlParser *parse = context;
     if (parse->refusal == NULL)
         g_string_append_len(parse->open[parse->depth - 1]->text, text, length);
 }
@@ -195,7 +196,7 @@ GString *xml_files_read_text(XmlFiles *files, const char *path, GError **error)
     if (text)
         files->bytes += text->len;
     else
-        report_locate_error(error, (Place){.file = path});
+        report_locate_error(error, (FilePosition){.file = path});
     return text;
 }
 
@@ -205,7 +206,7 @@ Element *xml_files_read(XmlFiles *files, const char *path, GError **error)
     if (source == NULL)
         return NULL;
     XML_Parser parser = XML_ParserCreate(NULL);
-    Parse parse = {files, parser, xml_files_keep(files, path), .source = source};
+    XmlParser parse = {files, parser, xml_files_keep(files, path), .source = source};
     XML_SetUserData(parser, &parse);
     XML_SetElementHandler(parser, on_start, on_end);
     XML_SetCharacterDataHandler(parser, on_text);
@@ -214,7 +215,8 @@ Element *xml_files_read(XmlFiles *files, const char *path, GError **error)
     if (!parsed) {
         bus_fail(error, BUS_ERROR_INVALID, "%s%s", parse.refusal ? "" : "invalid XML: ",
                  parse.refusal ? parse.refusal : XML_ErrorString(XML_GetErrorCode(parser)));
-        report_locate_error(error, (Place){path, (unsigned)XML_GetCurrentLineNumber(parser),
+        report_locate_error(error,
+                            (FilePosition){path, (unsigned)XML_GetCurrentLineNumber(parser),
                                            (unsigned)XML_GetCurrentColumnNumber(parser) + 1});
     }
     XML_ParserFree(parser);

@@ -4,13 +4,13 @@
 
 typedef struct {
     const char *name, *value;
-    Place place;
+    FilePosition position;
     bool used;
 } XmlAttribute;
 
 typedef struct {
     const char *name; /* Without its namespace prefix. */
-    Place place;
+    FilePosition position;
     GArray *attributes;
     GPtrArray *children;
     GString *text;
@@ -36,7 +36,7 @@ GPtrArray *folder_list(const char *folder, const char *suffix);
 /* `path` if it is absolute, else `path` below `folder`. */
 char *path_from(const char *folder, const char *path);
 
-Element *element_new(XmlFiles *files, const char *name, Place place);
+Element *element_new(XmlFiles *files, const char *name, FilePosition position);
 bool element_is(const Element *element, const char *name);
 
 /* These mark what they find as used. `element` may be NULL. */

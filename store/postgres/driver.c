@@ -1,4 +1,5 @@
 /* store/postgres/driver.c: the URL, transactions and the format number. */
+#include "busmodel/base/host_port.h"
 #include "store/postgres/connection.h"
 
 static bool begin(Database *database, GError **error)
@@ -86,13 +87,11 @@ static bool check_url(const char *url, GError **error)
         return bus_fail(error, BUS_ERROR_INVALID,
                         "the store's URL is not valid; expected"
                         " postgresql://USER@HOST:PORT[,HOST:PORT]/DATABASE[?KEY=VALUE&...]");
-    bool has_secret = false;
-    for (const PQconninfoOption *option = options; option->keyword; option++)
-        has_secret |= option->val != NULL && g_str_has_suffix(option->keyword, "password");
     PQconninfoFree(options);
-    return !has_secret || bus_fail(error, BUS_ERROR_INVALID,
-                                   "the store's URL contains a password; put it in a password"
-                                   " file instead, and name that with ?passfile=PATH");
+    return !url_holds_password(url) ||
+           bus_fail(error, BUS_ERROR_INVALID,
+                    "the store's URL contains a password; put it in a password"
+                    " file instead, and name that with ?passfile=PATH");
 }
 
 Database *postgres_open(const char *url, DatabaseRole role, GError **error)

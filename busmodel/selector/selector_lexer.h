@@ -1,4 +1,4 @@
-/* busmodel/selector/selector_scan.h: cuts a selector into tokens. */
+/* busmodel/selector/selector_lexer.h: cuts a selector into tokens. */
 #pragma once
 #include "busmodel/selector/selector_value.h"
 
@@ -35,7 +35,7 @@ typedef struct {
     TokenKind kind;
     const char *start, *end; /* In the selector's text. */
     const char *text;        /* An identifier or string, without its quotes. */
-    Value literal;
+    SelectorValue literal;
 } Token;
 
 typedef struct {
@@ -43,11 +43,11 @@ typedef struct {
     GPtrArray *owned; /* Gets the texts of tokens. */
     Token token;      /* The current one. */
     GError *error;    /* The first mistake. */
-} Scanner;
+} Lexer;
 
 /* `text` is UTF-8. Reads the first token. */
-Scanner scanner_start(const char *text, GPtrArray *owned);
-void scanner_next(Scanner *scanner);
+Lexer lexer_start(const char *text, GPtrArray *owned);
+void lexer_next(Lexer *lexer);
 
 /* Records a mistake at `where`, unless there is one already, and ends the input. */
-void scanner_fail(Scanner *scanner, const char *where, const char *format, ...) G_GNUC_PRINTF(3, 4);
+void lexer_fail(Lexer *lexer, const char *where, const char *format, ...) G_GNUC_PRINTF(3, 4);

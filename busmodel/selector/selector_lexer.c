@@ -1,4 +1,4 @@
-#include "busmodel/selector/selector_scan.h"
+#include "busmodel/selector/selector_lexer.h"
 
 #include <errno.h>
 #include <math.h>
@@ -15,17 +15,17 @@ static const char *const SPELLINGS[TOKEN_KINDS] = {
     [TOKEN_COMMA] = ",",
 };
 
-void scanner_fail(Scanner *scanner, const char *where, const char *format, ...)
+void lexer_fail(Lexer *lexer, const char *where, const char *format, ...)
 {
-    if (scanner->error == NULL) {
+    if (lexer->error == NULL) {
         va_list arguments;
         va_start(arguments, format);
-        scanner->error = g_error_new_valist(BUS_ERROR, BUS_ERROR_INVALID, format, arguments);
+        lexer->error = g_error_new_valist(BUS_ERROR, BUS_ERROR_INVALID, format, arguments);
         va_end(arguments);
-        g_prefix_error(&scanner->error, "invalid selector at position %ld: ",
-                       g_utf8_pointer_to_offset(scanner->text, where) + 1);
+        g_prefix_error(&lexer->error, "invalid selector at position %ld: ",
+                       g_utf8_pointer_to_offset(lexer->text, where) + 1);
     }
-    scanner->token.kind = TOKEN_END;
+    lexer->token.kind = TOKEN_END;
 }
 
 /* Identifiers follow Java's rules. */
@@ -43,17 +43,17 @@ static bool continues_identifier(gunichar character)
            g_unichar_ismark(character);
 }
 
-static void keep_text(Scanner *scanner, char *text)
+static void keep_text(Lexer *lexer, char *text)
 {
-    g_ptr_array_add(scanner->owned, text);
-    scanner->token.text = text;
+    g_ptr_array_add(lexer->owned, text);
+    lexer->token.text = text;
 }
 
-static void scan_word(Scanner *scanner, Token *token)
+static void lex_word(Lexer *lexer, Token *token)
 {
     while (continues_identifier(g_utf8_get_char(token->end)))
         token->end = g_utf8_next_char(token->end);
-    keep_text(scanner, g_strndup(token->start, token->end - token->start));
+    keep_text(lexer, g_strndup(token->start, token->end - token->start));
 
     token->kind = TOKEN_IDENTIFIER;
     for (TokenKind keyword = TOKEN_NOT; keyword <= TOKEN_NULL; keyword++) {
@@ -68,7 +68,7 @@ static void scan_word(Scanner *scanner, Token *token)
 }
 
 /* Single quotes hold a string and double quotes an identifier. A doubled quote is itself. */
-static void scan_quoted(Scanner *scanner, Token *token)
+static void lex_quoted(Lexer *lexer, Token *token)
 {
     char quote = *token->start;
     const char *at = token->start + 1;
@@ -76,9 +76,9 @@ static void scan_quoted(Scanner *scanner, Token *token)
 
     for (; *at && (at[0] != quote || at[1] == quote); at += *at == quote ? 2 : 1)
         g_string_append_c(text, *at);
-    keep_text(scanner, g_string_free(text, FALSE));
+    keep_text(lexer, g_string_free(text, FALSE));
     if (*at == '\0') {
-        scanner_fail(scanner, token->start, "this quote is never closed");
+        lexer_fail(lexer, token->start, "this quote is never closed");
         return;
     }
     token->end = at + 1;
@@ -87,7 +87,7 @@ static void scan_quoted(Scanner *scanner, Token *token)
 }
 
 /* Returns whether it is in range. */
-static bool scan_real(Token *token)
+static bool lex_real(Token *token)
 {
     char *end;
     double real = g_ascii_strtod(token->start, &end);
@@ -99,7 +99,7 @@ static bool scan_real(Token *token)
 }
 
 /* As in Java: octal and hexadecimal may set the sign bit, and 2^63 may follow a minus. */
-static bool scan_integer(Token *token, bool after_minus)
+static bool lex_integer(Token *token, bool after_minus)
 {
     char *end;
     uint64_t natural = g_ascii_strtoull(token->start, &end, 0);
@@ -110,20 +110,20 @@ static bool scan_integer(Token *token, bool after_minus)
            (*token->start == '0' || natural <= (uint64_t)INT64_MAX + after_minus);
 }
 
-static void scan_number(Scanner *scanner, Token *token, bool after_minus)
+static void lex_number(Lexer *lexer, Token *token, bool after_minus)
 {
     char after_digits = token->start[strspn(token->start, "0123456789")];
     bool real = after_digits && strchr(".eEfFdD", after_digits);
 
     errno = 0;
     token->kind = TOKEN_LITERAL;
-    if (!(real ? scan_real(token) : scan_integer(token, after_minus)))
-        scanner_fail(scanner, token->start, "this number is out of range");
+    if (!(real ? lex_real(token) : lex_integer(token, after_minus)))
+        lexer_fail(lexer, token->start, "this number is out of range");
     else if (*token->end == '.' || continues_identifier(g_utf8_get_char(token->end)))
-        scanner_fail(scanner, token->start, "this number is malformed");
+        lexer_fail(lexer, token->start, "this number is malformed");
 }
 
-static void scan_symbol(Scanner *scanner, Token *token)
+static void lex_symbol(Lexer *lexer, Token *token)
 {
     for (TokenKind symbol = TOKEN_UNEQUAL; symbol < TOKEN_KINDS; symbol++) {
         if (g_str_has_prefix(token->start, SPELLINGS[symbol])) {
@@ -133,37 +133,37 @@ static void scan_symbol(Scanner *scanner, Token *token)
         }
     }
     if (g_str_has_prefix(token->start, "!="))
-        scanner_fail(scanner, token->start, "write '!=' as '<>'");
+        lexer_fail(lexer, token->start, "write '!=' as '<>'");
     else
-        scanner_fail(scanner, token->start, "unexpected character '%.*s'",
-                     (int)(g_utf8_next_char(token->start) - token->start), token->start);
+        lexer_fail(lexer, token->start, "unexpected character '%.*s'",
+                   (int)(g_utf8_next_char(token->start) - token->start), token->start);
 }
 
-void scanner_next(Scanner *scanner)
+void lexer_next(Lexer *lexer)
 {
-    Token *token = &scanner->token;
+    Token *token = &lexer->token;
     bool after_minus = token->kind == TOKEN_MINUS;
     const char *at = token->end;
 
     while (g_ascii_isspace(*at))
         at++;
     *token = (Token){.kind = TOKEN_END, .start = at, .end = at};
-    if (*at == '\0' || scanner->error)
+    if (*at == '\0' || lexer->error)
         return;
     if (*at == '\'' || *at == '"')
-        scan_quoted(scanner, token);
+        lex_quoted(lexer, token);
     else if (g_ascii_isdigit(at[*at == '.']))
-        scan_number(scanner, token, after_minus);
+        lex_number(lexer, token, after_minus);
     else if (starts_identifier(g_utf8_get_char(at)))
-        scan_word(scanner, token);
+        lex_word(lexer, token);
     else
-        scan_symbol(scanner, token);
+        lex_symbol(lexer, token);
 }
 
-Scanner scanner_start(const char *text, GPtrArray *owned)
+Lexer lexer_start(const char *text, GPtrArray *owned)
 {
-    Scanner scanner = {.text = text, .owned = owned, .token.end = text};
+    Lexer lexer = {.text = text, .owned = owned, .token.end = text};
 
-    scanner_next(&scanner);
-    return scanner;
+    lexer_next(&lexer);
+    return lexer;
 }

@@ -1,12 +1,12 @@
-#include "config/websphere/draft.h"
+#include "config/websphere/importer.h"
 #include "busmodel/topology/address.h"
 
 enum { FIRST_PORT = 5672 };
 
-Draft *draft_new(void)
+Importer *importer_new(void)
 {
-    Draft *draft = g_new(Draft, 1);
-    *draft = (Draft){
+    Importer *importer = g_new(Importer, 1);
+    *importer = (Importer){
         .files = xml_files_new(),
         .notes = report_new("note"),
         .topology = topology_new(),
@@ -14,83 +14,86 @@ Draft *draft_new(void)
         .buses = g_ptr_array_new_with_free_func(g_free),
         .jndi = name_table_new(g_free, g_free),
     };
-    return draft;
+    return importer;
 }
 
-void draft_free(Draft *draft)
+void importer_free(Importer *importer)
 {
-    g_hash_table_unref(draft->jndi);
-    g_ptr_array_unref(draft->buses);
-    g_hash_table_unref(draft->sources);
-    topology_free(draft->topology);
-    report_free(draft->notes);
-    variables_free(draft->variables);
-    xml_files_free(draft->files);
-    g_free(draft);
+    g_hash_table_unref(importer->jndi);
+    g_ptr_array_unref(importer->buses);
+    g_hash_table_unref(importer->sources);
+    topology_free(importer->topology);
+    report_free(importer->notes);
+    variables_free(importer->variables);
+    xml_files_free(importer->files);
+    g_free(importer);
 }
 
-const char *draft_quote(Draft *draft, const char *text)
+const char *importer_quote(Importer *importer, const char *text)
 {
-    return report_quote(draft->notes, text);
+    return report_quote(importer->notes, text);
 }
 
-Setting draft_expand(Draft *draft, const char *name, const char *text, Place place)
+XmlSetting importer_expand(Importer *importer, const char *name, const char *text,
+                           FilePosition position)
 {
-    Setting setting = {.name = name, .place = place};
+    XmlSetting setting = {.name = name, .position = position};
     g_autoptr(GError) error = NULL;
     g_autofree char *expanded =
-        draft->variables ? variables_expand(draft->variables, text, &error) : g_strdup(text);
+        importer->variables ? variables_expand(importer->variables, text, &error) : g_strdup(text);
     setting.unresolved = expanded == NULL;
     if (expanded)
-        setting.text = xml_files_keep(draft->files, g_strstrip(expanded));
+        setting.text = xml_files_keep(importer->files, g_strstrip(expanded));
     else
-        DRAFT_NOTE(draft, place, "%s is not carried over: %s", name, error->message);
+        IMPORTER_NOTE(importer, position, "%s is not carried over: %s", name, error->message);
     return setting;
 }
 
-Setting draft_get(Draft *draft, const Element *element, const char *name)
+XmlSetting importer_get(Importer *importer, const Element *element, const char *name)
 {
     const XmlAttribute *attribute = element_attribute(element, name);
     if (attribute)
-        return draft_expand(draft, name, attribute->value, attribute->place);
+        return importer_expand(importer, name, attribute->value, attribute->position);
     const Element *child = element_child(element, name);
     if (child)
-        return draft_expand(draft, name, child->text->str, child->place);
-    return (Setting){.name = name};
+        return importer_expand(importer, name, child->text->str, child->position);
+    return (XmlSetting){.name = name};
 }
 
-bool setting_is(Setting setting, const char *text)
+bool setting_is(XmlSetting setting, const char *text)
 {
     return setting.text && g_ascii_strcasecmp(setting.text, text) == 0;
 }
 
-Definition *draft_define(Draft *draft, const Element *source, DefinitionKind kind, const char *bus,
-                         const char *scope, const char *name)
+Definition *importer_define(Importer *importer, const Element *source, DefinitionKind kind,
+                            const char *bus, const char *scope, const char *name)
 {
     g_autoptr(GError) error = NULL;
     if (!name_check(kind, name ? name : "", &error)) {
-        DRAFT_NOTE(draft, source->place, "this %s is not carried over: %s",
-                   definition_kind_words(kind), error->message);
+        IMPORTER_NOTE(importer, source->position, "this %s is not carried over: %s",
+                      definition_kind_words(kind), error->message);
         return NULL;
     }
     g_autoptr(Definition) definition =
         definition_new(kind, bus ? bus : name, scope, name, ORIGIN_FILE);
-    const Definition *other = g_hash_table_lookup(draft->topology->definitions, definition->key);
+    const Definition *other = g_hash_table_lookup(importer->topology->definitions, definition->key);
     if (other && (other->origin != ORIGIN_SYSTEM || other->kind != kind)) {
         g_autofree char *subject = definition_describe(definition);
-        DRAFT_NOTE(draft, source->place, "%s is not carried over: the %s of that name comes first",
-                   subject, definition_kind_words(other->kind));
+        IMPORTER_NOTE(importer, source->position,
+                      "%s is not carried over: the %s of that name comes first", subject,
+                      definition_kind_words(other->kind));
         return NULL;
     }
     if (kind == DEFINITION_BUS)
-        g_ptr_array_add(draft->buses, g_strdup(name));
-    g_hash_table_insert(draft->sources, g_strdup(definition->key), (void *)source);
+        g_ptr_array_add(importer->buses, g_strdup(name));
+    g_hash_table_insert(importer->sources, g_strdup(definition->key), (void *)source);
     Definition *placed = definition_ref(definition);
-    topology_put(draft->topology, placed);
+    topology_put(importer->topology, placed);
     return placed;
 }
 
-void draft_set(Draft *draft, Definition *definition, const char *attribute, Setting setting)
+void importer_set(Importer *importer, Definition *definition, const char *attribute,
+                  XmlSetting setting)
 {
     if (setting.text == NULL)
         return;
@@ -99,17 +102,19 @@ void draft_set(Draft *draft, Definition *definition, const char *attribute, Sett
     if (value && definition_set(definition, attribute, value, &error))
         return;
     g_autofree char *subject = definition_describe(definition);
-    DRAFT_NOTE(draft, setting.place, "%s of %s is not carried over: %s", setting.name, subject,
-               error ? error->message : "it is not UTF-8");
+    IMPORTER_NOTE(importer, setting.position, "%s of %s is not carried over: %s", setting.name,
+                  subject, error ? error->message : "it is not UTF-8");
 }
 
-void draft_set_text(Draft *draft, Definition *definition, const char *attribute, const char *text)
+void importer_set_text(Importer *importer, Definition *definition, const char *attribute,
+                       const char *text)
 {
-    const Element *source = g_hash_table_lookup(draft->sources, definition->key);
-    draft_set(draft, definition, attribute, (Setting){attribute, text, .place = source->place});
+    const Element *source = g_hash_table_lookup(importer->sources, definition->key);
+    importer_set(importer, definition, attribute,
+                 (XmlSetting){attribute, text, .position = source->position});
 }
 
-void draft_set_exception(Draft *draft, Definition *definition, Setting queue)
+void importer_set_exception(Importer *importer, Definition *definition, XmlSetting queue)
 {
     if (queue.text == NULL || *queue.text == '\0' ||
         setting_is(queue, "$DEFAULT_EXCEPTION_DESTINATION") ||
@@ -117,10 +122,10 @@ void draft_set_exception(Draft *draft, Definition *definition, Setting queue)
         return;
     g_autofree char *address = address_format(PREFIX_NONE, queue.text, NULL, NULL);
     queue.text = address;
-    draft_set(draft, definition, "exception_destination", queue);
+    importer_set(importer, definition, "exception_destination", queue);
 }
 
-void draft_retry_forever(Draft *draft, Definition *definition)
+void importer_retry_forever(Importer *importer, Definition *definition)
 {
     json_object_set_new(definition->attributes, "max_failed_deliveries",
                         json_integer(attribute_find("max_failed_deliveries")->maximum));
@@ -132,25 +137,27 @@ static bool is_bookkeeping(const char *name)
            strcmp(name, "uuid") == 0 || g_str_has_suffix(name, "Uuid");
 }
 
-void draft_note_unused(Draft *draft, const Element *element, const char *subject, const char *why)
+void importer_note_unused(Importer *importer, const Element *element, const char *subject,
+                          const char *why)
 {
     /* Only names are printed: a value may be a password. */
     for (guint i = 0; element && i < element->attributes->len; i++) {
         const XmlAttribute *attribute = &g_array_index(element->attributes, XmlAttribute, i);
         if (!attribute->used && !is_bookkeeping(attribute->name))
-            DRAFT_NOTE(draft, attribute->place, "attribute %s of %s is not carried over: %s",
-                       draft_quote(draft, attribute->name), subject, why);
+            IMPORTER_NOTE(importer, attribute->position,
+                          "attribute %s of %s is not carried over: %s",
+                          importer_quote(importer, attribute->name), subject, why);
     }
     for (guint i = 0; element && i < element->children->len; i++) {
         const Element *child = element->children->pdata[i];
         if (!child->used)
-            DRAFT_NOTE(draft, child->place, "element %s of %s is not carried over: %s",
-                       draft_quote(draft, child->name), subject, why);
+            IMPORTER_NOTE(importer, child->position, "element %s of %s is not carried over: %s",
+                          importer_quote(importer, child->name), subject, why);
     }
 }
 
 typedef struct {
-    Draft *draft;
+    Importer *importer;
     GHashTable *flaws; /* For each Definition, the attribute to drop, or NULL to drop it whole. */
 } Repair;
 
@@ -165,8 +172,8 @@ static void note_flaw(void *context, const Definition *definition, const char *n
     bool whole = attribute == NULL || attribute->required || strcmp(name, "target_bus") == 0 ||
                  json_object_get(definition->attributes, name) == NULL;
     g_hash_table_insert(repair->flaws, (void *)definition, whole ? NULL : (void *)attribute);
-    const Element *source = g_hash_table_lookup(repair->draft->sources, definition->key);
-    report_add(repair->draft->notes, source->place, hint, "%s, so %s%s is not carried over",
+    const Element *source = g_hash_table_lookup(repair->importer->sources, definition->key);
+    report_add(repair->importer->notes, source->position, hint, "%s, so %s%s is not carried over",
                message, whole ? "it" : "its ", whole ? "" : name);
 }
 
@@ -180,11 +187,11 @@ static void drop_defaults(Definition *definition)
     }
 }
 
-void draft_finish(Draft *draft)
+void importer_finish(Importer *importer)
 {
     g_autoptr(GHashTable) flaws = g_hash_table_new(NULL, NULL);
     /* Each round can break what referred to the last round's drops. */
-    while (!topology_check(draft->topology, note_flaw, &(Repair){draft, flaws})) {
+    while (!topology_check(importer->topology, note_flaw, &(Repair){importer, flaws})) {
         GHashTableIter at;
         g_hash_table_iter_init(&at, flaws);
         for (void *definition = NULL, *attribute = NULL;
@@ -193,20 +200,21 @@ void draft_finish(Draft *draft)
                 json_object_del(((Definition *)definition)->attributes,
                                 ((const Attribute *)attribute)->name);
             else
-                topology_remove(draft->topology, definition);
+                topology_remove(importer->topology, definition);
         }
         g_hash_table_remove_all(flaws);
     }
     /* On the other kinds, a default that is written out overrides what they would inherit. */
-    EACH_VALUE (Definition, definition, draft->topology->definitions)
+    EACH_VALUE (Definition, definition, importer->topology->definitions)
         if (definition->kind == DEFINITION_QUEUE || definition->kind == DEFINITION_TOPIC_SPACE)
             drop_defaults(definition);
 }
 
-char *draft_url(const Draft *draft, const char *bus)
+char *importer_url(const Importer *importer, const char *bus)
 {
     guint position = 0;
-    if (bus == NULL || !g_ptr_array_find_with_equal_func(draft->buses, bus, g_str_equal, &position))
+    if (bus == NULL ||
+        !g_ptr_array_find_with_equal_func(importer->buses, bus, g_str_equal, &position))
         position = 0;
     return g_strdup_printf("amqp://127.0.0.1:%u", FIRST_PORT + position);
 }
