@@ -8,6 +8,37 @@ size_t message_memory(void)
     return live_bytes;
 }
 
+Body *body_ref(Body *body)
+{
+    body->references++;
+    return body;
+}
+
+void body_unref(Body *body)
+{
+    if (body != NULL && --body->references == 0)
+        body->free(body);
+}
+
+static void chunk_free(gpointer bytes)
+{
+    live_bytes -= g_bytes_get_size(bytes);
+    g_bytes_unref(bytes);
+}
+
+GBytes *chunk_counted(GBytes *bytes)
+{
+    Bytes content = bytes_in(bytes);
+    live_bytes += content.size;
+    return g_bytes_new_with_free_func(content.data, content.size, chunk_free, g_bytes_ref(bytes));
+}
+
+GBytes *chunk_new(void *bytes, size_t size)
+{
+    g_autoptr(GBytes) owned = g_bytes_new_take(bytes, size);
+    return chunk_counted(owned);
+}
+
 Message *message_append(Message *partial, Bytes more, bool last)
 {
     size_t size = (partial ? partial->size : 0) + more.size;
@@ -35,6 +66,18 @@ Message *message_parse(Bytes encoded, int64_t now, int nesting, GError **error)
     return message_scan(message, now, nesting, error) ? g_steal_pointer(&message) : NULL;
 }
 
+Message *message_wrapping(Bytes bytes, Body *rest, int64_t now)
+{
+    uint32_t size = (uint32_t)(bytes.size + (rest ? rest->size : 0));
+    uint8_t start[] = {0, 0x53, AMQP_DATA, 0xb0, size >> 24, size >> 16, size >> 8, size};
+    Message *message =
+        message_append(message_append(NULL, (Bytes){start, sizeof start}, false), bytes, true);
+    message->body = rest ? body_ref(rest) : NULL;
+    message_scan(message, now, NESTING_TRUSTED, NULL);
+    message->durable = true;
+    return message;
+}
+
 Message *message_ref(Message *message)
 {
     message->references++;
@@ -49,6 +92,7 @@ void message_unref(Message *message)
     for (int i = 0; i < ENVELOPE_FIELDS; i++)
         if (message->envelope[i] != NULL)
             g_free(message->envelope[i]);
+    body_unref(message->body);
     g_free(message);
 }
 
@@ -134,22 +178,39 @@ Bytes message_tail(const Message *message)
     return (Bytes){message->data + start, message->size - start};
 }
 
-/* The stored envelope, little-endian. Each note in `envelope` follows it, ended by NUL. */
+uint64_t message_tail_size(const Message *message)
+{
+    return message_size(message) - message->bounds[SECTION_ANNOTATIONS];
+}
+
+/* The stored envelope, little-endian. Each text in `texts` follows it, ended by NUL. */
 typedef struct __attribute__((packed)) {
     uint8_t flags;
-    uint8_t envelope; /* A bit for each Note. */
+    uint8_t texts; /* A bit for each EnvelopeField. */
     int16_t priority;
     uint32_t delivery_count;
     int64_t arrived, expires, deliver_at;
 } StoredEnvelope;
 
-enum { ENVELOPE_DURABLE = 1, ENVELOPE_HAS_TTL = 2 };
+enum { ENVELOPE_DURABLE = 1, ENVELOPE_HAS_TTL = 2, ENVELOPE_HAS_BODY = 4, ENVELOPE_DAMAGED = 8 };
+
+/* With ENVELOPE_HAS_BODY, this comes before the texts. */
+typedef struct __attribute__((packed)) {
+    uint64_t id, size;
+    uint32_t chunks;
+} StoredBody;
+
+static void free_stored_body(Body *body)
+{
+    g_free(body);
+}
 
 void message_put_envelope(const Message *message, GByteArray *out)
 {
     StoredEnvelope envelope = {
         .flags =
-            (message->durable ? ENVELOPE_DURABLE : 0) | (message->has_ttl ? ENVELOPE_HAS_TTL : 0),
+            (message->durable ? ENVELOPE_DURABLE : 0) | (message->has_ttl ? ENVELOPE_HAS_TTL : 0) |
+            (message->body ? ENVELOPE_HAS_BODY : 0) | (message->damaged ? ENVELOPE_DAMAGED : 0),
         .priority = GINT16_TO_LE(message->priority),
         .delivery_count = GUINT32_TO_LE(message->delivery_count),
         .arrived = GINT64_TO_LE(message->arrived),
@@ -157,8 +218,13 @@ void message_put_envelope(const Message *message, GByteArray *out)
         .deliver_at = GINT64_TO_LE(message->deliver_at),
     };
     for (int i = 0; i < ENVELOPE_FIELDS; i++)
-        envelope.envelope |= (message->envelope[i] != NULL) << i;
+        envelope.texts |= (message->envelope[i] != NULL) << i;
     g_byte_array_append(out, (const uint8_t *)&envelope, sizeof envelope);
+    if (message->body != NULL) {
+        StoredBody body = {GUINT64_TO_LE(message->body->id), GUINT64_TO_LE(message->body->size),
+                           GUINT32_TO_LE(message->body->chunks)};
+        g_byte_array_append(out, (const uint8_t *)&body, sizeof body);
+    }
     for (int i = 0; i < ENVELOPE_FIELDS; i++)
         if (message->envelope[i] != NULL)
             g_byte_array_append(out, (const uint8_t *)message->envelope[i],
@@ -172,9 +238,16 @@ Message *message_from_stored(Bytes stored)
         return NULL;
     memcpy(&envelope, stored.data, sizeof envelope);
     const uint8_t *at = stored.data + sizeof envelope, *end = stored.data + stored.size;
+    StoredBody body;
+    if (envelope.flags & ENVELOPE_HAS_BODY) {
+        if ((size_t)(end - at) < sizeof body)
+            return NULL;
+        memcpy(&body, at, sizeof body);
+        at += sizeof body;
+    }
     const char *fields[ENVELOPE_FIELDS] = {0};
     for (int i = 0; i < ENVELOPE_FIELDS; i++) {
-        if (envelope.envelope & 1 << i) {
+        if (envelope.texts & 1 << i) {
             fields[i] = (const char *)at;
             if ((at = memchr(at, 0, (size_t)(end - at))) == NULL)
                 return NULL;
@@ -182,9 +255,20 @@ Message *message_from_stored(Bytes stored)
         }
     }
 
-    Message *message = message_parse((Bytes){at, (size_t)(end - at)}, 0, NESTING_TRUSTED, NULL);
-    if (message == NULL)
+    Message *message = message_append(NULL, (Bytes){at, (size_t)(end - at)}, true);
+    if (envelope.flags & ENVELOPE_HAS_BODY) {
+        message->body = g_new(Body, 1);
+        *message->body = (Body){.references = 1,
+                                .id = GUINT64_FROM_LE(body.id),
+                                .size = GUINT64_FROM_LE(body.size),
+                                .chunks = GUINT32_FROM_LE(body.chunks),
+                                .free = free_stored_body};
+    }
+    if (!message_scan(message, 0, NESTING_TRUSTED, NULL)) {
+        message_unref(message);
         return NULL;
+    }
+    message->damaged = envelope.flags & ENVELOPE_DAMAGED;
     message->durable = envelope.flags & ENVELOPE_DURABLE;
     message->has_ttl = envelope.flags & ENVELOPE_HAS_TTL;
     message->priority = GINT16_FROM_LE(envelope.priority);

@@ -44,6 +44,22 @@ typedef enum {
 
 enum { PRIORITY_LEVELS = 10, PRIORITY_DEFAULT = 4 };
 
+/* The bytes of a large message that follow those in memory. They are in chunks in the store. */
+typedef struct Body {
+    uint32_t references;
+    uint32_t chunks;
+    uint64_t id, size;
+    bool damaged; /* A chunk was found so. */
+    void (*free)(struct Body *body);
+} Body;
+
+Body *body_ref(Body *body);
+void body_unref(Body *body);
+
+/* Bytes that count towards message_memory. The first takes `bytes`; the second adds a reference. */
+GBytes *chunk_new(void *bytes, size_t size);
+GBytes *chunk_counted(GBytes *bytes);
+
 struct Message {
     uint32_t references;
     uint32_t size, capacity;
@@ -54,9 +70,12 @@ struct Message {
     int8_t jms_destination;              /* x-opt-jms-dest; negative when absent. */
     bool jms;                            /* It has x-opt-jms-msg-type. */
     bool durable;
-    bool has_ttl;                         /* Its header carries the remaining lifetime. */
+    bool damaged; /* It stands for a message that the store could not give back. */
+    bool has_ttl; /* Its header carries the remaining lifetime. */
     int64_t arrived, expires, deliver_at; /* Epoch milliseconds; 0 for never and for at once. */
     char *envelope[ENVELOPE_FIELDS];
+    /* A reference, or NULL. With one, `data` ends early in the body, and shows no footer. */
+    Body *body;
     uint8_t data[];
 };
 
@@ -68,6 +87,14 @@ Message *message_append(Message *partial, Bytes more, bool last);
 enum { NESTING_TRUSTED = -1 };
 bool message_scan(Message *message, int64_t now, int nesting, GError **error);
 
+/* Whether the section that starts with `value` may follow the one with the descriptor `previous`.
+ */
+bool message_check_section(const WireValue *value, uint64_t previous, uint64_t offset,
+                           GError **error);
+
+/* A durable message whose body is binary: `bytes`, and then those of `rest`, which may be NULL. */
+Message *message_wrapping(Bytes bytes, Body *rest, int64_t now);
+
 /* A scanned copy of `encoded`, or NULL. */
 Message *message_parse(Bytes encoded, int64_t now, int nesting, GError **error);
 
@@ -77,6 +104,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Message, message_unref)
 
 /* Bytes held by all live messages. */
 size_t message_memory(void);
+
+/* As it arrived, whether in memory or not. */
+static inline uint64_t message_size(const Message *message)
+{
+    return message->size + (message->body ? message->body->size : 0);
+}
 
 static inline uint8_t message_level(const Message *message)
 {
@@ -101,9 +134,12 @@ bool message_envelope_has(const Message *message, EnvelopeField field, const cha
 void message_envelope_add(Message *message, EnvelopeField field, const char *line);
 
 /* Appends the header to send: the envelope's priority and durability, the lifetime left at
- * `now`, and `failures` added to the delivery count. message_tail follows it on the wire. */
+ * `now`, and `failures` added to the delivery count. message_tail follows it on the wire, and then
+ * any `body`. */
 void message_put_header(const Message *message, uint32_t failures, int64_t now, GByteArray *out);
 Bytes message_tail(const Message *message);
+/* Of message_tail and any `body`. */
+uint64_t message_tail_size(const Message *message);
 
 /* The stored form is this envelope followed by message_tail. Any thread may call it. */
 void message_put_envelope(const Message *message, GByteArray *out);

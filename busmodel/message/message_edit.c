@@ -7,15 +7,10 @@ static const uint8_t DESCRIPTORS[SECTION_COUNT] = {
     [SECTION_FOOTER] = AMQP_FOOTER,
 };
 
-Message *message_with_section(const Message *message, Section section, Bytes encoded)
+void message_copy_envelope(Message *copy, const Message *message)
 {
-    uint32_t start = message->bounds[section], end = message->bounds[section + 1];
-    Message *copy = message_append(NULL, (Bytes){message->data, start}, false);
-    copy = message_append(copy, encoded, false);
-    copy = message_append(copy, (Bytes){message->data + end, message->size - end}, true);
-    if (!message_scan(copy, message->arrived, NESTING_TRUSTED, NULL))
-        g_error("an edit left a message malformed");
-
+    copy->arrived = message->arrived;
+    copy->damaged = message->damaged;
     copy->delivery_count = message->delivery_count;
     copy->priority = message->priority;
     copy->durable = message->durable;
@@ -24,6 +19,20 @@ Message *message_with_section(const Message *message, Section section, Bytes enc
     copy->deliver_at = message->deliver_at;
     for (int i = 0; i < ENVELOPE_FIELDS; i++)
         copy->envelope[i] = g_strdup(message->envelope[i]);
+}
+
+Message *message_with_section(const Message *message, Section section, Bytes encoded)
+{
+    uint32_t start = message->bounds[section], end = message->bounds[section + 1];
+    Message *copy = message_append(NULL, (Bytes){message->data, start}, false);
+    copy = message_append(copy, encoded, false);
+    copy = message_append(copy, (Bytes){message->data + end, message->size - end}, true);
+    if (message->body != NULL && section < SECTION_BODY)
+        copy->body = body_ref(message->body);
+    if (!message_scan(copy, message->arrived, NESTING_TRUSTED, NULL))
+        g_error("an edit left a message malformed");
+
+    message_copy_envelope(copy, message);
     return copy;
 }
 

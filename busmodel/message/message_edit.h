@@ -5,6 +5,10 @@
 
 Message *message_copy(const Message *message);
 
+/* Gives `copy`, which has just been scanned, the envelope of `message`. */
+void message_copy_envelope(Message *copy, const Message *message);
+
+/* For a message with a spooled `body`, a new SECTION_BODY replaces its footer too. */
 Message *message_with_section(const Message *message, Section section, Bytes encoded);
 
 Message *message_with_property(const Message *message, Property property, Bytes encoded);

@@ -80,9 +80,6 @@ static void read_properties(Message *message, const WireValue *properties)
 /* Returns NULL, or what is wrong with the section. */
 static const char *read_section(Message *message, const WireValue *value, int nesting)
 {
-    WireType type = SECTIONS[value->descriptor - AMQP_HEADER].type;
-    if (type != WIRE_NULL && value->type != type && value->type != WIRE_NULL)
-        return "a value of the wrong type";
     const char *fault = nesting == NESTING_TRUSTED ? NULL : wire_check(value, nesting, false);
     if (fault != NULL)
         return fault;
@@ -93,6 +90,33 @@ static const char *read_section(Message *message, const WireValue *value, int ne
     else if (value->descriptor == AMQP_PROPERTIES)
         read_properties(message, value);
     return NULL;
+}
+
+static bool fail_section(const WireValue *value, uint64_t offset, const char *verb,
+                         const char *fault, GError **error)
+{
+    return bus_fail(error, BUS_ERROR_MALFORMED,
+                    "malformed message: the %s section at byte %" G_GUINT64_FORMAT " %s %s",
+                    SECTION_NAMES[SECTIONS[value->descriptor - AMQP_HEADER].section], offset, verb,
+                    fault);
+}
+
+bool message_check_section(const WireValue *value, uint64_t previous, uint64_t offset,
+                           GError **error)
+{
+    if (value->descriptor < AMQP_HEADER || value->descriptor > AMQP_FOOTER)
+        return bus_fail(
+            error, BUS_ERROR_MALFORMED,
+            "malformed message: the value at byte %" G_GUINT64_FORMAT " is not a section", offset);
+    bool repeats =
+        value->descriptor == previous && (previous == AMQP_DATA || previous == AMQP_SEQUENCE);
+    if (previous != 0 && !repeats &&
+        SECTIONS[value->descriptor - AMQP_HEADER].section <=
+            SECTIONS[previous - AMQP_HEADER].section)
+        return fail_section(value, offset, "is", "repeated or out of order", error);
+    WireType type = SECTIONS[value->descriptor - AMQP_HEADER].type;
+    return type == WIRE_NULL || value->type == type || value->type == WIRE_NULL ||
+           fail_section(value, offset, "has", "a value of the wrong type", error);
 }
 
 bool message_scan(Message *message, int64_t now, int nesting, GError **error)
@@ -107,27 +131,23 @@ bool message_scan(Message *message, int64_t now, int nesting, GError **error)
     while (rest.size > 0) {
         uint32_t offset = message->size - (uint32_t)rest.size;
         WireValue value;
-        if (!wire_read(&rest, &value))
+        bool whole = wire_read(&rest, &value);
+        /* The rest of a spooled message was checked as it passed. */
+        if (message->body != NULL && (!whole || value.descriptor >= AMQP_DATA)) {
+            while (unseen <= SECTION_BODY)
+                message->bounds[unseen++] = offset;
+            break;
+        }
+        if (!whole)
             return bus_fail(
                 error, BUS_ERROR_MALFORMED,
                 "malformed message: the value at byte %u is cut short or of no known type", offset);
-        if (value.descriptor < AMQP_HEADER || value.descriptor > AMQP_FOOTER)
-            return bus_fail(error, BUS_ERROR_MALFORMED,
-                            "malformed message: the value at byte %u is not a section", offset);
-
-        Section section = SECTIONS[value.descriptor - AMQP_HEADER].section;
-        bool repeats =
-            value.descriptor == previous && (previous == AMQP_DATA || previous == AMQP_SEQUENCE);
-        if (section < unseen && !repeats)
-            return bus_fail(
-                error, BUS_ERROR_MALFORMED,
-                "malformed message: the %s section at byte %u is repeated or out of order",
-                SECTION_NAMES[section], offset);
+        if (!message_check_section(&value, previous, offset, error))
+            return false;
         const char *fault = read_section(message, &value, nesting);
         if (fault != NULL)
-            return bus_fail(error, BUS_ERROR_MALFORMED,
-                            "malformed message: the %s section at byte %u has %s",
-                            SECTION_NAMES[section], offset, fault);
+            return fail_section(&value, offset, "has", fault, error);
+        Section section = SECTIONS[value.descriptor - AMQP_HEADER].section;
         while (unseen <= section)
             message->bounds[unseen++] = offset;
         previous = value.descriptor;

@@ -267,6 +267,47 @@ bool wire_integer(const WireValue *value, int64_t *integer)
     return true;
 }
 
+bool wire_read_start(Bytes input, int array_code, WireStart *start)
+{
+    Bytes rest = input, size = {0}, count = {0};
+    *start = (WireStart){.array_code = -1};
+    int code = array_code < 0 ? read_any_constructor(&rest, &start->value) : array_code;
+    if (code < 0 || TYPES[code] == 0)
+        return false;
+    size_t width = WIDTHS[code >> 4];
+    if ((code >= 0xa0 && !take(&rest, width, &size)) ||
+        (code >= 0xc0 && !take(&rest, width, &count)))
+        return false;
+    uint64_t content = code >= 0xa0 ? big_endian(size) : width;
+    const uint8_t *content_start = rest.data - count.size;
+    if (code >= 0xe0 &&
+        (start->array_code = content > width ? read_any_constructor(&rest, &(WireValue){0}) : 0) <
+            0)
+        return false;
+    start->value.type = TYPES[code] - 1;
+    start->value.natural = big_endian(count);
+    start->size = input.size - rest.size;
+    start->rest = content - (size_t)(rest.data - content_start);
+    return start->rest <= content;
+}
+
+bool wire_is_fixed_width(int code)
+{
+    return code > 0 && code < 0xa0 && TYPES[code] != 0;
+}
+
+const char *wire_check_compound(const WireValue *value, int nesting, int array_code, uint64_t size)
+{
+    if (nesting <= 0)
+        return "values nested deeper than the nesting limit";
+    if (value->type == WIRE_MAP && value->natural % 2 != 0)
+        return "a map with a key but no value";
+    /* Fixed-width items may take no bytes at all, so they are counted rather than walked. */
+    if (wire_is_fixed_width(array_code) && value->natural * WIDTHS[array_code >> 4] != size)
+        return "an array whose size does not match its count";
+    return NULL;
+}
+
 /* `budget` is NULL unless the check is strict. */
 static const char *check_value(const WireValue *value, int nesting, uint64_t *budget)
 {
@@ -276,26 +317,20 @@ static const char *check_value(const WireValue *value, int nesting, uint64_t *bu
             !g_utf8_validate_len((const char *)value->content.data, value->content.size, NULL);
         return bad_text ? "text that is not UTF-8, or holds NUL" : NULL;
     }
-    if (nesting <= 0)
-        return "values nested deeper than the nesting limit";
-    if (value->type == WIRE_MAP && value->natural % 2 != 0)
-        return "a map with a key but no value";
+    WireItems items = wire_items(value);
+    const char *fault = wire_check_compound(value, nesting, items.array_code, items.rest.size);
+    if (fault != NULL)
+        return fault;
     if (budget != NULL) {
         if (value->natural > *budget)
             return "more than 512 values";
         *budget -= value->natural;
     }
-
-    WireItems items = wire_items(value);
-    /* Fixed-width items may take no bytes at all, so count them rather than walk them. */
-    if (items.array_code > 0 && items.array_code < 0xa0 && TYPES[items.array_code] != 0)
-        return items.left * WIDTHS[items.array_code >> 4] == items.rest.size
-                   ? NULL
-                   : "an array whose size does not match its count";
+    if (wire_is_fixed_width(items.array_code))
+        return NULL;
     WireValue item;
     while (wire_items_next(&items, &item)) {
-        const char *fault =
-            item.type < WIRE_STRING ? NULL : check_value(&item, nesting - 1, budget);
+        fault = item.type < WIRE_STRING ? NULL : check_value(&item, nesting - 1, budget);
         if (fault != NULL)
             return fault;
     }

@@ -116,6 +116,20 @@ static inline bool wire_is_true(const WireValue *value)
  * and symbols must also be UTF-8 without NUL, and there may be 512 values at most. */
 const char *wire_check(const WireValue *value, int nesting, bool strict_text);
 
+/* The start of a value, for a reader that does not have the rest yet: see wire_stream.h. */
+typedef struct {
+    WireValue value; /* Only its type, its descriptor and a compound's item count. */
+    size_t size;     /* Read; up to the content, or the first item. */
+    uint64_t rest;   /* The bytes that follow. */
+    int array_code;  /* Of its items, as in WireItems. */
+} WireStart;
+
+/* `array_code` is that of the array that it is in, or negative. False if it is invalid or cut. */
+bool wire_read_start(Bytes input, int array_code, WireStart *start);
+bool wire_is_fixed_width(int code);
+/* What wire_check asks of a list, map or array itself, whose items take `size` bytes. */
+const char *wire_check_compound(const WireValue *value, int nesting, int array_code, uint64_t size);
+
 void wire_put_raw(GByteArray *out, Bytes encoded);
 void wire_put_null(GByteArray *out);
 void wire_put_bool(GByteArray *out, bool value);
