@@ -1,11 +1,12 @@
-pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-
-add_executable(powercut disk.c ledger.c life.c main.c)
-target_compile_options(powercut PRIVATE ${BUSBRIDGE_WARNINGS})
-target_link_libraries(powercut PRIVATE store PkgConfig::SQLITE)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(powercut ${sources})
+target_compile_options(powercut PRIVATE ${BUSBRIDGE_WARNINGS} -U_FORTIFY_SOURCE)
+target_link_libraries(powercut PRIVATE store)
 
 add_test(NAME powercut COMMAND powercut --cuts 60)
 add_test(NAME powercut_kills COMMAND powercut --kill-everywhere)
-add_test(NAME powercut_notices_missing_syncs COMMAND powercut --cuts 60 --ignore-syncs)
-set_tests_properties(powercut_notices_missing_syncs PROPERTIES
-                     PASS_REGULAR_EXPRESSION "message [0-9]+ (was accepted|is where)|is damaged")
+foreach(what wal bodies folder)
+  add_test(NAME powercut_needs_${what}_syncs COMMAND powercut --cuts 200 --ignore-syncs ${what})
+  set_tests_properties(powercut_needs_${what}_syncs PROPERTIES
+                       PASS_REGULAR_EXPRESSION "message [0-9]+ (was accepted|is where)|is damaged")
+endforeach()

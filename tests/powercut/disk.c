@@ -1,9 +1,13 @@
 #include "disk.h"
 
+#include "folder.h"
+
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sqlite3.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum { SECTOR = 512 };
@@ -19,27 +23,14 @@ typedef struct {
     int fd;
     off_t synced_size;
     GArray *changes; /* Since the last sync. */
-    bool poisoned;
+    bool poisoned, ignores_syncs;
 } File;
 
-/* Follows the real VFS's file in memory. */
-typedef struct {
-    const sqlite3_io_methods *real;
-    sqlite3_io_methods methods;
-    File *file;
-} Handle;
-
-static sqlite3_vfs *real_vfs;
 static GRecMutex lock; /* Guards the rest, and keeps readers out while damage is done. */
 static DiskPlan plan;
 static GRand *random_source;
 static GHashTable *files;
 static unsigned operations, writes_to_refuse;
-
-static Handle *handle_of(sqlite3_file *file)
-{
-    return (Handle *)((char *)file + real_vfs->szOsFile);
-}
 
 static off_t size_of(const File *file)
 {
@@ -48,13 +39,13 @@ static off_t size_of(const File *file)
 
 static void put(const File *file, const void *data, size_t size, off_t offset)
 {
-    if (pwrite(file->fd, data, size, offset) != (ssize_t)size)
+    if (syscall(SYS_pwrite64, file->fd, data, size, offset) != (ssize_t)size)
         g_error("the real disk failed a write");
 }
 
 static void resize(const File *file, off_t size)
 {
-    if (ftruncate(file->fd, size) != 0)
+    if (syscall(SYS_ftruncate, file->fd, size) != 0)
         g_error("the real disk failed a truncation");
 }
 
@@ -107,6 +98,7 @@ void disk_cut_power(void)
 {
     g_rec_mutex_lock(&lock);
     g_hash_table_foreach(files, lose_unsynced, NULL);
+    folder_lose_unsynced(random_source);
     raise(SIGKILL);
     g_assert_not_reached();
 }
@@ -131,53 +123,6 @@ static bool strikes(void)
     return plan.fault == DISK_ERROR;
 }
 
-static int disk_write(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset)
-{
-    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
-    int result = strikes() ? SQLITE_IOERR_WRITE : SQLITE_OK;
-    if (writes_to_refuse > 0) {
-        writes_to_refuse--;
-        result = SQLITE_FULL;
-    }
-    if (result != SQLITE_OK)
-        size = g_rand_int_range(random_source, 0, size);
-    remember(handle_of(file)->file, offset, (size_t)size, g_bytes_new(data, (gsize)size));
-    put(handle_of(file)->file, data, (size_t)size, offset);
-    return result;
-}
-
-static int disk_truncate(sqlite3_file *handle, sqlite3_int64 size)
-{
-    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
-    File *file = handle_of(handle)->file;
-    remember(file, size, (size_t)MAX(size_of(file) - size, 0), NULL);
-    resize(file, size);
-    return SQLITE_OK;
-}
-
-static int disk_sync(sqlite3_file *handle, int flags)
-{
-    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
-    File *file = handle_of(handle)->file;
-    if (strikes()) {
-        file->poisoned = true;
-        return SQLITE_IOERR_FSYNC;
-    }
-    if (!file->poisoned && !plan.ignore_syncs) {
-        g_array_set_size(file->changes, 0);
-        file->synced_size = size_of(file);
-    }
-    if (plan.fault != DISK_ERROR)
-        strikes(); /* Also just after a sync, before anybody has heard of it. */
-    return SQLITE_OK;
-}
-
-static int disk_read(sqlite3_file *file, void *data, int size, sqlite3_int64 offset)
-{
-    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
-    return handle_of(file)->real->xRead(file, data, size, offset);
-}
-
 static void change_clear(gpointer data)
 {
     Change *change = data;
@@ -185,48 +130,112 @@ static void change_clear(gpointer data)
     g_clear_pointer(&change->after, g_bytes_unref);
 }
 
-static File *file_named(const char *name)
+/* NULL for a file that need not survive: SQLite's shared memory, and the nameless reserve. */
+static File *file_of(int fd)
 {
     struct stat facts;
-    if (stat(name, &facts) != 0)
-        g_error("%s has gone", name);
+    if (files == NULL || fstat(fd, &facts) != 0)
+        return NULL;
     File *file = g_hash_table_lookup(files, GSIZE_TO_POINTER(facts.st_ino));
-    if (file == NULL) {
-        file = g_new(File, 1);
-        *file = (File){open(name, O_RDWR), facts.st_size, g_array_new(false, false, sizeof(Change)),
-                       false};
-        g_array_set_clear_func(file->changes, change_clear);
-        g_hash_table_insert(files, GSIZE_TO_POINTER(facts.st_ino), file);
-    }
+    if (file != NULL || facts.st_nlink == 0)
+        return file;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *name = g_file_read_link(path, NULL);
+    if (g_str_has_suffix(name, "-shm") || strstr(name, ".reserve") != NULL)
+        return NULL;
+    file = g_new(File, 1);
+    *file = (File){.fd = open(path, O_RDWR),
+                   .synced_size = facts.st_size,
+                   .changes = g_array_new(false, false, sizeof(Change)),
+                   .ignores_syncs = plan.ignore_syncs && g_str_has_suffix(name, plan.ignore_syncs)};
+    g_array_set_clear_func(file->changes, change_clear);
+    g_hash_table_insert(files, GSIZE_TO_POINTER(facts.st_ino), file);
     return file;
 }
 
-static int disk_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags, int *out)
+#define LOCK_UNTIL_RETURN                                                                          \
+    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock)
+
+/* SQLite calls the names that end in 64. */
+#define ALSO_AS(name, other) extern __typeof__(name) other __attribute__((alias(#name)))
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
 {
-    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
-    int result = real_vfs->xOpen(real_vfs, name, file, flags, out);
-    if (result != SQLITE_OK || name == NULL)
-        return result;
-    Handle *handle = handle_of(file);
-    *handle = (Handle){file->pMethods, *file->pMethods, file_named(name)};
-    handle->methods.xRead = disk_read;
-    handle->methods.xWrite = disk_write;
-    handle->methods.xTruncate = disk_truncate;
-    handle->methods.xSync = disk_sync;
-    file->pMethods = &handle->methods;
-    return SQLITE_OK;
+    LOCK_UNTIL_RETURN;
+    File *file = file_of(fd);
+    if (file == NULL)
+        return syscall(SYS_pwrite64, fd, data, size, offset);
+    int failure = strikes() ? EIO : 0;
+    if (writes_to_refuse > 0) {
+        writes_to_refuse--;
+        failure = ENOSPC;
+    }
+    if (failure != 0)
+        size = (size_t)g_rand_int_range(random_source, 0, (int)size);
+    remember(file, offset, size, g_bytes_new(data, size));
+    put(file, data, size, offset);
+    errno = failure;
+    return failure ? -1 : (ssize_t)size;
+}
+ALSO_AS(pwrite, pwrite64);
+
+/* Now and then it writes only a part, as the kernel may. */
+ssize_t pwritev(int fd, const struct iovec *vectors, int count, off_t offset)
+{
+    LOCK_UNTIL_RETURN;
+    g_autoptr(GByteArray) joined = g_byte_array_new();
+    for (int i = 0; i < count; i++)
+        g_byte_array_append(joined, vectors[i].iov_base, (guint)vectors[i].iov_len);
+    if (g_rand_int_range(random_source, 0, 4) == 0)
+        joined->len = (guint)g_rand_int_range(random_source, 1, (int)joined->len + 1);
+    return pwrite(fd, joined->data, joined->len, offset);
 }
 
-void disk_install(const DiskPlan *wanted)
+ssize_t pread(int fd, void *data, size_t size, off_t offset)
 {
-    static sqlite3_vfs vfs;
+    LOCK_UNTIL_RETURN;
+    return syscall(SYS_pread64, fd, data, size, offset);
+}
+ALSO_AS(pread, pread64);
+
+int ftruncate(int fd, off_t size)
+{
+    LOCK_UNTIL_RETURN;
+    File *file = file_of(fd);
+    if (file != NULL)
+        remember(file, size, (size_t)MAX(size_of(file) - size, 0), NULL);
+    return (int)syscall(SYS_ftruncate, fd, size);
+}
+ALSO_AS(ftruncate, ftruncate64);
+
+int fsync(int fd)
+{
+    LOCK_UNTIL_RETURN;
+    struct stat facts;
+    File *file = fstat(fd, &facts) == 0 && S_ISDIR(facts.st_mode) ? NULL : file_of(fd);
+    if (strikes() && file != NULL) {
+        file->poisoned = true;
+        errno = EIO;
+        return -1;
+    }
+    if (file == NULL && g_strcmp0(plan.ignore_syncs, "folder") != 0)
+        folder_synced();
+    if (file != NULL && !file->poisoned && !file->ignores_syncs) {
+        g_array_set_size(file->changes, 0);
+        file->synced_size = size_of(file);
+    }
+    if (plan.fault != DISK_ERROR)
+        strikes(); /* Also just after a sync, before anybody has heard of it. */
+    return 0;
+}
+ALSO_AS(fsync, fdatasync);
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+void disk_install(const DiskPlan *wanted, const char *folder)
+{
     plan = *wanted;
     random_source = g_rand_new_with_seed(plan.seed);
     files = g_hash_table_new(NULL, NULL);
-    real_vfs = sqlite3_vfs_find(NULL);
-    vfs = *real_vfs;
-    vfs.zName = "powercut";
-    vfs.szOsFile += (int)sizeof(Handle);
-    vfs.xOpen = disk_open;
-    sqlite3_vfs_register(&vfs, true);
+    folder_watch(folder);
 }

@@ -1,5 +1,5 @@
-/* tests/powercut/disk.h: a VFS under SQLite that knows which writes are synced, and misbehaves.
- * It covers the contents and sizes of files; their names are taken to be durable. */
+/* tests/powercut/disk.h: takes the place of the C library's writes and syncs, for SQLite and the
+ * body file alike. It knows what is synced, and misbehaves. folder.h does the same for names. */
 #pragma once
 #include <glib.h>
 #include <stdbool.h>
@@ -16,11 +16,11 @@ typedef struct {
     DiskFault fault;
     unsigned at; /* Which write or sync, from 1; 0 for none. */
     guint32 seed;
-    bool ignore_syncs;
+    const char *ignore_syncs; /* Of the files whose names end so, or "folder"; or NULL. */
 } DiskPlan;
 
-/* Becomes SQLite's default VFS. Once in a process. */
-void disk_install(const DiskPlan *wanted);
+/* Once in a process. */
+void disk_install(const DiskPlan *wanted, const char *folder);
 
 /* Whether the planned fault has happened. */
 bool disk_has_struck(void);

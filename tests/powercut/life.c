@@ -200,7 +200,7 @@ void life_run(const Life *wanted, Ledger *shared)
     life = wanted;
     ledger = shared;
     random_source = g_rand_new_with_seed(life->disk.seed);
-    disk_install(&life->disk);
+    disk_install(&life->disk, life->folder);
     start();
     attach(PLACE_NEAR);
     attach(PLACE_FAR);

@@ -1,5 +1,6 @@
 /* tests/powercut: crashes the model and its SQLite store over and over, and checks with a ledger
  * that the store opens each time and has kept its promises. */
+#include "folder.h"
 #include "life.h"
 
 #include <stdio.h>
@@ -10,18 +11,16 @@
 enum { CUTS_PER_STORE = 10 };
 
 static int cuts = 1000, seed = 1;
-static gboolean ignore_syncs, kill_everywhere;
+static gboolean kill_everywhere;
+static char *ignore_syncs;
 
 static char *folder;
 static Ledger *ledger;
 
 static void wipe(void)
 {
-    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
-    for (const char *name; (name = g_dir_read_name(listing));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        unlink(path);
-    }
+    folder_empty(folder);
+    folder_forget(folder);
     memset(ledger, 0, sizeof *ledger);
 }
 
@@ -99,8 +98,8 @@ int main(int argc, char **argv)
     const GOptionEntry entries[] = {
         {"cuts", 0, 0, G_OPTION_ARG_INT, &cuts, "How many power cuts (1000)", "N"},
         {"seed", 0, 0, G_OPTION_ARG_INT, &seed, "Chooses the work and the faults (1)", "N"},
-        {"ignore-syncs", 0, 0, G_OPTION_ARG_NONE, &ignore_syncs,
-         "Make syncs do nothing, which must make the test fail", NULL},
+        {"ignore-syncs", 0, 0, G_OPTION_ARG_STRING, &ignore_syncs,
+         "Make the syncs of this do nothing, which must make the test fail", "wal|bodies|folder"},
         {"kill-everywhere", 0, 0, G_OPTION_ARG_NONE, &kill_everywhere,
          "Instead, kill one short run at each write and sync in turn", NULL},
         {0},
