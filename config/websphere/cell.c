@@ -1,14 +1,15 @@
 #include "config/websphere/cell.h"
 #include "busmodel/topology/address.h"
 
-#define NO_COUNTERPART "busbridge has no such setting"
+#define ROLES_FILE "sib-authori?ations.xml"
 enum { FOLDER_DEPTH_MAX = 10 };
 
 typedef struct {
     Importer *importer;
-    GPtrArray *paths;   /* Of every XML file that may matter. */
-    GHashTable *buses;  /* The bus's Definition, by folder. */
-    GHashTable *depths; /* The highMessageThreshold that a bus sets, by bus name. */
+    GPtrArray *paths;                  /* Of every XML file that may matter. */
+    GHashTable *buses;                 /* The bus's Definition, by folder. */
+    GPtrArray *destinations, *engines; /* Definitions and Elements, borrowed. */
+    GHashTable *depths;                /* The highMessageThreshold that a bus sets, by bus name. */
 } Cell;
 
 static bool is_named(const char *path, const char *name)
@@ -20,6 +21,13 @@ static bool is_named(const char *path, const char *name)
 bool cell_is_bus_file(const char *path)
 {
     return is_named(path, "sib-bus.xml") || is_named(path, "sib-destinations.xml");
+}
+
+bool cell_has_type(const Element *element, const char *type)
+{
+    const char *written = element_value(element, "xmi:type");
+    const char *colon = written ? strchr(written, ':') : NULL;
+    return g_strcmp0(colon ? colon + 1 : written, type) == 0;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): FOLDER_DEPTH_MAX bounds it.
@@ -53,12 +61,29 @@ static XmlSetting unless_inherited(XmlSetting setting)
     return setting;
 }
 
+/* An alias may inherit it from its target. */
+static const char *reliability_of(Importer *importer, const Element *element,
+                                  const Definition *definition)
+{
+    for (int hops = 0; element && hops <= CHAIN_LENGTH_MAX; hops++) {
+        const char *level = unless_inherited(importer_get(importer, element, "reliability")).text;
+        const char *target = definition_text(definition, "target");
+        const char *bus = definition_text(definition, "target_bus");
+        if (level || target == NULL)
+            return level;
+        definition = topology_find(importer->topology, DEFINITION_QUEUE,
+                                   bus ? bus : definition->bus, NULL, target);
+        element = definition ? importer_source(importer, definition) : NULL;
+    }
+    return NULL;
+}
+
 static void import_reliability(Importer *importer, const Element *element, Definition *definition)
 {
-    XmlSetting level = unless_inherited(importer_get(importer, element, "reliability"));
+    const char *level = reliability_of(importer, element, definition);
     XmlSetting ceiling = unless_inherited(importer_get(importer, element, "maxReliability"));
     if (setting_is(importer_get(importer, element, "overrideOfQOSByProducerAllowed"), "false")) {
-        bool is_volatile = level.text && strcasestr(level.text, "NONPERSISTENT");
+        bool is_volatile = level && strcasestr(level, "NONPERSISTENT");
         importer_set_text(importer, definition, "delivery_mode",
                           is_volatile ? "nonpersistent" : "persistent");
     }
@@ -101,7 +126,7 @@ static void import_attributes(Importer *importer, const Element *element, Defini
         const char *theirs, *ours;
     } SAME[] = {
         {"description", "description"},
-        {"defaultPriority", "default_priority"},
+
         {"maxFailedDeliveries", "max_failed_deliveries"},
         {"sendAllowed", "send_allowed"},
         {"receiveAllowed", "receive_allowed"},
@@ -111,6 +136,10 @@ static void import_attributes(Importer *importer, const Element *element, Defini
     for (size_t i = 0; i < G_N_ELEMENTS(SAME); i++)
         importer_set(importer, definition, SAME[i].ours,
                      unless_inherited(importer_get(importer, element, SAME[i].theirs)));
+    /* The bus's default, 0, never reaches a JMS message. Here it would put normal messages last. */
+    XmlSetting priority = unless_inherited(importer_get(importer, element, "defaultPriority"));
+    if (!setting_is(priority, "0"))
+        importer_set(importer, definition, "default_priority", priority);
     import_reliability(importer, element, definition);
     import_exception(importer, element, definition);
     import_routing_path(importer, element, definition);
@@ -162,7 +191,7 @@ static Definition *define_local(Cell *cell, const Element *element, const char *
         element_is(element, "SIBQueue") ? DEFINITION_QUEUE : DEFINITION_TOPIC_SPACE;
     Definition *definition = importer_define(importer, element, kind, bus, NULL, name);
     if (definition) {
-        importer_set_text(importer, definition, "default_priority", WEBSPHERE_PRIORITY);
+
         importer_set_text(importer, definition, "max_depth", WEBSPHERE_MAX_DEPTH);
         importer_set_text(importer, definition, "max_depth",
                           g_hash_table_lookup(cell->depths, bus));
@@ -205,7 +234,7 @@ static void import_destination(Cell *cell, const Element *element)
                       importer_quote(importer, name ? name : ""));
     }
     if (definition)
-        import_attributes(importer, element, definition);
+        g_ptr_array_add(cell->destinations, definition);
 }
 
 /* The reference is an XMI id, in an attribute or in a child's href; or else a name. */
@@ -227,15 +256,15 @@ static void import_link(Importer *importer, const Element *link, Definition *for
     const Element *reference = element_child(link, "linkRef");
     if (reference)
         import_exception(importer, reference, foreign);
-    const Element *map = element_child(link, "topicSpaceMap");
-    for (guint i = 0; map && i < map->children->len; i++) {
-        const Element *entry = map->children->pdata[i];
+    const Element *map = element_child(link, "topicSpaceMapping");
+    guint at = 0;
+    for (const Element *entry = NULL; (entry = element_next(map, "topicSpaceMapEntry", &at));) {
         Definition *mapping =
             importer_define(importer, entry, DEFINITION_MAPPING, foreign->bus, foreign->name,
-                            element_value(entry, "remoteTopicSpaceName"));
+                            element_value(entry, "remoteTopicSpace"));
         if (mapping)
             importer_set(importer, mapping, "local",
-                         importer_get(importer, entry, "localTopicSpaceName"));
+                         importer_get(importer, entry, "localTopicSpace"));
     }
     element_value(link, "name");
     g_autofree char *subject = definition_describe(foreign);
@@ -252,14 +281,18 @@ static void import_foreign_bus(Importer *importer, const Element *parent, const 
     g_autofree char *subject = definition_describe(foreign);
     const char *next_hop = next_hop_of(parent, element);
     importer_set_text(importer, foreign, "next_hop", next_hop);
-    if (next_hop == NULL && !topology_linked_bus(importer->topology, foreign)) {
+    const Element *link = element_child(element, "virtualLink");
+    bool is_mq = cell_has_type(link, "SIBVirtualMQLink"); /* cell_engines.c finishes those. */
+    bool is_outside = next_hop == NULL && !topology_linked_bus(importer->topology, foreign);
+    if (is_outside)
         importer_set_text(importer, foreign, "kind", "jms");
+    if (is_outside && !is_mq) {
         IMPORTER_NOTE(importer, element->position,
                       "the link to %s is not carried over: it has kind jms, and waits for the JMS "
-                      "connector; give it a url instead if the far side speaks AMQP",
+                      "connector; give it a url instead if that bus speaks AMQP",
                       subject);
     }
-    import_link(importer, element_child(element, "virtualLink"), foreign);
+    import_link(importer, link, foreign);
     const Element *defaults = element_child(element, "destinationDefault");
     if (defaults)
         import_attributes(importer, defaults, foreign);
@@ -284,6 +317,7 @@ static void import_bus(Cell *cell, const Element *element)
     if (bus == NULL)
         return;
     element_value(element, "name");
+    element_value(element, "secure"); /* Read with the roles. */
     importer_set(importer, bus, "description",
                  unless_inherited(importer_get(importer, element, "description")));
     g_hash_table_insert(cell->depths, bus->name,
@@ -295,34 +329,16 @@ static void import_bus(Cell *cell, const Element *element)
     importer_note_unused(importer, element, subject, NO_COUNTERPART);
 }
 
-static void import_engine(Cell *cell, const Element *engine)
+static void add_engine(Cell *cell, const Element *engine)
 {
-    Importer *importer = cell->importer;
-    const char *bus = element_value(engine, "busName");
-    if (bus == NULL && importer->buses->len == 1)
-        bus = importer->buses->pdata[0];
-    guint at = 0;
-    for (const Element *point = NULL; (point = element_next(engine, "localizationPoints", &at));) {
-        const char *identifier = element_value(point, "identifier");
-        const char *end = identifier ? strrchr(identifier, '@') : NULL;
-        g_autofree char *name = end ? g_strndup(identifier, (size_t)(end - identifier)) : NULL;
-        Definition *found =
-            name && bus ? topology_find(importer->topology, DEFINITION_QUEUE, bus, NULL, name)
-                        : NULL;
-        XmlSetting allowed = importer_get(importer, point, "sendAllowed");
-        if (found && found->origin == ORIGIN_FILE) {
-            importer_set(importer, found, "max_depth",
-                         importer_get(importer, point, "highMessageThreshold"));
-            if (setting_is(allowed, "false"))
-                importer_set(importer, found, "send_allowed", allowed);
-        } else if (!g_str_has_prefix(name ? name : "", SYSTEM_EXCEPTION_DESTINATION)) {
-            IMPORTER_NOTE(importer, point->position,
-                          "queue point %s is not carried over: its destination is unknown",
-                          importer_quote(importer, identifier ? identifier : ""));
-        }
-    }
-    element_value(engine, "name");
-    importer_note_unused(importer, engine, "a messaging engine", NO_COUNTERPART);
+    g_ptr_array_add(cell->engines, (void *)engine);
+}
+
+static void import_roles(Cell *cell, const Element *element)
+{
+    Definition *bus = bus_of_file(cell, element, NULL);
+    if (bus && element_is(element, "SIBAuthSpace"))
+        cell_import_roles(cell->importer, element, bus);
 }
 
 static void import_resources(Cell *cell, const Element *element)
@@ -351,7 +367,7 @@ static void note_unread_files(Cell *cell)
     for (guint i = 0; i < cell->paths->len; i++) {
         const char *path = cell->paths->pdata[i];
         if (is_named(path, "sib-*") && !cell_is_bus_file(path) &&
-            !is_named(path, "sib-engines.xml"))
+            !is_named(path, "sib-engines.xml") && !is_named(path, ROLES_FILE))
             IMPORTER_NOTE(cell->importer,
                           ((FilePosition){xml_files_keep(cell->importer->files, path), 1, 0}),
                           "this file is not carried over");
@@ -363,14 +379,22 @@ bool cell_import(Importer *importer, const char *folder, GError **error)
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) buses = name_table_new(g_free, NULL);
     g_autoptr(GHashTable) depths = name_table_new(NULL, NULL);
-    Cell cell = {importer, paths, buses, depths};
+    g_autoptr(GPtrArray) destinations = g_ptr_array_new();
+    g_autoptr(GPtrArray) engines = g_ptr_array_new();
+    Cell cell = {importer, paths, buses, destinations, engines, depths};
     collect(&cell, folder, 0);
     /* Every bus is named first, so that links between them are recognised. */
     if (!read_each(&cell, "sib-bus.xml", name_bus, error) ||
         !read_each(&cell, "sib-bus.xml", import_bus, error) ||
         !read_each(&cell, "sib-destinations.xml", import_destination, error) ||
-        !read_each(&cell, "sib-engines.xml", import_engine, error))
+        !read_each(&cell, "sib-engines.xml", add_engine, error) ||
+        !read_each(&cell, ROLES_FILE, import_roles, error))
         return false;
+    /* Only now, as an alias may come before the target that it inherits from. */
+    for (guint i = 0; i < destinations->len; i++)
+        import_attributes(importer, importer_source(importer, destinations->pdata[i]),
+                          destinations->pdata[i]);
+    cell_import_engines(importer, engines);
     if (importer->buses->len == 0) {
         bus_fail(error, BUS_ERROR_NOT_FOUND,
                  "found no server.xml in this folder, and no bus in a sib-bus.xml or "

@@ -25,6 +25,13 @@ static void import_admin_object(Importer *importer, const Element *object)
         .priority = property(object, "properties", "Priority"),
         .time_to_live = property(object, "properties", "TimeToLive"),
     };
+    if (destination.is_topic && destination.jndi_name && !(destination.name && *destination.name)) {
+        destination.name = "//.";
+        IMPORTER_NOTE(importer, object->position,
+                      "JNDI name %s has no topic name, so it receives its whole topic space; give "
+                      "it one to publish",
+                      importer_quote(importer, destination.jndi_name));
+    }
     jndi_add_destination(importer, &destination);
 }
 

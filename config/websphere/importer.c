@@ -3,6 +3,8 @@
 
 enum { FIRST_PORT = 5672 };
 
+static const char *const CONNECTOR_QUEUES[] = {"Busbridge.State", "Busbridge.Replies", NULL};
+
 Importer *importer_new(void)
 {
     Importer *importer = g_new(Importer, 1);
@@ -65,6 +67,11 @@ bool setting_is(XmlSetting setting, const char *text)
     return setting.text && g_ascii_strcasecmp(setting.text, text) == 0;
 }
 
+const Element *importer_source(const Importer *importer, const Definition *definition)
+{
+    return g_hash_table_lookup(importer->sources, definition->key);
+}
+
 Definition *importer_define(Importer *importer, const Element *source, DefinitionKind kind,
                             const char *bus, const char *scope, const char *name)
 {
@@ -72,6 +79,11 @@ Definition *importer_define(Importer *importer, const Element *source, Definitio
     if (!name_check(kind, name ? name : "", &error)) {
         IMPORTER_NOTE(importer, source->position, "this %s is not carried over: %s",
                       definition_kind_words(kind), error->message);
+        return NULL;
+    }
+    if (kind == DEFINITION_QUEUE && g_strv_contains(CONNECTOR_QUEUES, name)) {
+        IMPORTER_NOTE(importer, source->position,
+                      "queue '%s' is not carried over: it is the JMS connector's own", name);
         return NULL;
     }
     g_autoptr(Definition) definition =
@@ -109,7 +121,7 @@ void importer_set(Importer *importer, Definition *definition, const char *attrib
 void importer_set_text(Importer *importer, Definition *definition, const char *attribute,
                        const char *text)
 {
-    const Element *source = g_hash_table_lookup(importer->sources, definition->key);
+    const Element *source = importer_source(importer, definition);
     importer_set(importer, definition, attribute,
                  (XmlSetting){attribute, text, .position = source->position});
 }
@@ -129,6 +141,34 @@ void importer_retry_forever(Importer *importer, Definition *definition)
 {
     json_object_set_new(definition->attributes, "max_failed_deliveries",
                         json_integer(attribute_find("max_failed_deliveries")->maximum));
+}
+
+void importer_grant(Definition *definition, const char *role, json_t *members)
+{
+    if (!attribute_applies(attribute_find(role), definition->kind))
+        return;
+    json_t *list = json_object_get(definition->attributes, role);
+    if (list == NULL) {
+        list = json_array();
+        json_object_set_new(definition->attributes, role, list);
+    }
+    json_auto_t *missing = json_copy(members);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        json_object_del(missing, json_string_value(json_array_get(list, i)));
+    for (void *at = json_object_iter(missing); at; at = json_object_iter_next(missing, at))
+        json_array_append_new(list, json_string(json_object_iter_key(at)));
+}
+
+void importer_add_member(Importer *importer, FilePosition position, const char *name, bool is_group,
+                         json_t *members)
+{
+    bool reserved = strcmp(name, "everyone") == 0 || g_str_has_prefix(name, "group:");
+    g_autofree char *principal = g_strconcat(is_group ? "group:" : "", name, NULL);
+    if (name_check(DEFINITION_BUS, name, NULL) && (is_group || !reserved))
+        json_object_set_new(members, principal, json_true());
+    else
+        IMPORTER_NOTE(importer, position, "%s %s is not carried over: the name is not allowed",
+                      is_group ? "group" : "user", importer_quote(importer, name));
 }
 
 static bool is_bookkeeping(const char *name)
@@ -172,7 +212,7 @@ static void note_flaw(void *context, const Definition *definition, const char *n
     bool whole = attribute == NULL || attribute->required || strcmp(name, "target_bus") == 0 ||
                  json_object_get(definition->attributes, name) == NULL;
     g_hash_table_insert(repair->flaws, (void *)definition, whole ? NULL : (void *)attribute);
-    const Element *source = g_hash_table_lookup(repair->importer->sources, definition->key);
+    const Element *source = importer_source(repair->importer, definition);
     report_add(repair->importer->notes, source->position, hint, "%s, so %s%s is not carried over",
                message, whole ? "it" : "its ", whole ? "" : name);
 }

@@ -3,9 +3,8 @@
 #include "busmodel/topology/attributes.h"
 #include "config/websphere/variables.h"
 
-/* WebSphere's defaults, where they differ from ours. */
+/* WebSphere's default, where we have no limit. */
 #define WEBSPHERE_MAX_DEPTH "50000"
-#define WEBSPHERE_PRIORITY "0"
 
 typedef struct {
     XmlFiles *files;
@@ -38,6 +37,11 @@ XmlSetting importer_expand(Importer *importer, const char *name, const char *tex
                            FilePosition position);
 bool setting_is(XmlSetting setting, const char *text); /* In any case. */
 
+#define NO_COUNTERPART "busbridge has no such setting"
+
+/* The element that a definition came from. */
+const Element *importer_source(const Importer *importer, const Definition *definition);
+
 /* NULL, with a note, if the name is missing, not allowed or taken. */
 Definition *importer_define(Importer *importer, const Element *source, DefinitionKind kind,
                             const char *bus, const char *scope, const char *name);
@@ -49,6 +53,12 @@ void importer_set_text(Importer *importer, Definition *definition, const char *a
                        const char *text);
 void importer_set_exception(Importer *importer, Definition *definition, XmlSetting queue);
 void importer_retry_forever(Importer *importer, Definition *definition);
+
+/* Adds `members`, the keys of an object, to the list of a role, if the definition can have it. */
+void importer_grant(Definition *definition, const char *role, json_t *members);
+/* Adds a user or group to such an object, or notes that its name is not allowed. */
+void importer_add_member(Importer *importer, FilePosition position, const char *name, bool is_group,
+                         json_t *members);
 
 /* Notes the attributes and children that nothing has used. */
 void importer_note_unused(Importer *importer, const Element *element, const char *subject,

@@ -2,10 +2,16 @@
 #include "busmodel/topology/address.h"
 #include "config/websphere/properties.h"
 
+/* The JMS connector's own names stay with the old bus. */
+static bool is_wanted(const char *jndi_name)
+{
+    return jndi_name && *jndi_name && !g_str_has_prefix(jndi_name, "jms/busbridge/");
+}
+
 static void add_entry(Importer *importer, FilePosition position, const char *type,
                       const char *jndi_name, const char *value)
 {
-    if (jndi_name == NULL || *jndi_name == '\0')
+    if (!is_wanted(jndi_name))
         return;
     g_autofree char *key = g_strconcat(type, ".", jndi_name, NULL);
     g_autoptr(GString) line = g_string_new(NULL);
@@ -58,7 +64,7 @@ static void note_if_undefined(Importer *importer, const JmsDestination *destinat
 
 void jndi_add_destination(Importer *importer, const JmsDestination *destination)
 {
-    if (destination->jndi_name == NULL)
+    if (!is_wanted(destination->jndi_name))
         return;
     const char *name = destination->name ? destination->name : "";
     const char *bus = unless(destination->bus, "");

@@ -4,7 +4,6 @@
 
 #define DEFAULT_QUEUE "Default.Queue"
 #define DEAD "Liberty ignores it too"
-#define NO_COUNTERPART "busbridge has no such setting"
 
 static void note_setting(Importer *importer, const Definition *definition, XmlSetting setting,
                          const char *usual, const char *why)
@@ -20,7 +19,6 @@ static void write_out_defaults(Importer *importer, Definition *definition)
     /* A limit on the last resort for dead letters would only make them block their queues. */
     if (strcmp(definition->name, SYSTEM_EXCEPTION_DESTINATION) != 0)
         importer_set_text(importer, definition, "max_depth", WEBSPHERE_MAX_DEPTH);
-    importer_set_text(importer, definition, "default_priority", WEBSPHERE_PRIORITY);
 }
 
 static void import_attributes(Importer *importer, const Element *element, Definition *definition)
@@ -108,8 +106,8 @@ static void import_engine(Importer *importer, const Element *engine, Definition 
     importer_note_unused(importer, engine, "the messaging engine", NO_COUNTERPART);
 }
 
-/* A duration such as 90, 90s or 1m30s, as milliseconds. Other text comes back unchanged. */
-static char *in_milliseconds(const char *duration)
+/* A duration such as 90, 90s or 1m30s, as whole seconds. Other text comes back unchanged. */
+static char *in_seconds(const char *duration)
 {
     static const struct {
         const char *name;
@@ -128,7 +126,19 @@ static char *in_milliseconds(const char *duration)
         at = unit + strlen(UNITS[i].name);
     }
     /* Liberty's default is 0, which leaves the lifetime to the producer. */
-    return total ? g_strdup_printf("%" G_GINT64_FORMAT, total) : NULL;
+    return total >= 1000 ? g_strdup_printf("%" G_GINT64_FORMAT, total / 1000) : NULL;
+}
+
+/* Liberty reads timeToLive as seconds, and then applies that number as milliseconds. */
+static char *time_to_live_of(Importer *importer, const Element *properties)
+{
+    XmlSetting written = importer_get(importer, properties, "timeToLive");
+    char *applied = in_seconds(written.text);
+    if (applied && strcmp(applied, written.text) != 0)
+        IMPORTER_NOTE(importer, written.position,
+                      "timeToLive %s becomes %s ms, which is what Liberty applies",
+                      importer_quote(importer, written.text), applied);
+    return applied;
 }
 
 static void import_jms_destination(Importer *importer, const Element *element,
@@ -138,8 +148,7 @@ static void import_jms_destination(Importer *importer, const Element *element,
     XmlSetting name = importer_get(importer, properties, is_topic ? "topicName" : "queueName");
     XmlSetting space =
         is_topic ? importer_get(importer, properties, "topicSpace") : (XmlSetting){0};
-    g_autofree char *time_to_live =
-        in_milliseconds(importer_get(importer, properties, "timeToLive").text);
+    g_autofree char *time_to_live = time_to_live_of(importer, properties);
     const char *usual = is_topic ? "Default.Topic" : DEFAULT_QUEUE;
     JmsDestination destination = {
         .position = element->position,

@@ -2,38 +2,14 @@
  */
 #include "config/websphere/liberty.h"
 
-static void grant(Definition *definition, const char *role, json_t *members)
-{
-    if (!attribute_applies(attribute_find(role), definition->kind))
-        return;
-    json_t *list = json_object_get(definition->attributes, role);
-    if (list == NULL) {
-        list = json_array();
-        json_object_set_new(definition->attributes, role, list);
-    }
-    json_auto_t *missing = json_copy(members);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        json_object_del(missing, json_string_value(json_array_get(list, i)));
-    for (void *at = json_object_iter(missing); at; at = json_object_iter_next(missing, at))
-        json_array_append_new(list, json_string(json_object_iter_key(at)));
-}
-
 static void add_members(Importer *importer, const Element *role, const char *tag, json_t *members)
 {
     bool is_group = strcmp(tag, "group") == 0;
     guint at = 0;
     for (const Element *member = NULL; (member = element_next(role, tag, &at));) {
         const char *name = importer_get(importer, member, "name").text;
-        if (name == NULL)
-            continue;
-        bool reserved = strcmp(name, "everyone") == 0 || g_str_has_prefix(name, "group:");
-        g_autofree char *principal = g_strconcat(is_group ? "group:" : "", name, NULL);
-        if (name_check(DEFINITION_BUS, name, NULL) && (is_group || !reserved))
-            json_object_set_new(members, principal, json_true());
-        else
-            IMPORTER_NOTE(importer, member->position,
-                          "%s %s is not carried over: the name is not allowed", tag,
-                          importer_quote(importer, name));
+        if (name)
+            importer_add_member(importer, member->position, name, is_group, members);
     }
 }
 
@@ -53,7 +29,7 @@ static void grant_listed(XmlSetting actions, Definition *definition, json_t *mem
             bool fits =
                 definition->kind != DEFINITION_BUS || strcmp(ROLES[i].role, "creators") == 0;
             if (fits && (setting_is(action, ROLES[i].action) || setting_is(action, "ALL")))
-                grant(definition, ROLES[i].role, members);
+                importer_grant(definition, ROLES[i].role, members);
         }
     }
 }
@@ -104,7 +80,7 @@ static void import_role(Importer *importer, const Element *role, Definition *bus
     json_auto_t *members = json_object();
     add_members(importer, role, "user", members);
     add_members(importer, role, "group", members);
-    grant(bus, "connectors", members);
+    importer_grant(bus, "connectors", members);
     for (guint i = 0; i < role->children->len; i++) {
         const Element *permission = role->children->pdata[i];
         Definition *definition = NULL;

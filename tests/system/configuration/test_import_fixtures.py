@@ -34,7 +34,6 @@ def test_a_liberty_server(make_bridge, tmp_path):
     bus = buses["defaultBus"]
     assert by_name(bus["queues"])["NewOrders"] == {
         "name": "NewOrders",
-        "default_priority": 0,
         "max_depth": 2000,
         "max_failed_deliveries": 3,
         "exception_destination": "Failed",
@@ -56,6 +55,10 @@ def test_a_liberty_server(make_bridge, tmp_path):
     bridge.cli("send", re.search(r"queue.jms/Orders = (.*)", jndi)[1], "an order")
     assert bridge.cli("receive", "NewOrders").stdout == "an order\n"
 
+    bridge.cli("send", "NewOrders", "low", "--priority", 1)
+    bridge.cli("send", "NewOrders", "normal")
+    assert bridge.cli("receive", "NewOrders", "--count", 2).stdout == "normal\nlow\n"
+
 
 def test_a_traditional_cell(make_bridge, tmp_path):
     buses, jndi, notes = run_import(FIXTURES, "cell", tmp_path)
@@ -64,9 +67,20 @@ def test_a_traditional_cell(make_bridge, tmp_path):
     assert depths == {"NewOrders": 2000, "Failed": 80000, "Dispatch": 80000}
     assert by_name(orders["queues"])["NewOrders"]["delivery_mode"] == "persistent"
     assert orders["foreign_buses"] == [
-        {"name": "Bank", "kind": "jms", "default_priority": 6, "exception_destination": "Failed"},
-        {"name": "Clearing", "next_hop": "Bank", "send_allowed": False},
-        {"name": "Warehouse", "topic_space_mappings": [{"remote": "Stock", "local": "Prices"}]},
+        {
+            "name": "Bank",
+            "kind": "ibm-mq",
+            "url": ["amqp://localhost:5672"],
+            "default_priority": 6,
+            "exception_destination": "Failed",
+            "senders": [],
+        },
+        {"name": "Clearing", "next_hop": "Warehouse", "send_allowed": False, "senders": []},
+        {
+            "name": "Warehouse",
+            "senders": ["group:packers"],
+            "topic_space_mappings": [{"remote": "Stock", "local": "Prices"}],
+        },
     ]
     assert orders["foreign_destinations"] == [
         {"name": "PAY@QM1", "bus": "Bank", "default_priority": 9}
@@ -75,7 +89,16 @@ def test_a_traditional_cell(make_bridge, tmp_path):
     assert "queue.jms/Picks = Picks?busName=Warehouse&timeToLive=60000\n" in jndi
     assert "cell/buses/Orders/sib-destinations.xml:7: note: the mediation of queue" in notes
 
+    assert (orders["connectors"], orders["receivers"]) == (["shop", "group:packers"], ["everyone"])
+    assert by_name(orders["queues"])["NewOrders"]["senders"] == ["group:packers", "shop"]
+    assert by_name(orders["queues"])["Failed"]["receivers"] == []
+
+    orders["foreign_buses"][0] = {"name": "Bank", "kind": "jms"}  # No queue manager runs here.
     bridge = start(make_bridge, buses)
+    everything = re.search(r"topic.jms/AllPrices = (.*)", jndi)[1]
+    bridge.cli("subscription", "create", "all", "topic://" + everything, "--bus", "Orders")
+    bridge.cli("send", "topic://eur?topicSpace=Prices", "1.08", "--bus", "Orders")
+    assert bridge.json("subscription", "show", "all", "--bus", "Orders")["depth"] == 1
     for address in ("Picking", "Dispatch"):
         bridge.cli("send", address, f"by {address}", "--bus", "Orders")
     received = bridge.cli("receive", "Picks", "--bus", "Warehouse", "--count", 2)

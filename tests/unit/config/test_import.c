@@ -114,8 +114,8 @@ Test(import, liberty_variables_follow_their_precedence)
 Test(import, liberty_destinations_keep_their_behaviour_or_get_a_note)
 {
     const Row rows[] = {
-        {IN_ENGINE("<queue id='q'/>"), "- name: q\n    default_priority: 0\n    max_depth: 50000\n",
-         "note:"},
+        {IN_ENGINE("<queue id='q'/>"), "- name: q\n    max_depth: 50000\n", "note:"},
+        {IN_ENGINE("<queue id='Busbridge.State'/>"), "the JMS connector's own", "name: Busbridge"},
         {IN_ENGINE("<queue id='null'/>"), "- name: \"null\"\n", NULL},
         {IN_ENGINE("<queue id='q'><sendAllowed> false </sendAllowed></queue>"),
          "send_allowed: false", "note:"},
@@ -156,7 +156,10 @@ Test(import, jndi_names_are_kept)
     const Row rows[] = {
         {JMS("jmsQueue", ""), "queue.jms/a\\ b = Default.Queue\n", NULL},
         {JMS("jmsQueue", "queueName='é?' timeToLive='1m30s' priority='7'"),
-         "= \\u00e9\\\\??priority=7&timeToLive=90000\n", NULL},
+         "= \\u00e9\\\\??priority=7&timeToLive=90\n", NULL},
+        {JMS("jmsQueue", "timeToLive='100'"), "Default.Queue?timeToLive=100\n", "becomes"},
+        {JMS("jmsQueue", "timeToLive='2m'"), "'2m' becomes 120 ms", NULL},
+        {JMS("jmsQueue", "timeToLive='0'"), "= Default.Queue\n", NULL},
         {JMS("jmsQueue", "queueName='q' timeToLive='soon'"), "'soon' is not a valid value",
          "=soon"},
         {JMS("jmsQueue", "queueName='${gone}'"), "is unresolved", "queue.jms"},
@@ -198,6 +201,12 @@ Test(import, a_cell_loses_only_what_it_notes)
         {FILES("Main/sib-destinations.xml", "<s:SIBQueue identifier='q'/>"),
          "- name: Main\n  queues:", NULL},
         {DESTINATIONS("<s:SIBQueue identifier='q' exceptionDestination=''/>"), "2147483647", NULL},
+        {DESTINATIONS("<s:SIBQueue identifier='q' defaultPriority='0'/>"), "name: q", "priority"},
+        {DESTINATIONS(
+             "<s:SIBDestinationAlias identifier='a' targetIdentifier='q' reliability='INHERIT' "
+             "overrideOfQOSByProducerAllowed='FALSE'/><s:SIBQueue identifier='q' "
+             "reliability='EXPRESS_NONPERSISTENT'/>"),
+         "delivery_mode: nonpersistent", NULL},
         {DESTINATIONS("<s:SIBPort identifier='p'/>"), "'SIBPort' 'p' is not carried over", NULL},
         {DESTINATIONS("<s:SIBDestinationForeign identifier='d'/>"), "unknown foreign bus ''",
          "foreign_destinations"},
@@ -205,6 +214,79 @@ Test(import, a_cell_loses_only_what_it_notes)
              "<s:SIBQueue identifier='q'/>"
              "<s:SIBDestinationAlias identifier='a' targetBus='Gone' targetIdentifier='q'/>"),
          "unknown foreign bus 'Gone', so it is not carried over", "aliases:"},
+    };
+    expect_rows(rows, G_N_ELEMENTS(rows));
+}
+
+#define POINT(kind, more)                                                                          \
+    "<localizationPoints xmi:type='s:SIB" kind "LocalizationPoint' identifier='q@e' " more "/>"
+#define ENGINES(one, other)                                                                        \
+    FILES("Main/sib-destinations.xml", "<s:SIBQueue identifier='q'/>", "a/sib-engines.xml",        \
+          "<s:SIBMessagingEngine>" one "</s:SIBMessagingEngine>", "b/sib-engines.xml",             \
+          "<s:SIBMessagingEngine highMessageThreshold='5'>" other "</s:SIBMessagingEngine>")
+
+Test(import, the_points_of_a_partitioned_queue_add_up)
+{
+#define LARGE POINT("Queue", "highMessageThreshold='900'")
+#define CLOSED POINT("Queue", "sendAllowed='false'")
+    const Row rows[] = {
+        {ENGINES(LARGE, LARGE), "max_depth: 1800\n", NULL},
+        {ENGINES(LARGE, CLOSED), "max_depth: 905\n", "send_allowed"},
+        {ENGINES(LARGE, CLOSED), "has 2 queue points", NULL},
+        {ENGINES(CLOSED, CLOSED), "max_depth: 50005\n    send_allowed: false", NULL},
+        {ENGINES(LARGE, POINT("Mediation", "highMessageThreshold='1'")), "max_depth: 900\n", NULL},
+    };
+    expect_rows(rows, G_N_ELEMENTS(rows));
+}
+
+#define MQ(more, channel)                                                                          \
+    FILES("Main/sib-bus.xml",                                                                      \
+          "<s:SIBus><foreignBus name='M'><virtualLink xmi:type='s:SIBVirtualMQLink'>"              \
+          "<linkRef name='l'/></virtualLink></foreignBus>" more "</s:SIBus>",                      \
+          "sib-engines.xml",                                                                       \
+          "<s:SIBMessagingEngine><mqLink name='l'><senderChannel " channel                         \
+          "/></mqLink></s:SIBMessagingEngine>")
+
+Test(import, an_mq_link_uses_amqp_where_it_can)
+{
+    const Row rows[] = {
+        {MQ("", "connameList='a.test(1414),b.test(1414)'"),
+         "kind: ibm-mq\n    url: ['amqp://a.test:5672']", NULL},
+        {MQ("", ""), "give it kind ibm-mq and a url", "kind: ibm-mq"},
+        {MQ("<foreignBus name='N' nextHop='M'/>", "hostName='a.test'"), "next_hop: M",
+         "kind: ibm-mq"},
+    };
+    expect_rows(rows, G_N_ELEMENTS(rows));
+}
+
+#define ROLES(bus, destinations, roles)                                                            \
+    FILES("Main/sib-bus.xml", "<s:SIBus " bus "/>", "Main/sib-destinations.xml",                   \
+          "<xmi:XMI>" destinations "</xmi:XMI>", "Main/sib-authorisations.xml",                    \
+          "<s:SIBAuthSpace><user xmi:id='1' identifier='ann'/><user xmi:id='2' "                   \
+          "identifier='bob'/>" roles "</s:SIBAuthSpace>")
+#define ALIAS(more)                                                                                \
+    "<s:SIBQueue identifier='q'/><s:SIBDestinationAlias identifier='a' targetIdentifier='q' " more \
+    "/>"
+#define ALIAS_ROLES "<alias identifier='a'><sender><user href='#2'/></sender></alias>"
+#define TOPIC_ROLES                                                                                \
+    "<topicSpace identifier='s'><topicSpaceBase><receiver user='1'/></topicSpaceBase>"             \
+    "<topic identifier='t' inheritSender='false' inheritReceiver='false'><receiver user='1 "       \
+    "2'/></topic></topicSpace>"
+
+Test(import, the_roles_of_a_cell_grant_no_more_than_they_did)
+{
+    const Row rows[] = {
+        {ROLES("secure='false'", "", "<busConnect user='1'/>"), "is not secure", "connectors"},
+        {ROLES("", "", "<busConnect user='1 9'/>"), "member '9' is not carried over", NULL},
+        {ROLES("", "", "<queue identifier='gone'/>"), "queue 'gone' are not carried over", NULL},
+        {ROLES("", ALIAS(""), ALIAS_ROLES), "target: q", "bob"},
+        {ROLES("", ALIAS("delegateAuthorizationCheckToTarget='false'"), ALIAS_ROLES),
+         "senders: [bob]", NULL},
+        {ROLES("", "<s:SIBTopicSpace identifier='s'/>", TOPIC_ROLES),
+         "- name: t\n      senders: []\n      receivers: [ann]\n      inherit: false", NULL},
+        {ROLES("", "<s:SIBTopicSpace identifier='s' topicAccessCheckRequired='false'/>",
+               TOPIC_ROLES),
+         "receivers: [ann]", "topics:"},
     };
     expect_rows(rows, G_N_ELEMENTS(rows));
 }
