@@ -25,3 +25,14 @@ bool admin_publish(Route *route, Message *message, GError **error)
     return (!route->topic || check_subscribed(route, message, error)) &&
            publish(route, message, &(Publication){0}, error);
 }
+
+Message *admin_parse_message(const Broker *broker, Bytes encoded, GError **error)
+{
+    if (encoded.size > (size_t)broker_limits(broker)->message_size) {
+        bus_fail(error, BUS_ERROR_LIMIT,
+                 "the message is larger than the limit of %" PRId64 " bytes",
+                 broker_limits(broker)->message_size);
+        return NULL;
+    }
+    return message_parse(encoded, broker_now(broker), (int)broker_limits(broker)->nesting, error);
+}

@@ -9,3 +9,6 @@ Route *admin_publish_route(const AdminCall *call, Bus *bus, const char *address,
 /* Publishes `message`, which nothing has queued. Unlike a sender's publish, it fails where no
  * subscription would take the message. */
 bool admin_publish(Route *route, Message *message, GError **error);
+
+/* The message that `encoded` holds, if it is valid and within the limits. */
+Message *admin_parse_message(const Broker *broker, Bytes encoded, GError **error);

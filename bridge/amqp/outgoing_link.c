@@ -287,6 +287,14 @@ static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     outgoing->calls->ended(outgoing, cause, why, error);
 }
 
+static const ConsumerCalls CONSUMER_CALLS = {outgoing_link_deliver, outgoing_link_drained,
+                                             outgoing_link_evict};
+
+const OutgoingLink *outgoing_link_of(const Consumer *consumer)
+{
+    return consumer->calls == &CONSUMER_CALLS ? OWNER_OF(consumer, OutgoingLink, consumer) : NULL;
+}
+
 void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
                         Connection *connection, const Attach *attach)
 {
@@ -294,8 +302,6 @@ void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
                                              .flow = outgoing_link_flow,
                                              .disposition = outgoing_link_disposition,
                                              .ended = outgoing_link_ended};
-    static const ConsumerCalls CONSUMER_CALLS = {outgoing_link_deliver, outgoing_link_drained,
-                                                 outgoing_link_evict};
     amqp_link_bind(&outgoing->link, &LINK_CALLS, connection, attach);
     outgoing->consumer = (Consumer){
         .calls = &CONSUMER_CALLS, .label = outgoing->link.name, .overrides = POLICY_UNSET};

@@ -55,3 +55,6 @@ bool outgoing_link_start(OutgoingLink *outgoing, Queue *queue, Selector *selecto
 
 /* While suspended, it starts no delivery. */
 void outgoing_link_suspend(OutgoingLink *outgoing, bool suspended);
+
+/* NULL for a consumer within the process. */
+const OutgoingLink *outgoing_link_of(const Consumer *consumer);

@@ -1,7 +1,7 @@
 /* bridge/operations/connections.c: lists, shows and closes AMQP connections. */
 #include "bridge/admin/lookup.h"
 #include "bridge/admin/stats.h"
-#include "bridge/amqp/link.h"
+#include "bridge/amqp/outgoing_link.h"
 #include "bridge/operations/operations.h"
 
 static bool may_reach(const AdminCall *call, const Connection *connection, GError **error)
@@ -107,6 +107,52 @@ const Operation connection_show_operation = {
     .traits = OPERATION_CONTENT | OPERATION_LIVE,
     .parameters = (const Parameter[]){PARAMETER_CONNECTION, {0}},
     .run = show_connection,
+};
+
+static void add_consumers(const AdminCall *call, const Queue *queue, json_t *rows)
+{
+    for (GList *node = queue->consumers.head; node; node = node->next) {
+        const OutgoingLink *outgoing = outgoing_link_of(OWNER_OF(node, Consumer, queue_node));
+        if (outgoing == NULL)
+            continue;
+        json_t *row = attached_row(&outgoing->link);
+        json_object_update_new(row, connection_row(call, outgoing->link.connection));
+        json_object_set_new(row, "browser", json_boolean(outgoing->consumer.browser));
+        json_array_append_new(rows, row);
+    }
+}
+
+static bool list_consumers(AdminCall *call, GError **error)
+{
+    const Bus *bus = call_bus(call, ROLE_ADMINISTER, error);
+    const Destination *destination =
+        bus ? lookup_destination(bus, call_text(call, "name"), error) : NULL;
+    if (!destination)
+        return false;
+    json_t *rows = json_array();
+    if (destination->queue)
+        add_consumers(call, destination->queue, rows);
+    for (GList *node = destination->subscriptions.head; node; node = node->next)
+        add_consumers(call, OWNER_OF(node, Subscription, space_node)->queue, rows);
+    return call_answer(call, rows);
+}
+
+const Operation destination_consumers_operation = {
+    .name = "destination consumers",
+    .summary = "List the consumers of a queue or topic space",
+    .traits = OPERATION_CONTENT | OPERATION_LIVE,
+    .parameters =
+        (const Parameter[]){PARAMETER_WORD("name", "NAME", "The destination"), PARAMETER_BUS, {0}},
+    .columns = (const Column[]){{"id", "CONNECTION"},
+                                {"user", "USER"},
+                                {"container", "CONTAINER"},
+                                {"peer", "PEER"},
+                                {"address", "ADDRESS"},
+                                {"credit", "CREDIT"},
+                                {"unsettled", "UNSETTLED"},
+                                {"browser", NULL},
+                                {0}},
+    .run = list_consumers,
 };
 
 static bool close_connection(AdminCall *call, GError **error)

@@ -71,14 +71,7 @@ static Message *decode(const Broker *broker, const char *base64, GError **error)
         bus_fail(error, BUS_ERROR_INVALID, "\"amqp\" is not base64");
         return NULL;
     }
-    if (size > (size_t)broker_limits(broker)->message_size) {
-        bus_fail(error, BUS_ERROR_LIMIT,
-                 "the message is larger than the limit of %" PRId64 " bytes",
-                 broker_limits(broker)->message_size);
-        return NULL;
-    }
-    return message_parse((Bytes){bytes, size}, broker_now(broker),
-                         (int)broker_limits(broker)->nesting, error);
+    return admin_parse_message(broker, (Bytes){bytes, size}, error);
 }
 
 static Message *message_of_record(const Bus *bus, json_t *record, GError **error)

@@ -11,13 +11,14 @@ extern const Operation config_diff_operation, config_apply_operation, config_exp
 extern const Operation bus_list_operation, bus_show_operation, bus_create_operation,
     bus_update_operation, bus_delete_operation;
 extern const Operation destination_list_operation, destination_show_operation,
-    destination_create_operation, destination_update_operation, destination_purge_operation,
-    destination_delete_operation;
+    destination_consumers_operation, destination_create_operation, destination_update_operation,
+    destination_purge_operation, destination_delete_operation;
 extern const Operation subscription_list_operation, subscription_show_operation,
     subscription_create_operation, subscription_delete_operation;
 extern const Operation message_list_operation, message_show_operation, message_find_operation,
-    message_reasons_operation, message_move_operation, message_delete_operation,
-    message_replay_operation, message_export_operation, message_import_operation;
+    message_reasons_operation, message_send_operation, message_move_operation,
+    message_delete_operation, message_replay_operation, message_export_operation,
+    message_import_operation;
 extern const Operation link_list_operation, link_show_operation, link_stop_operation,
     link_start_operation;
 extern const Operation connection_list_operation, connection_show_operation,

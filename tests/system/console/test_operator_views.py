@@ -76,3 +76,16 @@ def test_a_body_is_shown_from_an_offset(make_bridge):
     for offset, content in ((0, "000102"), (198, "c6c7"), (500, "")):
         shown = bridge.json("message", "show", "Q", "--hex", "--offset", offset, "--max-bytes", 3)
         assert (shown["body"]["content"], shown["body"]["size"]) == (content, 200)
+
+
+def test_a_message_sent_without_a_client_is_stored_and_shows_its_consumer(make_bridge):
+    bridge = make_bridge(bus("A", ["Q"]))
+    bridge.cli("message", "send", "Q", "hello", "--priority", 7, "--property", "n:int=5")
+    assert "would be lost" in bridge.cli("message", "send", "topic://t", "x", status=2).stderr
+    bridge.kill()
+    bridge.start()
+    receiver = bridge.connect().create_receiver("Q")
+    message = receiver.receive()
+    assert (message.body, message.priority, message.properties) == ("hello", 7, {"n": 5})
+    (consumer,) = bridge.json("destination", "consumers", "Q")
+    assert (consumer["name"], consumer["unsettled"]) == (receiver.link.name, 1)

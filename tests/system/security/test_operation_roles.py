@@ -38,6 +38,8 @@ TABLE = {
     "message/find": ({**ORDERS, "match": "4711"}, SEE),
     "message/reasons": (QUEUE, BROWSE),
     "message/move": ({**QUEUE, "to": "B"}, BUS),
+    "message/send": ({**ORDERS, "address": "B", "body": "x"}, BUS),
+    "destination/consumers": (NAMED, BUS),
     "message/delete": (QUEUE, BUS),
     "message/replay": (ORDERS, BUS),
     "message/import": ({**ORDERS, "address": "A"}, BUS),
