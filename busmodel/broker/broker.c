@@ -4,6 +4,7 @@
 #include "busmodel/queue/budget.h"
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/queue/pager.h"
+#include "busmodel/queue/poison.h"
 #include "busmodel/queue/timers.h"
 #include "busmodel/queue/transfer.h"
 #include "busmodel/routing/dead_letter.h"
@@ -23,7 +24,8 @@ static void on_xmitq_added(TransmissionQueue *xmitq)
 
 Broker *broker_new(const Limits *limits, Clock now)
 {
-    static const ExceptionHandler EXCEPTIONS = {.dead_letter = dead_letter_entry};
+    static const ExceptionHandler EXCEPTIONS = {.dead_letter = dead_letter_entry,
+                                                .copy_expired = dead_letter_copy_expired};
     Broker *broker = g_new(Broker, 1);
     *broker = (Broker){
         .limits = *limits,
@@ -37,6 +39,7 @@ Broker *broker_new(const Limits *limits, Clock now)
         .temporaries = name_table_new(NULL, NULL),
         .queues = g_hash_table_new(g_int64_hash, g_int64_equal),
         .records = name_table_new(g_free, (GDestroyNotify)g_hash_table_unref),
+        .applications = g_hash_table_new(g_int64_hash, g_int64_equal),
         .timers = timers_new(),
         .matches = g_ptr_array_new(),
     };
@@ -55,6 +58,7 @@ void broker_free(Broker *broker)
     broker->trace = NULL;
     broker_build(broker, topology_new());
     branches_free(broker->branches);
+    dead_letters_resume(broker);
 
     commit_pipeline_free(broker->commits);
     topology_free(broker->topology);
@@ -62,6 +66,7 @@ void broker_free(Broker *broker)
     g_hash_table_unref(broker->temporaries);
     g_hash_table_unref(broker->queues);
     g_hash_table_unref(broker->records);
+    g_hash_table_unref(broker->applications);
     timers_free(broker->timers);
     g_ptr_array_unref(broker->matches);
     pager_free(broker->pager);
@@ -88,6 +93,8 @@ static void sweep(Broker *broker)
         return;
     /* Just after each whole second, as expiry counts in those. */
     broker->next_sweep = broker->monotonic + SWEEP_MS - broker->now % SWEEP_MS;
+    queues_sweep(broker);
+    consumers_sweep(broker);
     subscriptions_sweep(broker);
     transactions_sweep(broker);
     branches_sweep(broker);
@@ -98,8 +105,7 @@ static void sweep(Broker *broker)
     if (broker->paging_failed) {
         broker->paging_failed = false;
         EACH_VALUE (Queue, queue, broker->queues)
-            for (GList *node = queue->consumers.head; node != NULL; node = node->next)
-                consumer_refresh(node->data);
+            consumers_refresh(queue);
     }
 }
 
@@ -112,9 +118,13 @@ int64_t broker_work(Broker *broker)
 {
     if (broker->monotonic >= broker->next_sweep)
         sweep(broker);
-    int64_t next_delay = timers_end_delays(broker);
+    int64_t next_delay = timers_work(broker);
+    applications_work(broker);
+    dead_letters_resume(broker);
     dispatch_busy_queues(broker);
     transfers_resume(broker, false);
-    return broker_is_busy(broker) ? 0
-                                  : CLAMP(broker->next_sweep - broker->monotonic, 0, next_delay);
+    int64_t next_pause = applications_work(broker);
+    return broker_is_busy(broker)
+               ? 0
+               : CLAMP(broker->next_sweep - broker->monotonic, 0, MIN(next_delay, next_pause));
 }

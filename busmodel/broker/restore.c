@@ -2,6 +2,7 @@
 #include "busmodel/broker/apply.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/queue/outstanding.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
 #include "busmodel/transaction/branch.h"
@@ -34,5 +35,6 @@ void broker_start(Broker *broker)
 {
     broker_begin_incarnation(broker);
     branches_start(broker);
+    outstanding_recover(broker);
     forwarders_start(broker);
 }

@@ -35,6 +35,12 @@ struct Broker {
     /* queue/ */
     GQueue busy; /* Queues with dispatching to do. */
     GQueue waiting_transfers;
+    GQueue dead_letters;      /* outcome.c: those that wait for the transfer budget. */
+    GQueue untidy;            /* queue.c: queues to look at in the next sweep. */
+    GQueue timed_consumers;   /* consumer.c: those with an acknowledge_timeout_seconds. */
+    GHashTable *applications; /* poison.c: by a pointer to their id. */
+    GQueue waiting_applications;
+    uint64_t last_application;
     GArray *additions; /* While a transaction is prepared: an EntryRef for each entry added. */
     struct Timers *timers;
     struct Pager *pager;

@@ -2,6 +2,7 @@
 
 struct CommitPipeline {
     Batch *open;
+    uint64_t synced_number;
     size_t sealed_bytes;
     uint64_t next_id;
     uint64_t first_open_id, first_unsynced_id;
@@ -33,6 +34,11 @@ Batch *commit_open_batch(const CommitPipeline *commits)
 size_t commit_sealed_bytes(const CommitPipeline *commits)
 {
     return commits->sealed_bytes;
+}
+
+bool commit_batch_is_synced(const CommitPipeline *commits, uint64_t number)
+{
+    return number <= commits->synced_number;
 }
 
 void commit_start_ids(CommitPipeline *commits, uint64_t first)
@@ -133,6 +139,7 @@ Batch *commit_seal(CommitPipeline *commits)
 void commit_complete(CommitPipeline *commits, Batch *batch)
 {
     commits->first_unsynced_id = commits->first_open_id;
+    commits->synced_number = batch->number;
     commits->sealed_bytes = 0;
     batch_free(batch);
     wake_all(commits, &commits->after_sealed);

@@ -18,6 +18,8 @@ bool commit_is_awaited(const CommitPipeline *commits);
 Batch *commit_seal(CommitPipeline *commits);
 /* Takes it back, synced, and wakes those who waited for it. */
 void commit_complete(CommitPipeline *commits, Batch *batch);
+/* Whether the batch with this number is. Unlike a Waiter, asking does not hasten its commit. */
+bool commit_batch_is_synced(const CommitPipeline *commits, uint64_t number);
 /* The message bytes of the batch that is out. */
 size_t commit_sealed_bytes(const CommitPipeline *commits);
 

@@ -1,6 +1,6 @@
 #include "busmodel/queue/budget.h"
 #include "busmodel/commit/pipeline.h"
-#include "busmodel/queue/prioq.h"
+#include "busmodel/prioq/prioq.h"
 
 enum {
     WINDOW_MIN = 4,
@@ -8,6 +8,8 @@ enum {
     REF_DISK_BYTES = 64,
     REMOVALS_ON_FULL_DISK = 256, /* Each may write a page to the log before any space is free. */
 };
+
+#define HOARD_BYTES_MAX (INT64_C(8) << 30) /* A database server's disk cannot be watched. */
 
 static size_t buffer_limit(const MemoryBudget *budget)
 {
@@ -29,11 +31,12 @@ static size_t open_bytes(const MemoryBudget *budget)
     return commit_open_batch(budget->commits)->bytes;
 }
 
-/* Bytes of messages in memory, less those on their way to the store. */
+/* Bytes of messages in memory, less those in transactions or on their way to the store. */
 static size_t cached_bytes(const MemoryBudget *budget)
 {
     size_t held = message_memory();
-    return held - MIN(held, open_bytes(budget) + commit_sealed_bytes(budget->commits));
+    return held - MIN(held, open_bytes(budget) + commit_sealed_bytes(budget->commits) +
+                                budget->in_transactions);
 }
 
 size_t budget_used(const MemoryBudget *budget)
@@ -122,6 +125,26 @@ bool budget_may_cache(const MemoryBudget *budget)
 bool budget_must_spill(const MemoryBudget *budget)
 {
     return cached_bytes(budget) > cache_limit(budget);
+}
+
+bool budget_spares(const MemoryBudget *budget, uint64_t backlog)
+{
+    return cached_bytes(budget) + 2 * backlog <= cache_limit(budget) / 2 * 3 &&
+           backlog <= cache_limit(budget) / 8;
+}
+
+bool budget_is_hoarding(const MemoryBudget *budget, uint64_t bytes, uint64_t messages)
+{
+    int64_t disk =
+        budget->usable_disk ? *budget->usable_disk - budget->limits->free_disk : INT64_MAX;
+    return bytes > (uint64_t)MAX(MIN(disk, HOARD_BYTES_MAX), budget->limits->cache_memory) ||
+           messages * sizeof(Entry) > total_limit(budget) / 4;
+}
+
+bool budget_transactions_overrun(const MemoryBudget *budget)
+{
+    size_t eighth = total_limit(budget) / 8;
+    return budget->in_transactions > eighth && budget_used(budget) > 7 * eighth;
 }
 
 size_t budget_page_cache(const MemoryBudget *budget)

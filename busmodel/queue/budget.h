@@ -12,6 +12,7 @@ struct MemoryBudget {
     const CommitPipeline *commits;
     size_t arriving;            /* Bytes of unfinished messages; kept by their links. */
     size_t leaving;             /* Bytes of large messages being sent; likewise. */
+    size_t in_transactions;     /* Bytes sent in open transactions. */
     bool store_is_full;         /* Short of space, or stalled; set by the server. */
     const int64_t *usable_disk; /* Free bytes outside the store's reserve; NULL with no store. */
     size_t promised;            /* Bytes of the transaction that is being checked. */
@@ -55,5 +56,14 @@ bool budget_may_send_large(const MemoryBudget *budget, size_t bytes);
 bool budget_may_cache(const MemoryBudget *budget);
 /* Whether a message that need not be stored must be, as the cache is full. */
 bool budget_must_spill(const MemoryBudget *budget);
+/* Whether a queue with a backlog of this many bytes keeps its messages in memory though the two
+ * above say no. Short ones share half as much again, so that a forgotten queue slows no other. */
+bool budget_spares(const MemoryBudget *budget, uint64_t backlog);
+/* Whether a queue that ends with its client has more waiting than it may: more than the disk has
+ * left before producers wait, or entries for a quarter of the memory. */
+bool budget_is_hoarding(const MemoryBudget *budget, uint64_t bytes, uint64_t messages);
+/* Whether an open transaction must give up its sends. They use memory that only more credit frees.
+ */
+bool budget_transactions_overrun(const MemoryBudget *budget);
 /* The bytes that may be kept of segments read back. */
 size_t budget_page_cache(const MemoryBudget *budget);

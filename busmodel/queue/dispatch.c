@@ -1,7 +1,8 @@
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
-#include "busmodel/queue/groups.h"
+#include "busmodel/queue/outstanding.h"
+#include "busmodel/queue/poison.h"
+
 #include "busmodel/queue/pager.h"
 #include "busmodel/queue/timers.h"
 #include "busmodel/queue/view.h"
@@ -13,8 +14,18 @@ void dispatch_wake(Queue *queue)
     list_join(&queue->bus->broker->busy, &queue->busy_node, queue);
 }
 
+void dispatch_end_retry_delay(Queue *queue, Entry *entry)
+{
+    entry->retrying = false;
+    queue->retrying--;
+    if (queue->dispatch != NULL)
+        consumers_note_settlement(queue);
+}
+
 void dispatch_return(Queue *queue, Entry *entry)
 {
+    if (entry->retrying)
+        dispatch_end_retry_delay(queue, entry);
     queue->taken -= entry->state == ENTRY_TAKEN;
     prioq_set_state(entry, ENTRY_READY);
     if (queue->dispatch != NULL && entry->id < queue->tails[entry->priority].shown_below) {
@@ -52,30 +63,57 @@ static void deliver(Consumer *consumer, Entry *entry, Message *message)
     BROKER_TRACE(queue->bus->broker, .event = "delivery", .bus = queue->bus,
                  .destination = queue->destination, .queue = queue, .message = message,
                  .entry = entry->id, .detail = consumer->label);
+    if (!consumer->browser) {
+        if (consumer->unsettled++ == 0)
+            consumer_note_progress(consumer);
+        if (consumer->application != NULL)
+            poison_note_delivery(consumer, entry);
+        if (queue->dispatch->in_order == consumer)
+            consumer_refresh(consumer);
+    }
     consumer->calls->deliver(consumer, entry, message);
 }
 
-/* Gives a matching entry to a view that has a ready consumer. False if it has to stay. */
-static bool hand_out(Queue *queue, View *view, Entry *entry, Message *message)
+typedef enum {
+    HANDED_OUT,
+    LEFT_BEHIND, /* For the owner of its group. The view goes on. */
+    MUST_WAIT,
+} HandOut;
+
+/* Gives a matching entry to a view that has a ready consumer. */
+static HandOut hand_out(Queue *queue, View *view, Entry *entry, Message *message)
 {
     Consumer *consumer = view->ready.head->data;
-    if (!view->browser) {
-        consumer = group_owner(consumer, entry, message);
-        bool owner_busy = consumer->ready_node.data == NULL || group_is_owed(consumer);
-        if (owner_busy && !group_set_aside(consumer, entry))
-            return false;
-        take(queue, entry);
-        if (owner_busy)
-            return true;
+    if (view->browser) {
+        deliver(consumer, entry, message);
+        return HANDED_OUT;
     }
-    deliver(consumer, entry, message);
-    return true;
+    consumer = group_owner(consumer, entry, message);
+    bool owner_busy = consumer->ready_node.data == NULL || group_is_owed(consumer);
+    if ((owner_busy && !group_may_set_aside(consumer)) ||
+        (consumer->view != view && group_is_overflowing(consumer))) {
+        group_leave_behind(consumer, entry);
+        return consumer->view == view ? MUST_WAIT : LEFT_BEHIND;
+    }
+    if (!owner_busy && !poison_admit(consumer, entry))
+        return MUST_WAIT;
+    if (!outstanding_admit(consumer, entry)) {
+        queue->dispatch->awaits_sync = true;
+        return MUST_WAIT;
+    }
+    take(queue, entry);
+    if (owner_busy)
+        group_set_aside(consumer, entry);
+    else
+        deliver(consumer, entry, message);
+    return HANDED_OUT;
 }
 
 static bool view_wants(const View *view, const Entry *entry, const Message *message)
 {
     return !view_refuses(view, entry) &&
-           (view->selector == NULL || selector_matches(view->selector, message, entry->failures));
+           (view->selector == NULL ||
+            selector_matches(view->selector, message, entry_delivery_count(entry)));
 }
 
 /* One entry on offer. Its body is loaded only if a selector or a consumer needs it. */
@@ -143,9 +181,9 @@ static bool offer_entry(Queue *queue, Entry *entry, bool fresh)
         offer_to_index(&offer, dispatch->indexes->pdata[i]);
 
     View *view = longest_unserved(dispatch->wanted);
-    bool gone =
-        view != NULL && offer_load(&offer) &&
-        (expire_if_due(queue, entry, offer.message) || hand_out(queue, view, entry, offer.message));
+    bool gone = view != NULL && offer_load(&offer) &&
+                (expire_if_due(queue, entry, offer.message) ||
+                 hand_out(queue, view, entry, offer.message) == HANDED_OUT);
     for (guint i = 0; !gone && i < dispatch->wanted->len; i++)
         view_set_cursor(queue, dispatch->wanted->pdata[i], entry->priority, entry->id);
     message_unref(offer.message);
@@ -166,7 +204,7 @@ static void show_fresh(Queue *queue, int priority)
         if (consumed && !offer_entry(queue, entry, true))
             continue;
 
-        if (entry->stored && (!consumed || !budget_may_cache(broker->budget)))
+        if (entry->stored && (!consumed || !queue_may_cache(queue)))
             g_clear_pointer(&entry->message, message_unref);
     }
     queue->fresh &= ~(1U << priority);
@@ -218,7 +256,7 @@ static bool step(Queue *queue, View *view)
     if (message == NULL && (queue->bus->broker->paging_failed || queue->leaves_bus))
         return false;
     if (message != NULL && !expire_if_due(queue, entry, message) &&
-        view_wants(view, entry, message) && !hand_out(queue, view, entry, message))
+        view_wants(view, entry, message) && hand_out(queue, view, entry, message) == MUST_WAIT)
         return false;
     view->cursors[priority] = id + 1;
     return true;
@@ -230,7 +268,8 @@ static void serve_owed(Queue *queue)
     while (owed->head != NULL) {
         Consumer *consumer = owed->head->data;
         Entry *entry = group_take(consumer);
-        g_autoptr(Message) message = entry ? queue_load(queue, entry) : NULL;
+        g_autoptr(Message) message =
+            entry && poison_admit(consumer, entry) ? queue_load(queue, entry) : NULL;
         if (message != NULL) {
             if (!expire_if_due(queue, entry, message))
                 deliver(consumer, entry, message);
@@ -265,6 +304,8 @@ static void finish_drains(Queue *queue)
     for (GList *node = draining->head, *next; node != NULL; node = next) {
         Consumer *consumer = node->data;
         next = node->next;
+        if (poison_pause_is_brief(consumer))
+            continue;
         bool barred = consumer->ready && consumer->ready_node.data == NULL;
         if (barred || ((consumer->view->behind == 0 || consumer->view->stalled) &&
                        !group_is_owed(consumer))) {
@@ -275,16 +316,40 @@ static void finish_drains(Queue *queue)
     }
 }
 
+/* Sends a prime suspect ahead of older messages, so that it is out alone. */
+static void serve_prime_suspect(Queue *queue)
+{
+    Entry *entry = poison_first_to_send(queue);
+    g_autoptr(Message) message = NULL;
+    for (GList *node = queue->consumers.head; entry != NULL && node != NULL; node = node->next) {
+        View *view = ((Consumer *)node->data)->view;
+        if (view->browser || view->ready.head == NULL)
+            continue;
+        if (message == NULL && (message = queue_load(queue, entry)) == NULL)
+            return;
+        if (expire_if_due(queue, entry, message) ||
+            (view_wants(view, entry, message) &&
+             hand_out(queue, view, entry, message) == HANDED_OUT))
+            return;
+    }
+}
+
 static void dispatch_run(Queue *queue)
 {
-    if (queue->dispatch != NULL)
+    if (queue->dispatch != NULL && queue->dispatch->needs_review)
+        consumers_review(queue);
+    if (queue->dispatch != NULL) {
+        queue->dispatch->awaits_sync = false;
+        if (queue->search != NULL && queue->dispatch->in_order == NULL)
+            serve_prime_suspect(queue);
         serve_owed(queue);
+    }
     show_all(queue);
     if (queue->dispatch == NULL)
         return;
     if (serve_views(queue))
         dispatch_wake(queue);
-    if (queue->dispatch->returned->len == 0)
+    if (queue->dispatch->returned->len == 0 && !queue->dispatch->awaits_sync)
         finish_drains(queue);
 }
 

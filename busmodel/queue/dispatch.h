@@ -7,5 +7,7 @@
 void dispatch_wake(Queue *queue);
 /* Makes an entry ready again, in its place. */
 void dispatch_return(Queue *queue, Entry *entry);
+/* For an entry that is `retrying`, when it returns or goes. */
+void dispatch_end_retry_delay(Queue *queue, Entry *entry);
 /* Does a bounded amount of work on each queue that was woken. */
 void dispatch_busy_queues(Broker *broker);

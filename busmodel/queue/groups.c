@@ -1,4 +1,3 @@
-#include "busmodel/queue/groups.h"
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/queue/view.h"
 
@@ -55,12 +54,28 @@ static gint in_delivery_order(gconstpointer a, gconstpointer b, gpointer unused)
     return compare_numbers(left->id, right->id);
 }
 
-bool group_set_aside(Consumer *owner, Entry *entry)
+bool group_may_set_aside(const Consumer *owner)
 {
-    if (g_sequence_get_length(owner->set_aside) >= SET_ASIDE_MAX)
-        return false;
+    return g_sequence_get_length(owner->set_aside) < SET_ASIDE_MAX;
+}
+
+void group_set_aside(Consumer *owner, Entry *entry)
+{
     g_sequence_insert_sorted(owner->set_aside, entry, in_delivery_order, NULL);
-    return true;
+}
+
+void group_leave_behind(Consumer *owner, const Entry *entry)
+{
+    if (!owner->rereads)
+        view_make_private(owner);
+    owner->rereads = true;
+    if (owner->view->cursors[entry->priority] > entry->id)
+        view_set_cursor(owner->queue, owner->view, entry->priority, entry->id);
+}
+
+bool group_is_overflowing(const Consumer *owner)
+{
+    return owner->rereads && owner->view->behind != 0;
 }
 
 bool group_is_owed(const Consumer *owner)
@@ -83,8 +98,24 @@ static gboolean is_owned_by(gpointer group, gpointer owner, gpointer consumer)
     return owner == consumer;
 }
 
+/* Makes the other consumers look again at what they left behind for it. */
+static void rewind_others(const Consumer *owner)
+{
+    Queue *queue = owner->queue;
+    const uint64_t *cursors = owner->view->cursors;
+    for (GList *node = queue->consumers.head; node != NULL; node = node->next) {
+        View *view = ((Consumer *)node->data)->view;
+        for (int priority = 0; !view->browser && priority < PRIORITY_LEVELS; priority++)
+            if (view->cursors[priority] > cursors[priority])
+                view_set_cursor(queue, view, priority, cursors[priority]);
+    }
+    dispatch_wake(queue);
+}
+
 void group_leave(Consumer *consumer)
 {
+    if (group_is_overflowing(consumer))
+        rewind_others(consumer);
     if (consumer->set_aside == NULL)
         return;
     for (Entry *entry; (entry = group_take(consumer)) != NULL;)

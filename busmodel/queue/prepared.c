@@ -1,6 +1,6 @@
 #include "busmodel/queue/prepared.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
+
 #include "busmodel/queue/dispatch.h"
 
 void queue_lock(Queue *queue, Entry *entry)
@@ -36,7 +36,7 @@ void queue_reveal(Queue *queue, Entry *entry, Message *cached)
         return;
     }
     if (cached != NULL && entry->message == NULL && queue->dispatch != NULL &&
-        budget_may_cache(queue->bus->broker->budget))
+        queue_may_cache(queue))
         entry->message = message_ref(cached);
     dispatch_return(queue, entry);
 }

@@ -3,8 +3,12 @@
 #include "busmodel/queue/budget.h"
 #include "busmodel/queue/consumer.h"
 #include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/outstanding.h"
+#include "busmodel/queue/poison.h"
 #include "busmodel/queue/segment_builder.h"
 #include "busmodel/queue/timers.h"
+
+enum { STORED_REDELIVERED = 1 << 16 }; /* Beside the failures, in an EntryChange. */
 
 static void queue_committed(Waiter *waiter)
 {
@@ -41,7 +45,10 @@ void queue_delete(Queue *queue, const char *reason)
     queue_evict_consumers(queue, BUS_ERROR_NOT_FOUND, reason);
     if (queue->stored > 0)
         g_array_append_val(broker_batch(broker)->dropped_queues, queue->id);
+    outstanding_end(queue);
+    poison_search_end(queue);
     prioq_clear(&queue->entries);
+    list_leave(&broker->untidy, &queue->untidy_node);
     list_leave(&broker->busy, &queue->busy_node);
     timers_forget(queue);
     waiter_cancel(&queue->commit);
@@ -56,8 +63,7 @@ void queue_set_policy(Queue *queue, Policy policy)
 {
     policy_inherit(&policy, policy_defaults());
     queue->policy = policy;
-    for (GList *node = queue->consumers.head; node != NULL; node = node->next)
-        consumer_refresh(node->data);
+    consumers_apply_policy(queue);
 }
 
 QueueTail *queue_tail(Queue *queue, int priority)
@@ -78,7 +84,7 @@ int64_t queue_oldest_age(const Queue *queue)
     return age;
 }
 
-Entry *queue_append(Queue *queue, Entry *entry, int64_t deliver_at)
+Entry *queue_append(Queue *queue, Entry *entry, uint32_t size, int64_t deliver_at)
 {
     queue_tail(queue, entry->priority)->last_id = entry->id;
     queue->stored += entry->stored;
@@ -86,7 +92,40 @@ Entry *queue_append(Queue *queue, Entry *entry, int64_t deliver_at)
         timers_add_expiry(queue, entry->expires);
     if (entry->state == ENTRY_DELAYED)
         timers_add_delay(queue, entry, deliver_at);
-    return prioq_append(&queue->entries, entry);
+    return prioq_append(&queue->entries, entry, size);
+}
+
+bool queue_check_room(const Queue *queue, const Policy *policy, size_t size, GError **error)
+{
+    uint64_t bytes = queue->entries.bytes + queue->reserved_bytes + size;
+    if (queue_is_full(queue, policy->max_depth))
+        return bus_fail(error, BUS_ERROR_FULL, "%s is full: its max_depth is %" G_GINT64_FORMAT,
+                        queue->label, policy->max_depth);
+    if (policy->max_size >= 0 && size > (size_t)policy->max_size)
+        return bus_fail(error, BUS_ERROR_LIMIT,
+                        "the message has %zu bytes, and the max_size of %s is %" G_GINT64_FORMAT,
+                        size, queue->label, policy->max_size);
+    if (policy->max_size >= 0 && bytes > (uint64_t)policy->max_size)
+        return bus_fail(error, BUS_ERROR_FULL,
+                        "%s is full: its max_size is %" G_GINT64_FORMAT " bytes", queue->label,
+                        policy->max_size);
+    if (!queue->durable && queue->destination != NULL &&
+        budget_is_hoarding(queue->bus->broker->budget, queue->entries.bytes, queue_depth(queue)))
+        return bus_fail(error, BUS_ERROR_FULL,
+                        "%s is full: it is temporary, and holds its share of disk or memory",
+                        queue->label);
+    return true;
+}
+
+static bool is_spared(const Queue *queue)
+{
+    return budget_spares(queue->bus->broker->budget,
+                         queue->entries.bytes + queue_depth(queue) * sizeof(Message));
+}
+
+bool queue_may_cache(const Queue *queue)
+{
+    return budget_may_cache(queue->bus->broker->budget) || is_spared(queue);
 }
 
 /* What need not survive a restart is stored all the same once memory is short. */
@@ -96,7 +135,12 @@ static bool must_store(Queue *const *queues, size_t count, const Message *messag
     for (size_t i = 0; message->durable && i < count; i++)
         if (queues[i]->durable)
             return true;
-    return budget_must_spill(broker->budget);
+    if (!budget_must_spill(broker->budget))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!is_spared(queues[i]))
+            return true;
+    return false;
 }
 
 bool queue_add(Queue *const *queues, size_t count, Message *message, bool together)
@@ -112,7 +156,7 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
                        ? (uint32_t)MIN((message->expires - 1) / 1000 + 1, (int64_t)UINT32_MAX)
                        : 0,
         .correlation = message->properties[PROPERTY_CORRELATION_ID]
-                           ? selector_key_of(message, "JMSCorrelationID")
+                           ? selector_key_of(message, "JMSCorrelationID") & CORRELATION_MASK
                            : 0,
         .priority = message_level(message),
         .stored = segment != NULL,
@@ -127,7 +171,7 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
         entry.id = segment ? segment_add_ref(queue, segment, &entry, message)
                            : segment_memory_id(queue, entry.priority);
         entry.message = message_ref(message);
-        queue_append(queue, &entry, message->deliver_at);
+        queue_append(queue, &entry, message->size, message->deliver_at);
         if (G_UNLIKELY(broker->additions != NULL))
             g_array_append_val(broker->additions,
                                ((EntryRef){queue->id, entry.id, entry.priority}));
@@ -142,15 +186,67 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
     return entry.awaits_commit;
 }
 
+static EntryChange change_of(const Queue *queue, const Entry *entry)
+{
+    return (EntryChange){entry->id, queue->id,
+                         entry->failures | (entry->redelivered ? STORED_REDELIVERED : 0)};
+}
+
+void queue_put_deliveries(const Queue *queue, const Entry *entry)
+{
+    EntryChange change = change_of(queue, entry);
+    if (entry->stored)
+        g_array_append_val(broker_batch(queue->bus->broker)->failures, change);
+}
+
+void entry_restore_deliveries(Entry *entry, uint32_t stored)
+{
+    entry->failures = (uint16_t)stored;
+    entry->redelivered = (stored & STORED_REDELIVERED) != 0;
+}
+
+void queue_mark_redelivered(const Queue *queue, Entry *entry)
+{
+    if (entry_delivery_count(entry) == 0) {
+        entry->redelivered = true;
+        queue_put_deliveries(queue, entry);
+    }
+}
+
 void queue_remove(Queue *queue, Entry *entry)
 {
     if (entry->stored) {
-        EntryChange removal = {entry->id, queue->id, entry->failures};
+        EntryChange removal = change_of(queue, entry);
         g_array_append_val(broker_batch(queue->bus->broker)->removals, removal);
         queue->stored--;
+        if (queue->outstanding != NULL)
+            outstanding_removed(queue, entry);
     }
+    if (queue->search != NULL)
+        poison_forget(queue, entry);
+    if (entry->retrying)
+        dispatch_end_retry_delay(queue, entry);
     queue->taken -= entry->state == ENTRY_TAKEN;
     prioq_remove(&queue->entries, entry);
+    if (prioq_is_sparse(&queue->entries))
+        queue_tidy_soon(queue);
+}
+
+void queue_tidy_soon(Queue *queue)
+{
+    list_join(&queue->bus->broker->untidy, &queue->untidy_node, queue);
+}
+
+void queues_sweep(Broker *broker)
+{
+    for (GList *node = broker->untidy.head, *next; node != NULL; node = next) {
+        Queue *queue = node->data;
+        next = node->next;
+        if (prioq_is_sparse(&queue->entries))
+            prioq_compact(&queue->entries);
+        if (queue->outstanding == NULL || outstanding_sweep(queue))
+            list_leave(&broker->untidy, node);
+    }
 }
 
 Entry *queue_next(const Queue *queue, QueueCursor *cursor)

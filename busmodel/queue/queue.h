@@ -2,7 +2,7 @@
  * queues: what it holds, and how that reaches the store. Handing messages out is in consumer.h. */
 #pragma once
 #include "busmodel/bus/bus.h"
-#include "busmodel/queue/prioq.h"
+#include "busmodel/prioq/prioq.h"
 
 typedef struct Dispatch Dispatch;
 
@@ -10,6 +10,7 @@ typedef struct Dispatch Dispatch;
 typedef struct {
     uint64_t last_id;
     uint64_t shown_below; /* Entries from this id on are yet to be offered to consumers. */
+    uint32_t last_size;   /* In the summary of its last segment ref. */
     uint32_t segment_index, ref_index; /* Of the last entry, in its batch, plus one; or 0. */
 } QueueTail;
 
@@ -25,19 +26,22 @@ struct Queue {
     Policy policy;   /* With the defaults filled in. */
 
     Prioq entries;
-    uint64_t taken;    /* Entries that consumers hold. */
-    uint64_t reserved; /* Room promised while a transaction is checked. */
-    uint64_t stored;   /* Entries that the store holds. */
+    uint64_t taken;                    /* Entries that consumers hold. */
+    uint64_t retrying;                 /* Entries that wait out a redelivery delay. */
+    uint64_t reserved, reserved_bytes; /* Room promised while a transaction is checked. */
+    uint64_t stored;                   /* Entries that the store holds. */
     uint64_t enqueued, dequeued, expired, dead_lettered; /* Since start. */
     GQueue consumers;
     GHashTable *hidden; /* Prepared sends, with the state that each will have; made on first use. */
 
-    Dispatch *dispatch;   /* While it has consumers. */
-    QueueTail *tails;     /* One for each level; made on first use. */
+    Dispatch *dispatch;              /* While it has consumers. */
+    struct PoisonSearch *search;     /* While a message is suspected of crashing its consumers. */
+    struct Outstanding *outstanding; /* While stored messages may be out with clients. */
+    QueueTail *tails;                /* One for each level; made on first use. */
     uint16_t fresh;       /* A bit for each level with entries that are yet to be offered. */
     uint8_t pages_read;   /* Segments read back for it; wraps. */
     uint32_t next_expiry; /* No entry expires before this second; 0 if none can. */
-    GList busy_node, expiring_node;
+    GList busy_node, expiring_node, untidy_node;
     Waiter commit;
 };
 
@@ -72,6 +76,12 @@ typedef struct {
 /* NULL if it has gone. */
 Entry *broker_entry(const Broker *broker, EntryRef ref, Queue **queue);
 
+/* The earlier deliveries of an entry, as consumers are told. */
+static inline uint32_t entry_delivery_count(const Entry *entry)
+{
+    return (uint32_t)entry->failures + entry->redelivered;
+}
+
 /* Seconds since the oldest message arrived; negative when empty. */
 int64_t queue_oldest_age(const Queue *queue);
 
@@ -100,11 +110,25 @@ static inline bool queue_is_full(const Queue *queue, int64_t max_depth)
     return max_depth >= 0 && queue_depth(queue) + queue->reserved >= (uint64_t)max_depth;
 }
 
+/* Whether `policy` lets it take one more message. BUS_ERROR_FULL if not now, and BUS_ERROR_LIMIT
+ * if never. */
+bool queue_check_room(const Queue *queue, const Policy *policy, size_t size, GError **error);
+
 /* The rest is for the model alone. */
+
+/* Whether its stored messages may stay in memory too. */
+bool queue_may_cache(const Queue *queue);
 
 QueueTail *queue_tail(Queue *queue, int priority);
 /* Appends, and starts its timers. */
-Entry *queue_append(Queue *queue, Entry *entry, int64_t deliver_at);
+Entry *queue_append(Queue *queue, Entry *entry, uint32_t size, int64_t deliver_at);
+/* Stores the entry's `failures` and `redelivered`. */
+void queue_put_deliveries(const Queue *queue, const Entry *entry);
+void entry_restore_deliveries(Entry *entry, uint32_t stored);
+void queue_mark_redelivered(const Queue *queue, Entry *entry);
+/* Has the queue looked at in the next queues_sweep, which frees what it no longer needs. */
+void queue_tidy_soon(Queue *queue);
+void queues_sweep(Broker *broker);
 void queue_evict_consumers(Queue *queue, BusError code, const char *reason);
 void queue_set_policy(Queue *queue, Policy policy);
 /* Writes or deletes the record of what owns `queue`, under the queue's id. Takes `value`. */

@@ -1,5 +1,6 @@
 #include "busmodel/queue/segment_builder.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/queue/outcome.h"
 
 /* A segment ref's summary has an item for each slot with something to say: the slot, these flags,
  * then the flagged fields in this order, little-endian. */
@@ -8,6 +9,7 @@ enum {
     SUMMARY_CORRELATION = 2, /* 4 bytes. */
     SUMMARY_DELAYED = 4,     /* 8 bytes. */
     SUMMARY_SPILLED = 8,     /* Not durable: stored only to save memory. */
+    SUMMARY_SIZE = 16,       /* 4 bytes. It holds for the later slots too; format 1 has none. */
 };
 
 static bool in_open_batch(const Broker *broker, const QueueTail *tail)
@@ -57,12 +59,15 @@ static void put_little_endian(GByteArray *out, uint64_t number, size_t width)
     g_byte_array_append(out, (const uint8_t *)&number, (guint)width);
 }
 
-static void summarise(SegmentRef *ref, unsigned slot, const Entry *entry, const Message *message)
+static void summarise(SegmentRef *ref, QueueTail *tail, unsigned slot, const Entry *entry,
+                      const Message *message)
 {
     uint8_t flags = (entry->expires ? SUMMARY_EXPIRES : 0) |
                     (entry->correlation ? SUMMARY_CORRELATION : 0) |
                     (entry->state == ENTRY_DELAYED ? SUMMARY_DELAYED : 0) |
-                    (message->durable ? 0 : SUMMARY_SPILLED);
+                    (message->durable ? 0 : SUMMARY_SPILLED) |
+                    (message->size != tail->last_size ? SUMMARY_SIZE : 0);
+    tail->last_size = message->size;
     if (flags == 0)
         return;
     if (ref->summary == NULL)
@@ -74,6 +79,8 @@ static void summarise(SegmentRef *ref, unsigned slot, const Entry *entry, const 
         put_little_endian(ref->summary, entry->correlation, 4);
     if (flags & SUMMARY_DELAYED)
         put_little_endian(ref->summary, (uint64_t)message->deliver_at, 8);
+    if (flags & SUMMARY_SIZE)
+        put_little_endian(ref->summary, message->size, 4);
 }
 
 uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entry,
@@ -88,11 +95,12 @@ uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entr
                           .priority = entry->priority};
         g_array_append_val(refs, ref);
         tail->ref_index = refs->len;
+        tail->last_size = 0;
     }
     SegmentRef *ref = &g_array_index(refs, SegmentRef, tail->ref_index - 1);
     unsigned slot = segment->count - 1;
     ref->slots |= UINT64_C(1) << slot;
-    summarise(ref, slot, entry, message);
+    summarise(ref, tail, slot, entry, message);
     return ENTRY_ID(segment->id, slot);
 }
 
@@ -110,7 +118,7 @@ uint64_t segment_memory_id(Queue *queue, uint8_t priority)
 
 typedef struct {
     uint8_t flags;
-    uint64_t expires, correlation, deliver_at;
+    uint64_t expires, correlation, deliver_at, size;
 } SlotSummary;
 
 static bool take_little_endian(Bytes *input, bool present, size_t width, uint64_t *number)
@@ -125,18 +133,21 @@ static bool take_little_endian(Bytes *input, bool present, size_t width, uint64_
     return true;
 }
 
-/* Reads the item for `slot`, passing over those of slots that have left. */
+/* Reads the item for `slot`, passing over those of slots that have left. `summary` is the
+ * result for the slot before. */
 static bool read_summary(Bytes *input, unsigned slot, SlotSummary *summary)
 {
-    *summary = (SlotSummary){0};
+    *summary = (SlotSummary){.size = summary->size};
     while (input->size >= 2 && input->data[0] <= slot) {
         bool wanted = input->data[0] == slot;
         SlotSummary item = {.flags = input->data[1]};
         *input = (Bytes){input->data + 2, input->size - 2};
         if (!take_little_endian(input, item.flags & SUMMARY_EXPIRES, 4, &item.expires) ||
             !take_little_endian(input, item.flags & SUMMARY_CORRELATION, 4, &item.correlation) ||
-            !take_little_endian(input, item.flags & SUMMARY_DELAYED, 8, &item.deliver_at))
+            !take_little_endian(input, item.flags & SUMMARY_DELAYED, 8, &item.deliver_at) ||
+            !take_little_endian(input, item.flags & SUMMARY_SIZE, 4, &summary->size))
             return false;
+        item.size = summary->size;
         if (wanted)
             *summary = item;
     }
@@ -150,10 +161,10 @@ bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error)
         ref->priority < PRIORITY_LEVELS && commit_id_is_synced(broker->commits, ref->segment) &&
         (queue == NULL || ENTRY_SEGMENT(queue_tail(queue, ref->priority)->last_id) < ref->segment);
     Bytes items = ref->summary ? (Bytes){ref->summary->data, ref->summary->len} : (Bytes){0};
+    SlotSummary summary = {0};
 
     for (uint64_t slots = ref->slots; sound && slots != 0; slots &= slots - 1) {
         unsigned slot = (unsigned)__builtin_ctzll(slots);
-        SlotSummary summary;
         if (!(sound = read_summary(&items, slot, &summary)))
             break;
         /* A queue without a record was temporary. */
@@ -166,11 +177,11 @@ bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error)
         Entry entry = {.id = ENTRY_ID(ref->segment, slot),
                        .arrived = ref->arrived,
                        .expires = (uint32_t)summary.expires,
-                       .correlation = (uint32_t)summary.correlation,
+                       .correlation = summary.correlation & CORRELATION_MASK,
                        .priority = ref->priority,
                        .state = delayed ? ENTRY_DELAYED : ENTRY_READY,
                        .stored = true};
-        queue_append(queue, &entry, (int64_t)summary.deliver_at);
+        queue_append(queue, &entry, (uint32_t)summary.size, (int64_t)summary.deliver_at);
         queue_tail(queue, ref->priority)->shown_below = entry.id + 1;
     }
     return sound || bus_fail(error, BUS_ERROR_SYSTEM,
@@ -181,6 +192,8 @@ void broker_restore_failures(Broker *broker, const EntryChange *change)
 {
     Queue *queue = broker_queue(broker, change->queue);
     Entry *entry = queue ? queue_find(queue, change->entry) : NULL;
-    if (entry != NULL)
-        entry->failures = (uint16_t)MIN(change->failures, UINT16_MAX);
+    if (entry == NULL)
+        return;
+    entry_restore_deliveries(entry, change->failures);
+    queue_delay_retry(queue, &queue->policy, entry);
 }

@@ -1,6 +1,8 @@
 #include "busmodel/queue/timers.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/queue/budget.h"
 #include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/outcome.h"
 #include "busmodel/queue/prepared.h"
 
 enum { TIMERS_PER_RUN = 8192, DELAYS_CHECKED = 3 };
@@ -10,10 +12,15 @@ typedef struct {
     EntryRef ref;
 } Delay;
 
+typedef struct {
+    GTree *by_time; /* Of Delay. */
+    Delay checked;  /* Where the search for those of removed entries has got to. */
+} Delays;
+
 struct Timers {
-    GQueue expiring;     /* Queues that may hold messages with a lifetime. */
-    GTree *delayed;      /* Of Delay, by delivery time. */
-    Delay checked_delay; /* Where the search for those of removed entries has got to. */
+    GQueue expiring;   /* Queues that may hold messages with a lifetime. */
+    bool expiry_waits; /* For the transfer budget. */
+    Delays deliveries, retries;
 };
 
 static gint earliest_first(gconstpointer a, gconstpointer b, gpointer unused)
@@ -29,19 +36,21 @@ static gint earliest_first(gconstpointer a, gconstpointer b, gpointer unused)
 Timers *timers_new(void)
 {
     Timers *timers = g_new0(Timers, 1);
-    timers->delayed = g_tree_new_full(earliest_first, NULL, g_free, NULL);
+    timers->deliveries.by_time = g_tree_new_full(earliest_first, NULL, g_free, NULL);
+    timers->retries.by_time = g_tree_new_full(earliest_first, NULL, g_free, NULL);
     return timers;
 }
 
 void timers_free(Timers *timers)
 {
-    g_tree_destroy(timers->delayed);
+    g_tree_destroy(timers->deliveries.by_time);
+    g_tree_destroy(timers->retries.by_time);
     g_free(timers);
 }
 
 size_t timers_delay_count(const Timers *timers)
 {
-    return (size_t)g_tree_nnodes(timers->delayed);
+    return (size_t)g_tree_nnodes(timers->deliveries.by_time);
 }
 
 void timers_add_expiry(Queue *queue, uint32_t second)
@@ -56,56 +65,71 @@ void timers_forget(Queue *queue)
 }
 
 /* Looks at a few for each that is added, so that those of removed entries cannot pile up. */
-static void drop_some_stale(Broker *broker)
+static void drop_some_stale(Broker *broker, Delays *delays)
 {
     for (int i = 0; i < DELAYS_CHECKED; i++) {
         /* Backwards, because new ones tend to come last and would keep the search at the end. */
-        GTreeNode *node =
-            g_tree_lower_bound(broker->timers->delayed, &broker->timers->checked_delay);
+        GTreeNode *node = g_tree_lower_bound(delays->by_time, &delays->checked);
         node = node ? g_tree_node_previous(node) : NULL;
-        if (node == NULL && (node = g_tree_node_last(broker->timers->delayed)) == NULL)
+        if (node == NULL && (node = g_tree_node_last(delays->by_time)) == NULL)
             return;
-        broker->timers->checked_delay = *(Delay *)g_tree_node_key(node);
-        if (broker_entry(broker, broker->timers->checked_delay.ref, &(Queue *){NULL}) == NULL)
-            g_tree_remove(broker->timers->delayed, &broker->timers->checked_delay);
+        delays->checked = *(Delay *)g_tree_node_key(node);
+        if (broker_entry(broker, delays->checked.ref, &(Queue *){NULL}) == NULL)
+            g_tree_remove(delays->by_time, &delays->checked);
     }
 }
 
 void timers_add_delay(Queue *queue, const Entry *entry, int64_t deliver_at)
 {
     Broker *broker = queue->bus->broker;
+    Delays *delays = entry->retrying ? &broker->timers->retries : &broker->timers->deliveries;
 
-    drop_some_stale(broker);
+    drop_some_stale(broker, delays);
     Delay delay = {deliver_at, {queue->id, entry->id, entry->priority}};
-    g_tree_insert(broker->timers->delayed, g_memdup2(&delay, sizeof delay), NULL);
+    g_tree_insert(delays->by_time, g_memdup2(&delay, sizeof delay), NULL);
 }
 
-int64_t timers_end_delays(Broker *broker)
+static int64_t end_delays(Broker *broker, Delays *delays, int64_t now)
 {
-    for (int done = 0; g_tree_nnodes(broker->timers->delayed) > 0; done++) {
-        Delay *delay = g_tree_node_key(g_tree_node_first(broker->timers->delayed));
-        if (delay->at > broker->now || done == TIMERS_PER_RUN)
-            return MAX(delay->at - broker->now, 0);
+    for (int done = 0; g_tree_nnodes(delays->by_time) > 0; done++) {
+        Delay *delay = g_tree_node_key(g_tree_node_first(delays->by_time));
+        if (delay->at > now || done == TIMERS_PER_RUN)
+            return MAX(delay->at - now, 0);
         Queue *queue;
         Entry *entry = broker_entry(broker, delay->ref, &queue);
         if (entry != NULL && !queue_end_hidden_delay(queue, entry))
             dispatch_return(queue, entry);
-        g_tree_remove(broker->timers->delayed, delay);
+        g_tree_remove(delays->by_time, delay);
     }
     return INT64_MAX;
 }
 
+static bool must_wait_to_move(const Queue *queue)
+{
+    Broker *broker = queue->bus->broker;
+    bool waits = queue->policy.expiry_destination != NULL && !budget_may_transfer(broker->budget);
+    broker->timers->expiry_waits |= waits;
+    return waits;
+}
+
 void queue_expire(Queue *queue, Entry *entry, const Message *message)
 {
-    BROKER_TRACE(queue->bus->broker, .event = "expiry", .bus = queue->bus,
-                 .destination = queue->destination, .queue = queue, .message = message,
-                 .entry = entry->id, .detail = "its lifetime ended");
+    Broker *broker = queue->bus->broker;
+    if (must_wait_to_move(queue) || (queue->policy.expiry_destination != NULL &&
+                                     !broker->exceptions->copy_expired(queue, entry))) {
+        if (entry->state == ENTRY_TAKEN)
+            dispatch_return(queue, entry);
+        return;
+    }
+    BROKER_TRACE(broker, .event = "expiry", .bus = queue->bus, .destination = queue->destination,
+                 .queue = queue, .message = message, .entry = entry->id,
+                 .detail = "its lifetime ended");
     queue->expired++;
     queue_remove(queue, entry);
 }
 
-/* False if the budget ran out first. */
-static bool expire_queue(Queue *queue, uint32_t second, int *budget)
+/* False if `left` ran out first. */
+static bool expire_queue(Queue *queue, uint32_t second, int *left)
 {
     for (int priority = 0; priority < PRIORITY_LEVELS; priority++) {
         uint64_t from = 0;
@@ -114,8 +138,11 @@ static bool expire_queue(Queue *queue, uint32_t second, int *budget)
             from = entry->id + 1;
             if (entry->state == ENTRY_TAKEN)
                 continue;
+            if (must_wait_to_move(queue))
+                return true;
+            uint64_t depth = queue_depth(queue);
             queue_expire(queue, entry, entry->message);
-            if (--*budget == 0)
+            if (queue_depth(queue) < depth && --*left == 0)
                 return false;
         }
     }
@@ -126,14 +153,29 @@ static bool expire_queue(Queue *queue, uint32_t second, int *budget)
 bool timers_expire(Broker *broker)
 {
     uint32_t second = (uint32_t)(broker->now / 1000);
-    int budget = TIMERS_PER_RUN;
+    int left = TIMERS_PER_RUN;
     for (GList *node = broker->timers->expiring.head, *next; node != NULL; node = next) {
         Queue *queue = node->data;
         next = node->next;
-        if (queue->next_expiry <= second && !expire_queue(queue, second, &budget))
+        if (queue->next_expiry <= second && !expire_queue(queue, second, &left))
             return false;
         if (queue->next_expiry == 0)
             list_leave(&broker->timers->expiring, node);
     }
     return true;
+}
+
+int64_t timers_work(Broker *broker)
+{
+    Timers *timers = broker->timers;
+    if (timers->expiry_waits && budget_may_transfer(broker->budget)) {
+        timers->expiry_waits = false;
+        if (!timers_expire(broker)) {
+            timers->expiry_waits = true;
+            return 0;
+        }
+    }
+    int64_t next_delivery = end_delays(broker, &timers->deliveries, broker->now);
+    int64_t next_retry = end_delays(broker, &timers->retries, broker->monotonic);
+    return MIN(next_delivery, next_retry);
 }

@@ -74,10 +74,15 @@ static View *view_new(Dispatch *dispatch, Selector *selector, bool browser)
     return view;
 }
 
-static void view_free(Dispatch *dispatch, View *view)
+static void stop_sharing(Dispatch *dispatch, const View *view)
 {
     if (g_hash_table_lookup(dispatch->shared, text_of(view->selector)) == view)
         g_hash_table_remove(dispatch->shared, text_of(view->selector));
+}
+
+static void view_free(Dispatch *dispatch, View *view)
+{
+    stop_sharing(dispatch, view);
     list_leave(&dispatch->active, &view->active_node);
     list_leave(view->peers, &view->peer_node);
     SelectorKey key;
@@ -93,10 +98,10 @@ static void view_free(Dispatch *dispatch, View *view)
     g_free(view);
 }
 
-void view_join(Consumer *consumer, Selector *selector, bool exclusive)
+void view_join(Consumer *consumer, Selector *selector)
 {
     Dispatch *dispatch = consumer->queue->dispatch;
-    bool shared = !exclusive && !consumer->browser;
+    bool shared = !consumer->browser;
     View *view = shared ? g_hash_table_lookup(dispatch->shared, text_of(selector)) : NULL;
     if (view != NULL) {
         g_clear_pointer(&selector, selector_free);
@@ -107,6 +112,25 @@ void view_join(Consumer *consumer, Selector *selector, bool exclusive)
     }
     view->consumers++;
     consumer->view = view;
+}
+
+void view_make_private(Consumer *consumer)
+{
+    Dispatch *dispatch = consumer->queue->dispatch;
+    const View *shared = consumer->view;
+    if (shared->consumers == 1) {
+        stop_sharing(dispatch, shared);
+        return;
+    }
+    View *view = view_new(
+        dispatch, shared->selector ? selector_compile(text_of(shared->selector), NULL) : NULL,
+        false);
+    memcpy(view->cursors, shared->cursors, sizeof view->cursors);
+    view->behind = shared->behind;
+    view->consumers = 1;
+    view_leave(consumer);
+    consumer->view = view;
+    consumer_refresh(consumer);
 }
 
 void view_leave(Consumer *consumer)

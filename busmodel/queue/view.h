@@ -47,10 +47,15 @@ struct Dispatch {
     GPtrArray *wanted;     /* Scratch: the views that match one entry. */
     GHashTable *groups[2]; /* Consumers by group hash: the recent groups, and those before. */
     uint64_t deliveries;
+    Consumer *in_order; /* The client under strict_order; or NULL. */
+    bool needs_review;  /* By consumers_review. */
+    bool awaits_sync;   /* A delivery waits for the store, so the queue must not seem empty. */
 };
 
-/* Gives the consumer a view: its own if it browses or is `exclusive`, else a shared one. */
-void view_join(Consumer *consumer, Selector *selector, bool exclusive);
+/* Gives the consumer a view: its own if it browses, else a shared one. */
+void view_join(Consumer *consumer, Selector *selector);
+/* Gives it one of its own, at the same position. No view is freed. */
+void view_make_private(Consumer *consumer);
 void view_leave(Consumer *consumer);
 
 void view_set_cursor(Queue *queue, View *view, int priority, uint64_t id);
@@ -63,3 +68,20 @@ static inline bool view_refuses(const View *view, const Entry *entry)
 {
     return view->refused != NULL && g_hash_table_contains(view->refused, &entry->id);
 }
+
+/* groups.c: all messages with one group-id go to one consumer, in order. */
+
+/* The consumer that must have this message: its group's owner, or else `next`. */
+Consumer *group_owner(Consumer *next, const Entry *entry, const Message *message);
+/* Whether an entry of its groups may be set aside for it. If not, it stays in the queue. */
+bool group_may_set_aside(const Consumer *owner);
+void group_set_aside(Consumer *owner, Entry *entry);
+/* Leaves an entry in the queue, where its owner will come across it in a view of its own. */
+void group_leave_behind(Consumer *owner, const Entry *entry);
+/* Whether entries are left behind for it. Later ones must be too, to keep their order. */
+bool group_is_overflowing(const Consumer *owner);
+/* The first entry set aside for it, or NULL. */
+Entry *group_take(Consumer *owner);
+bool group_is_owed(const Consumer *owner);
+/* Frees its groups for others. */
+void group_leave(Consumer *consumer);

@@ -7,6 +7,19 @@
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
 
+/* Clients and other brokers would go by the message's own absolute-expiry-time. */
+static Message *without_lifetime(Message *message)
+{
+    static const uint8_t NULL_VALUE[] = {0x40};
+    if (message->properties[PROPERTY_EXPIRY_TIME] != 0) {
+        g_autoptr(Message) original = message;
+        message = message_with_property(original, PROPERTY_EXPIRY_TIME, (Bytes){NULL_VALUE, 1});
+    }
+    message->expires = 0;
+    message->has_ttl = false;
+    return message;
+}
+
 static Message *with_reason(const Message *message, const char *problem, const char *subscription,
                             Reason reason, const char *text, int64_t now)
 {
@@ -28,7 +41,7 @@ static Message *with_reason(const Message *message, const char *problem, const c
                                          (Bytes){pairs->data, pairs->len}, subscription ? 10 : 8);
     letter->deliver_at = 0;
     letter->delivery_count = 0;
-    return letter;
+    return without_lifetime(letter);
 }
 
 static Queue *system_queue(const Bus *bus)
@@ -51,26 +64,31 @@ static bool post_to(Bus *bus, const char *exception, const Queue *from, const Me
     return publish(route, copy, &(Publication){.together = true}, NULL);
 }
 
-/* The system's own queue takes whatever has no other place, whatever its depth. */
-static void post(Bus *bus, const char *exception, const Queue *from, Message *letter,
-                 const char *text)
+/* Returns where it went. The system's own queue takes whatever has no other place, whatever its
+ * depth. */
+static const char *post(Bus *bus, const char *exception, const Queue *from, Message *letter)
 {
     Queue *fallback = system_queue(bus);
-    bool posted = exception != NULL && post_to(bus, exception, from, letter);
-    if (!posted)
-        queue_add(&fallback, 1, letter, true);
-    g_warning("bus '%s': a message moved to '%s': %s", bus->name,
-              posted ? exception : SYSTEM_EXCEPTION_DESTINATION, text);
+    if (exception != NULL && post_to(bus, exception, from, letter))
+        return exception;
+    queue_add(&fallback, 1, letter, true);
+    return SYSTEM_EXCEPTION_DESTINATION;
 }
 
-bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason reason,
-                       const char *text)
+static void post_and_log(Bus *bus, const char *exception, const Queue *from, Message *letter,
+                         const char *text)
+{
+    const char *place = post(bus, exception, from, letter);
+    g_warning("bus '%s': a message moved to '%s': %s", bus->name, place, text);
+}
+
+/* NULL if the entry cannot be read, or the disk has no room for it. */
+static Message *letter_of(Queue *queue, const Entry *entry, Reason reason, const char *text)
 {
     Bus *bus = queue->bus;
-    g_autoptr(Message) message =
-        queue == system_queue(bus) || system_queue(bus) == NULL ? NULL : queue_load(queue, entry);
+    g_autoptr(Message) message = system_queue(bus) ? queue_load(queue, entry) : NULL;
     if (message == NULL || !budget_may_move(bus->broker->budget, message->size, NULL))
-        return false;
+        return NULL;
 
     const Subscription *subscription = queue->subscription;
     const char *problem = queue->xmitq   ? queue->xmitq->target_name
@@ -81,18 +99,38 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
         : *subscription->client != '\0'
             ? g_strconcat(subscription->client, "##", subscription->name, NULL)
             : g_strdup(subscription->name);
-    g_autoptr(Message) letter =
-        with_reason(message, problem, subscriber, reason, text, bus->broker->now);
+    Message *letter = with_reason(message, problem, subscriber, reason, text, bus->broker->now);
     g_autofree char *address = queue->xmitq   ? g_strdup(queue->xmitq->address)
                                : subscription ? NULL
                                               : address_format(PREFIX_QUEUE, problem, NULL, NULL);
     g_autofree char *id = g_strdup_printf("%" G_GUINT64_FORMAT, queue->id);
     message_envelope_set(letter, ENVELOPE_FAILED_ADDRESS, address);
     message_envelope_set(letter, ENVELOPE_FAILED_QUEUE, id);
+    return letter;
+}
+
+bool dead_letter_copy_expired(Queue *queue, const Entry *entry)
+{
+    g_autofree char *text = g_strdup_printf("expired on %s", queue->label);
+    g_autoptr(Message) letter = letter_of(queue, entry, REASON_GENERAL, text);
+    if (letter != NULL)
+        post(queue->bus, queue->policy.expiry_destination, queue, letter);
+    return letter != NULL;
+}
+
+bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason reason,
+                       const char *text)
+{
+    Bus *bus = queue->bus;
+    g_autoptr(Message) letter =
+        queue == system_queue(bus) ? NULL : letter_of(queue, entry, reason, text);
+    if (letter == NULL)
+        return false;
 
     BROKER_TRACE(bus->broker, .event = "dead-letter", .bus = bus, .destination = queue->destination,
-                 .queue = queue, .message = message, .entry = entry->id, .detail = text);
-    post(bus, exception ? exception : queue->policy.exception_destination, queue, letter, text);
+                 .queue = queue, .message = letter, .entry = entry->id, .detail = text);
+    post_and_log(bus, exception ? exception : queue->policy.exception_destination, queue, letter,
+                 text);
     queue->dead_lettered++;
     queue_remove(queue, entry);
     return true;
@@ -115,11 +153,11 @@ void dead_letter_message(Bus *bus, const Message *message, const char *address,
     message_envelope_set(letter, ENVELOPE_FAILED_QUEUE, NULL);
     BROKER_TRACE(bus->broker, .event = "dead-letter", .bus = bus, .destination = target,
                  .message = message, .detail = text);
-    post(bus,
-         exception ? exception
-         : target  ? target->policy.exception_destination
-                   : NULL,
-         NULL, letter, text);
+    post_and_log(bus,
+                 exception ? exception
+                 : target  ? target->policy.exception_destination
+                           : NULL,
+                 NULL, letter, text);
 }
 
 bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
@@ -141,9 +179,8 @@ bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
         if (field != ENVELOPE_SEEN)
             message_envelope_set(message, field, NULL);
     if (origin != NULL) {
-        if (queue_is_full(origin, origin->policy.max_depth))
-            return bus_fail(error, BUS_ERROR_FULL, "%s is full", origin->label);
-        if (!budget_may_move(queue->bus->broker->budget, message->size, error))
+        if (!queue_check_room(origin, &origin->policy, message->size, error) ||
+            !budget_may_move(queue->bus->broker->budget, message->size, error))
             return false;
         queue_add(&origin, 1, message, false);
     } else {

@@ -1,6 +1,6 @@
 /* busmodel/routing/dead_letter.h: moves what cannot be delivered to an exception destination. */
 #pragma once
-#include "busmodel/queue/exception.h"
+#include "busmodel/queue/outcome.h"
 
 #define EXCEPTION_PROPERTY_PREFIX "JMS_IBM_Exception"
 
@@ -9,6 +9,10 @@
  * destination already. */
 bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason reason,
                        const char *text);
+
+/* Queues a copy of an expired entry on its queue's expiry destination. False if that has to wait.
+ */
+bool dead_letter_copy_expired(Queue *queue, const Entry *entry);
 
 /* Queues a message that could not go to `address`. `exception` may be NULL. */
 void dead_letter_message(Bus *bus, const Message *message, const char *address,

@@ -73,12 +73,9 @@ static bool find_queues(Route *route, Message *message, const char *client, GErr
         matches->len = kept;
     }
 
-    for (guint i = 0; route->policy.max_depth >= 0 && i < matches->len; i++) {
-        const Queue *queue = matches->pdata[i];
-        if (queue_is_full(queue, route->policy.max_depth))
-            return bus_fail(error, BUS_ERROR_FULL, "%s is full: its max_depth is %" G_GINT64_FORMAT,
-                            queue->label, route->policy.max_depth);
-    }
+    for (guint i = 0; i < matches->len; i++)
+        if (!queue_check_room(matches->pdata[i], &route->policy, message->size, error))
+            return false;
     return true;
 }
 
@@ -154,6 +151,8 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
     size_t leaving = 0;
     for (size_t i = 0; i < count; i++) {
         Queue *queue = queues[i];
+        if (!queue->durable && queue->subscription != NULL && route->policy.max_size < 0)
+            subscription_check_backlog(queue->subscription);
         if (leaves_by_link_protocol(route, queue)) {
             queues[i] = queues[leaving];
             queues[leaving++] = queue;
@@ -185,6 +184,7 @@ bool publish_reserve(Route *route, Message *message, const char *client, GPtrArr
         return false;
     for (guint i = 0; i < matches->len; i++) {
         Queue *queue = matches->pdata[i];
+        queue->reserved_bytes += message->size;
         if (queue->reserved++ == 0)
             g_ptr_array_add(reserved, queue);
     }
@@ -193,12 +193,15 @@ bool publish_reserve(Route *route, Message *message, const char *client, GPtrArr
 
 uint32_t publish_room(Route *route)
 {
-    if (route->policy.max_depth < 0 ||
+    if ((route->policy.max_depth < 0 && route->policy.max_size < 0) ||
         (route->destination != NULL && route->destination->queue == NULL))
         return UINT32_MAX;
     if (route->destination == NULL && xmitq_for(route, NULL) == NULL)
         return 0;
     const Queue *queue = route->destination ? route->destination->queue : route->xmitq->queue;
-    return (uint32_t)CLAMP(route->policy.max_depth - (int64_t)queue_depth(queue), 0,
-                           (int64_t)UINT32_MAX);
+    int64_t depth = (int64_t)queue_depth(queue), bytes = (int64_t)queue->entries.bytes;
+    int64_t room = route->policy.max_depth < 0 ? UINT32_MAX : route->policy.max_depth - depth;
+    if (route->policy.max_size >= 0 && bytes > 0)
+        room = MIN(room, (route->policy.max_size - bytes) / MAX(bytes / depth, 1));
+    return (uint32_t)CLAMP(room, 0, (int64_t)UINT32_MAX);
 }

@@ -14,9 +14,9 @@ typedef struct {
 bool publish(Route *route, Message *message, Publication *publication, GError **error);
 
 /* Promises room for `message` on each of its queues, and adds them to `reserved`; the caller
- * zeroes their `reserved` again. */
+ * zeroes their `reserved` and `reserved_bytes` again. */
 bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
                      GError **error);
 
-/* How many more messages the route's queue takes; UINT32_MAX for no limit and for topics. */
+/* About how many more messages the route's queue takes; UINT32_MAX for no limit and for topics. */
 uint32_t publish_room(Route *route);

@@ -326,12 +326,37 @@ void subscription_leave(Subscription *subscription, bool closed)
         subscription_delete(subscription, "its last subscriber left");
 }
 
+void subscription_check_backlog(Subscription *subscription)
+{
+    Broker *broker = subscription->space->bus->broker;
+    const Queue *queue = subscription->queue;
+    if (!budget_is_hoarding(broker->budget, queue->entries.bytes, queue_depth(queue)))
+        return;
+    subscription->overgrown = true;
+    list_join(&broker->abandoned, &subscription->abandoned_node, subscription);
+    broker->next_sweep = broker->monotonic;
+}
+
+static void end_overgrown(Subscription *subscription)
+{
+    const Queue *queue = subscription->queue;
+    g_autofree char *size = g_format_size_full(queue->entries.bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *reason =
+        g_strdup_printf("it is not durable, and its subscriber fell %" G_GUINT64_FORMAT
+                        " messages (%s) behind, which is more than its share of disk or memory",
+                        queue_depth(queue), size);
+    g_warning("client '%s': ended %s: %s", subscription->client, queue->label, reason);
+    subscription_delete(subscription, reason);
+}
+
 void subscriptions_sweep(Broker *broker)
 {
     for (GList *node = broker->abandoned.head, *next; node != NULL; node = next) {
         Subscription *subscription = node->data;
         next = node->next;
-        if (subscription->ends_at <= broker->now)
+        if (subscription->overgrown)
+            end_overgrown(subscription);
+        else if (subscription->ends_at <= broker->now)
             subscription_delete(subscription, "its ttl ran out");
     }
 }

@@ -42,6 +42,7 @@ struct Subscription {
     bool trusted; /* Last opened by the bridge, or before any user existed: no role is checked. */
     uint32_t ttl; /* MQ Light: seconds that it outlives its last subscriber. */
     int64_t ends_at; /* While that counts down; epoch milliseconds. */
+    bool overgrown;  /* It ends at the next sweep. */
     Queue *queue;
 
     GPtrArray *bindings;
@@ -89,5 +90,8 @@ TopicSyntax subscription_syntax(const Subscription *subscription);
 
 #define RECORD_SUBSCRIPTION "subscription"
 bool subscription_restore(Broker *broker, json_t *record);
-/* Deletes those whose ttl has run out. */
+/* For one that is not durable: has it ended if its subscriber has fallen so far behind that other
+ * producers would have to wait. */
+void subscription_check_backlog(Subscription *subscription);
+/* Deletes those, and those whose ttl has run out. */
 void subscriptions_sweep(Broker *broker);

@@ -9,13 +9,18 @@
     NUMBER(default_priority)                                                                       \
     NUMBER(delivery_mode)                                                                          \
     NUMBER(max_depth)                                                                              \
+    NUMBER(max_size)                                                                               \
     NUMBER(send_allowed)                                                                           \
     /* Applied at delivery, from the consumer's overrides and then the queue's policy. */          \
     NUMBER(max_failed_deliveries)                                                                  \
+    NUMBER(redelivery_delay_seconds)                                                               \
+    NUMBER(max_redelivery_delay_seconds)                                                           \
+    NUMBER(acknowledge_timeout_seconds)                                                            \
     NUMBER(receive_allowed)                                                                        \
     NUMBER(receive_exclusive)                                                                      \
     NUMBER(strict_order)                                                                           \
-    TEXT(exception_destination)
+    TEXT(exception_destination)                                                                    \
+    TEXT(expiry_destination)
 
 #define POLICY_NUMBER_MEMBER(name) int64_t name;
 #define POLICY_TEXT_MEMBER(name) const char *name;

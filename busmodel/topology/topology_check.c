@@ -191,6 +191,9 @@ static void check_addresses(Check *check)
     const char *exception = definition_text(subject, "exception_destination");
     if (check_address(check, "exception_destination", exception, true) == subject)
         problem(check, "exception_destination", NULL, "is its own exception destination");
+    const char *expiry = definition_text(subject, "expiry_destination");
+    if (check_address(check, "expiry_destination", expiry, true) == subject)
+        problem(check, "expiry_destination", NULL, "is its own expiry destination");
     check_address(check, "to", definition_text(subject, "to"), true);
 
     const json_t *path = json_object_get(subject->attributes, "forward_routing_path");

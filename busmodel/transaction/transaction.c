@@ -1,5 +1,7 @@
 #include "busmodel/transaction/transaction.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/queue/budget.h"
+#include "busmodel/queue/poison.h"
 
 /* What a run of sends from one link shares. */
 typedef struct {
@@ -51,17 +53,39 @@ Transaction *transaction_new(Bus *bus, const Identity *who, const char *client, 
     return transaction;
 }
 
-void settlements_apply(Broker *broker, GArray *settlements, bool committed)
+/* `instead` replaces the outcome of each, unless it is NULL. */
+static void settle_all(Broker *broker, GArray *settlements, const Outcome *instead)
 {
     for (guint i = 0; i < settlements->len; i++) {
         const Settlement *settlement = &g_array_index(settlements, Settlement, i);
+        Application *application = application_find(broker, settlement->application);
         Queue *queue;
         Entry *entry = broker_entry(broker, settlement->ref, &queue);
         if (entry != NULL)
-            queue_settle(queue, &settlement->overrides, entry,
-                         committed ? settlement->outcome : OUTCOME_FAILED, NULL);
+            application_settle(application, queue, &settlement->overrides, entry,
+                               instead ? *instead : settlement->outcome, NULL);
+        else if (application != NULL)
+            application->out--;
     }
     g_array_set_size(settlements, 0);
+}
+
+void settlements_apply(Broker *broker, GArray *settlements, bool committed)
+{
+    settle_all(broker, settlements, committed ? NULL : &(Outcome){OUTCOME_FAILED});
+}
+
+static void count_bytes(Transaction *transaction, size_t bytes)
+{
+    transaction->bus->broker->budget->in_transactions += bytes - transaction->bytes;
+    *transaction->client_bytes += bytes - transaction->bytes;
+    transaction->bytes = bytes;
+}
+
+static void drop_sends(Transaction *transaction)
+{
+    g_array_set_size(transaction->sends, 0);
+    count_bytes(transaction, 0);
 }
 
 /* Lets go of all its work. */
@@ -69,9 +93,7 @@ static void finish(Transaction *transaction, bool committed)
 {
     Broker *broker = transaction->bus->broker;
     settlements_apply(broker, transaction->settlements, committed);
-    g_array_set_size(transaction->sends, 0);
-    *transaction->client_bytes -= transaction->bytes;
-    transaction->bytes = 0;
+    drop_sends(transaction);
     list_leave(&broker->transactions, &transaction->node);
 }
 
@@ -79,7 +101,7 @@ void transaction_set_rollback_only(Transaction *transaction, const GError *cause
 {
     if (transaction->rollback_cause == NULL)
         transaction->rollback_cause = g_error_copy(cause);
-    g_array_set_size(transaction->sends, 0);
+    drop_sends(transaction);
 }
 
 static void note_work(Transaction *transaction, size_t bytes)
@@ -131,6 +153,23 @@ static Target *target_for(Transaction *transaction, const RouteRequest *link)
     return target;
 }
 
+/* So that the others can get the credit to finish. */
+static void roll_back_largest(Broker *broker)
+{
+    Transaction *largest = broker->transactions.head->data;
+    for (GList *node = broker->transactions.head; node != NULL; node = node->next)
+        if (((Transaction *)node->data)->bytes > largest->bytes)
+            largest = node->data;
+    g_autoptr(GError) error = NULL;
+    bus_fail(&error, BUS_ERROR_LIMIT,
+             "memory ran short (limits.total_memory), and this was the largest open transaction, "
+             "with %zu bytes",
+             largest->bytes);
+    g_warning("client '%s': rolled back: %s", largest->client ? largest->client : "",
+              error->message);
+    transaction_set_rollback_only(largest, error);
+}
+
 bool transaction_send(Transaction *transaction, const RouteRequest *link, Message *message,
                       GError **error)
 {
@@ -139,9 +178,10 @@ bool transaction_send(Transaction *transaction, const RouteRequest *link, Messag
         return false;
     Send send = {target_for(transaction, link), message_ref(message)};
     g_array_append_val(transaction->sends, send);
-    transaction->bytes += message->size;
-    *transaction->client_bytes += message->size;
-    return true;
+    count_bytes(transaction, transaction->bytes + message->size);
+    if (budget_transactions_overrun(transaction->bus->broker->budget))
+        roll_back_largest(transaction->bus->broker);
+    return check_can_commit(transaction, error);
 }
 
 static void add_settlement(Transaction *transaction, Settlement settlement)
@@ -152,9 +192,18 @@ static void add_settlement(Transaction *transaction, Settlement settlement)
 
 void transaction_settle(Transaction *transaction, Consumer *consumer, Entry *entry, Outcome outcome)
 {
-    Settlement settlement = {
-        {consumer->queue->id, entry->id, entry->priority}, outcome, consumer->overrides};
-    add_settlement(transaction, settlement);
+    Settlement settlement = {{consumer->queue->id, entry->id, entry->priority},
+                             outcome,
+                             consumer->overrides,
+                             consumer->application ? consumer->application->id : 0};
+    g_autoptr(GError) error = NULL;
+    if (consumer_hand_over(consumer, &error)) {
+        add_settlement(transaction, settlement);
+        return;
+    }
+    transaction_set_rollback_only(transaction, error);
+    application_settle(consumer->application, consumer->queue, &consumer->overrides, entry,
+                       OUTCOME_INTERRUPTED, NULL);
 }
 
 static Route *route_of(Transaction *transaction, const Send *send, GError **error)
@@ -174,8 +223,10 @@ static bool check_sends(Transaction *transaction, GError **error)
         possible = route != NULL &&
                    publish_reserve(route, send->message, transaction->client, reserved, error);
     }
-    for (guint i = 0; i < reserved->len; i++)
-        ((Queue *)reserved->pdata[i])->reserved = 0;
+    for (guint i = 0; i < reserved->len; i++) {
+        Queue *queue = reserved->pdata[i];
+        queue->reserved = queue->reserved_bytes = 0;
+    }
     return possible;
 }
 
@@ -230,8 +281,7 @@ void transaction_merge(Transaction *transaction, Transaction *later)
 {
     if (later->rollback_cause != NULL)
         transaction_set_rollback_only(transaction, later->rollback_cause);
-    *later->client_bytes -= later->bytes;
-    later->bytes = 0;
+    count_bytes(later, 0);
     for (guint i = 0; i < later->sends->len; i++) {
         const Send *send = &g_array_index(later->sends, Send, i);
         transaction_send(transaction, &send->target->route_request, send->message, NULL);
@@ -245,6 +295,12 @@ void transaction_merge(Transaction *transaction, Transaction *later)
 void transaction_rollback(Transaction *transaction)
 {
     transaction_free(transaction, false);
+}
+
+void transaction_abandon(Transaction *transaction, Outcome outcome)
+{
+    settle_all(transaction->bus->broker, transaction->settlements, &outcome);
+    transaction_rollback(transaction);
 }
 
 void transactions_sweep(Broker *broker)
@@ -261,6 +317,7 @@ void transactions_sweep(Broker *broker)
         g_warning("client '%s': rolled back: %s", oldest->client ? oldest->client : "",
                   error->message);
         transaction_set_rollback_only(oldest, error);
+        settle_all(broker, oldest->settlements, &(Outcome){OUTCOME_LOST});
         finish(oldest, false);
     }
 }

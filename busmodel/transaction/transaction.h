@@ -25,6 +25,8 @@ bool transaction_has_work(const Transaction *transaction);
 /* Both free the transaction. A commit that fails has rolled back. */
 bool transaction_commit(Transaction *transaction, GError **error);
 void transaction_rollback(Transaction *transaction);
+/* A rollback that the client did not ask for. `outcome` is OUTCOME_LOST or OUTCOME_INTERRUPTED. */
+void transaction_abandon(Transaction *transaction, Outcome outcome);
 
 /* Adds the work of `later`, which is the same client's, and frees that. */
 void transaction_merge(Transaction *transaction, Transaction *later);
@@ -34,6 +36,7 @@ typedef struct {
     EntryRef ref;
     Outcome outcome;
     Policy overrides;
+    uint64_t application; /* The id of the consumer's; or 0. */
 } Settlement;
 
 /* Empties an array of them. Without a commit, each delivery counts as failed. */

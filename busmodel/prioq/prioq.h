@@ -1,20 +1,23 @@
-/* busmodel/queue/prioq.h: the order of a queue's messages: ten levels, each sorted by id. An entry
- * keeps its place and its address until it is removed, so a message that comes back needs no move.
- */
+/* busmodel/prioq/prioq.h: the order of a queue's messages: ten levels, each sorted by id.
+ * An entry keeps its place until it is removed, so a message that comes back needs no move. */
 #pragma once
 #include "busmodel/message/message.h"
 
 typedef enum { ENTRY_GONE, ENTRY_READY, ENTRY_TAKEN, ENTRY_DELAYED } EntryState;
 
-/* All that a waiting message costs in memory: 32 bytes. */
+#define CORRELATION_MASK ((1U << 30) - 1)
+
+/* With its size, which is kept beside it, all that a waiting message costs in memory: 36 bytes. */
 typedef struct {
-    uint64_t id;          /* Segment and slot (batch.h). Never reused; rises within a level. */
-    Message *message;     /* A reference, or NULL while the body is only in the store. */
-    uint32_t arrived;     /* Epoch seconds. */
-    uint32_t expires;     /* Epoch seconds, rounded up; 0 for never. */
-    uint32_t correlation; /* The SelectorKey of JMSCorrelationID. */
-    uint16_t failures;    /* Failed deliveries from this queue. */
-    uint8_t place;        /* Its index in its chunk. */
+    uint64_t id;               /* Segment and slot (batch.h). Never reused; rises within a level. */
+    Message *message;          /* A reference, or NULL while the body is only in the store. */
+    uint32_t arrived;          /* Epoch seconds. */
+    uint32_t expires;          /* Epoch seconds, rounded up; 0 for never. */
+    uint32_t correlation : 30; /* The SelectorKey of JMSCorrelationID, masked. */
+    uint32_t redelivered : 1;  /* It may have reached a consumer, apart from its failures. */
+    uint32_t retrying : 1;     /* Delayed after a failure, not by its sender. */
+    uint16_t failures;         /* Failed deliveries from this queue. */
+    uint8_t place;             /* Its index in its chunk. */
     uint8_t priority : 4, state : 2, stored : 1;
     uint8_t awaits_commit : 1; /* Hidden from consumers until its batch is synced. */
 } Entry;
@@ -29,10 +32,12 @@ typedef struct {
 typedef struct {
     PrioqLevel *levels[PRIORITY_LEVELS]; /* Each made on first use. */
     uint64_t count;
-} Prioq; /* Zeroed means empty. */
+    uint64_t bytes;    /* The sizes of its messages. */
+    uint64_t capacity; /* The entries that its chunks have room for. */
+} Prioq;               /* Zeroed means empty. */
 
 /* Appends a copy of `entry`, whose id must be the highest of its level. */
-Entry *prioq_append(Prioq *queue, const Entry *entry);
+Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t size);
 
 /* Moves between the states other than ENTRY_GONE. */
 void prioq_set_state(Entry *entry, EntryState state);
@@ -40,6 +45,18 @@ void prioq_set_state(Entry *entry, EntryState state);
 /* Drops the entry and its reference to the message. */
 void prioq_remove(Prioq *queue, Entry *entry);
 void prioq_clear(Prioq *queue);
+
+/* Whether most of its memory is gaps that removed entries left. */
+static inline bool prioq_is_sparse(const Prioq *queue)
+{
+    return queue->capacity > 3 * queue->count + 32;
+}
+
+/* Frees such gaps. Entries that are not taken may move. */
+void prioq_compact(Prioq *queue);
+
+/* Counts the stored entries of its level that lie after `id` and before `entry`, up to `most`. */
+uint64_t prioq_count_stored_between(uint64_t id, Entry *entry, uint64_t most);
 
 typedef struct {
     bool ready;           /* Only entries that are ready. */

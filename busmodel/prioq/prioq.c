@@ -1,15 +1,15 @@
-#include "busmodel/queue/prioq.h"
+#include "busmodel/prioq/prioq.h"
 
 enum { CHUNK_MIN = 2, CHUNK_MAX = 256 };
 
-/* Entries in id order. Removed ones stay as gaps until the whole chunk is empty. */
+/* Entries in id order. Removed ones stay as gaps until the chunk is empty or compacted. */
 typedef struct {
     GList node;
     uint64_t first_id;
     uint32_t next_expiry; /* No entry expires earlier; 0 if none can. */
     uint16_t capacity, used, live, ready;
-    uint16_t start; /* Entries before this one are gone. */
-    Entry entries[];
+    uint16_t start;  /* Entries before this one are gone. */
+    Entry entries[]; /* Their sizes follow. */
 } Chunk;
 
 G_STATIC_ASSERT(sizeof(Entry) <= 32);
@@ -23,7 +23,12 @@ size_t prioq_memory(void)
 
 static size_t chunk_size(size_t capacity)
 {
-    return sizeof(Chunk) + capacity * sizeof(Entry);
+    return sizeof(Chunk) + capacity * (sizeof(Entry) + sizeof(uint32_t));
+}
+
+static uint32_t *sizes_of(Chunk *chunk)
+{
+    return (uint32_t *)&chunk->entries[chunk->capacity];
 }
 
 static Chunk *chunk_of(Entry *entry)
@@ -36,13 +41,31 @@ static gint compare_ids(gconstpointer a, gconstpointer b)
     return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/* Chunks grow with the level, so that thousands of short queues stay small. */
-static Chunk *chunk_add(PrioqLevel *level, uint64_t first_id)
+static Chunk *chunk_new(Prioq *queue, uint64_t first_id, uint16_t capacity)
 {
-    uint16_t capacity = (uint16_t)CLAMP(level->count, CHUNK_MIN, CHUNK_MAX);
     Chunk *chunk = g_malloc(chunk_size(capacity));
     *chunk = (Chunk){.node.data = chunk, .first_id = first_id, .capacity = capacity};
     live_bytes += chunk_size(capacity);
+    queue->capacity += capacity;
+    return chunk;
+}
+
+static Entry *chunk_put(Chunk *chunk, const Entry *entry, uint32_t size)
+{
+    Entry *added = &chunk->entries[chunk->used];
+    *added = *entry;
+    sizes_of(chunk)[chunk->used] = size;
+    added->place = (uint8_t)chunk->used++;
+    chunk->live++;
+    chunk->ready += entry->state == ENTRY_READY;
+    chunk->next_expiry = earlier_second(chunk->next_expiry, entry->expires);
+    return added;
+}
+
+/* Chunks grow with the level, so that thousands of short queues stay small. */
+static Chunk *chunk_add(Prioq *queue, PrioqLevel *level, uint64_t first_id)
+{
+    Chunk *chunk = chunk_new(queue, first_id, (uint16_t)CLAMP(level->count, CHUNK_MIN, CHUNK_MAX));
     g_queue_push_tail_link(&level->chunks, &chunk->node);
 
     if (level->by_id != NULL) {
@@ -55,7 +78,7 @@ static Chunk *chunk_add(PrioqLevel *level, uint64_t first_id)
     return chunk;
 }
 
-static void chunk_free(PrioqLevel *level, Chunk *chunk)
+static void chunk_free(Prioq *queue, PrioqLevel *level, Chunk *chunk)
 {
     if (level->last_found != NULL && chunk_of(level->last_found) == chunk)
         level->last_found = NULL;
@@ -65,10 +88,11 @@ static void chunk_free(PrioqLevel *level, Chunk *chunk)
     if (level->by_id != NULL)
         g_tree_remove(level->by_id, &chunk->first_id);
     live_bytes -= chunk_size(chunk->capacity);
+    queue->capacity -= chunk->capacity;
     g_free(chunk);
 }
 
-Entry *prioq_append(Prioq *queue, const Entry *entry)
+Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t size)
 {
     if (queue->levels[entry->priority] == NULL)
         queue->levels[entry->priority] = g_new0(PrioqLevel, 1);
@@ -76,17 +100,11 @@ Entry *prioq_append(Prioq *queue, const Entry *entry)
     Chunk *chunk = level->chunks.tail ? level->chunks.tail->data : NULL;
     g_assert(chunk == NULL || chunk->entries[chunk->used - 1].id < entry->id);
     if (chunk == NULL || chunk->used == chunk->capacity)
-        chunk = chunk_add(level, entry->id);
-
-    Entry *added = &chunk->entries[chunk->used];
-    *added = *entry;
-    added->place = (uint8_t)chunk->used++;
-    chunk->live++;
-    chunk->ready += entry->state == ENTRY_READY;
-    chunk->next_expiry = earlier_second(chunk->next_expiry, entry->expires);
+        chunk = chunk_add(queue, level, entry->id);
     level->count++;
     queue->count++;
-    return added;
+    queue->bytes += size;
+    return chunk_put(chunk, entry, size);
 }
 
 void prioq_set_state(Entry *entry, EntryState state)
@@ -101,10 +119,11 @@ void prioq_remove(Prioq *queue, Entry *entry)
     PrioqLevel *level = queue->levels[entry->priority];
     prioq_set_state(entry, ENTRY_GONE);
     g_clear_pointer(&entry->message, message_unref);
+    queue->bytes -= sizes_of(chunk)[entry->place];
     level->count--;
     queue->count--;
     if (--chunk->live == 0) {
-        chunk_free(level, chunk);
+        chunk_free(queue, level, chunk);
         return;
     }
     while (chunk->entries[chunk->start].state == ENTRY_GONE)
@@ -122,11 +141,64 @@ void prioq_clear(Prioq *queue)
             Chunk *chunk = level->chunks.head->data;
             for (int i = chunk->start; i < chunk->used; i++)
                 message_unref(chunk->entries[i].message);
-            chunk_free(level, chunk);
+            chunk_free(queue, level, chunk);
         }
         g_free(level);
     }
     *queue = (Prioq){0};
+}
+
+static bool is_worth_compacting(const Chunk *chunk)
+{
+    if (chunk->live > chunk->capacity / 2)
+        return false;
+    for (int i = chunk->start; i < chunk->used; i++)
+        if (chunk->entries[i].state == ENTRY_TAKEN)
+            return false;
+    return true;
+}
+
+static void chunk_compact(Prioq *queue, PrioqLevel *level, Chunk *old)
+{
+    Chunk *chunk = chunk_new(queue, old->first_id, old->live);
+    for (int i = old->start; i < old->used; i++)
+        if (old->entries[i].state != ENTRY_GONE)
+            chunk_put(chunk, &old->entries[i], sizes_of(old)[i]);
+    g_queue_insert_before_link(&level->chunks, &old->node, &chunk->node);
+    chunk_free(queue, level, old);
+    if (level->by_id != NULL)
+        g_tree_insert(level->by_id, &chunk->first_id, chunk);
+}
+
+void prioq_compact(Prioq *queue)
+{
+    for (int priority = 0; priority < PRIORITY_LEVELS; priority++) {
+        PrioqLevel *level = queue->levels[priority];
+        for (GList *node = level ? level->chunks.head : NULL, *next; node != NULL; node = next) {
+            next = node->next;
+            if (is_worth_compacting(node->data))
+                chunk_compact(queue, level, node->data);
+        }
+    }
+}
+
+uint64_t prioq_count_stored_between(uint64_t id, Entry *entry, uint64_t most)
+{
+    const Chunk *chunk = chunk_of(entry);
+    uint64_t count = 0;
+    for (int place = entry->place; count < most;) {
+        if (place == chunk->start) {
+            if (chunk->node.prev == NULL)
+                break;
+            chunk = chunk->node.prev->data;
+            place = chunk->used;
+        }
+        const Entry *before = &chunk->entries[--place];
+        if (before->id <= id)
+            break;
+        count += before->state != ENTRY_GONE && before->stored;
+    }
+    return count;
 }
 
 /* The last chunk that starts at or before `id`, or else the first. */
@@ -161,7 +233,7 @@ static int place_for(const Chunk *chunk, uint64_t id)
 
 static inline bool passes(const Entry *entry, PrioqFilter filter)
 {
-    if (filter.correlation != 0 && entry->correlation != filter.correlation)
+    if (filter.correlation != 0 && entry->correlation != (filter.correlation & CORRELATION_MASK))
         return false;
     if (filter.expired_by != 0 && (entry->expires == 0 || entry->expires > filter.expired_by))
         return false;

@@ -1,0 +1,160 @@
+#include "busmodel/queue/outcome.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/queue/budget.h"
+#include "busmodel/queue/consumer.h"
+#include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/outstanding.h"
+#include "busmodel/queue/pager.h"
+#include "busmodel/queue/poison.h"
+#include "busmodel/queue/timers.h"
+
+enum { DELAY_GROWTH_DEFAULT = 10 };
+
+/* An entry on its way to an exception destination. It stays taken meanwhile. */
+typedef struct {
+    EntryRef ref;
+    Policy policy;
+    Reason reason;
+    char *text;
+} DeadLetter;
+
+bool queue_delay_retry(Queue *queue, const Policy *policy, Entry *entry)
+{
+    int64_t first = policy->redelivery_delay_seconds, most = policy->max_redelivery_delay_seconds;
+    if (first <= 0 || entry->failures == 0 || queue->leaves_bus)
+        return false;
+    int64_t seconds = first << MIN(entry->failures - 1, 31);
+    seconds = MIN(seconds, most > 0 ? most : DELAY_GROWTH_DEFAULT * first);
+    queue->taken -= entry->state == ENTRY_TAKEN;
+    queue->retrying++;
+    entry->retrying = true;
+    prioq_set_state(entry, ENTRY_DELAYED);
+    timers_add_delay(queue, entry, queue->bus->broker->monotonic + seconds * 1000);
+    return true;
+}
+
+static void give_back(Queue *queue, Entry *entry)
+{
+    consumers_note_return(queue);
+    dispatch_return(queue, entry);
+}
+
+static void retry(Queue *queue, const Policy *policy, Entry *entry)
+{
+    if (queue_delay_retry(queue, policy, entry))
+        consumers_note_return(queue);
+    else
+        give_back(queue, entry);
+}
+
+static void count_failure(const Queue *queue, Entry *entry)
+{
+    entry->failures += entry->failures < UINT16_MAX;
+    queue_put_deliveries(queue, entry);
+}
+
+static void move(Queue *queue, Entry *entry, DeadLetter *letter)
+{
+    if (!queue->bus->broker->exceptions->dead_letter(
+            queue, entry, letter->policy.exception_destination, letter->reason, letter->text))
+        retry(queue, &letter->policy, entry);
+    g_free(letter->text);
+}
+
+/* Takes `text`. */
+static void dead_letter(Queue *queue, const Policy *policy, Entry *entry, Reason reason, char *text)
+{
+    Broker *broker = queue->bus->broker;
+    DeadLetter letter = {{queue->id, entry->id, entry->priority}, *policy, reason, text};
+    poison_note_dead_letter(queue, entry);
+    /* A link's position passes the entry in this batch, so the move must be in it too. */
+    if (queue->leaves_bus ||
+        (broker->dead_letters.length == 0 && budget_may_transfer(broker->budget)))
+        move(queue, entry, &letter);
+    else
+        g_queue_push_tail(&broker->dead_letters, g_memdup2(&letter, sizeof letter));
+}
+
+static void after_settling(Queue *queue)
+{
+    if (queue->dispatch != NULL)
+        consumers_note_settlement(queue);
+    else if (queue->outstanding != NULL)
+        outstanding_release(queue);
+}
+
+void dead_letters_resume(Broker *broker)
+{
+    while (broker->dead_letters.length > 0) {
+        DeadLetter *letter = broker->dead_letters.head->data;
+        Queue *queue;
+        Entry *entry = broker_entry(broker, letter->ref, &queue);
+        if (entry == NULL) {
+            g_free(letter->text);
+        } else if (budget_may_transfer(broker->budget)) {
+            move(queue, entry, letter);
+            after_settling(queue);
+        } else {
+            return;
+        }
+        g_free(g_queue_pop_head(&broker->dead_letters));
+    }
+}
+
+/* The entry knows its deadline only to the second. */
+static bool has_expired(Queue *queue, const Entry *entry)
+{
+    int64_t now = queue->bus->broker->now;
+    if (entry->expires == 0 || entry->expires > now / 1000 + 1)
+        return false;
+    g_autoptr(Message) message = queue_load(queue, entry);
+    return message != NULL && message->expires <= now;
+}
+
+static void fail(Queue *queue, const Policy *overrides, Entry *entry, bool rejected,
+                 const char *detail)
+{
+    Policy policy = *overrides;
+    policy_inherit(&policy, &queue->policy);
+    count_failure(queue, entry);
+    if (rejected)
+        dead_letter(queue, &policy, entry, REASON_GENERAL,
+                    g_strdup_printf("rejected on delivery from %s%s%s", queue->label,
+                                    detail ? ": " : "", detail ? detail : ""));
+    else if (entry->failures >= policy.max_failed_deliveries && !queue->leaves_bus)
+        dead_letter(
+            queue, &policy, entry, REASON_ATTEMPTS_EXHAUSTED,
+            g_strdup_printf("delivery from %s failed %u times", queue->label, entry->failures));
+    else
+        retry(queue, &policy, entry);
+}
+
+void queue_settle(Queue *queue, const Policy *overrides, Entry *entry, Outcome outcome,
+                  const char *detail)
+{
+    static const char *const NAMES[] = {"accepted",
+                                        "released",
+                                        "failed",
+                                        "undeliverable here",
+                                        "failed, and undeliverable here",
+                                        "rejected",
+                                        "interrupted",
+                                        "interrupted"};
+    BROKER_TRACE(queue->bus->broker, .event = "outcome", .bus = queue->bus,
+                 .destination = queue->destination, .queue = queue, .entry = entry->id,
+                 .detail = NAMES[outcome]);
+    if (outcome == OUTCOME_ACCEPTED) {
+        queue->dequeued++;
+        queue_remove(queue, entry);
+    } else if (outcome == OUTCOME_RELEASED || outcome == OUTCOME_NOT_HERE) {
+        give_back(queue, entry);
+    } else if (outcome == OUTCOME_INTERRUPTED || outcome == OUTCOME_LOST) {
+        queue_mark_redelivered(queue, entry);
+        give_back(queue, entry);
+    } else if (has_expired(queue, entry)) {
+        queue_expire(queue, entry, entry->message);
+    } else {
+        fail(queue, overrides, entry, outcome == OUTCOME_REJECTED, detail);
+    }
+    after_settling(queue);
+}
