@@ -41,7 +41,7 @@ static gint compare_ids(gconstpointer a, gconstpointer b)
     return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static Chunk *chunk_new(Prioq *queue, uint64_t first_id, uint16_t capacity)
+static Chunk *chunk_allocate(Prioq *queue, uint64_t first_id, uint16_t capacity)
 {
     Chunk *chunk = g_malloc(chunk_size(capacity));
     *chunk = (Chunk){.node.data = chunk, .first_id = first_id, .capacity = capacity};
@@ -65,7 +65,8 @@ static Entry *chunk_put(Chunk *chunk, const Entry *entry, uint32_t size)
 /* Chunks grow with the level, so that thousands of short queues stay small. */
 static Chunk *chunk_add(Prioq *queue, PrioqLevel *level, uint64_t first_id)
 {
-    Chunk *chunk = chunk_new(queue, first_id, (uint16_t)CLAMP(level->count, CHUNK_MIN, CHUNK_MAX));
+    Chunk *chunk =
+        chunk_allocate(queue, first_id, (uint16_t)CLAMP(level->count, CHUNK_MIN, CHUNK_MAX));
     g_queue_push_tail_link(&level->chunks, &chunk->node);
 
     if (level->by_id != NULL) {
@@ -160,7 +161,7 @@ static bool is_worth_compacting(const Chunk *chunk)
 
 static void chunk_compact(Prioq *queue, PrioqLevel *level, Chunk *old)
 {
-    Chunk *chunk = chunk_new(queue, old->first_id, old->live);
+    Chunk *chunk = chunk_allocate(queue, old->first_id, old->live);
     for (int i = old->start; i < old->used; i++)
         if (old->entries[i].state != ENTRY_GONE)
             chunk_put(chunk, &old->entries[i], sizes_of(old)[i]);
