@@ -19,6 +19,7 @@ typedef struct Runtime {
     Acceptor *acceptor;
     ForeignLinks *foreign_links;
 
-    /* Applies a newly loaded file, all or nothing. Takes `settings`. */
-    bool (*apply)(struct Runtime *runtime, Settings *settings, GError **error);
+    /* Applies a newly loaded file, all or nothing. Takes `settings`. `hosts` are its
+     * listener_hosts, resolved; they may be NULL where there is no acceptor. */
+    bool (*apply)(struct Runtime *runtime, Settings *settings, HostTable *hosts, GError **error);
 } Runtime;

@@ -4,6 +4,7 @@
 #include "bridge/console/request.h"
 #include "busmodel/security/access.h"
 #include <errno.h>
+#include <event2/listener.h>
 
 enum {
     HEADERS_MAX = 32 << 10,
@@ -17,15 +18,18 @@ struct Console {
     HttpClients clients;
 };
 
-static struct evhttp *listen_on(Console *console, const HostPort *address, GError **error)
+static struct evhttp *listen_on(Console *console, const struct addrinfo *address, GError **error)
 {
-    struct evhttp *http = evhttp_new(console->http_listener.runtime->base);
-    errno = 0;
-    if (evhttp_bind_socket(http, address->host, address->port) != 0) {
-        bus_fail(error, BUS_ERROR_SYSTEM, "%s", errno ? g_strerror(errno) : "no such host");
-        evhttp_free(http);
+    struct event_base *base = console->http_listener.runtime->base;
+    struct evconnlistener *socket = evconnlistener_new_bind(
+        base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, -1,
+        address->ai_addr, (int)address->ai_addrlen);
+    if (socket == NULL) {
+        bus_fail(error, BUS_ERROR_SYSTEM, "%s", g_strerror(errno));
         return NULL;
     }
+    struct evhttp *http = evhttp_new(base);
+    evhttp_bind_listener(http, socket);
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST |
                                          EVHTTP_REQ_PUT | EVHTTP_REQ_DELETE | EVHTTP_REQ_OPTIONS);
     evhttp_set_max_headers_size(http, HEADERS_MAX);
@@ -43,33 +47,23 @@ static void stop_listening(Console *console)
     http_clients_clear(&console->clients);
 }
 
-/* A standby cannot see the users yet. Should there be none, it will refuse every login. */
-static bool check_exposure(const Runtime *runtime, const HostPort *address, GError **error)
-{
-    if (host_port_is_loopback(address))
-        return true;
-    if (!address->tls)
-        return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
-                        "off loopback it needs login, and login needs TLS: add http_tls, or listen "
-                        "on 127.0.0.1");
-    if (runtime->broker && !access_enforced(runtime->broker))
-        return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
-                        "off loopback it needs login, and no user exists: run 'busbridge user add "
-                        "NAME', or listen on 127.0.0.1");
-    return true;
-}
-
-static bool serve_at(Console *console, const Settings *settings, GError **error)
+static bool serve_at(Console *console, const Settings *settings, const HostTable *hosts,
+                     GError **error)
 {
     const HostPort *address = &settings->http;
     HostPort *current = &console->http_listener.address;
     TlsServer *tls = NULL;
-    if (!check_exposure(console->http_listener.runtime, address, error) ||
+    /* A standby cannot see the users yet. Should there be none, it will refuse every login. */
+    const Broker *broker = console->http_listener.runtime->broker;
+    const struct addrinfo *found = NULL;
+    if (!exposure_check(address, broker == NULL || access_enforced(broker), "add http_tls",
+                        error) ||
+        !(found = host_table_find(hosts, address, error)) ||
         (address->tls && !(tls = tls_server_new(&settings->http_tls, error))))
         return false;
 
     if (g_strcmp0(address->host, current->host) != 0 || address->port != current->port) {
-        struct evhttp *http = listen_on(console, address, error);
+        struct evhttp *http = listen_on(console, found, error);
         if (http == NULL) {
             tls_server_free(tls);
             return false;
@@ -91,13 +85,14 @@ static void turn_off(Console *console)
     host_port_clear(&console->http_listener.address);
 }
 
-bool console_configure(Console *console, const Settings *settings, GError **error)
+bool console_configure(Console *console, const Settings *settings, const HostTable *hosts,
+                       GError **error)
 {
     if (settings->http.host == NULL) {
         turn_off(console);
         return true;
     }
-    if (serve_at(console, settings, error))
+    if (serve_at(console, settings, hosts, error))
         return true;
     g_autofree char *address = host_port_format(&settings->http);
     g_prefix_error(error, "cannot serve http on %s: ", address);

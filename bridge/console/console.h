@@ -9,7 +9,8 @@ Console *console_new(Runtime *runtime, Admin *admin);
 void console_free(Console *console);
 
 /* Listens, moves or stops as `settings` says. A failure leaves it as it was. */
-bool console_configure(Console *console, const Settings *settings, GError **error);
+bool console_configure(Console *console, const Settings *settings, const HostTable *hosts,
+                       GError **error);
 
 /* Fails the requests that are under way. Call it before the acceptor is freed. */
 void console_interrupt(Console *console);

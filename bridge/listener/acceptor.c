@@ -5,7 +5,6 @@
 #include "busmodel/security/access.h"
 #include <errno.h>
 #include <event2/listener.h>
-#include <netdb.h>
 #include <openssl/ssl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -158,22 +157,13 @@ Logins *acceptor_logins(const Acceptor *acceptor)
     return acceptor->pending.logins;
 }
 
-bool acceptor_check_listener(const ListenerSettings *listener, bool users_exist, GError **error)
+bool acceptor_check_listener(const ListenerSettings *listener, bool login_is_on, GError **error)
 {
-    if (host_port_is_loopback(&listener->address))
-        return true;
-    if (listener->anonymous)
+    if (listener->anonymous && !host_port_is_loopback(&listener->address))
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                         "a listener that is not on loopback needs login: remove 'anonymous'");
-    if (!listener->address.tls)
-        return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
-                        "a listener that is not on loopback needs login, and login needs TLS: use "
-                        "amqps:// with certificate_file and key_file, or listen on 127.0.0.1");
-    if (!users_exist)
-        return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
-                        "a listener that is not on loopback needs login, and no user exists: run "
-                        "'busbridge user add NAME', or listen on 127.0.0.1");
-    return true;
+    return exposure_check(&listener->address, login_is_on,
+                          "use amqps:// with certificate_file and key_file", error);
 }
 
 /* A reference to the socket at `address`, opened if need be; or NULL with errno set. */
@@ -230,30 +220,25 @@ static bool plan_sockets(Acceptor *acceptor, const ListenerSettings *listener,
            bus_fail(error, BUS_ERROR_SYSTEM, "%s", g_strerror(cause));
 }
 
-static bool plan_listener(Acceptor *acceptor, const ListenerSettings *listener, GHashTable *plans,
-                          GError **error)
+static bool plan_listener(Acceptor *acceptor, const ListenerSettings *listener,
+                          const HostTable *hosts, GHashTable *plans, GError **error)
 {
-    if (!acceptor_check_listener(listener, access_enforced(acceptor->pending.broker), error))
-        return false;
+    const struct addrinfo *addresses = host_table_find(hosts, &listener->address, error);
 
-    g_autofree char *port = g_strdup_printf("%d", listener->address.port);
-    struct addrinfo *addresses;
-    int failure = getaddrinfo(listener->address.host, port,
-                              &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
-    if (failure)
-        return bus_fail(error, BUS_ERROR_SYSTEM, "%s", gai_strerror(failure));
-    bool planned = plan_sockets(acceptor, listener, addresses, plans, error);
-    freeaddrinfo(addresses);
-    return planned;
+    return addresses && plan_sockets(acceptor, listener, addresses, plans, error);
 }
 
-bool acceptor_configure(Acceptor *acceptor, GPtrArray *listeners, GError **error)
+bool acceptor_configure(Acceptor *acceptor, const Settings *settings, const HostTable *hosts,
+                        GError **error)
 {
+    GPtrArray *listeners = settings->listeners;
+    bool login_is_on = access_enforced(acceptor->pending.broker);
     g_autoptr(GHashTable) plans = name_table_new(g_free, plan_free);
 
     for (guint i = 0; i < listeners->len; i++) {
         const ListenerSettings *listener = listeners->pdata[i];
-        if (!plan_listener(acceptor, listener, plans, error)) {
+        if (!acceptor_check_listener(listener, login_is_on, error) ||
+            !plan_listener(acceptor, listener, hosts, plans, error)) {
             g_prefix_error(error, "cannot listen on %s: ", listener->url);
             return false;
         }

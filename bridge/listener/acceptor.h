@@ -1,10 +1,10 @@
 /* bridge/listener/acceptor.h: the listeners. A client gets through only after TLS and login, so no
  * unauthenticated AMQP frame reaches Proton. */
 #pragma once
+#include "bridge/listener/exposure.h"
 #include "bridge/login/login.h"
 #include "bridge/net/stream.h"
 #include "busmodel/bus/bus.h"
-#include "config/settings.h"
 #include <event2/event.h>
 
 typedef struct Acceptor Acceptor;
@@ -30,8 +30,9 @@ void acceptor_free(Acceptor *acceptor);
 Logins *acceptor_logins(const Acceptor *acceptor);
 
 /* Refuses a listener that the network could reach without login, or that nobody could log in to. */
-bool acceptor_check_listener(const ListenerSettings *listener, bool users_exist, GError **error);
+bool acceptor_check_listener(const ListenerSettings *listener, bool login_is_on, GError **error);
 
-/* Listens as `listeners` (of ListenerSettings, which it refs) says, all or nothing. Sockets that
- * are unchanged stay open, and certificates are read again. */
-bool acceptor_configure(Acceptor *acceptor, GPtrArray *listeners, GError **error);
+/* Listens as `settings` says, all or nothing. `hosts` are its listener_hosts, resolved. Sockets
+ * that are unchanged stay open, and certificates are read again. */
+bool acceptor_configure(Acceptor *acceptor, const Settings *settings, const HostTable *hosts,
+                        GError **error);

@@ -51,6 +51,14 @@ void host_table_unref(HostTable *table)
     g_rc_box_release_full(table, table_clear);
 }
 
+bool host_table_has_names(const HostTable *table)
+{
+    EACH_VALUE (Host, host, table->hosts)
+        if (!g_hostname_is_ip_address(host->host))
+            return true;
+    return false;
+}
+
 void host_table_resolve_now(HostTable *table)
 {
     EACH_VALUE (Host, host, table->hosts)

@@ -13,7 +13,9 @@ HostTable *host_table_ref(HostTable *table);
 void host_table_unref(HostTable *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostTable, host_table_unref)
 
-/* Blocks, so it is only for a process that serves no client yet. */
+/* Whether any host is a name. If none is, resolving cannot block. */
+bool host_table_has_names(const HostTable *table);
+/* May block, unless the table has no names. */
 void host_table_resolve_now(HostTable *table);
 
 /* Takes `table`, and lends it to `done` once it is resolved. Fails as worker_start does. */

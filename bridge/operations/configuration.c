@@ -3,6 +3,7 @@
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/routing/subscription.h"
+#include <errno.h>
 
 typedef struct {
     const Broker *broker;
@@ -139,7 +140,7 @@ const Operation config_diff_operation = {
 static bool apply_on_standby(AdminCall *call, GError **error)
 {
     Settings *file = load_file(call, error);
-    if (!file || !call->runtime->apply(call->runtime, file, error))
+    if (!file || !call->runtime->apply(call->runtime, file, NULL, error))
         return false;
     call_answer_summary(call, "This standby applies the file when it takes over, unless the"
                               " store has a newer one by then");
@@ -147,13 +148,28 @@ static bool apply_on_standby(AdminCall *call, GError **error)
     return true;
 }
 
-static bool apply_file(AdminCall *call, GError **error)
+/* A file that waits for the addresses of its listeners. */
+typedef struct {
+    Settings *file;
+    HostTable *hosts;
+    Worker *resolving;
+} PendingFile;
+
+static void pending_file_free(void *pointer)
 {
-    if (!call->broker)
-        return apply_on_standby(call, error);
-    g_autoptr(Settings) file = load_file(call, error);
-    json_auto_t *changes = file ? changes_for(call, file, error) : NULL;
-    if (!changes || !call->runtime->apply(call->runtime, g_steal_pointer(&file), error))
+    PendingFile *pending = pointer;
+    g_clear_pointer(&pending->resolving, worker_cancel);
+    g_clear_pointer(&pending->hosts, host_table_unref);
+    settings_free(pending->file);
+    g_free(pending);
+}
+
+static bool apply_resolved(AdminCall *call, GError **error)
+{
+    PendingFile *pending = call->state;
+    json_auto_t *changes = changes_for(call, pending->file, error);
+    if (!changes || !call->runtime->apply(call->runtime, g_steal_pointer(&pending->file),
+                                          pending->hosts, error))
         return false;
 
     size_t count = json_array_size(changes);
@@ -163,6 +179,30 @@ static bool apply_file(AdminCall *call, GError **error)
     if (path && !g_str_equal(path, call->runtime->settings->path))
         call_note(call, "the server was started with another file, which SIGHUP applies");
     return true;
+}
+
+static void on_resolved(void *context, HostTable *hosts)
+{
+    AdminCall *call = context;
+    PendingFile *pending = call->state;
+    pending->resolving = NULL;
+    pending->hosts = host_table_ref(hosts);
+    call_continue(call, apply_resolved);
+}
+
+static bool apply_file(AdminCall *call, GError **error)
+{
+    if (!call->broker)
+        return apply_on_standby(call, error);
+    PendingFile *pending = call->state = g_new0(PendingFile, 1);
+    call->free_state = pending_file_free;
+    if (!(pending->file = load_file(call, error)))
+        return false;
+    if (!call->runtime->acceptor)
+        return apply_resolved(call, error);
+    pending->resolving =
+        host_table_resolve(call->runtime->base, listener_hosts(pending->file), on_resolved, call);
+    return pending->resolving || bus_fail(error, BUS_ERROR_SYSTEM, "%s", g_strerror(errno));
 }
 
 const Operation config_apply_operation = {

@@ -3,6 +3,7 @@
 #include "bridge/base/log.h"
 #include "busmodel/broker/applied_file.h"
 #include "store/peek.h"
+#include <errno.h>
 
 void config_file_log_warnings(const Settings *settings)
 {
@@ -21,16 +22,20 @@ void config_file_log_orphans(const Broker *broker)
     }
 }
 
-static bool configure_sockets(Server *server, const Settings *settings, GError **error)
+static bool configure_sockets(Server *server, const Settings *settings, HostTable *hosts,
+                              GError **error)
 {
     if (server->runtime.acceptor == NULL)
         return true;
-    if (!acceptor_configure(server->runtime.acceptor, settings->listeners, error))
+    if (!acceptor_configure(server->runtime.acceptor, settings, hosts, error))
         return false;
-    if (console_configure(server->console, settings, error))
-        return true;
-    acceptor_configure(server->runtime.acceptor, server->runtime.settings->listeners, NULL);
-    return false;
+    if (!console_configure(server->console, settings, hosts, error)) {
+        acceptor_configure(server->runtime.acceptor, server->runtime.settings, server->hosts, NULL);
+        return false;
+    }
+    host_table_unref(server->hosts);
+    server->hosts = host_table_ref(hosts);
+    return true;
 }
 
 static bool check_same_store(const Settings *running, const Settings *next, GError **error)
@@ -82,7 +87,7 @@ static void adopt_settings(Server *server, Settings *settings)
     server->runtime.settings = settings;
 }
 
-bool config_file_apply(Runtime *runtime, Settings *settings, GError **error)
+bool config_file_apply(Runtime *runtime, Settings *settings, HostTable *hosts, GError **error)
 {
     Server *server = OWNER_OF(runtime, Server, runtime);
     g_autoptr(Settings) next = settings;
@@ -90,7 +95,7 @@ bool config_file_apply(Runtime *runtime, Settings *settings, GError **error)
         return false;
     if (runtime->broker != NULL) {
         g_autoptr(Topology) merged = broker_merge_file(runtime->broker, next->topology, error);
-        if (merged == NULL || !configure_sockets(server, next, error))
+        if (merged == NULL || !configure_sockets(server, next, hosts, error))
             return false;
         broker_set_limits(runtime->broker, &next->limits);
         apply_topology(runtime->broker, next, g_steal_pointer(&merged));
@@ -103,18 +108,55 @@ bool config_file_apply(Runtime *runtime, Settings *settings, GError **error)
     return true;
 }
 
+const HostTable *config_file_resolve_now(Server *server)
+{
+    g_clear_pointer(&server->hosts, host_table_unref);
+    server->hosts = listener_hosts(server->runtime.settings);
+    host_table_resolve_now(server->hosts);
+    return server->hosts;
+}
+
+static void log_not_applied(const char *why)
+{
+    g_auto(GStrv) lines = g_strsplit(why, "\n", -1);
+    for (char **line = lines; *line != NULL && **line != '\0'; line++)
+        g_critical("%s", *line);
+    g_critical("the file was not applied, and the running configuration stays");
+}
+
+static void finish_reload(void *context, HostTable *hosts)
+{
+    Server *server = context;
+    g_autoptr(GError) error = NULL;
+    server->resolving = NULL;
+    if (config_file_apply(&server->runtime, g_steal_pointer(&server->reloaded), hosts, &error))
+        g_message("applied %s on SIGHUP", server->runtime.settings->path);
+    else
+        log_not_applied(error->message);
+}
+
+void config_file_cancel_reload(Server *server)
+{
+    g_clear_pointer(&server->resolving, worker_cancel);
+    g_clear_pointer(&server->reloaded, settings_free);
+}
+
 void config_file_reload(Server *server)
 {
     g_autoptr(GError) error = NULL;
-    Settings *settings = settings_load(server->runtime.settings->path, &error);
-    if (settings != NULL && config_file_apply(&server->runtime, settings, &error)) {
-        g_message("applied %s on SIGHUP", server->runtime.settings->path);
+    config_file_cancel_reload(server);
+    if ((server->reloaded = settings_load(server->runtime.settings->path, &error)) == NULL) {
+        log_not_applied(error->message);
         return;
     }
-    g_auto(GStrv) lines = g_strsplit(g_strchomp(error->message), "\n", -1);
-    for (char **line = lines; *line != NULL; line++)
-        g_critical("%s", *line);
-    g_critical("the file was not applied, and the running configuration stays");
+    g_autoptr(HostTable) hosts = listener_hosts(server->reloaded);
+    if (!host_table_has_names(hosts)) {
+        host_table_resolve_now(hosts);
+        finish_reload(server, hosts);
+    } else if (!(server->resolving = host_table_resolve(
+                     server->runtime.base, g_steal_pointer(&hosts), finish_reload, server))) {
+        log_not_applied(g_strerror(errno));
+    }
 }
 
 /* If the owner's newest file has reached this machine too, its listeners and limits are wanted. */

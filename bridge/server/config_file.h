@@ -3,9 +3,14 @@
 #include "bridge/server/server.h"
 
 /* Runtime.apply. A standby keeps the file for when it takes over. */
-bool config_file_apply(Runtime *runtime, Settings *settings, GError **error);
-/* On SIGHUP; logs the result. */
+bool config_file_apply(Runtime *runtime, Settings *settings, HostTable *hosts, GError **error);
+/* On SIGHUP; logs the result, perhaps later. */
 void config_file_reload(Server *server);
+
+/* Frees what a reload that is under way holds. */
+void config_file_cancel_reload(Server *server);
+/* Resolves the listeners' hosts, and waits for that. Only while no client is served. */
+const HostTable *config_file_resolve_now(Server *server);
 
 /* Called on finding that another process owns the store. */
 void config_file_stand_by(Server *server);

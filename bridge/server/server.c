@@ -191,6 +191,8 @@ bool server_close(Server *server, GError **error)
     bool closed = server->runtime.broker == NULL || stop_serving(server, error);
     g_clear_pointer(&server->console, console_free);
     g_clear_pointer(&server->admin, admin_free);
+    config_file_cancel_reload(server);
+    g_clear_pointer(&server->hosts, host_table_unref);
     server_loop_free(server->loop);
     store_close(server->runtime.store);
     broker_free(server->runtime.broker);
@@ -226,8 +228,9 @@ static bool start_serving(Server *server, GError **error)
     server->runtime.acceptor =
         acceptor_new(server->runtime.base, server->runtime.broker,
                      &(AcceptorCalls){on_client_accepted, count_connections, server});
-    if (!acceptor_configure(server->runtime.acceptor, server->runtime.settings->listeners, error) ||
-        !console_configure(server->console, server->runtime.settings, error))
+    const HostTable *hosts = config_file_resolve_now(server);
+    if (!acceptor_configure(server->runtime.acceptor, server->runtime.settings, hosts, error) ||
+        !console_configure(server->console, server->runtime.settings, hosts, error))
         return false;
     server->runtime.foreign_links = foreign_links_new(&server->runtime.network);
     broker_set_hooks(server->runtime.broker, (BrokerHooks){
@@ -260,7 +263,8 @@ static bool serve(Server *server, GError **error)
     if ((server->admin = admin_new(&server->runtime, admin_operation, true, error)) == NULL)
         return false;
     server->console = console_new(&server->runtime, server->admin);
-    if (!console_configure(server->console, server->runtime.settings, error) ||
+    if (!console_configure(server->console, server->runtime.settings,
+                           config_file_resolve_now(server), error) ||
         !wait_for_store(server, error))
         return false;
     if (!server->loop->stopping && !start_serving(server, error))

@@ -18,6 +18,10 @@ typedef struct {
     Admin *admin;
     Console *console; /* NULL after server_open_offline. */
     struct ServerLoop *loop;
+
+    HostTable *hosts;   /* Of the listeners in force. */
+    Settings *reloaded; /* Read on SIGHUP, and applied once `resolving` ends. */
+    Worker *resolving;
 } Server;
 
 /* The `serve` command. Takes `settings`. */

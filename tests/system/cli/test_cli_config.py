@@ -166,3 +166,17 @@ def test_schema_and_import_need_no_file(tmp_path):
     assert row["bus"] == "Old"
     assert "jms/Jobs" in (tmp_path / "jndi.properties").read_text()
     assert "absent.xml" in run("config", "import", tmp_path / "absent.xml", status=2).stderr
+
+
+@pytest.mark.parametrize("by_signal", [False, True])
+def test_a_listener_moves_to_a_host_name(make_bridge, by_signal):
+    bridge = make_bridge(ORDERS)
+    bridge.urls = [f"amqp://localhost:{free_port()}"]
+    bridge.configure(ORDERS)
+    if by_signal:
+        bridge.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "on SIGHUP" in bridge.log())
+    else:
+        bridge.cli("config", "apply")
+    bridge.cli("send", "A", "found")
+    assert bridge.depth("A") == 1
