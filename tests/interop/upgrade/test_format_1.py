@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BINARY, eventually
+from harness import BINARY
 from messaging import Taker, flush, send, settle
 from postgres import Postgres
 from proton import Delivery, Message
@@ -58,14 +58,16 @@ def old_store(make_bridge, top):
 
 
 def assert_whole(bridge):
-    messages = Taker(bridge.connect(), "Q").take()
+    connection = bridge.connect()
+    messages = Taker(connection, "Q").take()
     assert digests(message.body for message in messages) == digests(BODIES)
     assert messages[0].delivery_count == 1
     assert [row["depth"] for row in bridge.json("subscription", "list")] == [3]
     assert bridge.json("link", "show", "B")["depth"] == 1
     for message in messages:
         settle(message)
-    eventually(lambda: bridge.depth("Q") == 0, "the queue to empty")
+    flush(connection)
+    assert bridge.depth("Q") == 0
     bridge.stop()
     assert bridge.json("store", "check")["messages"] == 4
 
@@ -100,7 +102,7 @@ def test_a_migration_that_is_killed_at_any_write_or_sync_loses_nothing(make_brid
             shutil.copytree(saved, data)
             killed = subprocess.run(
                 ["strace", "-fqo", "/dev/null", f"--inject={call}:signal=KILL:when={nth}"]
-                + [BINARY, "destination", "create", "New", "-c", bridge.config],
+                + [BINARY, "destination", "create", "queue", "New", "-c", bridge.config],
                 capture_output=True,
                 check=False,
             )
