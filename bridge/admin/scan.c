@@ -3,6 +3,7 @@
 #include "bridge/admin/stats.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/queue/pager.h"
+#include "busmodel/transaction/branch.h"
 
 /* A slice ends at the first of these. The last two keep its commit short. */
 enum { SLICE_US = 2000, SLICE_ENTRIES = 8192, SLICE_BYTES = 1 << 20 };
@@ -65,7 +66,18 @@ Scan *scan_new(AdminCall *call, const char *label, GError **error)
 void scan_add_queue(Scan *scan, const Queue *queue)
 {
     g_array_append_val(scan->queues, queue->id);
-    scan->total += queue_depth(queue);
+    scan->total += queue_depth(queue) - queue_hidden_count(queue);
+}
+
+bool scan_check_deletable(const Scan *scan, GError **error)
+{
+    for (guint i = 0; i < scan->queues->len; i++) {
+        const Queue *queue =
+            broker_queue(scan->call->broker, g_array_index(scan->queues, uint64_t, i));
+        if (queue && !branches_check_untouched(queue, error))
+            return false;
+    }
+    return true;
 }
 
 void scan_add_destination(Scan *scan, const Destination *destination)

@@ -39,6 +39,8 @@ struct Scan {
 Scan *scan_new(AdminCall *call, const char *label, GError **error);
 void scan_add_queue(Scan *scan, const Queue *queue);
 void scan_add_destination(Scan *scan, const Destination *destination);
+/* Fails if a prepared transaction has work on one of its queues. */
+bool scan_check_deletable(const Scan *scan, GError **error);
 
 /* A scan of what the call's "queue", "subscription" or "link" names, if its caller holds `role`.
  * With none of them, of the queue `fallback`, unless that is NULL. */

@@ -19,8 +19,8 @@ const StatNames STAT_NAMES[STAT_COUNT] = {
 void stats_add(Stats *stats, const Queue *queue)
 {
     uint64_t *values = stats->values, age = MAX(queue_oldest_age(queue), 0);
-    values[STAT_DEPTH] += queue_depth(queue);
-    values[STAT_IN_FLIGHT] += queue->taken;
+    values[STAT_DEPTH] += queue_depth(queue) - queue_hidden_count(queue);
+    values[STAT_IN_FLIGHT] += queue->taken - queue_hidden_count(queue);
     values[STAT_CONSUMERS] += queue->consumers.length;
     values[STAT_OLDEST_SECONDS] = MAX(values[STAT_OLDEST_SECONDS], age);
     values[STAT_ENQUEUED] += queue->enqueued;
@@ -29,6 +29,12 @@ void stats_add(Stats *stats, const Queue *queue)
     values[STAT_DEAD_LETTERED] += queue->dead_lettered;
     for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
         stats->by_priority[priority] += prioq_level_count(&queue->entries, priority);
+    if (queue->hidden != NULL) {
+        GHashTableIter at;
+        g_hash_table_iter_init(&at, queue->hidden);
+        for (Entry *entry; g_hash_table_iter_next(&at, (gpointer *)&entry, NULL);)
+            stats->by_priority[entry->priority]--;
+    }
 }
 
 Stats stats_of_destination(const Destination *destination)

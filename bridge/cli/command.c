@@ -49,9 +49,9 @@ static const Command *const SPECIAL[] = {
 
 /* The first words of commands, in the order of help. */
 static const char *const NOUNS[] = {
-    "serve",      "status", "console",     "send",         "receive", "explain",
-    "trace",      "config", "destination", "subscription", "message", "link",
-    "connection", "bus",    "user",        "store",        NULL};
+    "serve", "status",     "console",     "send",         "receive", "explain",
+    "trace", "config",     "destination", "subscription", "message", "transaction",
+    "link",  "connection", "bus",         "user",         "store",   NULL};
 
 static bool has_noun(const Operation *operation, const char *noun)
 {

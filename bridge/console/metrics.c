@@ -6,6 +6,7 @@
 #include "busmodel/queue/queue.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/security/access.h"
+#include "busmodel/transaction/branch.h"
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -170,6 +171,30 @@ static void put_links(GString *out, const ForeignLinks *foreign_links, GHashTabl
     g_string_append(out, states->str);
 }
 
+static void put_branches(GString *out, const Broker *broker, GHashTable *buses)
+{
+    const char *count_name = "busbridge_transactions_prepared";
+    const char *age_name = "busbridge_transaction_oldest_age_seconds";
+    g_autoptr(GString) ages = g_string_new(NULL);
+    g_autoptr(GString) labels = g_string_new(NULL);
+    put_family(out, count_name, "XA transactions that wait for their decision.");
+    put_family(ages, age_name, "Time since the oldest of them was prepared; 0 when there is none.");
+    EACH_VALUE (Bus, bus, buses) {
+        int64_t count = 0, oldest = 0;
+        for (const GList *node = broker_branches(broker)->head; node; node = node->next) {
+            const Branch *branch = node->data;
+            if (branch->state == BRANCH_PREPARED && g_str_equal(branch->bus, bus->name)) {
+                count++;
+                oldest = MAX(oldest, branch_age(broker, branch));
+            }
+        }
+        start_labels(labels, bus);
+        put_sample(out, count_name, labels->str, count);
+        put_sample(ages, age_name, labels->str, oldest);
+    }
+    g_string_append(out, ages->str);
+}
+
 static void put_store(GString *out, Store *store)
 {
     StoreStatus status = store_status(store);
@@ -218,6 +243,7 @@ static void put_model(GString *out, const Runtime *runtime, const Identity *who)
     put_store(out, runtime->store);
     put_links(out, runtime->foreign_links, buses);
     put_topic_spaces(out, buses);
+    put_branches(out, broker, buses);
     put_queues(out, broker, buses);
 }
 

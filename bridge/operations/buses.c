@@ -50,7 +50,7 @@ json_t *bus_row(const AdminCall *call, const Bus *bus)
     for (GList *node = call->runtime->network.connections.head; node; node = node->next)
         connections += OWNER_OF(node, Connection, network_node)->bus == bus;
     EACH_VALUE (Queue, queue, broker_queues(call->broker))
-        depth += queue->bus == bus ? queue_depth(queue) : 0;
+        depth += queue->bus == bus ? queue_depth(queue) - queue_hidden_count(queue) : 0;
 
     json_t *row = json_pack("{ss}", "name", bus->name);
     row_put_origin(row, bus->definition);

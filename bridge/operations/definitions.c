@@ -224,6 +224,8 @@ static bool finish_delete(AdminCall *call, GError **error)
     const Definition *current =
         g_hash_table_lookup(broker_topology(call->broker)->definitions, doomed->key);
     uint64_t messages = scan->visited;
+    if (!scan_check_deletable(scan, error))
+        return false;
 
     if (current) {
         Topology *next = topology_without(broker_topology(call->broker), current, error);
@@ -257,6 +259,8 @@ static bool delete (AdminCall *call, Definition *doomed, GError **error)
     } else if (doomed->kind != DEFINITION_FOREIGN_DESTINATION) {
         scan_add_destination(scan, bus_destination(bus, doomed->name));
     }
+    if (!scan_check_deletable(scan, error))
+        return false;
     if (!call_flag(call, "force"))
         return call_ask(call, scan->total, "Delete %s with %" PRIu64 " message%s?", what,
                         scan->total, plural(scan->total));

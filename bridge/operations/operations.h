@@ -19,6 +19,8 @@ extern const Operation message_list_operation, message_show_operation, message_f
     message_reasons_operation, message_send_operation, message_move_operation,
     message_delete_operation, message_replay_operation, message_export_operation,
     message_import_operation;
+extern const Operation transaction_list_operation, transaction_show_operation,
+    transaction_commit_operation, transaction_rollback_operation, transaction_forget_operation;
 extern const Operation link_list_operation, link_show_operation, link_stop_operation,
     link_start_operation;
 extern const Operation connection_list_operation, connection_show_operation,

@@ -4,6 +4,7 @@
 #include "bridge/admin/stats.h"
 #include "bridge/base/clock.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/transaction/branch.h"
 #include <unistd.h>
 
 enum { PROBLEMS_MAX = 20 };
@@ -82,6 +83,25 @@ static void add_bus_problems(json_t *problems, const json_t *bus)
                     json_integer_value(depth), plural(json_integer_value(depth)), queue);
 }
 
+/* Returns how many have been in doubt for too long. */
+static uint64_t add_branch_problems(const AdminCall *call, GPtrArray *buses, json_t *problems)
+{
+    uint64_t count = 0;
+    for (const GList *node = broker_branches(call->broker)->head; node; node = node->next) {
+        const Branch *branch = node->data;
+        int64_t age = branch_age(call->broker, branch);
+        if (branch->state != BRANCH_PREPARED || age < BRANCH_OLD_SECONDS ||
+            !g_ptr_array_find(buses, broker_bus(call->broker, branch->bus), NULL))
+            continue;
+        count++;
+        add_problem(problems,
+                    "transaction %" PRIu64 " on bus '%s' has been in doubt for %" PRId64
+                    " s, and its messages wait; see 'transaction list'",
+                    branch->id, branch->bus, age);
+    }
+    return count;
+}
+
 static json_t *queue_row(const Queue *queue)
 {
     Stats stats = {0};
@@ -128,6 +148,7 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
     for (guint i = 0; i < listeners->len; i++)
         json_array_append_new(urls, json_string(((ListenerSettings *)listeners->pdata[i])->url));
 
+    row_put_number(status, "in_doubt", add_branch_problems(call, buses, problems));
     row_put_number(status, "connections", call->runtime->network.connections.length);
     stats_put(&stats, status);
     row_put_number(status, "memory", budget_used(broker_budget(call->broker)));

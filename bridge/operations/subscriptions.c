@@ -155,6 +155,8 @@ static bool finish_delete(AdminCall *call, GError **error)
     const Scan *scan = call->state;
     const Queue *queue = broker_queue(call->broker, g_array_index(scan->queues, uint64_t, 0));
     uint64_t messages = scan->visited + (queue ? queue_depth(queue) : 0);
+    if (!scan_check_deletable(scan, error))
+        return false;
     if (queue)
         subscription_delete(queue->subscription, "an administrator deleted the subscription");
     call_answer_summary(call, "Deleted %s with %" PRIu64 " message%s", scan->label, messages,
@@ -172,6 +174,8 @@ static bool delete_subscription(AdminCall *call, GError **error)
     if (!scan)
         return false;
     scan_add_queue(scan, subscription->queue);
+    if (!scan_check_deletable(scan, error))
+        return false;
     if (call_flag(call, "force"))
         return scan_start(scan, &calls);
     return call_ask(call, scan->total, "Delete %s with %" PRIu64 " message%s?", scan->label,

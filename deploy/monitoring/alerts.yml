@@ -78,6 +78,14 @@ groups:
             {{ $labels.name }} of {{ $labels.bus }}
           description: "Its consumers are absent or slow, or its link is down or blocked."
 
+      - alert: BusbridgeTransactionInDoubt
+        expr: busbridge_transaction_oldest_age_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A transaction on {{ $labels.bus }} has been in doubt for {{ $value | humanizeDuration }}
+          description: "Start its application server, or see 'busbridge transaction list'."
+
       - alert: BusbridgeDeadLetters
         expr: busbridge_queue_depth{kind="queue", name="_SYSTEM.Exception.Destination"} > 0
         labels: {severity: warning}

@@ -30,3 +30,14 @@ tests:
         exp_samples:
           - {labels: '{alertname="BusbridgeDeadLetters"}', value: 1}
           - {labels: '{alertname="BusbridgeMessagesWaiting"}', value: 1}
+
+  - name: only a transaction that stays in doubt alerts
+    interval: 1m
+    input_series:
+      - {series: 'busbridge_transaction_oldest_age_seconds{bus="Stuck"}', values: 0+60x10}
+      - {series: 'busbridge_transaction_oldest_age_seconds{bus="Busy"}', values: 1+0x10}
+    promql_expr_test:
+      - expr: count by (alertname, bus) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="BusbridgeTransactionInDoubt", bus="Stuck"}', value: 1}

@@ -30,6 +30,11 @@ TABLE = {
     "destination/show": (NAMED, SEE),
     "subscription/list": (ORDERS, SEE),
     "subscription/show": (SUBSCRIPTION, SEE),
+    "transaction/list": (ORDERS, BUS),
+    **{
+        f"transaction/{verb}": ({**ORDERS, "id": "1"}, BUS)
+        for verb in ("show", "commit", "rollback", "forget")
+    },
     "link/list": (ORDERS, SEE),
     "link/show": (LINK, SEE),
     "explain": ({**ORDERS, "address": "A"}, BUS),
