@@ -30,11 +30,12 @@ def install():
     return cached("liberty", RUNTIME, unpack) / "wlp"
 
 
-def connection_factory(name, engine_port=None):
+def connection_factory(name, engine_port=None, client_id="clientID"):
     remote = f'remoteServerAddress="127.0.0.1:{engine_port}:BootstrapBasicMessaging"'
     return f"""
         <jmsConnectionFactory jndiName="{name}">
-          <properties.wasJms persistentMapping="AssuredPersistent" {remote if engine_port else ""}/>
+          <properties.wasJms persistentMapping="AssuredPersistent" clientID="{client_id}"
+                             {remote if engine_port else ""}/>
         </jmsConnectionFactory>"""
 
 
@@ -74,13 +75,13 @@ class Liberty(Peer):
 class LibertyBus(Liberty):
     """A messaging engine with `destinations`, and the test application beside it."""
 
-    def __init__(self, folder, destinations, xml="", jvm=SMALL_JVM):
+    def __init__(self, folder, destinations, xml="", jvm=SMALL_JVM, web="servlet-4.0"):
         self.engine_port = free_port()
         xml += f"""
             <wasJmsEndpoint host="127.0.0.1" wasJmsPort="{self.engine_port}" wasJmsSSLPort="-1"/>
             <messagingEngine>{destinations}</messagingEngine>
-            {connection_factory("jms/Bus")}"""
-        super().__init__(folder, FEATURES["javax"].values(), xml, jvm)
+            {connection_factory("jms/Bus", client_id="shop")}"""
+        super().__init__(folder, (FEATURES["javax"] | {"web": web}).values(), xml, jvm)
         self.application = Application(f"http://127.0.0.1:{self.port}/application/")
 
         classpath = compile_application("ApplicationServlet", "javax", maven_classpath(*APIS))

@@ -1,19 +1,20 @@
-"""Follows docs/migration.md, with its own commands and files, against the bus in Liberty."""
+"""Files and commands that follow the migration guide of release 0.1.0 keep working."""
 
 import os
 import re
 from pathlib import Path
 
 from connectors import archive, link, wait_until_linked
-from harness import BINARY, ROOT, eventually
+from harness import BINARY, eventually
 from liberty import LibertyBus
 from linking import take
 from proton import Message
 
 from peers.cache import run
 from peers.java import SMALL_JVM
+from peers.released import released_source
 
-GUIDE = (ROOT / "docs/migration.md").read_text()
+GUIDE = (released_source() / "docs/migration.md").read_text()
 QUEUES = '<queue id="NewOrders"/><queue id="Invoices"/>'
 RESOURCES = """
     <jmsQueue jndiName="jms/NewOrders"><properties.wasJms queueName="NewOrders"/></jmsQueue>"""
@@ -23,7 +24,7 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE)
 
 
-def test_migration_guide(make_bridge, tmp_path):
+def test_the_released_guide(make_bridge, tmp_path):
     importing, checking, moving, inspecting, cutting = blocks("sh")
     side_by_side, one_moved, final = (text.removeprefix("buses:\n") for text in blocks("yaml"))
     (option,) = re.findall(r"`(-Dbusbridge\S*)`", GUIDE)

@@ -22,10 +22,12 @@ import javax.jms.MessageConsumer;
 import javax.jms.MessageProducer;
 import javax.jms.Queue;
 import javax.jms.Session;
+import javax.jms.Topic;
 
 /**
  * A JMS application that does what a test asks in JSON. Destinations are written "queue:NAME",
- * "topic:NAME", "reply:ID" (the reply-to of a message it received), or as given to listen.
+ * "topic:NAME", "durable:SUBSCRIPTION:TOPIC", "reply:ID" (the reply-to of a message it received),
+ * or as given to listen.
  */
 final class Application {
     /** As the connector has them. */
@@ -73,6 +75,10 @@ final class Application {
             connection.start();
             Destination destination =
                     name.equals("temporary") ? session.createTemporaryQueue() : find(session, name);
+            if (operation.equals("unsubscribe")) {
+                session.unsubscribe(name.split(":")[1]);
+                return null;
+            }
             if (operation.equals("listen")) {
                 listeners.put(
                         name,
@@ -80,16 +86,16 @@ final class Application {
                                 connection,
                                 session,
                                 destination,
-                                session.createConsumer(destination)));
+                                consumer(session, destination, name)));
                 connection = null;
                 return null;
             }
             return switch (operation) {
                 case "send" -> send(session, session.createProducer(destination), json);
-                case "receive" -> receive(session, session.createConsumer(destination), json);
-                case "fail" -> fail(session, session.createConsumer(destination), json);
+                case "receive" -> receive(session, consumer(session, destination, name), json);
+                case "fail" -> fail(session, consumer(session, destination, name), json);
                 case "produce" -> produce(session, session.createProducer(destination), json);
-                case "drain" -> drain(session, session.createConsumer(destination), json);
+                case "drain" -> drain(session, consumer(session, destination, name), json);
                 case "depth" -> depth(session, (Queue) destination);
                 default -> throw new IllegalArgumentException(operation);
             };
@@ -98,12 +104,20 @@ final class Application {
         }
     }
 
+    private static MessageConsumer consumer(Session session, Destination destination, String name)
+            throws JMSException {
+        return name.startsWith("durable:")
+                ? session.createDurableSubscriber((Topic) destination, name.split(":")[1])
+                : session.createConsumer(destination);
+    }
+
     private Destination find(Session session, String name) throws JMSException {
         if (listeners.containsKey(name)) return listeners.get(name).destination();
         String[] parts = name.split(":", 2);
         return switch (parts[0]) {
             case "queue" -> session.createQueue(parts[1]);
             case "topic" -> session.createTopic(parts[1]);
+            case "durable" -> session.createTopic(parts[1].split(":", 2)[1]);
             case "reply" -> replyTo.get(parts[1]);
             default -> throw new IllegalArgumentException(name);
         };
@@ -117,6 +131,7 @@ final class Application {
             Message message = JsonMessages.build(session, json);
             if (json.has("reply_to"))
                 message.setJMSReplyTo(find(session, json.get("reply_to").getAsString()));
+            producer.setDeliveryDelay(json.has("delay") ? json.get("delay").getAsLong() : 0);
             boolean persistent = !json.has("persistent") || json.get("persistent").getAsBoolean();
             producer.send(
                     message,
