@@ -1,4 +1,5 @@
 #include "store/commit.h"
+#include "store/history/blocks.h"
 
 #include "store/database/schema.h"
 #include "store/rows.h"
@@ -121,6 +122,7 @@ bool commit_batch(Database *database, Batch *batch, GByteArray *scratch, GError 
         put_refs(database, batch->refs, error) && put_failures(database, batch->failures, error) &&
         remove_entries(database, batch->removals, error) &&
         drop_queues(database, batch->dropped_queues, error) &&
-        put_records(database, batch->records, error);
+        put_records(database, batch->records, error) &&
+        history_blocks_put(database, batch->history, error);
     return database_finish(database, ok, error);
 }

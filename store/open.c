@@ -8,6 +8,9 @@ Database *database_open(const StoreOptions *options, DatabaseRole role, GError *
     if (role == DATABASE_WRITER && options->data_dir &&
         !files_make_folder(options->data_dir, error))
         return NULL;
-    return options->url ? postgres_open(options->url, role, error)
-                        : sqlite_open_store(options, role, error);
+    Database *database = options->url ? postgres_open(options->url, role, error)
+                                      : sqlite_open_store(options, role, error);
+    if (database != NULL)
+        database->only_reads = options->only_reads;
+    return database;
 }

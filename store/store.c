@@ -180,3 +180,8 @@ void store_note_alive(Store *store)
 {
     writer_note_alive(store->writer);
 }
+
+void store_set_history(Store *store, const HistorySettings *settings)
+{
+    writer_set_history(store->writer, settings);
+}

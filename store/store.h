@@ -64,5 +64,8 @@ StoreStatus store_status(Store *store);
 /* Changes StoreOptions.free_disk, which shows in the status at once. */
 void store_set_free_disk(Store *store, int64_t bytes);
 
+/* History is indexed and trimmed only after this call. */
+void store_set_history(Store *store, const HistorySettings *settings);
+
 /* Call it in each iteration of the loop. Once the calls stop, a standby gets the store. */
 void store_note_alive(Store *store);

@@ -1,6 +1,7 @@
 #include "store/writer.h"
 #include "busmodel/queue/budget.h"
 #include "store/compaction.h"
+#include "store/history/keeper.h"
 
 #include "store/commit.h"
 #include "store/database/files.h"
@@ -23,6 +24,7 @@ enum {
 struct Writer {
     Database *database;
     GByteArray *scratch;
+    HistoryKeeper history;
     Compaction *compaction;
     bool wait_for_database;
     int event_fd;
@@ -153,6 +155,7 @@ static bool note_commit(Writer *writer, int64_t start)
     int64_t took = g_get_monotonic_time() - start;
     writer->committed = true;
     compaction_note(writer->compaction, writer->batch);
+    history_keeper_note_commit(&writer->history, writer->batch);
     writer->status.stalled = false;
     writer->status.commits++;
     /* Until the disk is next measured. */
@@ -199,14 +202,16 @@ static bool check_alive(Writer *writer, GError **error)
 static bool maintain(Writer *writer, bool quiet, GError **error)
 {
     Database *database = writer->database;
-    bool ignored, more = false;
+    bool ignored, more = false, more_history = false;
     /* Compaction writes before it frees, which the reserve is not for. */
     bool ok = (database->usable < 0 ||
                compaction_step(writer->compaction, database, writer->scratch, &more, error)) &&
-              database->driver->maintain(database, quiet, error);
+              database->driver->maintain(database, quiet, error) &&
+              history_keeper_step(&writer->history, database, &more_history, error);
     if (!ok && !recover(writer, true, &ignored, error))
         return false;
-    if (more)
+    if (more || more_history)
+
         database->maintain_after = MIN(database->maintain_after, G_TIME_SPAN_MILLISECOND);
     publish_status(writer, NULL);
     return check_alive(writer, error);
@@ -379,6 +384,11 @@ StoreResult writer_wait(Writer *writer, Batch **batch, GError **error)
 void writer_note_alive(Writer *writer)
 {
     writer->alive_at = g_get_monotonic_time();
+}
+
+void writer_set_history(Writer *writer, const HistorySettings *settings)
+{
+    history_keeper_configure(&writer->history, settings);
 }
 
 void writer_set_free_disk(Writer *writer, int64_t bytes)

@@ -16,6 +16,7 @@ void writer_submit(Writer *writer, Batch *batch);
 int writer_event_fd(const Writer *writer);
 StoreResult writer_collect(Writer *writer, Batch **batch, GError **error);
 StoreStatus writer_status(Writer *writer);
+void writer_set_history(Writer *writer, const HistorySettings *settings);
 void writer_note_alive(Writer *writer);
 void writer_set_free_disk(Writer *writer, int64_t bytes);
 

@@ -1,4 +1,4 @@
-/* busmodel/base/configured_limits.h: the stated limits, set by `limits:` in the configuration. */
+/* busmodel/base/configured_limits.h: what `limits:` and `history:` set in the configuration. */
 #pragma once
 #include <stdint.h>
 
@@ -44,3 +44,13 @@ typedef struct {
               .total_memory = INT64_C(2) << 30,                                                    \
               .free_disk = 256 << 20,                                                              \
               .hops = 16})
+
+enum { HISTORY_PROPERTIES_MAX = 16 };
+
+typedef struct {
+    int64_t keep_days; /* 0 turns history off. */
+    int64_t max_size;  /* Bytes. */
+    char **properties; /* Names of application properties to record; may be NULL. */
+} HistorySettings;
+
+#define HISTORY_DEFAULT ((HistorySettings){.keep_days = 7, .max_size = INT64_C(1) << 30})

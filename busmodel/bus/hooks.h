@@ -1,5 +1,6 @@
 /* busmodel/bus/hooks.h: how the model reaches the layers above it. */
 #pragma once
+#include "busmodel/base/configured_limits.h"
 #include "busmodel/commit/batch.h"
 
 /* Where stored bodies come from. Needed once messages are stored. */
@@ -21,14 +22,41 @@ typedef struct {
     void *context;
 } BrokerHooks;
 
+/* What history makes of an event. Stores hold these numbers.
+ *
+ * With no entry, the event is of a message that is on no queue. With one, all but ACCEPTED and
+ * FAILED only name why the entry is about to go, and are recorded once it is REMOVED; what is
+ * queued in between counts as its copy. A removal with no cause is DELETED. */
+typedef enum {
+    HISTORY_NONE,
+    HISTORY_ACCEPTED,
+    HISTORY_FORWARDED, /* Its detail is the id that the next bus gave it, if that is new. */
+    HISTORY_DUPLICATE,
+    HISTORY_ACKNOWLEDGED,
+    HISTORY_FAILED,
+    HISTORY_DEAD_LETTERED,
+    HISTORY_EXPIRED,
+    HISTORY_MOVED,
+    HISTORY_DELETED,
+    HISTORY_MEDIATED,
+    HISTORY_REQUEUED, /* Under a new id on the same queue, which users are not shown. */
+    HISTORY_STORED_KINDS,
+
+    HISTORY_REMOVED, /* With no entry, the whole queue. */
+    HISTORY_STAYED,  /* It is not going after all. */
+} HistoryKind;
+
+/* Something that happened to a message, for traces, for history, or for both. */
 typedef struct {
-    const char *event; /* arrival, hop, delivery, outcome, expiry or dead-letter. */
+    const char *event; /* arrival, hop, delivery, outcome, expiry, dead-letter…; NULL: no trace. */
+    HistoryKind history;
     const Bus *bus;
     const Destination *destination; /* Each of these three may be NULL. */
     const Queue *queue;
     const Message *message;
-    uint64_t entry;     /* 0 where there is none. */
-    const char *detail; /* The rule and route, the consumer, or the reason. */
+    uint64_t entry;      /* 0 where there is none. */
+    const char *address; /* Where it was going, if it has no destination. */
+    const char *detail;  /* The rule and route, the consumer, or the reason. */
 } TraceEvent;
 
 typedef void TraceHook(void *context, const TraceEvent *event);

@@ -23,6 +23,11 @@ static void record_change_free(gpointer data)
     g_free(change);
 }
 
+static void block_clear(gpointer block)
+{
+    g_byte_array_unref(((HistoryBlock *)block)->bytes);
+}
+
 Batch *batch_new(uint64_t number)
 {
     Batch *batch = g_new(Batch, 1);
@@ -34,8 +39,10 @@ Batch *batch_new(uint64_t number)
         .removals = g_array_new(FALSE, FALSE, sizeof(EntryChange)),
         .dropped_queues = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .records = name_table_new(g_free, record_change_free),
+        .history = g_array_new(FALSE, FALSE, sizeof(HistoryBlock)),
     };
     g_array_set_clear_func(batch->refs, ref_clear);
+    g_array_set_clear_func(batch->history, block_clear);
     return batch;
 }
 
@@ -49,20 +56,30 @@ void batch_free(Batch *batch)
     g_array_unref(batch->removals);
     g_array_unref(batch->dropped_queues);
     g_hash_table_unref(batch->records);
+    g_array_unref(batch->history);
     g_free(batch);
 }
 
 bool batch_is_empty(const Batch *batch)
 {
     return batch->refs->len == 0 && batch->failures->len == 0 && batch->removals->len == 0 &&
-           batch->dropped_queues->len == 0 && g_hash_table_size(batch->records) == 0;
+           batch->dropped_queues->len == 0 && g_hash_table_size(batch->records) == 0 &&
+           batch->history->len == 0;
+}
+
+size_t batch_history_bytes(const Batch *batch)
+{
+    size_t bytes = 0;
+    for (guint i = 0; i < batch->history->len; i++)
+        bytes += g_array_index(batch->history, HistoryBlock, i).bytes->len;
+    return bytes;
 }
 
 bool batch_is_small(const Batch *batch)
 {
     const Segment *first = batch->segments->len > 0 ? batch->segments->pdata[0] : NULL;
     return batch->refs->len <= 1 && (first == NULL || first->count <= 2) &&
-           batch->bytes <= 16 << 10 &&
+           batch->bytes + batch_history_bytes(batch) <= 16 << 10 &&
            batch->removals->len + batch->failures->len + g_hash_table_size(batch->records) <= 16 &&
            batch->dropped_queues->len == 0;
 }

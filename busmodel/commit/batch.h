@@ -39,6 +39,12 @@ typedef struct {
     char *value; /* NULL deletes. */
 } RecordChange;
 
+/* Events in the form of history/block.h. */
+typedef struct {
+    uint64_t id; /* Rises. */
+    GByteArray *bytes;
+} HistoryBlock;
+
 /* Applied in the order of its members. The writer may sort `removals`. */
 struct Batch {
     uint64_t number;
@@ -48,6 +54,7 @@ struct Batch {
     GArray *removals;       /* EntryChange. A segment goes with its last held slot. */
     GArray *dropped_queues; /* uint64_t: queues whose segment refs and counts all go. */
     GHashTable *records;    /* RecordChange values; one for each kind and key. */
+    GArray *history;        /* HistoryBlock. */
     size_t bytes;           /* Of the stored messages. */
 };
 
@@ -58,4 +65,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Batch, batch_free)
 bool batch_is_empty(const Batch *batch);
 /* Whether it holds at most two small messages and a few other changes. */
 bool batch_is_small(const Batch *batch);
+size_t batch_history_bytes(const Batch *batch);
 void batch_put_record(Batch *batch, const char *kind, const char *key, const json_t *value);

@@ -12,6 +12,7 @@ typedef struct {
     const char *url;        /* postgresql://…, or NULL for SQLite in `data_dir`. */
     int64_t free_disk;      /* Below this many bytes, `short_of_space` is set. */
     bool wait_for_database; /* A database that cannot be reached makes a standby, not a failure. */
+    bool only_reads;        /* It will commit nothing, so its claim fences no former owner. */
 } StoreOptions;
 
 typedef struct BodyFile BodyFile;
@@ -97,6 +98,7 @@ struct Database {
     atomic_bool abandoned; /* Set by another thread to end a long wait. */
 
     /* The rest is for writers. */
+    bool only_reads;             /* As in StoreOptions. */
     bool damaged;                /* It has met a damaged page, and works round it. */
     bool found_full;             /* The last failure was for want of space. */
     FileWatch files;             /* Each commit fails unless all of these are still in place. */
@@ -105,9 +107,9 @@ struct Database {
     /* Kept up to date by `maintain`. */
     int64_t maintain_after; /* Microseconds. */
     uint64_t size, free_disk;
-    int64_t
-        usable; /* Free bytes less what is owed to earlier commits; negative without a reserve. */
-    bool has_standby; /* Another process is waiting for the store now. */
+    int64_t usable;      /* Free bytes less what commits still need; negative without a reserve. */
+    int64_t reclaimable; /* Unused bytes in the store's files, on their way back to the disk. */
+    bool has_standby;    /* Another process is waiting for the store now. */
 };
 
 /* `usable` where the disk is not ours to watch. */
@@ -116,6 +118,19 @@ struct Database {
 static inline bool database_is_short_of_space(const Database *database)
 {
     return database->usable < database->wanted_free;
+}
+
+/* Space is won back from a little above the limit, so that producers need not wait for it. */
+static inline int64_t database_space_lacking(const Database *database)
+{
+    int64_t wanted = database->wanted_free, margin = MAX(wanted / 4, 4 << 20);
+    return MIN(wanted, USABLE_UNKNOWN - margin) + margin - MAX(database->usable, 0);
+}
+
+/* The bytes that history should give up; not positive if none. */
+static inline int64_t database_space_wanted(const Database *database)
+{
+    return MAX(database_space_lacking(database), 0) - database->reclaimable;
 }
 
 void database_close(Database *database);

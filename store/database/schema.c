@@ -28,6 +28,16 @@ static const SchemaStep format_2[] = {
      .only = "sqlite"},
     {.sql = "CREATE INDEX extents_by_place ON extents (place, size)", .only = "sqlite"},
     {.sql = "DROP TABLE dropping"},
+    /* See history/blocks.h. */
+    {.sql = "CREATE TABLE history (id BIGINT PRIMARY KEY, checksum BIGINT NOT NULL,"
+            " events BYTEA NOT NULL)"},
+    {.sql = "CREATE TABLE history_index (last_block BIGINT PRIMARY KEY, last_time BIGINT NOT NULL,"
+            " size BIGINT NOT NULL, total BIGINT NOT NULL, checksum BIGINT NOT NULL,"
+            " keys BYTEA NOT NULL)"},
+    {.sql =
+         "ALTER TABLE history ALTER events SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)",
+     .only = "postgresql"},
+    {.sql = "ALTER TABLE history_index ALTER keys SET STORAGE EXTERNAL", .only = "postgresql"},
     {0},
 };
 
@@ -50,6 +60,13 @@ const Table schema_tables[TABLE_COUNT] = {
                         "DELETE FROM failures"},
     [TABLE_PARTS] = {"SELECT id, checksum, bytes FROM parts ORDER BY id",
                      "INSERT INTO parts VALUES ($1, $2, $3)", "DELETE FROM parts"},
+    [TABLE_HISTORY] = {"SELECT id, checksum, events FROM history ORDER BY id",
+                       "INSERT INTO history VALUES ($1, $2, $3)", "DELETE FROM history",
+                       .since = 2},
+    [TABLE_HISTORY_INDEX] = {"SELECT last_block, last_time, size, total, checksum, keys"
+                             " FROM history_index ORDER BY last_block",
+                             "INSERT INTO history_index VALUES ($1, $2, $3, $4, $5, $6)",
+                             "DELETE FROM history_index", .since = 2},
 };
 
 bool schema_format(Database *database, const Schema *schema, int64_t *format, GError **error)

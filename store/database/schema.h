@@ -28,6 +28,8 @@ typedef enum {
     TABLE_SEGMENT_REFS,
     TABLE_FAILURES,
     TABLE_PARTS,
+    TABLE_HISTORY,
+    TABLE_HISTORY_INDEX,
     TABLE_COUNT
 } TableId;
 

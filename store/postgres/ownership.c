@@ -135,7 +135,10 @@ bool postgres_claim(Database *database, bool *owned, GError **error)
 
     if (!schema_format(database, &store_schema, &format, error) ||
         !create_control(database, error) || !allow_publication(database, error) ||
-        !database_numbers(database, "UPDATE control SET epoch = epoch + 1 RETURNING epoch, commits",
+        !database_numbers(database,
+                          database->only_reads && format == store_schema.format
+                              ? "SELECT epoch, commits FROM control"
+                              : "UPDATE control SET epoch = epoch + 1 RETURNING epoch, commits",
                           NO_VALUES, control, error))
         return false;
     postgres->epoch = control[0];
@@ -208,6 +211,7 @@ bool postgres_maintain(Database *database, bool quiet, GError **error)
 {
     Postgres *postgres = (Postgres *)database;
     int64_t now = g_get_monotonic_time();
+    database->maintain_after = HEARTBEAT_US;
     if (!quiet && now < postgres->next_heartbeat)
         return true;
     postgres->next_heartbeat = now + HEARTBEAT_US;

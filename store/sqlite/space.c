@@ -139,7 +139,7 @@ static bool shrink_bodies(Sqlite *sqlite, bool idle, GError **error)
 {
     Database *database = &sqlite->base;
     uint64_t unused = body_file_unused(database->bodies), all = body_file_size(database->bodies);
-    bool wanted = database_is_short_of_space(database) ? unused > 0
+    bool wanted = database_space_lacking(database) > 0 ? unused > 0
                   : idle
                       ? unused > (sqlite->shrinking_bodies ? 0 : all / 4)
                       : unused > MAX(all / 4 * 3, (uint64_t)BUSY_SLACK_PAGES * SQLITE_PAGE_BYTES);
@@ -152,9 +152,11 @@ static bool shrink(Sqlite *sqlite, bool idle, GError **error)
     if (!shrink_bodies(sqlite, idle, error))
         return false;
     int64_t spare;
-    if (!count_spare_pages(sqlite, idle || database_is_short_of_space(&sqlite->base), &spare,
+    if (!count_spare_pages(sqlite, idle || database_space_lacking(&sqlite->base) > 0, &spare,
                            error))
         return false;
+    sqlite->base.reclaimable =
+        MAX(spare, 0) * SQLITE_PAGE_BYTES + (int64_t)body_file_unused(sqlite->base.bodies);
     bool was_shrinking = sqlite->shrinking;
     sqlite->shrinking = spare > 0 && !sqlite->base.damaged;
     if (sqlite->shrinking)
@@ -193,7 +195,7 @@ static bool run_maintenance(Sqlite *sqlite, bool quiet, GError **error)
     if (sqlite->log_inherited && !checkpoint_log(sqlite, SQLITE_CHECKPOINT_TRUNCATE, error))
         return false;
 
-    bool pressed = database_is_short_of_space(&sqlite->base);
+    bool pressed = database_space_lacking(&sqlite->base) > 0;
     int64_t now = g_get_monotonic_time();
     bool due = quiet || pressed || now >= sqlite->next_round;
     if (due)

@@ -1,0 +1,166 @@
+#include "busmodel/history/block.h"
+#include "busmodel/history/items.h"
+
+enum {
+    NUMBER_MAX = 10,
+    TEXT_MAX = 2 + HISTORY_TEXT_MAX,
+    /* With every item that it may need. */
+    EVENT_MAX = 8 + 5 * NUMBER_MAX + (3 + PLACE_FIELDS + HISTORY_FIELDS_MAX) * TEXT_MAX,
+};
+
+typedef struct {
+    uint8_t size, data[HISTORY_TEXT_MAX];
+} KeptText;
+
+struct BlockWriter {
+    GByteArray *out;
+    GHashTable *places; /* Queue ids. */
+    uint64_t time, queue, entry, last_place;
+    KeptText by, user, fields[HISTORY_FIELDS_MAX];
+    uint8_t items[EVENT_MAX];
+};
+
+BlockWriter *block_writer_new(void)
+{
+    BlockWriter *writer = g_new0(BlockWriter, 1);
+    writer->places = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    return writer;
+}
+
+void block_writer_free(BlockWriter *writer)
+{
+    g_hash_table_unref(writer->places);
+    g_free(writer);
+}
+
+void block_writer_start(BlockWriter *writer, GByteArray *out)
+{
+    writer->out = out;
+    g_hash_table_remove_all(writer->places);
+    writer->time = writer->queue = writer->entry = writer->last_place = 0;
+    writer->by.size = writer->user.size = 0;
+    for (int i = 0; i < HISTORY_FIELDS_MAX; i++)
+        writer->fields[i].size = 0;
+}
+
+bool block_writer_knows(const BlockWriter *writer, uint64_t queue)
+{
+    return queue == writer->last_place || g_hash_table_contains(writer->places, &queue);
+}
+
+static uint8_t *put_number(uint8_t *at, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *at++ = (uint8_t)(number | 0x80);
+    *at++ = (uint8_t)number;
+    return at;
+}
+
+static uint8_t *put_step(uint8_t *at, uint64_t *last, uint64_t next)
+{
+    uint64_t step = next - *last;
+    *last = next;
+    return put_number(at, step << 1 ^ -(step >> 63));
+}
+
+static Bytes cut(Bytes text)
+{
+    return (Bytes){text.size ? text.data : (const uint8_t *)"", MIN(text.size, HISTORY_TEXT_MAX)};
+}
+
+static uint8_t *put_text(uint8_t *at, Bytes whole)
+{
+    Bytes text = cut(whole);
+    *at++ = (uint8_t)text.size;
+    return mempcpy(at, text.data, text.size);
+}
+
+/* Returns whether it differs from what was kept. */
+static bool keep(KeptText *kept, Bytes whole)
+{
+    Bytes text = cut(whole);
+    if (bytes_equal(text, (Bytes){kept->data, kept->size}))
+        return false;
+    kept->size = (uint8_t)text.size;
+    memcpy(kept->data, text.data, text.size);
+    return true;
+}
+
+static uint8_t *put_actor(BlockWriter *writer, uint8_t *at, const HistoryEvent *event)
+{
+    bool other = keep(&writer->by, event->by), other_user = keep(&writer->user, event->user);
+    if (!other && !other_user)
+        return at;
+    *at++ = ITEM_ACTOR;
+    return put_text(put_text(at, event->by), event->user);
+}
+
+static uint8_t *put_place(BlockWriter *writer, uint8_t *at, const HistoryEvent *event)
+{
+    const HistoryPlace *place = event->place;
+    if (event->queue != 0) {
+        g_hash_table_add(writer->places, g_memdup2(&event->queue, sizeof event->queue));
+        writer->last_place = event->queue;
+    }
+    *at++ = ITEM_PLACE;
+    at = put_number(at, event->queue);
+    *at++ = (place->is_defined_queue ? PLACE_IS_DEFINED_QUEUE : 0) |
+            (place->keeps_ids ? PLACE_IS_KEEPING_IDS : 0);
+    for (int i = 0; i < PLACE_FIELDS; i++)
+        at = put_text(at, place->names[i]);
+    return at;
+}
+
+static size_t shared_start(const KeptText *kept, Bytes text)
+{
+    size_t shared = 0, most = MIN(kept->size, text.size);
+    while (shared + 8 <= most && memcmp(kept->data + shared, text.data + shared, 8) == 0)
+        shared += 8;
+    while (shared < most && kept->data[shared] == text.data[shared])
+        shared++;
+    return shared;
+}
+
+static uint8_t *put_message(BlockWriter *writer, uint8_t *at, const HistoryMessage *message)
+{
+    *at++ = ITEM_MESSAGE;
+    *at++ = (uint8_t)message->count;
+    for (unsigned i = 0; i < message->count; i++) {
+        KeptText *kept = &writer->fields[i];
+        Bytes text = cut(message->fields[i]);
+        size_t shared = shared_start(kept, text);
+        Bytes rest = {text.data + shared, text.size - shared};
+        *at++ = (uint8_t)shared;
+        at = put_text(at, rest);
+        memcpy(kept->data + shared, rest.data, rest.size);
+        kept->size = (uint8_t)text.size;
+    }
+    return at;
+}
+
+void block_writer_put(BlockWriter *writer, const HistoryEvent *event)
+{
+    uint8_t *at = writer->items;
+    if ((uint64_t)event->time != writer->time) {
+        *at++ = ITEM_TIME;
+        at = put_step(at, &writer->time, (uint64_t)event->time);
+    }
+    at = put_actor(writer, at, event);
+    if (event->place != NULL)
+        at = put_place(writer, at, event);
+    if (event->message != NULL)
+        at = put_message(writer, at, event->message);
+
+    bool other_queue = event->queue != writer->queue;
+    *at++ = (uint8_t)(event->kind | (other_queue ? ITEM_HAS_QUEUE : 0) |
+                      (event->copies ? ITEM_HAS_COPIES : 0) |
+                      (event->detail.size ? ITEM_HAS_DETAIL : 0));
+    at = put_step(at, &writer->entry, event->entry);
+    if (other_queue)
+        at = put_step(at, &writer->queue, event->queue);
+    if (event->copies)
+        at = put_number(at, event->copies);
+    if (event->detail.size)
+        at = put_text(at, event->detail);
+    g_byte_array_append(writer->out, writer->items, (guint)(at - writer->items));
+}
