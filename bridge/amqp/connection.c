@@ -9,6 +9,8 @@ enum {
     BACKLOG_MAX = 2 << 20, /* Unwritten bytes at which we stop reading. */
     HELD_MAX = 16 << 20,   /* Bytes behind shut session windows at which deliveries wait. */
     CLOSING_MS = 2000,
+    /* Proton searches a session's links for each of these, so other connections get a turn. */
+    LINK_FRAMES_AT_ONCE = 32,
     CHANNEL_MAX = 4095,
 };
 
@@ -26,28 +28,6 @@ const char *connection_condition(const Connection *connection, const GError *err
                : condition_of(error);
 }
 
-void condition_set(pn_condition_t *condition, const char *name, const char *description)
-{
-    if (name == NULL)
-        return;
-    g_autofree char *text = description ? condition_shorten(description) : NULL;
-    pn_condition_set_name(condition, name);
-    pn_condition_set_description(condition, text);
-}
-
-const Condition *condition_get(pn_condition_t *condition, Condition *into)
-{
-    *into = (Condition){pn_condition_get_name(condition), pn_condition_get_description(condition)};
-    return pn_condition_is_set(condition) ? into : NULL;
-}
-
-void data_set(pn_data_t *data, Bytes encoded)
-{
-    pn_data_clear(data);
-    if (encoded.size > 0)
-        pn_data_decode(data, (const char *)encoded.data, encoded.size);
-}
-
 static void tell_owner(Connection *connection, DetachCause cause, const Condition *error,
                        const char *why)
 {
@@ -59,7 +39,7 @@ static void tell_owner(Connection *connection, DetachCause cause, const Conditio
     list_leave(&connection->network->connections, &connection->network_node);
     list_leave(&connection->network->paused, &io->paused_node);
     list_join(&connection->network->leaving, &connection->network_node, connection);
-    amqp_links_end(connection, NULL, cause, error);
+    amqp_links_end(&connection->links, cause, error);
     connection->calls->closed(connection, why);
     connection_touch(connection);
 }
@@ -180,9 +160,12 @@ static void handle_frame_event(Connection *connection, pn_event_t *event, const 
     case PN_DELIVERY:
         delivery_changed(pn_event_delivery(event), frame);
         break;
-    case PN_LINK_FLOW:
-        amqp_link_flowed(pn_event_link(event), frame);
+    case PN_LINK_FLOW: {
+        AmqpLink *link = pn_link_get_context(pn_event_link(event));
+        if (link != NULL && link->calls->flow != NULL)
+            link->calls->flow(link);
         break;
+    }
     case PN_LINK_REMOTE_OPEN:
         amqp_link_attached(connection, pn_event_link(event), frame);
         break;
@@ -192,10 +175,10 @@ static void handle_frame_event(Connection *connection, pn_event_t *event, const 
                            pn_event_type(event) == PN_LINK_REMOTE_CLOSE);
         break;
     case PN_SESSION_REMOTE_OPEN:
-        session_begun(connection, pn_event_session(event));
+        session_begun(connection, pn_event_session(event), frame);
         break;
     case PN_SESSION_REMOTE_CLOSE:
-        session_ended(connection, pn_event_session(event));
+        session_ended(pn_session_get_context(pn_event_session(event)));
         break;
     case PN_CONNECTION_REMOTE_OPEN:
         peer_opened(connection, frame);
@@ -224,64 +207,77 @@ static void handle_events(Connection *connection, const Frame *frame)
     }
 }
 
-/* Gives Proton a frame without its payload. */
-static void feed(Connection *connection, uint16_t channel, Bytes performative)
-{
-    uint32_t size = FRAME_HEADER_SIZE + (uint32_t)performative.size;
-    pn_rwbytes_t room = pn_connection_driver_read_buffer_sized(&connection->io->driver, size);
-    if (room.size < size)
-        return;
-    uint8_t header[] = {size >> 24, size >> 16, size >> 8, size, 2, 0, channel >> 8, channel};
-    memcpy(room.start, header, sizeof header);
-    if (performative.size > 0)
-        memcpy(room.start + sizeof header, performative.data, performative.size);
-    pn_connection_driver_read_done(&connection->io->driver, size);
-}
-
-static void refuse_input(Connection *connection, const GError *error)
+static void close_for_fault(Connection *connection, const char *condition, const char *description)
 {
     /* Proton holds back our close until it has seen an open. */
     static const uint8_t EMPTY_OPEN[] = {0, 0x53, AMQP_OPEN, 0xc0, 3, 1, 0xa1, 0};
     if (pn_connection_state(connection->io->driver.connection) & PN_REMOTE_UNINIT)
-        feed(connection, 0, (Bytes){EMPTY_OPEN, sizeof EMPTY_OPEN});
-    log_connection(G_LOG_LEVEL_WARNING, connection->id, NULL, "closed: %s", error->message);
-    close_as(connection, DETACH_LOST,
-             error->code == BUS_ERROR_MALFORMED ? "amqp:connection:framing-error"
-                                                : condition_of(error),
-             error->message);
+        connection_feed(connection, 0, (Bytes){EMPTY_OPEN, sizeof EMPTY_OPEN});
+    log_connection(G_LOG_LEVEL_WARNING, connection->id, NULL, "closed: %s", description);
+    close_as(connection, DETACH_LOST, condition, description);
 }
 
-/* Returns what is left: the start of a frame. */
+/* Proton is told that the peer ended the session, so it answers at once and forgets it. */
+static void end_session(Connection *connection, const Frame *frame, const char *description)
+{
+    static const uint8_t END[] = {0, 0x53, AMQP_END, 0x45};
+    log_connection(G_LOG_LEVEL_WARNING, connection->id, NULL, "ended a session: %s", description);
+    condition_set(pn_session_condition(session_at(connection, frame->channel)->proton),
+                  frame->condition, description);
+    connection_feed(connection, frame->channel, (Bytes){END, sizeof END});
+    handle_events(connection, &(Frame){.code = AMQP_END});
+}
+
+static void handle_frame(Connection *connection, const Frame *frame)
+{
+    if (frame->code == AMQP_FLOW)
+        flow_feed(connection, frame);
+    else if (frame->code == AMQP_ATTACH)
+        amqp_link_feed_attach(connection, frame);
+    else
+        connection_feed(connection, frame->channel, frame->performative);
+    handle_events(connection, frame);
+}
+
+/* Returns what is left for later. */
 static Bytes handle_input(Connection *connection, Bytes input)
 {
     ConnectionIo *io = connection->io;
-    g_autoptr(GError) error = NULL;
     if (!io->greeted) {
         if (input.size < sizeof PROTOCOL_HEADER)
             return input;
         io->greeted = true;
-        if (memcmp(input.data, PROTOCOL_HEADER, sizeof PROTOCOL_HEADER) != 0)
-            bus_fail(&error, BUS_ERROR_MALFORMED, "the peer did not send the AMQP 1.0 header");
-        pn_transport_push(connection->io->driver.transport, (const char *)PROTOCOL_HEADER,
+        pn_transport_push(io->driver.transport, (const char *)PROTOCOL_HEADER,
                           sizeof PROTOCOL_HEADER);
+        if (memcmp(input.data, PROTOCOL_HEADER, sizeof PROTOCOL_HEADER) != 0)
+            close_for_fault(connection, FRAMING_ERROR, "the peer did not send the AMQP 1.0 header");
         input = (Bytes){input.data + sizeof PROTOCOL_HEADER, input.size - sizeof PROTOCOL_HEADER};
     }
     /* Events of our own making must not be taken for those of the next frame. */
     handle_events(connection, NULL);
-    Frame frame;
     io->reading = true;
-    while (error == NULL && !io->closed &&
-           validator_read_frame(io->validator, input, &frame, &error) == FRAME_VALID) {
-        if (frame.code != AMQP_TRANSFER)
+    for (unsigned link_frames = 0; !io->closed && !io->deferred;) {
+        Frame frame;
+        g_autoptr(GError) error = NULL;
+        FrameResult result = validator_read_frame(io->validator, input, &frame, &error);
+        if (result == FRAME_INCOMPLETE)
+            break;
+        if (result != FRAME_VALID || frame.code != AMQP_TRANSFER)
             deliveries_settle_accepted(connection);
-        feed(connection, frame.channel, frame.performative);
-        handle_events(connection, &frame);
+        if (result == FRAME_ENDS_CONNECTION) {
+            close_for_fault(connection, frame.condition, error->message);
+            break;
+        }
+        if (result == FRAME_ENDS_SESSION)
+            end_session(connection, &frame, error->message);
+        else
+            handle_frame(connection, &frame);
         input = (Bytes){input.data + frame.size, input.size - frame.size};
+        if (frame.code == AMQP_ATTACH || frame.code == AMQP_DETACH || frame.code == AMQP_END)
+            io->deferred = ++link_frames == LINK_FRAMES_AT_ONCE;
     }
     io->reading = false;
     deliveries_settle_accepted(connection);
-    if (error != NULL)
-        refuse_input(connection, error);
     return io->closed ? (Bytes){0} : input;
 }
 
@@ -300,6 +296,7 @@ static void read_input(Connection *connection, bool from_stream)
         lose(connection, stream_error(connection->stream));
         return;
     }
+    io->deferred = false;
     if (io->closed)
         return;
     if (held > 0)
@@ -316,7 +313,7 @@ static void read_input(Connection *connection, bool from_stream)
 static void stream_ready(void *context, bool readable, bool writable)
 {
     Connection *connection = context;
-    if (readable && !connection->io->finished)
+    if (readable && !connection->io->finished && !connection->io->deferred)
         read_input(connection, true);
     connection_touch(connection);
 }
@@ -326,7 +323,7 @@ static void timer_fired(evutil_socket_t unused, short what, void *context)
     Connection *connection = context;
     ConnectionIo *io = connection->io;
     io->timer_at = 0;
-    if (!io->greeted && !io->finished)
+    if ((!io->greeted || io->deferred) && !io->finished)
         read_input(connection, false);
     if (io->deadline != 0 && monotonic_ms() >= io->deadline)
         lose(connection, "no AMQP open in time (limits.handshake_seconds)");
@@ -359,6 +356,7 @@ Connection *connection_new(Network *network, Stream *stream, Bytes unread,
     *io = (ConnectionIo){.connection = connection,
                          .limits = *network->limits,
                          .validator = validator_new(&io->limits),
+                         .channels = g_hash_table_new(NULL, NULL),
                          .output = evbuffer_new(),
                          .timer = evtimer_new(network->base, timer_fired, connection),
                          .deadline = now + network->limits->handshake_seconds * 1000,
@@ -389,6 +387,7 @@ static void connection_free(Connection *connection)
     waiter_cancel(&io->commit);
     pn_connection_driver_destroy(&connection->io->driver);
     stream_free(connection->stream);
+    sessions_free(connection);
     validator_free(io->validator);
     evbuffer_free(io->output);
     event_free(io->timer);
@@ -402,66 +401,11 @@ static void connection_free(Connection *connection)
     g_free(connection);
 }
 
-void connection_frame(Connection *connection)
-{
-    pn_bytes_t bytes = pn_connection_driver_write_buffer(&connection->io->driver);
-    for (; bytes.size > 0;
-         bytes = pn_connection_driver_write_done(&connection->io->driver, bytes.size)) {
-        /* One chain takes a whole turn's output, so that it leaves in one write. */
-        if (evbuffer_get_length(connection->io->output) == 0)
-            evbuffer_expand(connection->io->output,
-                            bytes.size + connection->io->unframed + connection->io->unframed / 4);
-        evbuffer_add(connection->io->output, bytes.start, bytes.size);
-    }
-    connection->io->unframed = 0;
-}
-
-static uint32_t frame_size_at(const uint8_t *header)
-{
-    uint32_t size;
-    memcpy(&size, header, sizeof size);
-    return GUINT32_FROM_BE(size);
-}
-
-void connection_frame_with(Connection *connection, uint64_t code, const Bytes fields[FRAME_FIELDS])
-{
-    ConnectionIo *io = connection->io;
-    pn_bytes_t bytes = pn_connection_driver_write_buffer(&io->driver);
-    g_autoptr(GByteArray) written = g_byte_array_new(), edited = g_byte_array_new();
-    for (; bytes.size > 0; bytes = pn_connection_driver_write_done(&io->driver, bytes.size))
-        wire_put_raw(written, (Bytes){(const uint8_t *)bytes.start, bytes.size});
-
-    for (size_t at = 0; at < written->len; at += frame_size_at(written->data + at)) {
-        const uint8_t *header = written->data + at;
-        Bytes body = {header + FRAME_HEADER_SIZE, frame_size_at(header) - FRAME_HEADER_SIZE};
-        WireValue performative, old[FRAME_FIELDS];
-        if (!wire_read(&body, &performative) || performative.descriptor != code) {
-            evbuffer_add(io->output, header, frame_size_at(header));
-            continue;
-        }
-        wire_fields(&performative, old, FRAME_FIELDS);
-        size_t count = performative.natural;
-        for (size_t i = count; i < FRAME_FIELDS; i++)
-            count = fields[i].size > 0 ? i + 1 : count;
-        edited->len = 0;
-        wire_put_raw(edited, (Bytes){header, FRAME_HEADER_SIZE});
-        wire_put_descriptor(edited, code);
-        size_t list = wire_open(edited, WIRE_LIST);
-        for (size_t i = 0; i < count; i++)
-            wire_put_value(edited,
-                           fields[i].size > 0 ? &(WireValue){.encoded = fields[i]} : &old[i]);
-        wire_close(edited, list, (uint32_t)count);
-        uint32_t size = GUINT32_TO_BE(edited->len);
-        memcpy(edited->data, &size, sizeof size);
-        evbuffer_add(io->output, edited->data, edited->len);
-    }
-}
-
 bool amqp_link_has_room(AmqpLink *link)
 {
     ConnectionIo *io = link->connection->io;
     if (!io->window_blocked && evbuffer_get_length(io->output) + io->unframed < ROOM &&
-        pn_session_outgoing_bytes(pn_link_session(link->proton)) < ROOM)
+        pn_session_outgoing_bytes(link->session->proton) < ROOM)
         return true;
     list_join(&io->blocked, &link->blocked_node, link);
     return false;
@@ -474,9 +418,8 @@ static void count_held(Connection *connection)
     if (io->held < HELD_MAX)
         return;
     io->held = 0;
-    for (pn_session_t *session = pn_session_head(connection->io->driver.connection, 0);
-         session != NULL; session = pn_session_next(session, 0))
-        io->held += pn_session_outgoing_bytes(session);
+    for (GList *node = io->sessions.head; node != NULL; node = node->next)
+        io->held += pn_session_outgoing_bytes(((Session *)node->data)->proton);
     io->window_blocked = io->held >= HELD_MAX;
 }
 
@@ -485,7 +428,7 @@ void connection_wrote(Connection *connection, size_t size, bool now)
     connection->io->unframed += size;
     connection->io->held += size;
     if (now) {
-        /* More will follow in this turn, and should land in the same chain. */
+        /* More will follow in this loop iteration, and should land in the same chain. */
         if (evbuffer_get_length(connection->io->output) == 0)
             evbuffer_expand(connection->io->output, ROOM + ROOM / 4);
         connection_frame(connection);
@@ -505,7 +448,7 @@ void connection_pause(Connection *connection)
 void connection_resume(Connection *connection)
 {
     list_leave(&connection->network->paused, &connection->io->paused_node);
-    feed(connection, 0, (Bytes){0});
+    connection_feed(connection, 0, (Bytes){0});
     connection_touch(connection);
 }
 
@@ -543,11 +486,16 @@ static void flush(Connection *connection, int64_t now)
 {
     ConnectionIo *io = connection->io;
     bool paused = io->paused_node.data != NULL;
+    /* We are not reading, so the peer must not count as idle. */
     if (paused)
-        feed(connection, 0,
-             (Bytes){0}); /* We are not reading, so the peer must not count as idle. */
+        connection_feed(connection, 0, (Bytes){0});
+    amqp_links_end_failed(connection);
+    if (io->fault != NULL && !io->closed)
+        close_for_fault(connection, io->fault->name, io->fault->description);
     int64_t tick = io->closed ? 0 : pn_transport_tick(connection->io->driver.transport, now);
     connection_frame(connection);
+    if (io->owing.length > 0)
+        flows_answer(connection);
     handle_events(connection, NULL);
     write_output(connection);
     if (io->finished)
@@ -562,7 +510,9 @@ static void flush(Connection *connection, int64_t now)
         io->deadline = now + CLOSING_MS;
         stream_shutdown(connection->stream);
     }
-    stream_want(connection->stream, !paused && unwritten<BACKLOG_MAX, unwritten> 0);
+    stream_want(connection->stream, (!paused && !io->deferred && unwritten < BACKLOG_MAX),
+                unwritten > 0);
+    arm_timer(io, io->deferred ? now : 0, now);
     arm_timer(io, tick, now);
     arm_timer(io, io->deadline, now);
 }
@@ -587,6 +537,7 @@ void network_clear(Network *network)
         tell_owner(network->connections.head->data, DETACH_ORDERLY, NULL, "the bridge is stopping");
     while (network->leaving.head != NULL)
         connection_free(network->leaving.head->data);
+    g_clear_pointer(&network->named_links, g_hash_table_unref);
     g_clear_pointer(&network->input, g_free);
     network->input_size = 0;
 }

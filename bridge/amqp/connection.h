@@ -26,6 +26,7 @@ typedef struct {
 
     GQueue permit_holders, permit_waiters; /* See large_message_permit.h. */
 
+    GHashTable *named_links; /* See amqp_link_take_name. */
     uint64_t last_id;
     uint8_t *input; /* Shared read buffer. */
     size_t input_size;

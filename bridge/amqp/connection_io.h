@@ -10,7 +10,7 @@ typedef struct ConnectionIo {
     pn_connection_driver_t driver;
     Limits limits; /* As they were when it opened, since the peer was told some of them. */
     FrameValidator *validator;
-    GByteArray *unread; /* The start of a frame; or NULL. */
+    GByteArray *unread; /* Input that is not handled yet; or NULL. */
     struct evbuffer *output;
     size_t unframed;     /* Given to Proton, and not yet in `output`. */
     size_t held;         /* At least what Proton holds back for the session windows. */
@@ -18,28 +18,60 @@ typedef struct ConnectionIo {
     struct event *timer;
     int64_t timer_at, deadline; /* Monotonic milliseconds. The deadline is for open or goodbye. */
 
-    bool greeted;               /* The protocol header has come. */
-    bool reading;               /* Frames are being handled. */
-    bool began;                 /* A session of ours. */
-    bool closed;                /* Its owner has been told. */
-    bool shut;                  /* Everything is written. */
-    bool finished;              /* To be freed at the next flush. */
+    bool greeted;  /* The protocol header has come. */
+    bool reading;  /* Frames are being handled. */
+    bool began;    /* A session of ours. */
+    bool closed;   /* Its owner has been told. */
+    bool shut;     /* Everything is written. */
+    bool finished; /* To be freed at the next flush. */
+    bool deferred; /* `unread` holds whole frames, which wait for the next loop iteration. */
+    const Condition *fault; /* Closes the connection at the next flush; or NULL. */
+    GQueue sessions;
+    GHashTable *channels;       /* Session, by the peer's channel. */
+    GQueue failed;              /* Links, from amqp_link_close_soon. */
+    GQueue owing;               /* Links that owe the peer a flow. */
     GQueue blocked;             /* Links that wait for room. */
     GPtrArray *awaiting_commit; /* Ended links with deliveries to accept after the commit. */
     Waiter commit;
     GList unflushed_node, paused_node;
 } ConnectionIo;
 
+/* The context of Proton's session. */
+typedef struct Session {
+    Connection *connection;
+    pn_session_t *proton;
+    GQueue links;
+    GHashTable *handles; /* AmqpLink, by the peer's handle. */
+    GQueue unsent;       /* Links of ours whose attach waits for the peer's begin. */
+    bool begun;          /* That has come, with what follows. */
+    uint16_t channel;    /* The peer's. */
+    uint32_t handle_max;
+    uint32_t next_incoming, incoming_window; /* As the peer last stated them. */
+    GList node;
+} Session;
+
 /* connection.c */
 
-/* Moves what Proton has to say into `output`. */
-void connection_frame(Connection *connection);
-/* The same, for one frame of `code` that has just been asked of Proton, which cannot write every
- * field. Those of `fields` that have bytes replace Proton's. Call connection_frame before asking.
- */
-void connection_frame_with(Connection *connection, uint64_t code, const Bytes fields[FRAME_FIELDS]);
 /* Counts bytes given to pn_link_send against the room. With `now`, has Proton frame them. */
 void connection_wrote(Connection *connection, size_t size, bool now);
+
+/* frames.c */
+
+/* Gives Proton a frame without its payload. */
+void connection_feed(Connection *connection, uint16_t channel, Bytes performative);
+/* Moves what Proton has to say into `output`. */
+void connection_frame(Connection *connection);
+
+/* An edited frame is encoded from its `fields`. One without `encoded` may be null, a bool, a uint
+ * or a text. */
+void connection_feed_edited(Connection *connection, const Frame *frame);
+/* False, with nothing sent, if it is past the peer's max-frame-size. */
+bool connection_send_edited(Connection *connection, const Frame *frame);
+/* Takes what Proton has to say since the last connection_frame, and sends none of it. `frame` is
+ * the one with `code`, and borrows from the result; its code is 0 if there was none. */
+GByteArray *connection_take_frame(Connection *connection, uint64_t code, Frame *frame);
+/* Has Proton close a link whose attach was taken and not sent. */
+void connection_discard_link(Connection *connection, pn_link_t *proton);
 
 /* `name` may be NULL, for no error. */
 void condition_set(pn_condition_t *condition, const char *name, const char *description);
@@ -50,19 +82,35 @@ void data_set(pn_data_t *data, Bytes encoded);
 
 /* session.c */
 
-/* For a new link of ours: the least busy of at most `most`. */
-pn_session_t *session_choose(Connection *connection, unsigned most);
-void session_begun(Connection *connection, pn_session_t *session);
-void session_ended(Connection *connection, pn_session_t *session);
+/* For a new link of ours: the least busy of at most `most`, or another if those are full. */
+Session *session_choose(Connection *connection, unsigned most);
+Session *session_at(const Connection *connection, uint16_t channel); /* By the peer's channel. */
+void session_begun(Connection *connection, pn_session_t *proton, const Frame *frame);
+void session_ended(Session *session);
+void sessions_free(Connection *connection);
 
 /* link.c */
 
+/* Gives Proton the peer's attach. */
+void amqp_link_feed_attach(Connection *connection, const Frame *frame);
 void amqp_link_attached(Connection *connection, pn_link_t *proton, const Frame *frame);
 void amqp_link_detached(Connection *connection, pn_link_t *proton, bool closed);
-void amqp_link_flowed(pn_link_t *proton, const Frame *frame);
-/* Ends those of one session, or with NULL all. */
-void amqp_links_end(Connection *connection, const pn_session_t *session, DetachCause cause,
-                    const Condition *why);
+/* Ends those of `links`, which is a session's or a connection's list. */
+void amqp_links_end(GQueue *links, DetachCause cause, const Condition *why);
+void amqp_links_open_unsent(Session *session);
+void amqp_links_end_failed(Connection *connection);
+
+/* link_names.c */
+
+void amqp_link_forget_name(AmqpLink *link);
+
+/* flow.c */
+
+/* Gives Proton the peer's flow. */
+void flow_feed(Connection *connection, const Frame *frame);
+
+/* Answers the drains and echoes that can be answered now. Call after connection_frame. */
+void flows_answer(Connection *connection);
 
 /* delivery.c */
 

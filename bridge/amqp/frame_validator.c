@@ -4,18 +4,27 @@ enum {
     PERFORMATIVE_NESTING = 12,
     SESSIONS_MAX = 4096,
     IDLE_TIMEOUT_MIN_MS = 50,
-    TAG_SIZE_MAX = 32
 };
+
+#define DECODE_ERROR "amqp:decode-error"
+#define UNATTACHED_HANDLE "amqp:session:unattached-handle"
 
 typedef struct {
     bool sends; /* The peer is its sender. */
     bool mid_message;
+    gpointer name; /* A hash of its name and direction. */
 } ValidatedLink;
+
+typedef struct {
+    GHashTable *links; /* ValidatedLink, by handle. */
+    GHashTable *names; /* How many links have each. */
+    bool ended;        /* By us, for a fault. */
+} ValidatedSession;
 
 struct FrameValidator {
     const Limits *limits;
     bool opened;
-    GHashTable *sessions; /* By channel: a table of ValidatedLink by handle. */
+    GHashTable *sessions; /* ValidatedSession, by channel. */
     size_t links;
 };
 
@@ -35,12 +44,19 @@ static const struct {
     {"close", "d"},
 };
 
+static void session_free(gpointer data)
+{
+    ValidatedSession *session = data;
+    g_hash_table_unref(session->links);
+    g_hash_table_unref(session->names);
+    g_free(session);
+}
+
 FrameValidator *validator_new(const Limits *limits)
 {
     FrameValidator *validator = g_new(FrameValidator, 1);
     *validator = (FrameValidator){
-        .limits = limits,
-        .sessions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref)};
+        .limits = limits, .sessions = g_hash_table_new_full(NULL, NULL, NULL, session_free)};
     return validator;
 }
 
@@ -48,6 +64,13 @@ void validator_free(FrameValidator *validator)
 {
     g_hash_table_unref(validator->sessions);
     g_free(validator);
+}
+
+static bool lacks_transaction(const WireValue *state)
+{
+    WireValue id;
+    return state->descriptor == AMQP_TRANSACTIONAL_STATE &&
+           (!wire_fields(state, &id, 1) || id.type != WIRE_BINARY);
 }
 
 static bool has_type(const WireValue *field, char letter)
@@ -64,7 +87,7 @@ static bool has_type(const WireValue *field, char letter)
     case 'x':
         return field->type == WIRE_BINARY && !field->described;
     case 'd':
-        return field->type == WIRE_LIST && field->described;
+        return field->type == WIRE_LIST && field->described && !lacks_transaction(field);
     case 'm':
         return field->type == WIRE_MAP;
     default:
@@ -86,7 +109,7 @@ static bool read_performative(Bytes body, Frame *frame, GError **error)
 
     const char *name = PERFORMATIVES[frame->code - AMQP_OPEN].name;
     const char *letters = PERFORMATIVES[frame->code - AMQP_OPEN].fields;
-    size_t count = strlen(letters);
+    size_t count = frame->field_count = strlen(letters);
     bool flat = wire_fields(&list, frame->fields, count) && list.natural <= count;
     for (size_t i = 0; i < count; i++) {
         const WireValue *field = &frame->fields[i];
@@ -136,18 +159,36 @@ static bool check_begin(FrameValidator *validator, const Frame *frame, GError **
         return bus_fail(error, BUS_ERROR_LIMIT,
                         "channel %u is past the %d sessions that a connection may have",
                         frame->channel, SESSIONS_MAX);
+    ValidatedSession session = {.links = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                                .names = g_hash_table_new(NULL, NULL)};
     g_hash_table_insert(validator->sessions, GUINT_TO_POINTER(frame->channel),
-                        g_hash_table_new_full(NULL, NULL, NULL, g_free));
+                        g_memdup2(&session, sizeof session));
     return true;
 }
 
-static bool check_attach(FrameValidator *validator, GHashTable *links, const Frame *frame,
+/* Returns the new count. */
+static int count_name(ValidatedSession *session, const ValidatedLink *link, int change)
+{
+    int count = GPOINTER_TO_INT(g_hash_table_lookup(session->names, link->name)) + change;
+    if (count > 0)
+        g_hash_table_insert(session->names, link->name, GINT_TO_POINTER(count));
+    else
+        g_hash_table_remove(session->names, link->name);
+    return count;
+}
+
+static bool check_attach(FrameValidator *validator, ValidatedSession *session, Frame *frame,
                          GError **error)
 {
     uint64_t handle = frame->fields[ATTACH_HANDLE].natural;
-    if (handle > INT32_MAX || g_hash_table_contains(links, GUINT_TO_POINTER(handle)))
-        return bus_fail(error, BUS_ERROR_MALFORMED,
-                        "handle %" G_GUINT64_FORMAT " is in use or too high", handle);
+    if (handle > INT32_MAX)
+        return bus_fail(error, BUS_ERROR_MALFORMED, "handle %" G_GUINT64_FORMAT " is too high",
+                        handle);
+    if (g_hash_table_contains(session->links, GUINT_TO_POINTER(handle))) {
+        frame->condition = "amqp:session:handle-in-use";
+        return bus_fail(error, BUS_ERROR_MALFORMED, "handle %" G_GUINT64_FORMAT " is in use",
+                        handle);
+    }
     if (validator->links >= (size_t)validator->limits->links)
         return bus_fail(error, BUS_ERROR_LIMIT,
                         "the connection has %zu links already (limits.links)", validator->links);
@@ -155,25 +196,29 @@ static bool check_attach(FrameValidator *validator, GHashTable *links, const Fra
     if (frame->fields[ATTACH_NAME].content.size > (size_t)validator->limits->name_length + 64)
         return check_name(validator, &frame->fields[ATTACH_NAME], "link name", error);
     ValidatedLink link = {.sends = !wire_is_true(&frame->fields[ATTACH_ROLE])};
-    g_hash_table_insert(links, GUINT_TO_POINTER(handle), g_memdup2(&link, sizeof link));
+    link.name = GSIZE_TO_POINTER(bytes_hash(frame->fields[ATTACH_NAME].content) + link.sends);
+    frame->name_in_use = count_name(session, &link, 1) > 1;
+    g_hash_table_insert(session->links, GUINT_TO_POINTER(handle), g_memdup2(&link, sizeof link));
     validator->links++;
     return true;
 }
 
-static ValidatedLink *link_at(GHashTable *links, const WireValue *handle, GError **error)
+static ValidatedLink *link_at(ValidatedSession *session, Frame *frame, size_t field, GError **error)
 {
-    ValidatedLink *link = handle->natural <= INT32_MAX
-                              ? g_hash_table_lookup(links, GUINT_TO_POINTER(handle->natural))
-                              : NULL;
-    if (link == NULL)
-        bus_fail(error, BUS_ERROR_MALFORMED, "no link has handle %" G_GUINT64_FORMAT,
-                 handle->natural);
+    uint64_t handle = frame->fields[field].natural;
+    ValidatedLink *link =
+        handle <= INT32_MAX ? g_hash_table_lookup(session->links, GUINT_TO_POINTER(handle)) : NULL;
+    if (link == NULL) {
+        session->ended = true;
+        frame->condition = UNATTACHED_HANDLE;
+        bus_fail(error, BUS_ERROR_MALFORMED, "no link has handle %" G_GUINT64_FORMAT, handle);
+    }
     return link;
 }
 
-static bool check_transfer(GHashTable *links, const Frame *frame, GError **error)
+static bool check_transfer(ValidatedSession *session, Frame *frame, GError **error)
 {
-    ValidatedLink *link = link_at(links, &frame->fields[TRANSFER_HANDLE], error);
+    ValidatedLink *link = link_at(session, frame, TRANSFER_HANDLE, error);
     if (link == NULL)
         return false;
     if (!link->sends)
@@ -181,20 +226,34 @@ static bool check_transfer(GHashTable *links, const Frame *frame, GError **error
                         "a transfer frame from the receiving end of a link");
     /* Proton tells an id of any other width from none, and would abort. */
     uint8_t code = frame->fields[TRANSFER_ID].code;
-    if (!link->mid_message && code != 0x43 && code != 0x52 && code != 0x70)
+    if (!link->mid_message && code != 0x43 && code != 0x52 && code != 0x70) {
+        frame->condition = DECODE_ERROR;
         return bus_fail(error, BUS_ERROR_MALFORMED,
                         "a delivery's first transfer frame has no delivery-id");
-    if (frame->fields[TRANSFER_TAG].content.size > TAG_SIZE_MAX * 8)
+    }
+    if (frame->fields[TRANSFER_TAG].content.size > DELIVERY_TAG_MAX * 8)
         return bus_fail(error, BUS_ERROR_MALFORMED, "a delivery-tag is far longer than %d bytes",
-                        TAG_SIZE_MAX);
+                        DELIVERY_TAG_MAX);
     link->mid_message = wire_is_true(&frame->fields[TRANSFER_MORE]) &&
                         !wire_is_true(&frame->fields[TRANSFER_ABORTED]);
     return true;
 }
 
-static bool check_order(FrameValidator *validator, const Frame *frame, GError **error)
+static bool check_detach(FrameValidator *validator, ValidatedSession *session, Frame *frame,
+                         GError **error)
 {
-    enum { FLOW_HANDLE = 4, DETACH_HANDLE = 0 };
+    enum { DETACH_HANDLE };
+    const ValidatedLink *link = link_at(session, frame, DETACH_HANDLE, error);
+    if (link == NULL)
+        return false;
+    count_name(session, link, -1);
+    validator->links--;
+    return g_hash_table_remove(session->links,
+                               GUINT_TO_POINTER(frame->fields[DETACH_HANDLE].natural));
+}
+
+static bool check_order(FrameValidator *validator, Frame *frame, GError **error)
+{
     if (frame->code == AMQP_OPEN)
         return check_open(validator, frame, error);
     if (!validator->opened)
@@ -204,24 +263,29 @@ static bool check_order(FrameValidator *validator, const Frame *frame, GError **
     if (frame->code == AMQP_BEGIN)
         return check_begin(validator, frame, error);
 
-    GHashTable *links = g_hash_table_lookup(validator->sessions, GUINT_TO_POINTER(frame->channel));
-    if (links == NULL)
+    ValidatedSession *session =
+        g_hash_table_lookup(validator->sessions, GUINT_TO_POINTER(frame->channel));
+    if (session == NULL)
         return bus_fail(error, BUS_ERROR_MALFORMED, "no session has channel %u", frame->channel);
-    switch (frame->code) {
+    uint64_t code = frame->code;
+    if (session->ended) {
+        frame->code = 0;
+        frame->performative = (Bytes){0};
+        if (code != AMQP_END)
+            return true;
+    }
+    switch (code) {
     case AMQP_TRANSFER:
-        return check_transfer(links, frame, error);
+        return check_transfer(session, frame, error);
     case AMQP_ATTACH:
-        return check_attach(validator, links, frame, error);
+        return check_attach(validator, session, frame, error);
     case AMQP_FLOW:
         return frame->fields[FLOW_HANDLE].type == WIRE_NULL ||
-               link_at(links, &frame->fields[FLOW_HANDLE], error);
+               link_at(session, frame, FLOW_HANDLE, error);
     case AMQP_DETACH:
-        if (link_at(links, &frame->fields[DETACH_HANDLE], error) == NULL)
-            return false;
-        validator->links--;
-        return g_hash_table_remove(links, GUINT_TO_POINTER(frame->fields[DETACH_HANDLE].natural));
+        return check_detach(validator, session, frame, error);
     case AMQP_END:
-        validator->links -= g_hash_table_size(links);
+        validator->links -= g_hash_table_size(session->links);
         return g_hash_table_remove(validator->sessions, GUINT_TO_POINTER(frame->channel));
     default:
         return true;
@@ -235,27 +299,29 @@ FrameResult validator_read_frame(FrameValidator *validator, Bytes input, Frame *
         return FRAME_INCOMPLETE;
     const uint8_t *header = input.data;
     size_t offset = (size_t)header[4] * 4;
-    frame->size =
-        (size_t)header[0] << 24 | (size_t)header[1] << 16 | (size_t)header[2] << 8 | header[3];
-    frame->channel = (uint16_t)(header[6] << 8 | header[7]);
+    frame_read_header(header, frame);
     frame->code = 0;
+    frame->condition = NULL;
     frame->performative = frame->payload = (Bytes){0};
 
-    bool passed;
     if (frame->size > (size_t)validator->limits->frame_size)
-        passed =
-            bus_fail(error, BUS_ERROR_MALFORMED,
-                     "a frame of %zu bytes is larger than %" G_GINT64_FORMAT " (limits.frame_size)",
-                     frame->size, validator->limits->frame_size);
+        bus_fail(error, BUS_ERROR_MALFORMED,
+                 "a frame of %zu bytes is larger than %" G_GINT64_FORMAT " (limits.frame_size)",
+                 frame->size, validator->limits->frame_size);
     else if (header[5] != 0 || offset < FRAME_HEADER_SIZE || offset > frame->size)
-        passed =
-            bus_fail(error, BUS_ERROR_MALFORMED, "a frame's header has a bad type, size or offset");
+        bus_fail(error, BUS_ERROR_MALFORMED, "a frame's header has a bad type, size or offset");
     else if (input.size < frame->size)
         return FRAME_INCOMPLETE;
-    else
-        passed =
-            offset == frame->size ||
-            (read_performative((Bytes){input.data + offset, frame->size - offset}, frame, error) &&
-             check_order(validator, frame, error));
-    return passed ? FRAME_VALID : FRAME_REFUSED;
+    else if (offset == frame->size)
+        return FRAME_VALID;
+    else if (!read_performative((Bytes){input.data + offset, frame->size - offset}, frame, error))
+        frame->condition = DECODE_ERROR;
+    else if (check_order(validator, frame, error))
+        return FRAME_VALID;
+
+    if (frame->condition == NULL)
+        frame->condition =
+            (*error)->code == BUS_ERROR_LIMIT ? "amqp:resource-limit-exceeded" : FRAMING_ERROR;
+    return strcmp(frame->condition, UNATTACHED_HANDLE) == 0 ? FRAME_ENDS_SESSION
+                                                            : FRAME_ENDS_CONNECTION;
 }

@@ -4,10 +4,21 @@
 #include "busmodel/base/configured_limits.h"
 #include "busmodel/message/wire.h"
 
-enum { FRAME_HEADER_SIZE = 8, FRAME_FIELDS = 14 };
+enum { FRAME_HEADER_SIZE = 8, FRAME_FIELDS = 14, DELIVERY_TAG_MAX = 32 };
 
 /* Positions among a performative's fields. */
 enum { OPEN_CONTAINER, OPEN_HOSTNAME, OPEN_OFFERED = 7, OPEN_DESIRED, OPEN_PROPERTIES };
+enum { BEGIN_INCOMING_WINDOW = 2, BEGIN_HANDLE_MAX = 4 };
+enum {
+    FLOW_NEXT_INCOMING,
+    FLOW_INCOMING_WINDOW,
+    FLOW_NEXT_OUTGOING,
+    FLOW_HANDLE = 4,
+    FLOW_DELIVERY_COUNT,
+    FLOW_CREDIT,
+    FLOW_DRAIN = 8,
+    FLOW_ECHO
+};
 enum {
     ATTACH_NAME,
     ATTACH_HANDLE,
@@ -37,9 +48,20 @@ typedef struct {
     uint16_t channel;
     uint64_t code; /* AMQP_OPEN to AMQP_CLOSE; 0 for a heartbeat. */
     Bytes performative;
-    WireValue fields[FRAME_FIELDS]; /* As many as this performative has. */
+    WireValue fields[FRAME_FIELDS];
+    size_t field_count; /* As many as this performative has. */
     Bytes payload;
+    bool name_in_use;      /* An attach that is named like another link of its session. */
+    const char *condition; /* Why it is not valid. */
 } Frame;
+
+/* Fills `size` and `channel`. */
+static inline void frame_read_header(const uint8_t header[FRAME_HEADER_SIZE], Frame *frame)
+{
+    frame->size =
+        (size_t)header[0] << 24 | (size_t)header[1] << 16 | (size_t)header[2] << 8 | header[3];
+    frame->channel = (uint16_t)(header[6] << 8 | header[7]);
+}
 
 /* One connection's sessions and links, as its peer has declared them. */
 typedef struct FrameValidator FrameValidator;
@@ -47,8 +69,15 @@ typedef struct FrameValidator FrameValidator;
 FrameValidator *validator_new(const Limits *limits);
 void validator_free(FrameValidator *validator);
 
-typedef enum { FRAME_VALID, FRAME_INCOMPLETE, FRAME_REFUSED } FrameResult;
+typedef enum {
+    FRAME_VALID,
+    FRAME_INCOMPLETE,
+    FRAME_ENDS_SESSION, /* Later frames of that session read as heartbeats, up to the peer's end. */
+    FRAME_ENDS_CONNECTION,
+} FrameResult;
 
-/* Reads the frame at the start of `input`. */
+#define FRAMING_ERROR "amqp:connection:framing-error"
+
+/* Reads the frame at the start of `input`. `error` must not be NULL. */
 FrameResult validator_read_frame(FrameValidator *validator, Bytes input, Frame *frame,
                                  GError **error);

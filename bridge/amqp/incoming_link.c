@@ -26,7 +26,7 @@ static void grant_credit(IncomingLink *incoming)
     int64_t window = budget_window(budget_of(incoming), incoming->typical_size, incoming->window);
     int64_t credit = MAX(pn_link_credit(proton), 0);
     int64_t wanted = window - credit - incoming->unanswered.waiting;
-    if (wanted < (window + 3) / 4 || !(pn_link_state(proton) & PN_LOCAL_ACTIVE)) {
+    if (wanted < (window + 3) / 4 || !incoming->link.open) {
         list_leave(&network->starved, &incoming->starved_node);
         return;
     }
@@ -54,18 +54,17 @@ static void accept_synced(CommitFifo *fifo, void **deliveries, size_t count)
     connection_touch(incoming->link.connection);
 }
 
-/* Answers with transactional-state, wrapping accepted or else the rejection. */
+/* Answers with transactional-state, wrapping accepted, or a rejection with the encoded `error`. */
 static void settle_in_transaction(const IncomingLink *incoming, pn_delivery_t *delivery,
-                                  const char *condition, const char *description)
+                                  Bytes error)
 {
     g_autoptr(GByteArray) state = g_byte_array_sized_new(64);
     size_t list = wire_open(state, WIRE_LIST);
     transaction_put_id(state, incoming->transaction);
-    wire_put_descriptor(state, condition ? AMQP_REJECTED : AMQP_ACCEPTED);
+    wire_put_descriptor(state, error.size > 0 ? AMQP_REJECTED : AMQP_ACCEPTED);
     size_t outcome = wire_open(state, WIRE_LIST);
-    if (condition != NULL)
-        condition_put(state, condition, description, &(WireValue){0});
-    wire_close(state, outcome, condition != NULL);
+    wire_put_raw(state, error);
+    wire_close(state, outcome, error.size > 0);
     wire_close(state, list, 2);
     delivery_settle_with(delivery, AMQP_TRANSACTIONAL_STATE, state);
 }
@@ -85,27 +84,49 @@ void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool 
     if (after_commit) {
         commit_fifo_add(broker_commits(broker), &incoming->unanswered, delivery);
     } else if (incoming->transaction != 0) {
-        settle_in_transaction(incoming, delivery, NULL, NULL);
+        settle_in_transaction(incoming, delivery, (Bytes){0});
     } else {
         delivery_accept_soon(incoming->link.connection, delivery);
     }
     connection_touch(incoming->link.connection);
 }
 
+/* The tag says which message failed, where the link's address cannot. */
+static WireValue error_info(pn_delivery_t *delivery, WireMap *info)
+{
+    Bytes tag = delivery_tag(delivery);
+    if (tag.size <= DELIVERY_TAG_MAX)
+        wire_put_bytes(wire_map_add(info, "delivery-tag"), WIRE_BINARY, tag);
+    return wire_map_value(info);
+}
+
 void incoming_link_reject(IncomingLink *incoming, pn_delivery_t *delivery, const char *condition,
                           const char *description)
 {
-    pn_condition_t *error = pn_disposition_condition(pn_delivery_local(delivery));
-    log_connection(G_LOG_LEVEL_WARNING, incoming->link.connection->id, incoming->link.name,
-                   pn_delivery_settled(delivery) ? "dropped a message that was sent settled: %s"
-                                                 : "rejected a message: %s",
+    AmqpLink *link = &incoming->link;
+    g_auto(WireMap) map = {0};
+    WireValue info = bytes_of(link->address).size == 0 && !incoming->control
+                         ? error_info(delivery, &map)
+                         : (WireValue){0};
+    /* A transaction's sender hears of it when its commit fails. */
+    if (pn_delivery_settled(delivery) ? incoming->transaction == 0 : !incoming->may_reject) {
+        data_set(pn_condition_info(pn_link_condition(link->proton)), info.encoded);
+        amqp_link_close(link, G_LOG_LEVEL_WARNING, condition, description);
+        return;
+    }
+    log_connection(G_LOG_LEVEL_WARNING, link->connection->id, link->name, "rejected a message: %s",
                    description);
-    condition_set(error, condition, description);
-    if (incoming->transaction != 0)
-        settle_in_transaction(incoming, delivery, condition, description);
-    else
+    if (incoming->transaction != 0) {
+        g_autoptr(GByteArray) error = g_byte_array_new();
+        condition_put(error, condition, description, &info);
+        settle_in_transaction(incoming, delivery, (Bytes){error->data, error->len});
+    } else {
+        pn_condition_t *error = pn_disposition_condition(pn_delivery_local(delivery));
+        condition_set(error, condition, description);
+        data_set(pn_condition_info(error), info.encoded);
         delivery_settle(delivery, PN_REJECTED);
-    connection_touch(incoming->link.connection);
+    }
+    connection_touch(link->connection);
 }
 
 static Message *take_partial(IncomingLink *incoming)
@@ -258,6 +279,8 @@ void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
                                         .ended = incoming_link_ended};
     amqp_link_bind(&incoming->link, &CALLS, connection, attach);
     incoming->calls = calls;
+    incoming->may_reject = attach->source.outcomes.type == WIRE_NULL ||
+                           wire_has_symbol(&attach->source.outcomes, "amqp:rejected:list");
     incoming->window = WINDOW_DEFAULT;
     incoming->typical_size = FIRST_ESTIMATE;
     incoming->unanswered.synced = accept_synced;

@@ -30,6 +30,7 @@ struct IncomingLink {
     int64_t credit; /* Our own count: a flow that moves delivery-count back raises Proton's. */
     Message *partial;
     bool foreign_format;
+    bool may_reject; /* Its source allows that outcome. */
     int64_t progressed_at;
     size_t typical_size;
     CommitFifo unanswered; /* Deliveries to accept. */
@@ -43,6 +44,7 @@ void incoming_link_open(IncomingLink *incoming);
 
 /* With `after_commit`, only once everything changed so far is synced. */
 void incoming_link_accept(IncomingLink *incoming, Delivery *delivery, bool after_commit);
+/* Ends the link with that error instead, where the sender would not hear of a rejection. */
 void incoming_link_reject(IncomingLink *incoming, Delivery *delivery, const char *condition,
                           const char *description);
 

@@ -1,6 +1,13 @@
 /* Attaches and detaches links. */
 #include "bridge/amqp/connection_io.h"
 #include "bridge/base/log.h"
+#include <stdio.h>
+
+static const Condition NO_HANDLE = {
+    "amqp:resource-limit-exceeded",
+    "the peer allows no more links in the session (its handle-max)"};
+static const Condition NO_FIT = {"amqp:frame-size-too-small",
+                                 "an attach frame would be larger than the peer's max-frame-size"};
 
 static GByteArray *encode_terminus(const Terminus *terminus, bool source)
 {
@@ -24,7 +31,7 @@ static pn_link_t *create(Connection *connection, const Attach *attach)
 {
     g_autofree char *unique = attach->name ? NULL : g_uuid_string_random();
     return (attach->sends ? pn_sender : pn_receiver)(
-        session_choose(connection, MAX(attach->sessions, 1)), unique ? unique : attach->name);
+        session_choose(connection, attach->sessions)->proton, unique ? unique : attach->name);
 }
 
 void amqp_link_bind(AmqpLink *link, const AmqpLinkCalls *calls, Connection *connection,
@@ -34,12 +41,13 @@ void amqp_link_bind(AmqpLink *link, const AmqpLinkCalls *calls, Connection *conn
     *link = (AmqpLink){
         .calls = calls,
         .connection = connection,
-        .name = pn_link_name(proton),
+        .name = g_strdup(attach->name ? attach->name : pn_link_name(proton)),
         .address = g_strdup(attach->sends ? attach->source.address : attach->target.address),
         .sends = attach->sends,
         .settle_mode = attach->settle_mode,
         .max_message_size = pn_link_remote_max_message_size(proton),
         .proton = proton,
+        .session = pn_session_get_context(pn_link_session(proton)),
         .source = encode_terminus(&attach->source, true),
         .target = encode_terminus(&attach->target, false)};
     pn_link_set_snd_settle_mode(proton, (pn_snd_settle_mode_t)attach->settle_mode);
@@ -47,6 +55,7 @@ void amqp_link_bind(AmqpLink *link, const AmqpLinkCalls *calls, Connection *conn
         pn_link_set_rcv_settle_mode(proton, pn_link_remote_rcv_settle_mode(proton));
     pn_link_set_context(proton, link);
     list_join(&connection->links, &link->connection_node, link);
+    list_join(&link->session->links, &link->session_node, link);
     connection_touch(connection);
 }
 
@@ -57,21 +66,61 @@ static void clear_attach(AmqpLink *link)
     wire_map_clear(&link->properties);
 }
 
-void amqp_link_open(AmqpLink *link)
+static WireValue field_of(const GByteArray *encoded)
 {
-    Bytes fields[FRAME_FIELDS] = {[ATTACH_SOURCE] = {link->source->data, link->source->len},
-                                  [ATTACH_TARGET] = {link->target->data, link->target->len},
-                                  [ATTACH_PROPERTIES] = wire_map_value(&link->properties).encoded};
-    connection_frame(link->connection);
-    pn_link_open(link->proton);
-    connection_frame_with(link->connection, AMQP_ATTACH, fields);
-    clear_attach(link);
-    connection_touch(link->connection);
+    return (WireValue){.encoded = {encoded->data, encoded->len}};
 }
 
-uint32_t amqp_link_credit(const AmqpLink *link)
+/* Proton chooses the handle, and cannot write every field. Returns NULL, or why it was not sent. */
+static const Condition *send_attach(AmqpLink *link)
 {
-    return (uint32_t)MAX(pn_link_credit(link->proton), 0);
+    Frame frame;
+    connection_frame(link->connection);
+    pn_link_open(link->proton);
+    g_autoptr(GByteArray) taken = connection_take_frame(link->connection, AMQP_ATTACH, &frame);
+    link->handle = (uint32_t)frame.fields[ATTACH_HANDLE].natural;
+    frame.fields[ATTACH_NAME] = (WireValue){.type = WIRE_STRING, .content = bytes_of(link->name)};
+    frame.fields[ATTACH_SOURCE] = field_of(link->source);
+    frame.fields[ATTACH_TARGET] = field_of(link->target);
+    frame.fields[ATTACH_PROPERTIES] = wire_map_value(&link->properties);
+    if (link->handle > link->session->handle_max)
+        return &NO_HANDLE;
+    return frame.code == 0 || connection_send_edited(link->connection, &frame) ? NULL : &NO_FIT;
+}
+
+static bool peer_has_attached(const AmqpLink *link)
+{
+    return !(pn_link_state(link->proton) & PN_REMOTE_UNINIT);
+}
+
+void amqp_link_open(AmqpLink *link)
+{
+    ConnectionIo *io = link->connection->io;
+    connection_touch(link->connection);
+    if (!link->session->begun) {
+        list_join(&link->session->unsent, &link->unsent_node, link);
+        return;
+    }
+    const Condition *failure = send_attach(link);
+    link->open = failure == NULL;
+    clear_attach(link);
+    if (link->open)
+        return;
+    connection_discard_link(link->connection, link->proton);
+    if (peer_has_attached(link))
+        io->fault = failure; /* There is no other way to answer. */
+    else
+        amqp_link_close_soon(link, failure);
+}
+
+void amqp_links_open_unsent(Session *session)
+{
+    for (AmqpLink *link; (link = g_queue_peek_head(&session->unsent)) != NULL;) {
+        list_leave(&session->unsent, &link->unsent_node);
+        amqp_link_open(link);
+        if (link->calls->flow != NULL)
+            link->calls->flow(link);
+    }
 }
 
 uint32_t amqp_link_unsettled(const AmqpLink *link)
@@ -79,43 +128,42 @@ uint32_t amqp_link_unsettled(const AmqpLink *link)
     return (uint32_t)pn_link_unsettled(link->proton);
 }
 
-void amqp_link_grant(AmqpLink *link, uint32_t credit)
-{
-    pn_link_flow(link->proton, (int)credit);
-    connection_touch(link->connection);
-}
-
-void amqp_link_flowed(pn_link_t *proton, const Frame *frame)
-{
-    AmqpLink *link = pn_link_get_context(proton);
-    if (link != NULL && link->calls->flow != NULL)
-        link->calls->flow(link);
-}
-
 static void unbind(AmqpLink *link, DetachCause cause, const Condition *why, GError **error)
 {
     Connection *connection = link->connection;
     g_autoptr(GError) unheard = NULL;
+    g_autofree char *name = link->name;
     g_autofree char *address = link->address;
+    amqp_link_forget_name(link);
+    if (g_hash_table_lookup(link->session->handles, GUINT_TO_POINTER(link->remote_handle)) == link)
+        g_hash_table_remove(link->session->handles, GUINT_TO_POINTER(link->remote_handle));
     clear_attach(link);
     pn_link_set_context(link->proton, NULL);
     list_leave(&connection->links, &link->connection_node);
+    list_leave(&link->session->links, &link->session_node);
+    list_leave(&link->session->unsent, &link->unsent_node);
+    list_leave(&connection->io->failed, &link->failed_node);
+    list_leave(&connection->io->owing, &link->owing_node);
     list_leave(&connection->io->blocked, &link->blocked_node);
-    link->calls->ended(link, cause, why, error ? error : &unheard);
+    if (link->calls->ended != NULL)
+        link->calls->ended(link, cause, why, error ? error : &unheard);
     connection_touch(connection);
 }
 
-/* A link that was never opened is answered with a null terminus, which is how AMQP refuses. */
+/* AMQP refuses with an attach whose terminus is null. */
+static void refuse_if_unanswered(AmqpLink *link)
+{
+    if (link->source == NULL || !peer_has_attached(link))
+        return;
+    g_autofree char *address = g_steal_pointer(&link->address);
+    amqp_link_set_terminus(link, &(Terminus){.absent = true});
+    link->address = g_steal_pointer(&address);
+    wire_map_clear(&link->properties);
+    amqp_link_open(link);
+}
+
 static void detach(pn_link_t *proton, bool closed)
 {
-    if (pn_link_state(proton) & PN_LOCAL_UNINIT) {
-        bool sends = pn_link_is_sender(proton);
-        pn_terminus_copy(sends ? pn_link_target(proton) : pn_link_source(proton),
-                         sends ? pn_link_remote_target(proton) : pn_link_remote_source(proton));
-        pn_terminus_set_type(sends ? pn_link_source(proton) : pn_link_target(proton),
-                             PN_UNSPECIFIED);
-        pn_link_open(proton);
-    }
     if (closed)
         pn_link_close(proton);
     else
@@ -127,11 +175,14 @@ void amqp_link_end(AmqpLink *link, bool closed, const char *condition, const cha
     pn_link_t *proton = link->proton;
     if (pn_link_get_context(proton) != link)
         return; /* It is ending already. */
-    if (pn_link_state(proton) == (PN_LOCAL_UNINIT | PN_REMOTE_UNINIT))
-        amqp_link_open(link); /* Only an attach can be detached. */
+    refuse_if_unanswered(link);
+    bool known_to_peer = link->open || peer_has_attached(link);
     condition_set(pn_link_condition(proton), condition, description);
     unbind(link, DETACH_ORDERLY, NULL, NULL);
-    detach(proton, closed);
+    if (known_to_peer)
+        detach(proton, closed);
+    else
+        pn_link_free(proton);
 }
 
 void amqp_link_close(AmqpLink *link, GLogLevelFlags level, const char *condition,
@@ -141,27 +192,61 @@ void amqp_link_close(AmqpLink *link, GLogLevelFlags level, const char *condition
     amqp_link_end(link, true, condition, description);
 }
 
-void amqp_links_end(Connection *connection, const pn_session_t *session, DetachCause cause,
-                    const Condition *why)
+void amqp_links_end(GQueue *links, DetachCause cause, const Condition *why)
 {
-    /* Ending one link can end others, so gather links, which outlive them. Newest first, so
-     * that consumers go before the temporary destinations that they use. */
-    g_autoptr(GPtrArray) links = g_ptr_array_new();
-    for (GList *item = connection->links.tail; item != NULL; item = item->prev) {
-        pn_link_t *proton = ((AmqpLink *)item->data)->proton;
-        if (session == NULL || pn_link_session(proton) == session)
-            g_ptr_array_add(links, proton);
+    /* Newest first, so that consumers go before the temporary destinations that they use. */
+    while (links->tail != NULL)
+        unbind(links->tail->data, cause, why, NULL);
+}
+
+void amqp_link_close_soon(AmqpLink *link, const Condition *why)
+{
+    link->failure = why;
+    list_join(&link->connection->io->failed, &link->failed_node, link);
+    connection_touch(link->connection);
+}
+
+void amqp_links_end_failed(Connection *connection)
+{
+    for (AmqpLink *link; (link = g_queue_peek_head(&connection->io->failed)) != NULL;) {
+        pn_link_t *proton = link->proton;
+        if (link->open) {
+            amqp_link_close(link, G_LOG_LEVEL_WARNING, link->failure->name,
+                            link->failure->description);
+            continue;
+        }
+        unbind(link, DETACH_SUSPENDED, link->failure, NULL); /* As if the peer had refused it. */
+        if (pn_link_state(proton) & PN_REMOTE_UNINIT)
+            pn_link_free(proton);
     }
-    for (guint i = 0; i < links->len; i++) {
-        AmqpLink *link = pn_link_get_context(links->pdata[i]);
-        if (link != NULL)
-            unbind(link, cause, why, NULL);
+}
+
+void amqp_link_feed_attach(Connection *connection, const Frame *frame)
+{
+    /* Proton needs no termini, and would close the connection for a name that is in use. */
+    char other_name[16];
+    Frame edited = *frame;
+    edited.fields[ATTACH_SOURCE] = edited.fields[ATTACH_TARGET] = (WireValue){0};
+    edited.field_count = ATTACH_OFFERED;
+    if (frame->name_in_use) {
+        snprintf(other_name, sizeof other_name, "\xff%x",
+                 (unsigned)frame->fields[ATTACH_HANDLE].natural);
+        edited.fields[ATTACH_NAME] =
+            (WireValue){.type = WIRE_STRING, .content = bytes_of(other_name)};
     }
+    connection_feed_edited(connection, &edited);
+}
+
+static void set_remote_handle(AmqpLink *link, const Frame *attach)
+{
+    link->remote_handle = (uint32_t)attach->fields[ATTACH_HANDLE].natural;
+    g_hash_table_insert(link->session->handles, GUINT_TO_POINTER(link->remote_handle), link);
 }
 
 void amqp_link_attached(Connection *connection, pn_link_t *proton, const Frame *frame)
 {
-    Attach attach = {.name = pn_link_name(proton),
+    g_autofree char *name = field_text(&frame->fields[ATTACH_NAME]);
+    Attach attach = {.name = name,
                      .sends = pn_link_is_sender(proton),
                      .settle_mode = (SettleMode)pn_link_remote_snd_settle_mode(proton),
                      .handle = proton,
@@ -170,6 +255,7 @@ void amqp_link_attached(Connection *connection, pn_link_t *proton, const Frame *
     g_autofree char *target = terminus_read(&frame->fields[ATTACH_TARGET], &attach.target);
     AmqpLink *link = pn_link_get_context(proton);
     if (link != NULL) {
+        set_remote_handle(link, frame);
         bool refused = attach.sends ? attach.target.absent : attach.source.absent;
         link->max_message_size = pn_link_remote_max_message_size(proton);
         if (!refused && link->calls->opened != NULL)
@@ -181,18 +267,21 @@ void amqp_link_attached(Connection *connection, pn_link_t *proton, const Frame *
 
     g_autoptr(GError) error = NULL;
     const ConnectionCalls *calls = connection->calls;
-    if (calls->attached == NULL)
+    if (calls->attached == NULL) {
         bus_fail(&error, BUS_ERROR_NOT_ALLOWED, "this end accepts no links");
-    else if (calls->attached(connection, &attach, &error))
+    } else if (calls->attached(connection, &attach, &error)) {
+        if ((link = pn_link_get_context(proton)) != NULL)
+            set_remote_handle(link, frame);
         return;
+    }
 
-    log_connection(G_LOG_LEVEL_WARNING, connection->id, pn_link_name(proton), "refused: %s",
-                   error->message);
-    condition_set(pn_link_condition(proton), connection_condition(connection, error),
+    log_connection(G_LOG_LEVEL_WARNING, connection->id, name, "refused: %s", error->message);
+    static const AmqpLinkCalls NO_CALLS = {0};
+    AmqpLink unowned;
+    if (pn_link_get_context(proton) == NULL)
+        amqp_link_bind(&unowned, &NO_CALLS, connection, &attach);
+    amqp_link_end(pn_link_get_context(proton), true, connection_condition(connection, error),
                   error->message);
-    if ((link = pn_link_get_context(proton)) != NULL)
-        unbind(link, DETACH_ORDERLY, NULL, NULL);
-    detach(proton, true);
 }
 
 void amqp_link_detached(Connection *connection, pn_link_t *proton, bool closed)
@@ -200,7 +289,7 @@ void amqp_link_detached(Connection *connection, pn_link_t *proton, bool closed)
     AmqpLink *link = pn_link_get_context(proton);
     if (link != NULL) {
         g_autoptr(GError) error = NULL;
-
+        refuse_if_unanswered(link);
         unbind(link, closed ? DETACH_CLOSED : DETACH_SUSPENDED,
                condition_get(pn_link_remote_condition(proton), &(Condition){0}), &error);
         if (error != NULL)

@@ -12,7 +12,7 @@ typedef enum {
     DETACH_LOST,      /* The connection broke. */
 } DetachCause;
 
-/* All but `ended` may be NULL. */
+/* Any may be NULL. */
 typedef struct {
     /* The peer answered our attach, and did not refuse. */
     void (*opened)(AmqpLink *link, const Attach *answer);
@@ -28,7 +28,7 @@ typedef struct {
 struct AmqpLink {
     const AmqpLinkCalls *calls;
     Connection *connection;
-    const char *name;
+    char *name;
     char *address; /* Of the terminus at our end; or NULL. */
     bool sends;
     SettleMode settle_mode;
@@ -36,9 +36,18 @@ struct AmqpLink {
     Outcome default_outcome;   /* Of a delivery that the peer settles without one. */
     WireMap properties;        /* For our attach. */
 
+    bool open;     /* Our attach is sent. */
+    bool draining; /* The peer awaits amqp_link_drained. */
+
     LinkHandle *proton;
+    struct Session *session;
+    uint32_t handle, remote_handle;
+    uint32_t granted,
+        delivery_limit; /* Of the peer's last flow: its credit, and where that ends. */
+    bool drained, echoing;
+    const Condition *failure;    /* Ends it at the next flush; or NULL. */
     GByteArray *source, *target; /* Encoded, until our attach is sent. */
-    GList connection_node, blocked_node;
+    GList connection_node, session_node, unsent_node, blocked_node, owing_node, failed_node;
 };
 
 /* Overwrites `link`. Our attach will repeat the termini of `attach`. */
@@ -46,8 +55,14 @@ void amqp_link_bind(AmqpLink *link, const AmqpLinkCalls *calls, Connection *conn
                     const Attach *attach);
 /* Replaces the terminus at our end: a sender's source, or a receiver's target. */
 void amqp_link_set_terminus(AmqpLink *link, const Terminus *terminus);
-/* Sends our attach. */
+/* Sends our attach. If the peer's limits forbid it, the link or connection ends at the next flush.
+ */
 void amqp_link_open(AmqpLink *link);
+
+/* Ends the peer's older link of this name with amqp:link:stolen, on whichever connection it is. */
+void amqp_link_take_name(AmqpLink *link);
+/* The link that has taken this one's name; or NULL. */
+AmqpLink *amqp_link_namesake(const AmqpLink *link);
 
 /* Calls `ended` now, then detaches: with `closed` for good. `condition` may be NULL. */
 void amqp_link_end(AmqpLink *link, bool closed, const char *condition, const char *description);
@@ -55,9 +70,14 @@ void amqp_link_end(AmqpLink *link, bool closed, const char *condition, const cha
 void amqp_link_close(AmqpLink *link, GLogLevelFlags level, const char *condition,
                      const char *description);
 
+/* The same at the next flush, for where a link must not end at once. `why` is kept. */
+void amqp_link_close_soon(AmqpLink *link, const Condition *why);
+
 uint32_t amqp_link_credit(const AmqpLink *link);
 uint32_t amqp_link_unsettled(const AmqpLink *link);
 void amqp_link_grant(AmqpLink *link, uint32_t credit);
+/* Says that nothing is left to send, so that the rest of the credit goes. */
+void amqp_link_drained(AmqpLink *link);
 
 /* Whether the socket takes more. If not, `link` gets `flow` when that changes. */
 bool amqp_link_has_room(AmqpLink *link);

@@ -1,5 +1,6 @@
 #include "bridge/amqp/outgoing_link.h"
 #include "bridge/amqp/connection_io.h"
+#include "bridge/base/log.h"
 #include "busmodel/queue/pager.h"
 
 /* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
@@ -33,7 +34,7 @@ static void refresh(OutgoingLink *outgoing)
 {
     Connection *connection = outgoing->link.connection;
     bool ready = !outgoing->suspended && !is_busy(outgoing) &&
-                 pn_link_credit(outgoing->link.proton) > 0 &&
+                 amqp_link_credit(&outgoing->link) > 0 && outgoing->link.failure == NULL &&
                  outgoing->unsettled.length < connection->network->limits->unsettled &&
                  amqp_link_has_room(&outgoing->link);
     consumer_set_ready(&outgoing->consumer, ready);
@@ -123,18 +124,47 @@ static void transmit(OutgoingLink *outgoing, Entry *entry, Message *message)
     continue_sending(outgoing);
 }
 
+static bool is_oversized(const OutgoingLink *outgoing, const Message *message)
+{
+    uint64_t most = outgoing->link.max_message_size;
+    return most != 0 && outgoing->head->len + message_tail(message).size > most;
+}
+
+/* The message waits for a consumer that takes it, and the others go on unless order forbids. */
+static void pass_over(OutgoingLink *outgoing, Entry *entry)
+{
+    static const Condition BLOCKED = {"amqp:link:message-size-exceeded",
+                                      "the next message is larger than this link's "
+                                      "max-message-size, and the queue has strict_order"};
+    Consumer *consumer = &outgoing->consumer;
+    if (!consumer->browser && consumer->queue->policy.strict_order > 0) {
+        consumer_settle(consumer, entry, OUTCOME_RELEASED, NULL);
+        amqp_link_close_soon(&outgoing->link, &BLOCKED);
+        return;
+    }
+    if (outgoing->oversized++ == 0)
+        log_connection(G_LOG_LEVEL_WARNING, outgoing->link.connection->id, outgoing->link.name,
+                       "passes over messages larger than its max-message-size of %" G_GUINT64_FORMAT
+                       " bytes",
+                       outgoing->link.max_message_size);
+    if (!consumer->browser)
+        consumer_settle(consumer, entry, OUTCOME_NOT_HERE, NULL);
+}
+
 static void send_entry(OutgoingLink *outgoing, Entry *entry, Message *message)
 {
     Consumer *consumer = &outgoing->consumer;
     outgoing->head->len = 0;
-    message_put_header(message, entry->failures, broker_now(consumer->queue->bus->broker),
-                       outgoing->head);
+    message_put_header(message, entry_delivery_count(entry),
+                       broker_now(consumer->queue->bus->broker), outgoing->head);
     OutgoingMessage prepared = {
         .entry = entry, .message = message_ref(message), .head = outgoing->head};
     if (outgoing->calls->prepare != NULL)
         outgoing->calls->prepare(outgoing, &prepared);
     if (prepared.refusal != NULL)
         consumer_settle(consumer, entry, OUTCOME_REJECTED, prepared.refusal);
+    else if (is_oversized(outgoing, prepared.message))
+        pass_over(outgoing, entry);
     else
         transmit(outgoing, entry, prepared.message);
     message_unref(prepared.message);
@@ -171,9 +201,8 @@ static void give_back(OutgoingLink *outgoing, Entry *entry)
 static void outgoing_link_drained(Consumer *consumer)
 {
     OutgoingLink *outgoing = OWNER_OF(consumer, OutgoingLink, consumer);
-    if (!is_busy(outgoing) && pn_link_drained(outgoing->link.proton) > 0)
-        connection_touch(outgoing->link.connection);
-    refresh(outgoing);
+    if (!is_busy(outgoing))
+        amqp_link_drained(&outgoing->link);
 }
 
 static void outgoing_link_evict(Consumer *consumer, const GError *reason)
@@ -191,8 +220,8 @@ static void outgoing_link_flow(AmqpLink *link)
     if (outgoing->sending != NULL)
         continue_sending(outgoing);
     refresh(outgoing);
-    if (outgoing->consumer.queue != NULL && !outgoing->suspended &&
-        pn_link_get_drain(link->proton) && pn_link_credit(link->proton) > 0)
+    if (outgoing->consumer.queue != NULL && !outgoing->suspended && link->draining &&
+        !link->drained && amqp_link_credit(link) > 0)
         consumer_drain(&outgoing->consumer);
 }
 
@@ -262,6 +291,18 @@ static void outgoing_link_opened(AmqpLink *link, const Attach *answer)
         outgoing->calls->opened(outgoing, answer);
 }
 
+static Outcome outcome_at_end(const OutgoingLink *outgoing, DetachCause cause)
+{
+    if (cause == DETACH_LOST)
+        return outgoing->counts_loss ? OUTCOME_FAILED : OUTCOME_RELEASED;
+    pn_session_t *session = outgoing->link.session->proton;
+    bool by_peer =
+        cause != DETACH_ORDERLY ||
+        (pn_session_state(session) | pn_connection_state(pn_session_connection(session))) &
+            PN_REMOTE_CLOSED;
+    return by_peer ? outgoing->final_outcome : OUTCOME_RELEASED;
+}
+
 static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Condition *why,
                                 GError **error)
 {
@@ -270,10 +311,12 @@ static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     while (outgoing->unsettled.head != NULL) {
         pn_delivery_t *delivery = outgoing->unsettled.head->data;
         Entry *entry = forget(outgoing, delivery);
-        bool failed = cause == DETACH_LOST && outgoing->counts_loss && delivery != unfinished;
         if (entry != NULL)
-            consumer_settle(&outgoing->consumer, entry, failed ? OUTCOME_FAILED : OUTCOME_RELEASED,
-                            NULL);
+            consumer_settle(&outgoing->consumer, entry,
+                            delivery == unfinished || pn_delivery_buffered(delivery)
+                                ? OUTCOME_RELEASED
+                                : outcome_at_end(outgoing, cause),
+                            "the link ended, and its default outcome is rejected");
     }
     if (unfinished != NULL) {
         stop_sending(outgoing);
@@ -306,6 +349,7 @@ void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
     outgoing->consumer = (Consumer){
         .calls = &CONSUMER_CALLS, .label = outgoing->link.name, .overrides = POLICY_UNSET};
     outgoing->calls = calls;
+    outgoing->final_outcome = OUTCOME_RELEASED;
     outgoing->head = g_byte_array_new();
     outgoing->to_settle.synced = settle_synced;
     outgoing->permit = (LargeMessagePermit){.granted = permit_granted, .revoked = permit_revoked};

@@ -19,6 +19,12 @@ enum {
 static const char *const EXPIRY_POLICIES[] = {"session-end", "link-detach", "connection-close",
                                               "never"};
 
+const WireValue RELEASED_OUTCOME = {
+    .type = WIRE_LIST,
+    .described = true,
+    .descriptor = AMQP_RELEASED,
+    .encoded = {(const uint8_t[]){0, 0x53, AMQP_RELEASED, 0x45}, 4}};
+
 char *field_text(const WireValue *field)
 {
     return wire_is_text(field) ? bytes_dup_text(field->content) : NULL;
@@ -57,6 +63,20 @@ char *terminus_read(const WireValue *value, Terminus *terminus)
     return address;
 }
 
+/* The peer's are not applied, so they are not repeated. */
+static void put_node_properties(GByteArray *out, const Terminus *terminus)
+{
+    enum { DELETE_ON_CLOSE = 0x2b };
+    g_auto(WireMap) properties = {0};
+    if (terminus->dynamic && terminus->address != NULL) {
+        GByteArray *policy = wire_map_add(&properties, "lifetime-policy");
+        wire_put_descriptor(policy, DELETE_ON_CLOSE);
+        wire_close(policy, wire_open(policy, WIRE_LIST), 0);
+    }
+    WireValue value = wire_map_value(&properties);
+    wire_put_value(out, &value);
+}
+
 void terminus_put(GByteArray *out, const Terminus *terminus, bool source)
 {
     if (terminus->absent) {
@@ -72,7 +92,7 @@ void terminus_put(GByteArray *out, const Terminus *terminus, bool source)
         wire_put_symbol(out, EXPIRY_POLICIES[terminus->expiry]);
         wire_put_uint(out, terminus->timeout);
         wire_put_bool(out, terminus->dynamic);
-        wire_put_null(out); /* The peer's node properties are not applied, so not repeated. */
+        put_node_properties(out, terminus);
     }
     if (source) {
         wire_put_symbol(out, terminus->copies ? "copy" : NULL);
@@ -157,7 +177,7 @@ const char *condition_of(const GError *error)
 /* The middle goes, because the cause follows the name that makes a description long. */
 char *condition_shorten(const char *description)
 {
-    enum { KEPT = 180 };
+    enum { KEPT = 160 };
     size_t size = strlen(description);
     g_autofree char *text = size <= 2 * KEPT ? g_strdup(description)
                                              : g_strdup_printf("%.*s...%s", KEPT, description,

@@ -81,6 +81,8 @@ typedef struct {
     uint64_t transaction;                /* 0 for none. */
 } Disposition;
 
+extern const WireValue RELEASED_OUTCOME;
+
 /* Returns the address, which `terminus` borrows and the caller frees. */
 char *terminus_read(const WireValue *value, Terminus *terminus);
 void terminus_put(GByteArray *out, const Terminus *terminus, bool source);

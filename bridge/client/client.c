@@ -86,6 +86,9 @@ static void answer_open(Client *client, const Open *open)
     client->id = client->shares_id ? field_text(&shared) : g_strdup(connection->remote_container);
     client->xa =
         (XaClient){.bus = connection->bus, .who = &connection->identity, .client = client->id};
+    WireValue product;
+    wire_map_find(&open->properties, bytes_of("product"), &product);
+    client->settles_all_seen = bytes_equal(product.content, bytes_of("QpidJMS"));
     client->sole = client->dialect->takes_over || wire_has_symbol(&open->desired, SOLE_CONNECTION);
     g_autoptr(GError) error = NULL;
     if (!may_connect(client, &error)) {

@@ -20,6 +20,10 @@ typedef struct {
     char *key;      /* In `ids`; or NULL. */
     bool sole;      /* No other connection may have its id. */
 
+    /* Qpid JMS asks for the default outcome `modified`, yet closes a consumer only when it has
+     * settled all that its application saw. JMS forbids counting the rest as delivered. */
+    bool settles_all_seen;
+
     GQueue consumers;
 
     GHashTable *transactions; /* By id; made on first use. */

@@ -172,6 +172,24 @@ static Route *resolve(const ClientConsumer *client_consumer, GError **error)
     return g_steal_pointer(&route);
 }
 
+/* Proton settles with no outcome what its application never saw, so that must mean released. MQ
+ * Light confirms that way, though. */
+static void choose_default_outcome(ClientConsumer *client_consumer, Terminus *source, bool mqlight)
+{
+    OutgoingLink *outgoing = &client_consumer->outgoing;
+    uint64_t stated = source->default_outcome.descriptor;
+    if (stated < AMQP_ACCEPTED || stated > AMQP_MODIFIED)
+        source->default_outcome = mqlight ? (WireValue){0} : RELEASED_OUTCOME;
+    outgoing->link.default_outcome = outcome_of(&source->default_outcome, OUTCOME_ACCEPTED);
+
+    /* A whole prefetch is marked, but not blamed: that would make dead letters of it. */
+    Outcome final = outcome_of(&source->default_outcome, OUTCOME_RELEASED);
+    if (final != OUTCOME_FAILED && final != OUTCOME_FAILED_HERE)
+        outgoing->final_outcome = final;
+    else if (!client_consumer->client->settles_all_seen)
+        outgoing->final_outcome = OUTCOME_INTERRUPTED;
+}
+
 static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, GError **error)
 {
     Client *client = client_consumer->client;
@@ -191,6 +209,7 @@ static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, 
         !read_filters(client_consumer, source, route->topic != NULL, &filters, error))
         return false;
     source->filter = wire_map_value(&filters.applied);
+    choose_default_outcome(client_consumer, source, route->address.prefix >= PREFIX_PRIVATE);
     amqp_link_set_terminus(link, source);
     if (route->warning != NULL)
         log_connection(G_LOG_LEVEL_WARNING, client->connection->id, link->name, "%s",
@@ -200,7 +219,6 @@ static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, 
                        "'%s' delivers nothing while it has receive_allowed: false",
                        client_consumer->route_request.address);
     outgoing->consumer.overrides = route->overrides;
-    link->default_outcome = outcome_of(&source->default_outcome, OUTCOME_ACCEPTED);
 
     if (route->topic == NULL) {
         Selector *selector = filters.selector ? selector_compile(filters.selector, error) : NULL;
@@ -242,7 +260,9 @@ static bool attach_by_name(ClientConsumer *client_consumer, GError **error)
     g_auto(WireMap) filter = {0};
     if (subscription->selector != NULL)
         filter_put_selector(&filter, selector_text(subscription->selector));
+    link->default_outcome = OUTCOME_RELEASED;
     amqp_link_set_terminus(link, &(Terminus){.address = subscription->address,
+                                             .default_outcome = RELEASED_OUTCOME,
                                              .durable = DURABLE_UNSETTLED_STATE,
                                              .expiry = EXPIRY_NEVER,
                                              .own_capabilities = "topic",
@@ -280,8 +300,18 @@ bool client_consumer_attach(Client *client, const Attach *attach, GError **error
 
     Terminus source = attach->source;
     bool named = source.address != NULL || source.dynamic;
-    return named ? attach_to_source(client_consumer, &source, error)
-                 : attach_by_name(client_consumer, error);
+    /* A link that is stolen leaves a queue first, which may allow one consumer; but a subscription
+     * last, which may end with its last subscriber. */
+    AmqpLink *link = &client_consumer->outgoing.link, *older = amqp_link_namesake(link);
+    if (named && older != NULL &&
+        OWNER_OF(older, ClientConsumer, outgoing.link)->subscription == NULL)
+        amqp_link_take_name(link);
+    if (!(named ? attach_to_source(client_consumer, &source, error)
+                : attach_by_name(client_consumer, error)))
+        return false;
+    if (client_consumer->outgoing.consumer.queue != NULL)
+        amqp_link_take_name(link);
+    return true;
 }
 
 /* Whether its source still leads where it did, and its user may still consume there. */

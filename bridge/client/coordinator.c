@@ -121,11 +121,11 @@ static void coordinator_message(IncomingLink *incoming, Message *message, Delive
     wire_fields(&request, fields, 2);
     if (request.descriptor == AMQP_DECLARE)
         declare(coordinator, &fields[0], delivery);
-    else if (request.descriptor == AMQP_DISCHARGE)
+    else if (request.descriptor == AMQP_DISCHARGE && fields[0].type != WIRE_NULL)
         discharge(coordinator, &fields[0], wire_is_true(&fields[1]), delivery);
     else
         incoming_link_reject(incoming, delivery, "amqp:decode-error",
-                             "a coordinator takes only declare and discharge");
+                             "a coordinator takes only declare, and discharge with a txn-id");
 }
 
 static void coordinator_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)

@@ -93,6 +93,7 @@ bool producer_attach(Client *client, const Attach *attach, GError **error)
     producer->client = client;
     incoming_link_bind(&producer->incoming, &CALLS, client->connection, attach);
 
+    amqp_link_take_name(&producer->incoming.link);
     Terminus target = attach->target;
     target.absent = false;
     if (target.dynamic && (producer->temporary = terminus_create(client, &target, error)) == NULL)

@@ -3,6 +3,7 @@
 Python values encode as the obvious AMQP type; an int is a uint. Decoding gives plain values.
 """
 
+import itertools
 import socket
 import struct
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ MECHANISMS, SASL_INIT, CHALLENGE, RESPONSE, OUTCOME = range(0x40, 0x45)
 HEADER, DELIVERY_ANNOTATIONS, ANNOTATIONS, PROPERTIES, APPLICATION, DATA = range(0x70, 0x76)
 VALUE = 0x77
 WINDOW = 2**31 - 1
+_link_numbers = itertools.count()  # A second link of the same name would steal the first.
 
 
 class Symbol(str):
@@ -36,18 +38,26 @@ class Frame(NamedTuple):
     code: int
     fields: list  # Padded with None, so that every field can be indexed.
     payload: bytes
+    size: int
+    channel: int
 
 
 class Refused(Exception):
     """The bridge closed the link, session or connection, or rejected a message."""
 
     def __init__(self, error):
-        self.condition, self.description = error.value[:2] if error else (None, "")
+        fields = error.value + [None] if error else (None, "", None)
+        self.condition, self.description, self.info = fields[:3]
         super().__init__(f"{self.condition}: {self.description}")
 
 
 def ubyte(number):
     return Raw(bytes([0x50, number]))
+
+
+def symbols(*names):
+    content = b"".join(bytes([len(name)]) + name.encode() for name in names)
+    return Raw(bytes([0xE0, len(content) + 2, len(names), 0xA3]) + content)
 
 
 def sized(code, content):
@@ -128,12 +138,12 @@ def plain(user, password):
     return frame(SASL_INIT, [Symbol("PLAIN"), f"\0{user}\0{password}".encode()])
 
 
-def open_frame(container="raw", hostname=None, properties=None):
-    return frame(OPEN, [container, hostname, *[None] * 7, properties])
+def open_frame(container="raw", hostname=None, properties=None, max_frame=None):
+    return frame(OPEN, [container, hostname, max_frame, *[None] * 6, properties])
 
 
-def begin_frame(channel=0):
-    return frame(BEGIN, [None, 0, WINDOW, WINDOW], channel=channel)
+def begin_frame(channel=0, handle_max=None):
+    return frame(BEGIN, [None, 0, WINDOW, WINDOW, handle_max], channel=channel)
 
 
 def source(address, durable=False, dynamic=False, browse=False, selector=None, capability=None):
@@ -149,12 +159,15 @@ def target(address, dynamic=False):
     return Described(TARGET, [address, None, None, None, dynamic])
 
 
-def attach_frame(handle, terminus, name=None):
+def attach_frame(handle, terminus, name=None, outcomes=None, max_size=None, channel=0):
     """Attaches a receiver to a source, and a sender to anything else."""
     receives = terminus.code == SOURCE
-    ends = [terminus, target(None)] if receives else [source(None), terminus]
-    name = name or f"link-{handle}"
-    return frame(ATTACH, [name, handle, receives, None, None, *ends, None, None, 0])
+    own = Described(SOURCE, [*[None] * 9, outcomes and symbols(*outcomes)])
+    ends = [terminus, target(None)] if receives else [own, terminus]
+    name = name or f"link-{next(_link_numbers)}"
+    fields = [name, handle, receives, None, None, *ends, None, None, 0]
+    size = max_size and Raw(struct.pack(">BQ", 0x80, max_size))
+    return frame(ATTACH, [*fields, size], channel=channel)
 
 
 def transfer_frame(handle, number, payload, settled=False, more=False, state=None):
@@ -201,7 +214,7 @@ class Client:
                 continue
             if body := self.take(int.from_bytes(head[:4], "big") - 8):
                 (code, fields), end = decode(body)
-                return Frame(code, fields + [None] * 14, body[end:])
+                return Frame(code, fields + [None] * 14, body[end:], len(body) + 8, head[7])
 
     def expect(self, code):
         """The next frame of this kind. Raises Refused if something is closed first."""
@@ -235,15 +248,15 @@ class Client:
         self.write(SASL_HEADER, plain(user, password))
         return self.expect(OUTCOME).fields[0]
 
-    def open(self, **options):
-        self.write(AMQP_HEADER, open_frame(**options), begin_frame())
+    def open(self, handle_max=None, **options):
+        self.write(AMQP_HEADER, open_frame(**options), begin_frame(handle_max=handle_max))
         self.expect(BEGIN)
         return self
 
-    def attach(self, terminus, name=None):
+    def attach(self, terminus, name=None, **options):
         """Returns the handle; a sender then has credit. `answer` is the bridge's terminus."""
         handle, self.handles = self.handles, self.handles + 1
-        self.write(attach_frame(handle, terminus, name))
+        self.write(attach_frame(handle, terminus, name, **options))
         self.answer = self.expect(ATTACH).fields[5 if terminus.code == SOURCE else 6]
         if self.answer is None:
             refused = self.refusal()
@@ -257,9 +270,9 @@ class Client:
         self.write(frame(DETACH, [handle, closed]))
         return self.expect(DETACH)
 
-    def credit(self, handle, count, delivered=0, drain=False):
-        fields = [0, WINDOW, self.deliveries, WINDOW, handle, delivered, count, None, drain]
-        self.write(frame(FLOW, fields))
+    def credit(self, handle, count, delivered=0, drain=False, echo=False):
+        session = [0, WINDOW, self.deliveries, WINDOW]
+        self.write(frame(FLOW, [*session, handle, delivered, count, None, drain, echo]))
 
     def transfer(self, handle, payload, chunk=60000, **options):
         """Writes one delivery, whatever the credit, and does not wait."""

@@ -26,15 +26,14 @@ FATAL = {
     + transfer(0, None, b"u", 0, False, True) * 2,
     "delivery id changes within a delivery": transfer(0, 0, b"t", 0, False, True) + transfer(0, 7),
     "transfer on a receiver": transfer(1, 0, b"t"),
-    "transfer on an unknown handle": transfer(5, 0, b"t"),
-    "transfer after detach": frame(DETACH, [0, True]) + transfer(0, 0, b"t"),
     "handle of 2^31": amqp.attach_frame(2**31, amqp.source("Q")),
     "handle of 2^32 - 1": amqp.attach_frame(2**32 - 1, amqp.target("Q")),
     "handle in use": amqp.attach_frame(0, amqp.target("Q"), "again"),
     "attach without a name": frame(ATTACH, [None, 2, False]),
-    "flow on an unknown handle": flow(5),
+    "transactional state without an id": amqp.transfer_frame(
+        0, 0, BODY, state=amqp.Described(amqp.TRANSACTIONAL, [])
+    ),
     "flow on an unknown channel": flow(channel=3),
-    "detach of an unknown handle": frame(DETACH, [5, True]),
     "channel in use": amqp.begin_frame(),
     "channel past channel-max": amqp.begin_frame(65535),
     "begin that answers nothing": frame(BEGIN, [Raw(b"\x60\0\x09"), 0, 1, 1], channel=1),
@@ -77,6 +76,30 @@ def test_the_connection_is_closed_with_a_reason(client, name):
     while (got := client.read()).code != amqp.CLOSE:
         pass
     assert Refused(got.fields[0]).description
+
+
+@pytest.mark.parametrize(
+    "name, condition",
+    [
+        ("attach without a name", "amqp:decode-error"),
+        ("first transfer frame without a delivery id", "amqp:decode-error"),
+        ("transactional state without an id", "amqp:decode-error"),
+        ("handle in use", "amqp:session:handle-in-use"),
+        ("frame of 4 GiB", "amqp:connection:framing-error"),
+    ],
+)
+def test_the_condition_names_the_kind_of_fault(client, name, condition):
+    client.write(FATAL[name])
+    assert client.refusal().condition == condition
+
+
+@pytest.mark.parametrize("fault", [transfer(5, 0, b"t"), flow(5), frame(DETACH, [5, True])])
+def test_an_unattached_handle_ends_only_its_session(client, fault):
+    client.write(fault, transfer(0, 0, b"ignored"), flow(6))
+    assert Refused(client.expect(END).fields[0]).condition == "amqp:session:unattached-handle"
+    client.write(frame(END, []), amqp.begin_frame())
+    client.expect(BEGIN)
+    client.send(client.attach(amqp.target("topic://t")), BODY)
 
 
 @pytest.mark.parametrize(

@@ -353,9 +353,7 @@ def test_sessions_with_shut_windows_hurt_only_their_connection(limited):
         for channel in range(1, 400):
             deaf.write(
                 frame(amqp.BEGIN, [None, 0, 0, 1], channel=channel),
-                frame(
-                    amqp.ATTACH, ["a", 0, True, None, None, source("topic://t")], channel=channel
-                ),
+                amqp.attach_frame(0, source("topic://t"), channel=channel),
                 frame(amqp.FLOW, [0, 0, 0, 1, 0, 0, 100], channel=channel),
             )
         eventually(lambda: len(bridge.json("subscription", "list")) == 399)

@@ -23,7 +23,7 @@ SUBSCRIBE = b"".join(
     [
         amqp.open_frame(),
         amqp.begin_frame(),
-        amqp.attach_frame(0, amqp.source("dsub://news")),
+        amqp.attach_frame(0, amqp.source("dsub://news"), "link-0"),
     ]
 )
 
@@ -123,7 +123,7 @@ def test_no_frame_has_any_effect_before_login(bridge):
         "needs a client certificate": init("EXTERNAL", b"alice"),
         "not offered": init("CRAM-MD5", b""),
         "over 4096 bytes": init("PLAIN", bytes(40960)),
-        "out of turn": amqp.SASL_HEADER + frame(amqp.OUTCOME, [amqp.ubyte(0)]),
+        "out of order": amqp.SASL_HEADER + frame(amqp.OUTCOME, [amqp.ubyte(0)]),
         "malformed SASL frame": amqp.SASL_HEADER + b"\0\0\0\x09\x02\x01\0\0\xff",
         "does not speak AMQP 1.0": b"AMQP\0\0\x09\x01",
     }
