@@ -1,55 +1,117 @@
-// Calls the JSON API. The password stays in this module's memory, so a reload logs out.
+// Calls the JSON API, remembers its answers between drawings, and keeps the login.
+import { query } from "./format.js";
 
-let authorization = null;
-export let user = null;
+const TOKEN = "busbridge-session";
 
-async function request(path, options = {}, credentials = authorization) {
-  const headers = { ...options.headers, ...(credentials && { Authorization: credentials }) };
-  let response;
+// Who is logged in, and their roles on each bus.
+export let session = { name: null, buses: {} };
+
+// JavaScript would round an integer past 2^53, so such a number keeps its digits.
+const keepDigits = (key, value, { source }) =>
+  Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value;
+
+async function request(path, options = {}, credentials = null) {
+  const token = credentials ? null : localStorage.getItem(TOKEN);
+  const Authorization = credentials ?? (token && `Session ${token}`);
+  const headers = { ...options.headers, ...(Authorization && { Authorization }) };
+  let response, body;
   try {
     // "omit" keeps the browser's own password prompt away.
     response = await fetch(`api/v1/${path}`, { ...options, headers, credentials: "omit" });
+    body = await response.text();
   } catch {
     throw new Error("busbridge does not answer");
   }
-  const body = await response.json().catch(() => ({ error: response.statusText }));
-  if (!response.ok) throw Object.assign(new Error(body.error), { status: response.status });
-  return body;
+  const isJson = response.headers.get("Content-Type") === "application/json";
+  const answer = isJson ? JSON.parse(body, keepDigits) : { error: response.statusText };
+  if (response.ok) return answer;
+  const loggedOut = response.status === 401 && token !== null;
+  if (loggedOut && token === localStorage.getItem(TOKEN)) localStorage.removeItem(TOKEN);
+  throw Object.assign(new Error(answer.error), { status: response.status, loggedOut });
 }
 
-export function get(path, parameters = {}) {
-  const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
-  return request(`${path}?${new URLSearchParams(given)}`);
+export const get = (path, parameters = {}, options = {}) =>
+  request(`${path}?${query(parameters)}`, options);
+
+export const post = (path, parameters = {}, credentials = null) =>
+  request(
+    path,
+    {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(parameters),
+    },
+    credentials,
+  );
+
+const answers = new Map();
+
+function remembered(path, parameters, isLive) {
+  const key = `${path}?${query(parameters)}`;
+  if (!answers.has(key)) {
+    const entry = { promise: get(path, parameters) };
+    entry.promise.then(
+      () => (entry.expires = isLive),
+      () => (entry.expires = true),
+    );
+    answers.set(key, entry);
+  }
+  return answers.get(key).promise;
 }
 
-export const post = (path, parameters) =>
-  request(path, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(parameters),
-  });
+// Asked again at each poll.
+export const live = (path, parameters = {}) => remembered(path, parameters, true);
+// For what reads messages, and so may be costly: kept until `forget`, unless it failed.
+export const kept = (path, parameters = {}) => remembered(path, parameters, false);
 
-export async function logIn(name, password) {
-  const bytes = new TextEncoder().encode(`${name}:${password}`);
-  const credentials = `Basic ${btoa(String.fromCharCode(...bytes))}`;
-  ({ user } = await request("", {}, credentials));
-  authorization = credentials;
+export const forget = () => answers.clear();
+
+export function forgetLive() {
+  for (const [key, { expires }] of answers) if (expires) answers.delete(key);
 }
 
-export function logOut() {
-  authorization = user = null;
+export async function readSession(options) {
+  const before = JSON.stringify(session);
+  try {
+    session = await get("session", {}, options);
+  } catch (error) {
+    if (error.status === 401) session = { name: null, buses: {} };
+    throw error;
+  } finally {
+    if (JSON.stringify(session) !== before) forget();
+  }
 }
 
-// Asks the server what a change would touch, then the operator. Null if they decline.
-export async function postConfirmed(path, parameters) {
-  const preview = await post(path, parameters);
-  if (!preview.confirm) return preview;
-  const dialog = document.getElementById("confirm");
-  dialog.querySelector("p").textContent = preview.confirm;
-  dialog.returnValue = "";
-  dialog.showModal();
-  await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
-  if (dialog.returnValue !== "yes") return null;
-  // "before" spares what arrived while they were thinking.
-  return post(path, { ...parameters, before: preview.before, force: true });
+// `role` is administer, browse or send. The server decides; this only hides what it would refuse.
+export function may(role, bus, destination) {
+  if (!Object.hasOwn(session.buses, bus)) return false;
+  const roles = session.buses[bus];
+  return (Object.hasOwn(roles.destinations, destination) ? roles.destinations[destination] : roles)[
+    role
+  ];
+}
+
+// Subscriptions and links have no roles of their own, and are for administrators. Before a login
+// the answer is yes, which leads to the login.
+export const mayBrowse = (bus, queue) =>
+  !session.name || (may("browse", bus, queue) && (queue != null || may("administer", bus)));
+
+export const administered = () =>
+  Object.keys(session.buses).filter((bus) => may("administer", bus));
+
+// What an empty list of `things` means.
+export const nothing = (things) =>
+  session.hides_buses ? `No ${things} on the buses that you may see.` : `No ${things}.`;
+
+export async function logIn(credentials) {
+  const { token } = await post("session/open", {}, credentials);
+  localStorage.setItem(TOKEN, token);
+}
+
+export async function logOut() {
+  try {
+    await post("session/close");
+  } finally {
+    localStorage.removeItem(TOKEN);
+  }
 }

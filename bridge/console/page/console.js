@@ -1,115 +1,223 @@
-// Chooses the view from the address, refreshes it, and handles logging in.
+// Polls the server, and draws the view that the address names. A view is a function from the
+// address's parameters and the latest status to nodes; it keeps no state that Back would miss.
+import { announce, markBusy } from "./actions.js";
 import * as api from "./api.js";
-import { badge, duration, html, morph } from "./dom.js";
+import { connections } from "./connections.js";
+import { deadLetters } from "./dead_letters.js";
+import { destination, destinations } from "./destinations.js";
+import { html, show } from "./dom.js";
+import { duration, href } from "./format.js";
+import { linkDetail, links } from "./links.js";
+import { askToLogIn, followLoginLink, logOut, refusal } from "./login.js";
 import { messages } from "./messages.js";
-import * as views from "./views.js";
+import { overview } from "./overview.js";
+import { search } from "./search.js";
+import { subscription, subscriptions } from "./subscriptions.js";
+import { badge, empty, heading, notice } from "./widgets.js";
 
-const REFRESH_MS = 2000;
-const VIEWS = new Map(Object.entries({
-  overview: views.overview,
-  destinations: views.destinations,
-  destination: views.destination,
-  subscriptions: views.subscriptions,
-  links: views.links,
-  link: views.linkDetail,
-  connections: views.connections,
-  messages,
-}));
+const POLL_MS = 1500,
+  STALE_MS = 4000,
+  GIVE_UP_MS = 10_000;
 
-const [account, login, server, trouble] =
-  ["account", "login", "server", "trouble"].map((id) => document.getElementById(id));
-const main = document.querySelector("main");
-const problems = { refresh: "", action: "" };
-let view, timer, turn = 0, afterLogin = null, hasAsked = false;
+// `tab` is its title in the navigation, which `when` may hide; `under` names the tab of a detail.
+const VIEWS = new Map(
+  Object.entries({
+    overview: { draw: overview, tab: "Overview" },
+    destinations: { draw: destinations, tab: "Destinations" },
+    destination: { draw: destination, under: "destinations" },
+    subscriptions: { draw: subscriptions, tab: "Subscriptions" },
+    subscription: { draw: subscription, under: "subscriptions" },
+    links: { draw: links, tab: "Links" },
+    link: { draw: linkDetail, under: "links" },
+    "dead-letters": { draw: deadLetters, tab: "Dead letters" },
+    connections: { draw: connections, tab: "Connections", when: mayAdminister },
+    messages: { draw: messages },
+    search: { draw: search },
+  }),
+);
 
-function report(source, message) {
-  problems[source] = message;
-  trouble.textContent = problems.action || problems.refresh;
-  trouble.hidden = !trouble.textContent;
+function mayAdminister() {
+  return !api.session.name || api.administered().length > 0;
 }
 
-function askToLogIn(then) {
-  afterLogin = then;
-  login.querySelector(".error").textContent = "";
-  if (!login.open) login.showModal();
+const [account, server, trouble, searchForm, nav, main] = [
+  "#account",
+  "#server",
+  "#trouble",
+  "#search",
+  "nav",
+  "main",
+].map((s) => document.querySelector(s));
+
+let status = null,
+  answeredAt = performance.now(),
+  pollFailure = null,
+  viewFailure = null;
+let polls = 0,
+  pollTimer,
+  drawings = 0,
+  wantsFocus = null;
+
+function place(hash = location.hash) {
+  const [, name, parameters] = hash.match(/^#?([^?]*)\??(.*)$/s);
+  return { name, parameters: Object.fromEntries(new URLSearchParams(parameters)) };
 }
 
-// Runs what the operator asked for, after a login if it needs one.
-async function act(action) {
-  report("action", "");
+function stateOf(silent) {
+  if (pollFailure?.status === 503) return "standby";
+  if (silent) return "no answer";
+  if (status?.store.stalled) return "stalled";
+  return status?.store.short_of_space ? "disk full" : status?.state;
+}
+
+// Runs by the clock too, so that a server which never answers still shows.
+function drawHealth() {
+  const age = performance.now() - answeredAt;
+  const silent = age > STALE_MS || (pollFailure !== null && !pollFailure.status);
+  const state = stateOf(silent),
+    failure = pollFailure ?? viewFailure;
+  const problem = silent
+    ? "busbridge does not answer"
+    : failure?.status !== 401 && failure?.message;
+  document.body.classList.toggle("stale", Boolean(problem));
+  show(
+    server,
+    state && badge(state),
+    status &&
+      (problem
+        ? `as of ${duration(age / 1000)} ago`
+        : `${status.version}, up ${duration(status.uptime_seconds)}`),
+  );
+  show(trouble, problem && notice("bad", problem, status && ". What you see may be out of date."));
+}
+
+function drawFrame(current) {
+  const tab = VIEWS.get(current).under ?? current;
+  show(
+    nav,
+    [...VIEWS]
+      .filter(([, view]) => view.tab && (view.when?.(status) ?? true))
+      .map(([name, view]) =>
+        html(
+          "a",
+          { href: href(name), "data-key": name, "aria-current": name === tab && "page" },
+          view.tab,
+        ),
+      ),
+  );
+  account.textContent = api.session.name ? `Log out ${api.session.name}` : "Log in";
+}
+
+async function contentOf(view, parameters) {
   try {
-    await action();
-    refresh();
+    if (pollFailure?.status === 401) throw pollFailure;
+    if (status === null) return empty("Loading…");
+    if (status.buses) return await view.draw(parameters, status);
+    return [
+      heading("Standby"),
+      notice(
+        "warn",
+        "Another process owns the store. ",
+        "This one serves nothing until it takes over.",
+      ),
+    ];
   } catch (error) {
-    report("action", error.message);
-    if (error.status === 401) askToLogIn(() => act(action));
+    if (error.status < 500) return [heading(view.tab ?? "busbridge"), refusal(error)];
+    throw error;
   }
 }
 
-async function refresh() {
-  const mine = ++turn;
-  clearTimeout(timer);
-  try {
-    const status = await api.get("status");
-    if (status.buses) views.totals.add(status, status.now);
-    const content = await view.refresh?.(status);
-    if (mine !== turn) return;
-    const uptime = duration(status.uptime_seconds);
-    server.replaceChildren(badge(status.state), `${status.version}, up ${uptime}`);
-    morph(main.lastChild, html("div", {}, content));
-    report("refresh", "");
-  } catch (error) {
-    if (mine !== turn) return;
-    report("refresh", error.message);
-    if (!error.status) server.replaceChildren(badge("down"));
-    if (error.status === 401) {
-      api.logOut();
-      showUser();
-      if (!hasAsked) askToLogIn(refresh);
-      hasAsked = true;
-    }
-  }
-  timer = setTimeout(refresh, REFRESH_MS);
+function moveFocus() {
+  const target = wantsFocus?.map((selector) => main.querySelector(selector)).find(Boolean);
+  if (!target) return;
+  wantsFocus = null;
+  if (document.activeElement.form !== searchForm) target.focus();
 }
 
-function navigate() {
-  const [, wanted, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
+async function draw() {
+  const mine = ++drawings,
+    { name: wanted, parameters } = place();
   const name = VIEWS.has(wanted) ? wanted : "overview";
-  for (const tab of document.querySelectorAll("nav a"))
-    tab.classList.toggle("current", tab.hash.startsWith(`#${name}`));
-  report("action", "");
-  view = VIEWS.get(name)(Object.fromEntries(new URLSearchParams(query)), refresh, act);
-  main.replaceChildren(html("div", {}, view.head), html("div"));
-  refresh();
-}
-
-function showUser() {
-  account.textContent = api.user ? `Log out ${api.user}` : "Log in";
-}
-
-account.addEventListener("click", () => {
-  if (!api.user) return askToLogIn(navigate);
-  api.logOut();
-  showUser();
-  location.hash = "overview";
-  navigate();
-});
-
-const form = login.querySelector("form");
-form.elements.cancel.addEventListener("click", () => login.close());
-login.addEventListener("close", () => form.reset());
-form.addEventListener("submit", async (event) => {
-  event.preventDefault();
+  drawFrame(name);
   try {
-    await api.logIn(form.elements.user.value, form.elements.password.value);
+    const content = await contentOf(VIEWS.get(name), parameters);
+    if (mine !== drawings) return;
+    const hadFocus = main.contains(document.activeElement);
+    show(main, content);
+    if (hadFocus && !main.contains(document.activeElement)) wantsFocus ??= ["h1"];
+    viewFailure = null;
   } catch (error) {
-    login.querySelector(".error").textContent = error.message;
-    return;
+    if (mine !== drawings) return;
+    viewFailure = error;
   }
-  login.close();
-  showUser();
-  afterLogin();
-});
+  main.ariaBusy = null;
+  document.title = `${main.querySelector("h1")?.textContent ?? "Console"} – busbridge`;
+  markBusy();
+  moveFocus();
+  drawHealth();
+}
 
-addEventListener("hashchange", navigate);
-navigate();
+async function poll() {
+  const mine = ++polls,
+    options = { signal: AbortSignal.timeout(GIVE_UP_MS) };
+  clearTimeout(pollTimer);
+  let fresh = null,
+    failure = null;
+  try {
+    await api.readSession(options);
+    fresh = await api.get("status", { samples: true }, options);
+  } catch (error) {
+    failure = error;
+  }
+  if (failure?.loggedOut) announce("warn", "Your login has ended.");
+  if (mine !== polls) return;
+  // After an outage or a restart, nothing that was kept can be trusted.
+  if (fresh && (pollFailure || fresh.pid !== status?.pid)) api.forget();
+  else api.forgetLive();
+  if (fresh || failure.status) answeredAt = performance.now();
+  status = fresh ?? status;
+  pollFailure = failure;
+  pollTimer = setTimeout(poll, failure?.loggedOut ? 0 : POLL_MS);
+  drawHealth();
+  if (fresh || failure.status === 401) draw();
+}
+
+function navigate(from) {
+  const { name, parameters } = place();
+  if (name === "login") {
+    history.replaceState(null, "", href("overview"));
+    return followLoginLink(parameters.link);
+  }
+  searchForm.elements.q.value = (name === "search" && parameters.q) || "";
+  if (name !== from?.name) {
+    api.forget();
+    show(main, empty("Loading…"));
+    wantsFocus = ["#message h2", ...(from ? ["h1"] : [])];
+  } else if (parameters.open !== from.parameters.open) {
+    wantsFocus = ["#message h2", `#open-${CSS.escape(from.parameters.open)}`, "h1"];
+  }
+  main.ariaBusy = "true";
+  draw();
+}
+
+searchForm.onsubmit = (event) => {
+  event.preventDefault();
+  api.forget();
+  location.hash = href("search", { q: searchForm.elements.q.value.trim() });
+  draw();
+};
+account.onclick = () => (api.session.name ? logOut() : askToLogIn());
+addEventListener("hashchange", ({ oldURL }) => navigate(place(new URL(oldURL).hash)));
+addEventListener("redraw", draw);
+addEventListener("poll", poll);
+// A hidden tab's timers run late, which is no fault of the server.
+addEventListener("visibilitychange", poll);
+matchMedia("(max-width: 700px)").onchange = draw;
+setInterval(drawHealth, 500);
+
+if (JSON.rawJSON) {
+  navigate(null);
+  poll();
+} else {
+  announce("bad", "This browser is too old: it would round long numbers.");
+}

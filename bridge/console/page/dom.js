@@ -1,9 +1,11 @@
 // Builds the page from nodes and text. Nothing is ever parsed as HTML.
 
+const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit"];
+
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else if (value != null && value !== false) node.setAttribute(name, value);
+    if (HANDLERS.includes(name)) node[name] = value;
+    else if (value != null && value !== false) node.setAttribute(name, value === true ? "" : value);
   }
   node.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return node;
@@ -15,70 +17,45 @@ export const html = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// Makes `old` look like `fresh`, keeping unchanged nodes so that focus and selection survive.
-// A kept node keeps its listeners too, so what is refreshed should navigate by links.
-export function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  const alike = old.cloneNode().isEqualNode(fresh.cloneNode());
-  if (!alike || old.childNodes.length !== fresh.childNodes.length) old.replaceWith(fresh);
-  else [...fresh.childNodes].forEach((child, index) => morph(old.childNodes[index], child));
+const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? node.id ?? ""}`;
+
+function patch(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  // What the operator typed or unfolded stays, until the view has a new value for it.
+  const value = fresh.getAttribute("value");
+  if (value !== old.getAttribute("value") && old.value !== value) old.value = value ?? "";
+  if (old.type === "checkbox") old.checked = fresh.checked;
+  for (const name of old.getAttributeNames())
+    if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes)
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  for (const name of HANDLERS) old[name] = fresh[name];
+  patchChildren(old, [...fresh.childNodes]);
 }
 
-export const count = (value) => (value == null ? "–" : Math.round(value).toLocaleString("en"));
-
-export const compact = (value) =>
-  value.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
-
-export function duration(seconds) {
-  if (seconds == null) return "–";
-  const whole = Math.floor(seconds);
-  if (whole < 60) return `${whole}s`;
-  if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
-  if (whole < 86400) return `${Math.floor(whole / 3600)}h ${Math.floor(whole / 60) % 60}m`;
-  return `${Math.floor(whole / 86400)}d ${Math.floor(whole / 3600) % 24}h`;
+function patchChildren(parent, fresh) {
+  const spare = Map.groupBy(parent.childNodes, keyOf);
+  const kept = fresh.map((node) => spare.get(keyOf(node))?.shift());
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  let next = parent.firstChild;
+  fresh.forEach((node, index) => {
+    const old = kept[index];
+    if (old) patch(old, node);
+    if (old && old === next) next = next.nextSibling;
+    else parent.insertBefore(old ?? node, next);
+  });
 }
 
-export function size(bytes) {
-  if (bytes == null) return "–";
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
-  return `${+(bytes / 1024 ** power).toFixed(1)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+// Gives `parent` these children. Nodes with the same tag and `data-key` or id are kept, so that
+// focus and selected text survive.
+export function show(parent, ...children) {
+  const focused = document.activeElement;
+  patchChildren(parent, [...html("div", {}, children).childNodes]);
+  if (focused.isConnected && focused !== document.activeElement)
+    focused.focus({ preventScroll: true });
 }
 
-export const text = (value) =>
-  value == null ? "–" : typeof value === "object" ? JSON.stringify(value) : String(value);
-
-export const href = (view, parameters) => `#${view}?${new URLSearchParams(parameters)}`;
-
-export const link = (label, view, parameters) => html("a", { href: href(view, parameters) }, label);
-
-const TONES = { up: "good", active: "good", down: "bad", blocked: "bad", indirect: "plain" };
-export const toneOf = (state) => TONES[state] ?? "warn";
-
-export const badge = (state) => html("span", { class: `badge ${toneOf(state)}` }, text(state));
-
-export const card = (title, ...content) =>
-  html("section", { class: "card" }, title && html("h2", {}, title), content);
-
-export const tiles = (...rows) =>
-  html("div", { class: "tiles" }, rows.map(([label, value, tone = ""]) =>
-    html("div", { class: `card tile ${tone}` }, html("span", {}, label), html("b", {}, value))));
-
-const FIGURES = [count, duration, size];
-
-// A column is [title, key or function of the row, format].
-export function table(columns, rows, empty = "None.") {
-  if (rows.length === 0) return html("p", { class: "empty" }, empty);
-  const classOf = (format) => (FIGURES.includes(format) ? "figure" : null);
-  const cell = (row, [, source, format = text]) =>
-    html("td", { class: classOf(format) },
-      typeof source === "function" ? source(row) : format(row[source]));
-  return html("div", { class: "scroll" }, html("table", {},
-    html("thead", {}, html("tr", {},
-      columns.map(([title, , format]) => html("th", { class: classOf(format) }, title)))),
-    html("tbody", {}, rows.map((row) => html("tr", {}, columns.map((each) => cell(row, each)))))));
-}
-
-export const pairs = (object) =>
-  html("dl", {}, Object.entries(object ?? {})
-    .filter(([, value]) => value != null)
-    .map(([name, value]) => [html("dt", {}, name), html("dd", {}, text(value))]));
+export const redraw = () => void dispatchEvent(new Event("redraw"));

@@ -1,116 +1,148 @@
-// The map of buses and links. Messages flow from left to right where the topology allows.
-import { compact, count, href, html, svg, toneOf } from "./dom.js";
+// The map of buses and links. Each link is a row in its bus's box, so that no labels can overlap,
+// and a line runs from that row to the foreign bus. A narrow screen gets the boxes alone.
+import { html, svg } from "./dom.js";
+import { compact, count, href } from "./format.js";
+import { linkState } from "./links.js";
+import { toneOf } from "./widgets.js";
 
-const BOX = { width: 200, height: 62 }, COLUMN = 460, ROW = 80, MARGIN = 8;
+const WIDTH = 270,
+  HEAD = 58,
+  ROW = 30,
+  GAP_X = 110,
+  GAP_Y = 16,
+  MARGIN = 2;
 
 const shorten = (name, most) =>
   [...name].length > most ? `${[...name].slice(0, most - 1).join("")}…` : name;
 
+// Bus names are unique among linked bridges, so a name is one box.
 function graphOf(buses, links) {
-  const nodes = new Map(buses.map((bus) => [`here:${bus.name}`, { name: bus.name, bus }]));
-  const linkOf = (bus, name) => links.find((link) => link.bus === bus && link.name === name);
-  const nodeOf = (link) => {
-    const here = !link.url && !link.next_hop && nodes.get(`here:${link.name}`);
-    const key = `far:${link.name}`;
-    if (!here && !nodes.has(key)) nodes.set(key, { name: link.name, link });
-    return here || nodes.get(key);
-  };
-  const edges = links.map((link) => {
-    const hop = link.next_hop && linkOf(link.bus, link.next_hop);
-    return { link, from: hop ? nodeOf(hop) : nodes.get(`here:${link.bus}`), to: nodeOf(link) };
-  });
+  const nodes = new Map(buses.map((bus) => [bus.name, { name: bus.name, bus, links: [] }]));
+  for (const link of links) {
+    if (!nodes.has(link.name)) nodes.set(link.name, { name: link.name, link, links: [] });
+    nodes.get(link.bus).links.push(link);
+  }
+  const edges = links.map((link) => ({
+    link,
+    from: nodes.get(link.next_hop ?? link.bus),
+    to: nodes.get(link.name),
+  }));
   return { nodes: [...nodes.values()], edges: edges.filter(({ from, to }) => from && from !== to) };
 }
 
-// Lays out a breadth-first tree from each local bus, with a parent level with its children.
-function place(nodes, edges) {
-  const seen = new Set();
-  let rows = 0;
-  const settle = (node, column) => {
-    const first = rows;
-    node.children.forEach((child) => settle(child, column + 1));
-    rows = Math.max(rows, first + 1);
-    node.x = MARGIN + column * COLUMN + BOX.width / 2;
-    node.y = MARGIN + ((first + rows - 1) / 2) * ROW + BOX.height / 2;
-  };
-  const isFed = (node) => edges.some(({ to }) => to === node);
-  for (const root of [...nodes.filter((node) => !isFed(node)), ...nodes]) {
-    if (seen.has(root)) continue;
+// A bus's column is its distance from one that nothing sends to, or else from the busiest.
+function assignColumns(nodes, edges) {
+  const isFed = (node) => edges.some(({ to }) => to === node),
+    columns = [];
+  const busiest = nodes.toSorted((a, b) => b.links.length - a.links.length);
+  for (const root of [...busiest.filter((node) => !isFed(node)), ...busiest]) {
+    if (root.column != null) continue;
+    root.column = 0;
     const queue = [root];
-    seen.add(root);
     for (const node of queue) {
-      const next = new Set(edges.filter(({ from }) => from === node).map(({ to }) => to));
-      node.children = [...next].filter((child) => !seen.has(child));
-      node.children.forEach((child) => seen.add(child));
-      queue.push(...node.children);
+      (columns[node.column] ??= []).push(node);
+      for (const { from, to } of edges) {
+        if (from !== node || to.column != null) continue;
+        to.column = node.column + 1;
+        queue.push(to);
+      }
     }
-    settle(root, 0);
   }
+  return columns;
 }
 
-// A route is an SVG path, the place for its label, and the tip and direction of its arrow.
-function routeWithinColumn(from, to) {
-  const x = from.x + BOX.width / 2, reach = to.y > from.y ? 200 : 80;
-  return {
-    path: `M${x},${from.y}C${x + reach},${from.y} ${x + reach},${to.y} ${x},${to.y}`,
-    label: [x + reach * 0.75, (from.y + to.y) / 2],
-    tip: [x, to.y, -1],
-  };
+// Stacks each column, centred on the tallest. Returns that one's height.
+function place(columns) {
+  const heightOf = (column) => column.reduce((sum, node) => sum + node.height + GAP_Y, -GAP_Y);
+  for (const node of columns.flat()) node.height = HEAD + node.links.length * ROW;
+  const tallest = Math.max(...columns.map(heightOf));
+  columns.forEach((column, index) => {
+    let y = MARGIN + (tallest - heightOf(column)) / 2;
+    for (const node of column) {
+      Object.assign(node, { x: MARGIN + index * (WIDTH + GAP_X), y });
+      y += node.height + GAP_Y;
+    }
+  });
+  return tallest;
 }
 
-// Fans out from the left box, then runs level into the right one, where there is room for a label.
-function routeAcross(from, to, twoWay) {
-  const direction = Math.sign(to.x - from.x);
-  const [left, right] = direction > 0 ? [from, to] : [to, from];
-  const x1 = left.x + BOX.width / 2, x2 = right.x - BOX.width / 2;
-  const y2 = right.y - (twoWay ? direction * 14 : 0);
-  const y1 = left.y + 26 * Math.tanh((y2 - left.y) / (left.y === right.y ? 24 : 110));
-  return {
-    path: `M${x1},${y1}C${x1 + 55},${y1} ${x1 + 40},${y2} ${x1 + 100},${y2}H${x2}`,
-    label: [x2 - 85, y2],
-    tip: direction > 0 ? [x2, y2, 1] : [x1, y1, -1],
-  };
+const rowY = (node, link) =>
+  node.y + (link.next_hop ? HEAD / 2 : HEAD + (node.links.indexOf(link) + 0.5) * ROW - 4);
+
+function drawEdge({ link, from, to }) {
+  const leaves = to.x < from.x ? -1 : 1,
+    arrives = to.x > from.x ? 1 : -1;
+  const x1 = from.x + (leaves > 0 ? WIDTH : 0),
+    y1 = rowY(from, link);
+  const x2 = to.x + (arrives > 0 ? 0 : WIDTH),
+    y2 = to.y + HEAD / 2 + (arrives > 0 ? 0 : -12);
+  const back = x2 - arrives * 9,
+    bend = GAP_X / 2;
+  return svg(
+    "g",
+    { class: `edge ${toneOf(linkState(link))}` },
+    svg("path", {
+      d: `M${x1},${y1}C${x1 + leaves * bend},${y1} ${x2 - arrives * bend},${y2} ${back},${y2}`,
+    }),
+    svg("polygon", { points: [x2, y2, back, y2 - 5, back, y2 + 5] }),
+  );
 }
 
-function drawEdge({ link, from, to }, edges) {
-  const twoWay = edges.some((edge) => edge.from === to && edge.to === from);
-  const { path, label: [x, y], tip: [tipX, tipY, direction] } =
-    from.x === to.x ? routeWithinColumn(from, to) : routeAcross(from, to, twoWay);
-  const label = link.depth ? `${link.state} · ${compact(link.depth)}` : link.state;
-  const width = 22 + label.length * 6.8, back = tipX - direction * 10;
-  const target = href("link", { bus: link.bus, name: link.name });
-  return svg("a", { class: `edge ${toneOf(link.state)}`, href: target },
-    svg("title", {}, `${link.bus} → ${link.name}: ${link.state}, ${count(link.depth)} waiting`,
-      link.last_error && `\n${link.last_error}`),
-    svg("path", { d: path }),
-    svg("polygon", { points: [tipX, tipY, back, tipY - 5, back, tipY + 5] }),
-    svg("rect", { x: x - width / 2, y: y - 11, width, height: 22, rx: 11 }),
-    svg("text", { class: "middle", x, y: y + 4 }, label));
+function drawLink(node, link, index) {
+  const state = linkState(link),
+    y = node.y + HEAD + index * ROW - 3;
+  const label = link.depth ? `${state} · ${compact(link.depth)}` : state;
+  return svg(
+    "a",
+    {
+      class: `route ${toneOf(state)}`,
+      "data-key": link.name,
+      href: href("link", { bus: link.bus, name: link.name }),
+    },
+    svg("title", {}, `${link.bus} → ${link.name}: ${state}, ${count(link.depth)} waiting`),
+    svg("rect", { x: node.x + 8, y, width: WIDTH - 16, height: ROW - 5, rx: 6 }),
+    svg("text", { x: node.x + 14, y: y + 17 }, `→ ${shorten(link.name, 12)}`),
+    svg("text", { class: "end state", x: node.x + WIDTH - 14, y: y + 17 }, label),
+  );
 }
 
-function drawNode({ name, bus, link, x, y }) {
-  const target = bus
-    ? href("destinations", { bus: name })
-    : href("link", { bus: link.bus, name });
+function drawNode(node) {
+  const { name, bus, link, x, y, height } = node;
+  const target = bus ? href("destinations", { bus: name }) : href("link", { bus: link.bus, name });
   const detail = bus
     ? `${count(bus.depth)} waiting · ${count(bus.connections)} connected`
     : [link.kind, link.url?.replace(/^\w+:\/\//, "")].filter(Boolean).join(" · ");
-  const left = x - BOX.width / 2;
-  return svg("a", { class: `node ${bus ? "here" : "far"}`, href: target },
-    svg("title", {}, `${name}\n${detail}`),
-    svg("rect", { x: left, y: y - BOX.height / 2, ...BOX, rx: 10 }),
-    svg("text", { class: "name", x: left + 14, y: y - 4 }, shorten(name, 19)),
-    svg("text", { x: left + 14, y: y + 15 }, shorten(detail, 30)));
+  return svg(
+    "g",
+    { class: `node ${bus ? "here" : "foreign"}`, "data-key": name },
+    svg("rect", { x, y, width: WIDTH, height, rx: 10 }),
+    svg(
+      "a",
+      { href: target },
+      svg("title", {}, `${name}\n${detail}`),
+      svg("text", { class: "name", x: x + 14, y: y + 25 }, shorten(name, 22)),
+      svg("text", { x: x + 14, y: y + 43 }, shorten(detail, 36)),
+    ),
+    node.links.map((each, index) => drawLink(node, each, index)),
+  );
 }
 
 export function busMap(buses, links) {
-  if (buses.length === 0) return html("p", { class: "empty" }, "No buses.");
+  const narrow = matchMedia("(max-width: 700px)").matches;
   const { nodes, edges } = graphOf(buses, links);
-  place(nodes, edges);
-  const right = Math.max(...nodes.map(({ x }) => x)) + BOX.width / 2 + MARGIN;
-  const loops = edges.some(({ from, to }) => from.x === to.x);
-  const width = right + (loops ? 220 : 0);
-  const height = Math.max(...nodes.map(({ y }) => y)) + BOX.height / 2 + MARGIN;
-  return html("div", { class: "scroll" }, svg("svg", { class: "map", width, height },
-    edges.map((edge) => drawEdge(edge, edges)), nodes.map(drawNode)));
+  const columns = narrow ? [nodes] : assignColumns(nodes, edges);
+  const height = place(columns) + 2 * MARGIN,
+    lines = narrow ? [] : edges;
+  const loops = lines.some(({ from, to }) => from.x === to.x && from.column === columns.length - 1);
+  const width = columns.length * (WIDTH + GAP_X) - (loops ? GAP_X / 2 : GAP_X) + 2 * MARGIN;
+  return html(
+    "div",
+    { class: "scroll" },
+    svg(
+      "svg",
+      { class: "map", width, height },
+      svg("g", {}, lines.map(drawEdge)),
+      nodes.map(drawNode),
+    ),
+  );
 }

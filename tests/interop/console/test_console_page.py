@@ -1,177 +1,181 @@
-"""The console in headless Chromium. $SCREENSHOTS names a folder to keep pictures of it in."""
+"""What the console shows of the bridge's state, on a desk and on a telephone."""
 
-import os
-import shutil
-from pathlib import Path
+from itertools import combinations
 
-import pytest
-from harness import PATIENCE, eventually, free_port
-from linking import EXCEPTIONS, at, bus, send, to, wait_link
+from browser import TELEPHONE, frozen
+from harness import eventually, free_port
+from linking import at, bus, send, to
+from postgres import Postgres, health
 from proton import Message
-from selenium import webdriver
-from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
-from selenium.webdriver.support.ui import WebDriverWait
-from web import OPERATOR, ROLES, Web, add_user, dead_letter
+from web import Web, reject
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1320,1000"
-)
-FIND = """return [...document.querySelectorAll(arguments[0])]
-    .find((node) => node.checkVisibility() && node.textContent.includes(arguments[1]))"""
 MARKUP = "<img src=x onerror=alert(1)><b id=planted>&amp;'\""
+BOXES = """return [...document.querySelectorAll(arguments[0])]
+    .map((node) => node.getBoundingClientRect().toJSON())"""
 
 
-class Page:
-    def __init__(self, driver):
-        self.driver = driver
-        passing = (NoSuchElementException, StaleElementReferenceException)
-        self.until = WebDriverWait(driver, PATIENCE, 0.05, passing).until
-
-    def find(self, selector):
-        return self.until(lambda driver: driver.find_element(By.CSS_SELECTOR, selector))
-
-    def shows(self, text, selector="main"):
-        """The first visible element that matches and holds the text."""
-        return self.until(
-            lambda driver: driver.execute_script(FIND, selector, text),
-            f"{selector} to show {text!r}",
-        )
-
-    def click(self, text, selector="a, button"):
-        self.until(lambda _: self.shows(text, selector).click() or True)
-
-    def log_in(self, user, password):
-        self.shows("Password", "#login")
-        for name, value in (("user", user), ("password", password)):
-            self.find(f"[name={name}]").clear()
-            self.find(f"[name={name}]").send_keys(value)
-        self.click("Log in", "#login button")
-
-    def check(self, name):
-        """No user's text became an element, and no script failed."""
-        assert not self.driver.find_elements(By.CSS_SELECTOR, "#planted, main img")
-        assert not [line for line in self.driver.get_log("browser") if line["source"] != "network"]
-        if folder := os.environ.get("SCREENSHOTS"):
-            self.driver.save_screenshot(str(Path(folder) / f"{name}.png"))
+def overlap(a: dict, b: dict) -> bool:
+    return all(a[i] < b[j] and b[i] < a[j] for i, j in (("left", "right"), ("top", "bottom")))
 
 
-@pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
-    flags = [*FLAGS.split(), f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]
-    for flag in flags + (["--no-sandbox"] if os.geteuid() == 0 else []):
-        options.add_argument(flag)
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
-        yield Page(driver)
-
-
-def test_the_map_shows_each_links_state_and_backlog(make_bridge, page):
-    web = Web()
-    warehouse = make_bridge(bus("Warehouse", ["Picks"]))
+def test_the_overview_shows_each_links_state_and_all_that_waits(make_bridge, page, web):
+    warehouse = make_bridge(bus("Warehouse", [{"name": "Full", "max_depth": 1}]))
     foreign = [
         to("Warehouse", warehouse),
         {"name": "Depot", "next_hop": "Warehouse"},
         at("Cloud", free_port(), kind="rabbitmq"),
+        {"name": "Legacy", "kind": "jms"},
         {"name": "Billing"},
     ]
-    buses = bus("Orders", ["New"], foreign, **ROLES) + bus("Billing", [], [{"name": "Orders"}])
+    queues = [{"name": "Pay", "exception_destination": "Pay.Failed"}, "Pay.Failed"]
+    buses = bus("Orders", queues, foreign) + bus("Billing", [], [{"name": "Orders"}])
     bridge = make_bridge(buses, top=web.setting, listeners=[{"bus": "Orders"}])
     connection = bridge.connect()
     send(connection, "audit?busName=Cloud", *"abc")
-    wait_link(bridge, "Warehouse", state="up")
+    send(connection, "Old?busName=Legacy", "a")
+    send(connection, "Full?busName=Warehouse", *"abc")
+    reject(bridge, "Pay", "no funds", "a", "b")
 
     page.driver.get(web.url)
-    page.shows("down · 3", ".edge.bad")
-    names = page.driver.find_elements(By.CSS_SELECTOR, ".node .name")
-    assert {name.text for name in names} == {"Orders", "Billing", "Warehouse", "Depot", "Cloud"}
-    assert len(page.driver.find_elements(By.CSS_SELECTOR, ".edge.good")) == 3
-    send(connection, "New", *"abcd")
-    page.shows("7", ".tile b")
-    page.until(lambda _: page.find(".series.in polyline").get_attribute("points"))
+    page.shows("down · 3", ".route.bad")
+    page.shows("blocked · 2", ".route.bad")
+    assert sorted(page.texts(".node .name")) == [
+        "Billing",
+        "Cloud",
+        "Depot",
+        "Legacy",
+        "Orders",
+        "Warehouse",
+    ]
+    page.shows("Dead letters2", ".tile.bad")
+    page.shows("'Legacy' is waiting with 1 waiting", ".notice")
     page.check("overview")
 
-    add_user(bridge)
-    page.find(".edge.bad text").click()
-    page.shows("audit")
-    page.click("Stop")
-    page.log_in(*OPERATOR)
-    page.shows("stopped", ".tile")
+    page.click("Cloud", ".route text")
+    page.shows("audit", "td")
+    page.shows("s ago)", "dd")
     page.check("link")
-    assert wait_link(bridge, "Cloud", state="stopped")["depth"] == 3
-
-    bridge.stop()
-    page.shows("does not answer", "#trouble")
 
 
-def test_markup_in_names_and_bodies_stays_text(make_bridge, page):
-    web = Web()
-    buses = bus(MARKUP, [{"name": MARKUP, "description": MARKUP}], **ROLES)
-    bridge = make_bridge(buses, top=web.setting)
+def test_ten_buses_keep_apart_and_fit_a_telephone(make_bridge, page, web):
+    names, port = [f"Bus{number}" for number in range(10)], free_port()
+    local = names[:5]
+    buses = "".join(
+        bus(
+            name,
+            [{"name": "Held", "receive_allowed": False}],
+            [
+                {"name": other} if other in local and name != "Bus4" else at(other, port)
+                for other in names[index % 3 :: 2]
+                if other != name
+            ],
+        )
+        for index, name in enumerate(local)
+    )
+    bridge = make_bridge(buses, top=web.setting, listeners=[{"bus": "Bus0"}])
+    page.enter(bridge)
+    page.shows("Bus9", ".node .name")
+    for picture in ("ten-buses", "telephone-overview"):
+        assert sorted(page.texts(".node .name")) == names
+        for selector in (".map text", ".node > rect"):
+            assert not any(overlap(*pair) for pair in combinations(page.run(BOXES, selector), 2))
+        page.check(picture)
+        page.resize(*TELEPHONE)
+        page.lacks("", ".edge")
+
+    def in_view(selector):
+        boxes = page.run(BOXES, selector)
+        return boxes and all(box["left"] >= 0 and box["right"] <= TELEPHONE[0] for box in boxes)
+
+    assert in_view("nav a") and in_view(".route .state")
+    for tab, state in (("Links", "up"), ("Destinations", "paused")):
+        page.click(tab, "nav a")
+        page.shows(state, "td .badge")
+        assert in_view("td .badge")
+        page.check(f"telephone-{tab.lower()}")
+
+
+def test_markup_in_names_and_bodies_stays_text(make_bridge, page, web):
+    bridge = make_bridge(bus(MARKUP, [{"name": MARKUP, "description": MARKUP}]), top=web.setting)
     connection = bridge.connect()
     connection.create_receiver("dsub://prices", name=MARKUP)
-    message = Message(f"<script>alert(1)</script>{MARKUP}", id=MARKUP, properties={MARKUP: MARKUP})
-    send(connection, MARKUP, message, b"\x00\xff")
-    add_user(bridge)
+    send(connection, MARKUP, Message(f"1 {MARKUP}", id=MARKUP, properties={MARKUP: MARKUP}))
 
-    page.driver.get(web.url)
+    page.enter(bridge)
     page.shows(MARKUP[:15], ".map")
-    page.check("markup-overview")
     page.click("Subscriptions")
-    page.shows(MARKUP, "td")
-    page.check("subscriptions")
+    page.click(MARKUP, "td a")
+    page.click("Browse messages")
+    page.shows("No messages.")
+    assert page.texts("h1") == [MARKUP]
     page.click("Destinations")
     page.shows("Dead-lettered", "th")
     page.check("destinations")
-    page.find("input[type=search]").send_keys("no such name")
-    page.shows("None.")
-    page.driver.refresh()
     page.click(MARKUP, "td a")
     page.shows(MARKUP, "dd")
-    page.check("destination")
-
     page.click("Browse messages")
-    page.log_in(OPERATOR[0], "wrong")
-    page.shows("wrong user or password", "#login")
-    page.check("login")
-    assert "script" not in page.find("main").text
-    page.log_in(*OPERATOR)
-    page.click("", "td button")
-    page.shows(message.body, "pre")
-    page.check("message")
-    bridge.connect(user=OPERATOR[0], password=OPERATOR[1], allow_insecure_mechs=True)
-    page.click("Connections")
-    page.shows(OPERATOR[0], "td")
-    page.check("connections")
+    page.click("", "td a")
+    page.shows(f"1 {MARKUP}", "pre")
+    page.check("markup")
 
 
-def test_dead_letters_are_replayed_after_confirming(make_bridge, page):
-    web = Web()
-    bridge = make_bridge(bus("Orders", ["New"], **ROLES), top=web.setting)
-    dead_letter(bridge, "New", *(f"order {number}" for number in range(52)))
-    add_user(bridge)
+def test_a_frozen_server_looks_stale_and_browse_outlives_a_restart(make_bridge, page, web):
+    bridge = make_bridge(bus("Orders", ["New"]), top=web.setting)
+    send(bridge.connect(), "New", "order 1")
+    page.enter(bridge)
+    page.shows("active", "#server")
+    with frozen(bridge):
+        page.shows("no answer", "#server")
+        page.shows("out of date", "body.stale #trouble")
+    bridge.stop()
+    page.go("messages?bus=Orders&queue=New")
+    page.shows("Loading")
+    bridge.start()
+    page.shows("order 1", "td")
+    page.shows("active", "#server")
+    page.lacks("", "body.stale")
 
+
+def test_charts_show_what_happened_before_the_first_visit(make_bridge, page, web):
+    bridge = make_bridge(bus("Orders", ["New"]), top=web.setting)
+    send(bridge.connect(), "New", *"x" * 70)
+    samples = "/api/v1/status?samples=true"
+    eventually(lambda: any(each["depth"] == 70 for each in web.get(samples).json()["samples"]))
+    bridge.cli("destination", "purge", "New", "--force")
+    for place in ("overview", "destination?bus=Orders&name=New"):
+        page.driver.get("about:blank")
+        page.driver.get(f"{web.url}/#{place}")
+        page.shows("Waiting0", ".tile")
+        page.shows("80", "[data-key='Messages waiting'] text")
+
+
+def test_full_disk_stalled_and_standby_notices(make_bridge, page, web):
+    buses = bus("Orders", ["New"])
+    make_bridge(buses, top=f"{web.setting}\nlimits: {{free_disk: 1000TiB}}")
     page.driver.get(web.url)
-    page.click("Orders (52)")
-    page.log_in(*OPERATOR)
-    page.click("Show more")
-    page.shows("order 51", "td")
-    page.find("td input").click()
-    page.click("Replay ticked")
-    page.shows("Replay 1 message", "#confirm")
-    page.check("confirm")
-    page.click("Go ahead")
-    page.shows("Replayed 1 message")
-    page.click("Replay all")
-    page.click("Cancel", "#confirm button")
-    assert (bridge.depth("New"), bridge.depth(EXCEPTIONS)) == (1, 51)
+    page.shows("disk full", "#server")
+    page.shows("disk", ".notice")
 
-    page.click("Replay all")
-    page.click("Go ahead")
-    page.shows("No messages.")
-    eventually(lambda: bridge.depth("New") == 52)
-    page.check("replayed")
+    with Postgres() as database:
+        active, waiting = Web(), Web()
+        lone = make_bridge(buses, top=f"{active.setting}\nstore: {database.new_url()}")
+        store = f"store: {database.new_url()}"
+        owner = make_bridge(buses, top=store)
+        standby = make_bridge(buses, top=f"{waiting.setting}\n{store}", start=False).start(False)
+        eventually(lambda: health(waiting.port) == "standby")
+        page.driver.get(f"{waiting.url}/#destinations")
+        page.shows("Another process owns the store")
+        page.shows("standby", "#server")
+        page.check("standby")
+        owner.stop()
+        page.shows("New", "td")
+        standby.stop()
+
+        page.driver.get(active.url)
+        sender = lone.connect().create_sender("New")
+        database.stop()
+        sender.link.send(Message("x", durable=True))
+        sender.connection.wait(lambda: sender.link.queued == 0)
+        page.shows("stalled", "#server")
+        page.shows("nothing durable is accepted", ".notice")
+        lone.kill()
