@@ -22,7 +22,6 @@ public final class WireNames {
     // Delivery annotations.
     public static final Symbol ID = Symbol.valueOf("x-opt-busbridge-id");
     public static final Symbol BATCH = Symbol.valueOf("x-opt-busbridge-batch");
-    public static final Symbol ATTEMPT = Symbol.valueOf("x-opt-busbridge-attempt");
     public static final Symbol TO = Symbol.valueOf("x-opt-busbridge-to");
     public static final Symbol TOPIC = Symbol.valueOf("x-opt-busbridge-topic");
     public static final Symbol SEEN = Symbol.valueOf("x-opt-busbridge-seen");

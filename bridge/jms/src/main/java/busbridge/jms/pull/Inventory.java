@@ -28,7 +28,7 @@ import javax.management.ObjectName;
 
 /** Tells the bridge what is left on the provider, and what cannot be seen from here. */
 final class Inventory {
-    private static final long WAIT_MILLIS = 30_000;
+    private static final long WAIT_MILLIS = 30_000, ECHO_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     /** The engine reads every message of a queue to list them. */
     private static final long LISTED_MESSAGES = 10_000;
@@ -37,6 +37,7 @@ final class Inventory {
     private final Provider provider;
     private final Requests requests;
     private final List<Puller> pullers;
+    private final long start = System.nanoTime();
     private final EngineBeans beans = new EngineBeans();
     private final Set<String> unseen = new LinkedHashSet<>();
 
@@ -68,7 +69,7 @@ final class Inventory {
     }
 
     private Map<String, Object> report()
-            throws JMSException, JMException, ReflectiveOperationException {
+            throws JMSException, JMException, ReflectiveOperationException, InterruptedException {
         Map<String, Object> report = new LinkedHashMap<>();
         long since =
                 System.currentTimeMillis() - TimeUnit.SECONDS.toMillis(settings.requestSeconds);
@@ -80,7 +81,7 @@ final class Inventory {
         } else {
             unseen.add(
                     "queues, subscriptions and consumers, as the connector does not run in a"
-                        + " Liberty server with the messaging engine");
+                            + " Liberty server with the messaging engine");
         }
         report.put("unseen", new ArrayList<>(unseen));
         return report;
@@ -128,18 +129,34 @@ final class Inventory {
         return row;
     }
 
-    private List<Object> subscriptions() throws JMException, ReflectiveOperationException {
+    private List<Object> subscriptions()
+            throws JMException, ReflectiveOperationException, InterruptedException {
         List<Object> rows = new ArrayList<>();
         for (EngineBeans.Subscription found : beans.subscriptions()) {
+            Puller puller =
+                    pullers.stream()
+                            .filter(other -> other.key().equals(found.name))
+                            .findAny()
+                            .orElse(null);
             Map<String, Object> row = new LinkedHashMap<>();
             row.put("name", found.name);
             row.put("topic_space", found.topicSpace);
-            row.put("topic", String.join(", ", found.topics));
-            row.put("selector", found.selector);
-            row.put("depth", found.depth);
-            row.put("pulled", pullers.stream().anyMatch(puller -> puller.key().equals(found.name)));
+            row.put(
+                    "depth",
+                    found.depth > 0 && puller != null && holdsOnlyEchoes(puller) ? 0 : found.depth);
+            row.put("pulled", puller != null);
             rows.add(row);
         }
         return rows;
+    }
+
+    /**
+     * The subscriptions of a shared topic space are never empty while the bridge's side publishes.
+     */
+    private boolean holdsOnlyEchoes(Puller puller) throws InterruptedException {
+        while (!puller.hadOnlyEchoesSince(start) && System.nanoTime() - start < ECHO_NANOS) {
+            Thread.sleep(10);
+        }
+        return puller.hadOnlyEchoesSince(start);
     }
 }

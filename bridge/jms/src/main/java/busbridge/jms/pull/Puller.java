@@ -52,7 +52,13 @@ final class Puller {
     private final boolean isReplies;
     private final List<Request> answered = new ArrayList<>();
     private volatile MessageConsumer consumer;
-    private boolean opened, foundEmpty;
+    private boolean opened, draining, foundEmpty;
+
+    // From System.nanoTime: when a batch began that emptied the source, and when a message was
+    // taken
+    // that had not come from the bridge.
+    private volatile long emptiedAt = System.nanoTime(), originalAt = emptiedAt;
+    private long batchAt;
     private long batchNumber;
 
     Puller(
@@ -139,13 +145,13 @@ final class Puller {
         if (limit == 0) {
             return false;
         }
-        boolean draining = link.isDraining();
+        draining = link.isDraining();
+        batchAt = System.nanoTime();
+        foundEmpty = true;
         Message message =
                 millis == 0 || draining ? consumer.receiveNoWait() : consumer.receive(millis);
         if (message == null) {
-            if (draining) {
-                link.drained();
-            }
+            committed();
             return false;
         }
         batchNumber++;
@@ -169,9 +175,9 @@ final class Puller {
                         address,
                         Failures.describe(unconvertible));
             }
-            boolean hasRoom = count < limit && bytes < BATCH_BYTES;
-            foundEmpty = draining && hasRoom;
-            message = hasRoom ? consumer.receiveNoWait() : null;
+            foundEmpty =
+                    count < limit && bytes < BATCH_BYTES; // Unless the next receive says otherwise.
+            message = foundEmpty ? consumer.receiveNoWait() : null;
         }
         return true;
     }
@@ -180,8 +186,16 @@ final class Puller {
         answered.forEach(request -> request.answered = true);
         answered.clear();
         if (foundEmpty) {
+            emptiedAt = batchAt;
+        }
+        if (foundEmpty && draining) {
             link.drained();
         }
+    }
+
+    /** Whether all that it has had since `time` are the bridge's own publications, coming back. */
+    boolean hadOnlyEchoesSince(long time) {
+        return emptiedAt - time > 0 && originalAt - time < 0;
     }
 
     private static int deliveryCount(Message message) throws JMSException {
@@ -197,10 +211,6 @@ final class Puller {
         AmqpMessage amqp = converter.convert(message);
         amqp.deliveryAnnotations = new HashMap<>();
         amqp.deliveryAnnotations.put(WireNames.BATCH, UnsignedLong.valueOf(batchNumber));
-        if (message.getJMSRedelivered()) {
-            amqp.deliveryAnnotations.put(
-                    WireNames.ATTEMPT, UnsignedLong.valueOf(deliveryCount(message)));
-        }
         Object id = amqp.properties.getMessageId(); // Some providers spell it anew at each call.
         if (id != null) {
             // Programs on IBM MQ may reuse a message id.
@@ -210,6 +220,9 @@ final class Puller {
             Address topic = provider.address(message.getJMSDestination());
             amqp.deliveryAnnotations.put(WireNames.TOPIC, topic.name);
             SeenBy.toAmqp(topic, amqp);
+            if (!amqp.deliveryAnnotations.containsKey(WireNames.SEEN)) {
+                originalAt = System.nanoTime();
+            }
         }
         if (link.isClustered && amqp.properties.getReplyTo() != null) {
             // The requester waits on this engine.
