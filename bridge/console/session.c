@@ -76,15 +76,21 @@ static json_t *roles_on(const Identity *who, Bus *bus, Definition *definition)
                          : access_check(bus, who, ROLE_SEND, &definition, length, NULL, NULL));
 }
 
+static bool may_differ(const Definition *definition)
+{
+    return definition->kind == DEFINITION_ALIAS ||
+           json_object_get(definition->attributes, "senders") ||
+           json_object_get(definition->attributes, "browsers");
+}
+
 /* "destinations" has those whose roles differ from the bus's. */
 static json_t *describe_roles(const Identity *who, Bus *bus, bool administers)
 {
     json_t *roles = roles_on(who, bus, NULL), *differing = json_object();
     EACH_VALUE (Destination, destination, bus->destinations) {
         Definition *definition = destination->definition;
-        json_auto_t *own = who && definition && json_object_size(definition->attributes)
-                               ? roles_on(who, bus, definition)
-                               : NULL;
+        json_auto_t *own =
+            who && definition && may_differ(definition) ? roles_on(who, bus, definition) : NULL;
         if (own && !json_equal(own, roles))
             json_object_set(differing, destination->name, own);
     }

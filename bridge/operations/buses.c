@@ -7,20 +7,22 @@
 #include "busmodel/foreign/forward.h"
 #include "busmodel/routing/route.h"
 
-/* The queues of `bus` that are named as an exception destination anywhere in the process. */
+/* The queues of `bus` that it names as an exception destination anywhere, by name. */
 static GHashTable *exception_queues(const Bus *bus)
 {
+    g_autoptr(GHashTable) addresses = name_table_new(NULL, NULL);
     GHashTable *queues = name_table_new(NULL, NULL);
     const Destination *system = bus_destination(bus, SYSTEM_EXCEPTION_DESTINATION);
     g_hash_table_insert(queues, system->name, system->queue);
 
     EACH_VALUE (Definition, definition, broker_topology(bus->broker)->definitions) {
-        RouteRequest request = {.role = ROLE_SEND,
-                                .address = definition_text(definition, "exception_destination")};
-        g_autoptr(Route) route =
-            request.address
-                ? route_resolve(broker_bus(bus->broker, definition->bus), NULL, &request, NULL)
-                : NULL;
+        const char *address = definition_text(definition, "exception_destination");
+        if (address && g_str_equal(definition->bus, bus->name))
+            g_hash_table_add(addresses, (char *)address);
+    }
+    EACH_VALUE (char, address, addresses) {
+        RouteRequest request = {.role = ROLE_SEND, .address = address};
+        g_autoptr(Route) route = route_resolve(system->bus, NULL, &request, NULL);
         const Destination *found = route ? route->destination : NULL;
         if (found && found->bus == bus && found->queue)
             g_hash_table_insert(queues, found->name, found->queue);

@@ -126,7 +126,7 @@ export const select = (name, choices, chosen) =>
 
 // The question starts with its verb, which becomes the button.
 export const confirm = (question, warning) =>
-  ask("Are you sure?", question.split(" ")[0], [
+  ask("Are you sure?", question.match(/^\S+( back)?/)[0], [
     html("p", {}, question),
     warning && html("p", { class: "muted" }, warning),
   ]);

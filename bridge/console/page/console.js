@@ -13,6 +13,7 @@ import { messages } from "./messages.js";
 import { overview } from "./overview.js";
 import { search } from "./search.js";
 import { subscription, subscriptions } from "./subscriptions.js";
+import { transaction, transactions } from "./transactions.js";
 import { badge, empty, heading, notice } from "./widgets.js";
 
 const POLL_MS = 1500,
@@ -31,6 +32,8 @@ const VIEWS = new Map(
     link: { draw: linkDetail, under: "links" },
     "dead-letters": { draw: deadLetters, tab: "Dead letters" },
     connections: { draw: connections, tab: "Connections", when: mayAdminister },
+    transactions: { draw: transactions, tab: "Transactions", when: mayAdminister },
+    transaction: { draw: transaction, under: "transactions" },
     messages: { draw: messages },
     search: { draw: search },
   }),

@@ -10,7 +10,7 @@ const NO_BUS = "You may not see any bus. Ask to be added to a bus's connectors o
 
 const PROBLEMS_UNFOLDED = 5;
 
-function attention(problems, deadLetters) {
+function attention({ problems, in_doubt }, deadLetters) {
   const list = (texts) =>
     html(
       "ul",
@@ -24,7 +24,12 @@ function attention(problems, deadLetters) {
     html("h2", {}, "Needs attention"),
     list(problems.slice(0, PROBLEMS_UNFOLDED)),
     rest.length > 0 && html("details", {}, html("summary", {}, `${rest.length} more`), list(rest)),
-    deadLetters > 0 && link("Review the dead letters", "dead-letters"),
+    html(
+      "div",
+      { class: "next" },
+      deadLetters > 0 && link("Review the dead letters", "dead-letters"),
+      in_doubt > 0 && link("Resolve the transactions", "transactions"),
+    ),
   );
 }
 
@@ -43,7 +48,7 @@ export function overview(parameters, status) {
       ["Connections", count(status.connections)],
       ["Store", size(status.store.size), status.store.short_of_space ? "bad" : ""],
     ),
-    status.problems.length > 0 && attention(status.problems, dead),
+    status.problems.length > 0 && attention(status, dead),
     session.hides_buses && notice("plain", "This leaves out the buses that you may not see."),
     card("Buses and links", busMap(status.buses, status.links)),
     charts(status, rates, status.now),

@@ -1,5 +1,7 @@
 """Changing destinations, subscriptions, connections and links in the console."""
 
+import rawamqp
+import xa_client
 from harness import eventually, free_port
 from linking import at, bus, link, send
 
@@ -89,3 +91,24 @@ def test_subscriptions_connections_and_links_end_after_asking(make_bridge, page,
     page.shows("stopped", ".tile")
     page.click("Start")
     eventually(lambda: link(bridge, "Cloud")["state"] != "stopped")
+
+
+def test_transactions_in_doubt_are_resolved(make_bridge, page, web):
+    bridge = make_bridge(bus("Orders", ["Kept", "Dropped"]), top=web.setting)
+    for number, queue in enumerate(("Kept", "Dropped")):
+        with rawamqp.Client(bridge.port).open() as client:
+            xa_client.prepare(client, xa_client.xid(number), sends=[queue])
+
+    page.enter(bridge)
+    page.click("Transactions")
+    for queue, verb in (("Kept", "Commit"), ("Dropped", "Roll back")):
+        oldest = bridge.json("transaction", "list")[0]
+        page.click(str(oldest["id"]), "td a")
+        page.shows(queue, "td")
+        page.check("transaction")
+        page.click(verb)
+        page.submit(verb)
+        page.shows("Transactions", "h1")
+    page.shows("heuristic-rollback", "td")
+    assert (bridge.depth("Kept"), bridge.depth("Dropped")) == (1, 0)
+    assert bridge.json("transaction", "list") == []
