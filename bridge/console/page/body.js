@@ -43,9 +43,9 @@ function indentXml(source) {
 
 // Null unless the text is JSON or XML.
 export function formatted(source) {
-  if (/^\s*<[\w?!]/.test(source)) return indentXml(source);
+  if (/^\s*<[\w?!][^>]*>/.test(source)) return indentXml(source);
   try {
-    return typeof JSON.parse(source) === "object" ? indentJson(source) : null;
+    return JSON.parse(source) instanceof Object ? indentJson(source) : null;
   } catch {
     return null;
   }

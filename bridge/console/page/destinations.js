@@ -109,12 +109,21 @@ async function edit(row) {
   );
 }
 
-function sendTest({ bus, name, kind, foreign_bus }) {
+// What an alias stands for on another process cannot be seen, and counts as a queue.
+async function takesTopics({ bus, kind, target, target_bus }) {
+  if (kind !== "alias") return kind === "topic-space";
+  return get("destination/show", { bus: target_bus ?? bus, name: target }).then(
+    takesTopics,
+    () => false,
+  );
+}
+
+async function sendTest(row) {
+  const { bus, name, foreign_bus } = row;
   const escaped = (part, special) => part.replace(special, "\\$&");
-  const address =
-    kind === "topic-space"
-      ? `topic://test?topicSpace=${escaped(name, /[\\&]/g)}`
-      : escaped(name, /[\\?]/g) + (foreign_bus ? `?busName=${escaped(foreign_bus, /[\\&]/g)}` : "");
+  const address = (await takesTopics(row))
+    ? `topic://test?topicSpace=${escaped(name, /[\\&]/g)}`
+    : escaped(name, /[\\?]/g) + (foreign_bus ? `?busName=${escaped(foreign_bus, /[\\&]/g)}` : "");
   return ask(
     "Send a test message",
     "Send",

@@ -34,19 +34,18 @@ async function download(which, total) {
 
 async function bodyOf({ body }, which, parameters) {
   const plain =
-    body.encoding === "json"
-      ? JSON.stringify(body.content)
-      : body.encoding === "text" && body.content;
+    body.encoding === "hex"
+      ? null
+      : body.encoding === "text"
+        ? body.content
+        : JSON.stringify(body.content);
   const forms = new Map(
     [
-      ["formatted", plain && formatted(plain)],
+      ["formatted", plain === null ? null : formatted(plain)],
       ["text", plain],
-      ["hex", true],
-    ].filter(([, content]) => content || content === ""),
-  );
-  const form = forms.has(parameters.as)
-    ? parameters.as
-    : [...forms.keys()].find((each) => forms.get(each) || each === "hex");
+    ].filter(([, content]) => content !== null),
+  ).set("hex", null);
+  const form = forms.has(parameters.as) ? parameters.as : [...forms.keys()][0];
   const shown = form === "hex" ? (await kept("message/show", { ...which, hex: true })).body : body;
   return [
     html(
