@@ -1,6 +1,7 @@
 #include "bridge/amqp/connection_io.h"
 #include "bridge/base/clock.h"
 #include "bridge/base/log.h"
+#include "busmodel/queue/budget.h"
 #include <event2/buffer.h>
 
 enum {
@@ -313,7 +314,13 @@ static void read_input(Connection *connection, bool from_stream)
 static void stream_ready(void *context, bool readable, bool writable)
 {
     Connection *connection = context;
-    if (readable && !connection->io->finished && !connection->io->deferred)
+    const ConnectionIo *io = connection->io;
+    const Broker *broker = connection->network->broker;
+    /* Asked before the read, or each producer that is ready would add one to a full batch. */
+    if (readable && io->has_produced && !io->closed && broker != NULL &&
+        !budget_may_read(broker_budget(broker)))
+        connection_pause(connection);
+    else if (readable && !io->finished && !io->deferred)
         read_input(connection, true);
     connection_touch(connection);
 }

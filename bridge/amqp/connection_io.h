@@ -33,6 +33,7 @@ typedef struct ConnectionIo {
     GQueue blocked;             /* Links that wait for room. */
     GPtrArray *awaiting_commit; /* Ended links with deliveries to accept after the commit. */
     Waiter commit;
+    bool has_produced; /* It has had a link that messages arrive on. */
     GList unflushed_node, paused_node;
 } ConnectionIo;
 

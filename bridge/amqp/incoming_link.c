@@ -278,6 +278,7 @@ void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
                                         .transfer = incoming_link_transfer,
                                         .ended = incoming_link_ended};
     amqp_link_bind(&incoming->link, &CALLS, connection, attach);
+    connection->io->has_produced = true;
     incoming->calls = calls;
     incoming->may_reject = attach->source.outcomes.type == WIRE_NULL ||
                            wire_has_symbol(&attach->source.outcomes, "amqp:rejected:list");

@@ -67,7 +67,7 @@ typedef struct {
     int size, durable, settled, priority, priorities, keys, burst, window, rate, transaction;
 
     GByteArray *head; /* Every section up to the body's bytes. */
-    size_t priority_at, key_at, counter_at;
+    size_t priority_at, key_at, id_at, correlation_at, counter_at;
     uint32_t first_stream;
     uint64_t *sequences; /* By stream. */
     int64_t sent, in_flight;

@@ -4,7 +4,8 @@
  *   size 1024, durable true, settled false
  *   priority 4, priorities 1: it mixes that many levels, from `priority` upwards
  *   keys 0: it cycles the property `key` through that many numbers
- *   correlation: a prefix for correlation ids, which end in a count of ten digits
+ *   correlation: a prefix for correlation ids, which end in a count of ten digits. Without it,
+ *     they are like the message ids: 50 bytes, and unique
  *   burst 1: sends in a row, and so in one write, before the next sender has its turn
  *   window: its own bound on sends without an outcome
  *   rate: messages a second. Such messages are timed, and exempt from the plan's bounds
@@ -12,7 +13,7 @@
 #include "tests/bench/loadgen/load.h"
 #include <limits.h>
 
-enum { COUNTER_DIGITS = 10, BYTES_PER_TURN = 256 << 10 };
+enum { COUNTER_DIGITS = 10, ID_BYTES = 50, BYTES_PER_TURN = 256 << 10 };
 
 static void put_fixed32(GByteArray *out, uint8_t code, uint32_t value)
 {
@@ -21,7 +22,23 @@ static void put_fixed32(GByteArray *out, uint8_t code, uint32_t value)
     g_byte_array_append(out, (const uint8_t *)&big_endian, sizeof big_endian);
 }
 
-/* Each field that varies ends its section, so its place is known once the section is closed. */
+/* Returns where it ends. */
+static size_t put_id(GByteArray *out)
+{
+    g_autofree char *random = g_uuid_string_random();
+    g_autofree char *id = g_strdup_printf("ID:%0*d-%s", COUNTER_DIGITS, 0, random);
+    wire_put_string(out, id);
+    return out->len;
+}
+
+/* The digits that change fastest come first, so that ids in a row share next to nothing. */
+static void number_id(uint8_t *id, int64_t number)
+{
+    for (int digit = 0; digit < COUNTER_DIGITS; digit++, number /= 10)
+        id[strlen("ID:") + digit] = '0' + number % 10;
+}
+
+/* A field's place is counted from the end of its section, once that is closed. */
 static void encode_head(Sender *sender, const char *correlation)
 {
     GByteArray *out = sender->head = g_byte_array_new();
@@ -32,16 +49,24 @@ static void encode_head(Sender *sender, const char *correlation)
     wire_close(out, start, 2);
     sender->priority_at = out->len - 1;
 
+    wire_put_descriptor(out, AMQP_PROPERTIES);
+    start = wire_open(out, WIRE_LIST);
+    size_t after_first = put_id(out);
+    for (int field = 1; field < 5; field++)
+        wire_put_null(out);
     if (correlation) {
-        wire_put_descriptor(out, AMQP_PROPERTIES);
-        start = wire_open(out, WIRE_LIST);
-        for (int field = 0; field < 5; field++)
-            wire_put_null(out);
         g_autofree char *id = g_strdup_printf("%s%0*d", correlation, COUNTER_DIGITS, 0);
         wire_put_string(out, id);
-        wire_close(out, start, 6);
-        sender->counter_at = out->len - COUNTER_DIGITS;
+    } else {
+        put_id(out);
     }
+    after_first = out->len - after_first;
+    wire_close(out, start, 6);
+    sender->id_at = out->len - after_first - ID_BYTES;
+    if (correlation)
+        sender->counter_at = out->len - COUNTER_DIGITS;
+    else
+        sender->correlation_at = out->len - ID_BYTES;
     if (sender->keys) {
         wire_put_descriptor(out, AMQP_APPLICATION_PROPERTIES);
         start = wire_open(out, WIRE_MAP);
@@ -71,6 +96,9 @@ static void patch_head(Sender *sender, const Stamp *stamp)
 {
     uint8_t *head = sender->head->data;
     head[sender->priority_at] = stamp->priority;
+    number_id(head + sender->id_at, sender->sent);
+    if (sender->correlation_at)
+        number_id(head + sender->correlation_at, sender->sent);
     if (sender->key_at)
         memcpy(head + sender->key_at, &(uint32_t){GUINT32_TO_BE(stamp->key)}, sizeof(uint32_t));
     if (sender->counter_at)

@@ -1,7 +1,9 @@
 """The SQLite store as an operator meets it: start-up refusals, backups, and a disk with no room."""
 
+import contextlib
 import os
 import resource
+import signal
 
 import pytest
 import rawamqp as amqp
@@ -142,3 +144,20 @@ def test_the_free_disk_limit_changes_live_and_binds_those_who_have_credit(make_b
         assert client.expect(amqp.FLOW).fields[6] > 0
         assert client.send(7, amqp.message(durable=True)).code == amqp.ACCEPTED
     assert bridge.depth("Q") == 2
+
+
+def test_many_producers_at_once_do_not_make_one_large_commit(make_bridge):
+    bridge = make_bridge(BUS, top="limits: {buffer_memory: 256KiB}")
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(amqp.Client(bridge.port)) for _ in range(100)]
+        for client in clients:
+            client.open().attach(amqp.target("Q"))
+        before = bridge.json("status")["store"]["commits"]
+        bridge.process.send_signal(signal.SIGSTOP)
+        for client in clients:
+            client.transfer(0, amqp.message(bytes(40000), durable=True))
+        bridge.process.send_signal(signal.SIGCONT)
+        for client in clients:
+            assert client.expect(amqp.DISPOSITION).fields[4].code == amqp.ACCEPTED
+    # Each holds half of the buffer, and the message that passes that.
+    assert bridge.json("status")["store"]["commits"] - before >= 25
