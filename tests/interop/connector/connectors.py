@@ -28,15 +28,15 @@ def copy_source(folder):
 
 
 @functools.cache
-def archive(name):
-    """The path of busbridge-connector-NAME, such as "javax.war"."""
+def archive(name, product="connector"):
+    """The path of busbridge-PRODUCT-NAME, where NAME is such as "javax.war"."""
 
     def build(folder):
         run("mvn", "-B", "-q", "-Dmaven.test.skip", "package", cwd=copy_source(folder))
 
-    files = [SOURCE / "pom.xml", *sorted(SOURCE.glob("src/main/**/*.java"))]
+    files = [*sorted(SOURCE.glob("*.xml")), *sorted(SOURCE.glob("src/main/**/*.*"))]
     folder = cached("connector", [file.read_text() for file in files], build)
-    return folder / f"bridge/jms/target/busbridge-connector-{name}"
+    return folder / f"bridge/jms/target/busbridge-{product}-{name}"
 
 
 @functools.cache

@@ -1,0 +1,193 @@
+package busbridge.adapter;
+
+import busbridge.client.Proxies;
+import busbridge.client.SessionHandle;
+
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Method;
+import java.util.ArrayList;
+import java.util.List;
+
+import javax.jms.Connection;
+import javax.jms.IllegalStateException;
+import javax.jms.JMSException;
+import javax.jms.MessageConsumer;
+import javax.jms.QueueConnection;
+import javax.jms.QueueSession;
+import javax.jms.Session;
+import javax.jms.TemporaryQueue;
+import javax.jms.TemporaryTopic;
+import javax.jms.TopicConnection;
+import javax.jms.TopicSession;
+
+/** An application's Connection. Each session that is open at the same time has its own lease. */
+final class ConnectionHandle implements InvocationHandler {
+    private final List<Lease> leases = new ArrayList<>();
+    private final List<LeasedSession> sessions = new ArrayList<>();
+    private final List<AutoCloseable> temporaries = new ArrayList<>();
+    private final String clientId;
+
+    ConnectionHandle(Lease lease, String clientId) {
+        leases.add(lease);
+        this.clientId = clientId;
+    }
+
+    Connection proxy() {
+        return (Connection) Proxies.create(this, QueueConnection.class, TopicConnection.class);
+    }
+
+    @Override
+    public synchronized Object invoke(Object proxy, Method method, Object[] arguments)
+            throws JMSException {
+        if (method.getName().equals("close")) {
+            close();
+            return null;
+        }
+        if (leases.isEmpty()) {
+            throw new IllegalStateException("the connection is closed");
+        }
+        if (Session.class.isAssignableFrom(method.getReturnType())) {
+            return Proxies.create(
+                    createSession(modeOf(arguments)), QueueSession.class, TopicSession.class);
+        }
+        switch (method.getName()) {
+            case "start":
+            case "getExceptionListener":
+                return null;
+            case "getClientID":
+                return clientId;
+            case "getMetaData":
+                return leases.get(0).physical.connection.getMetaData();
+            default:
+                throw forbidden(method.getName());
+        }
+    }
+
+    private static IllegalStateException forbidden(String method) {
+        return new IllegalStateException(method + " is not allowed in an application server");
+    }
+
+    private static int modeOf(Object[] arguments) {
+        if (arguments == null) {
+            return Session.AUTO_ACKNOWLEDGE;
+        }
+        if (arguments.length == 1) {
+            return (Integer) arguments[0];
+        }
+        // createSession(false, 0) is common where the arguments are thought to be ignored.
+        return (Boolean) arguments[0]
+                ? Session.SESSION_TRANSACTED
+                : Math.max((Integer) arguments[1], Session.AUTO_ACKNOWLEDGE);
+    }
+
+    synchronized SessionHandle createSession(int mode) throws JMSException {
+        sessions.removeIf(SessionHandle::isClosed);
+        List<Lease> free = new ArrayList<>(leases);
+        sessions.forEach(session -> free.remove(session.lease));
+        Lease lease = free.isEmpty() ? leases.get(0).another() : free.get(0);
+        if (free.isEmpty()) {
+            leases.add(lease);
+        }
+        LeasedSession session = new LeasedSession(lease, mode);
+        sessions.add(session);
+        return session;
+    }
+
+    private void close() {
+        List<AutoCloseable> parts = new ArrayList<>();
+        sessions.forEach(session -> parts.add(session::close));
+        parts.addAll(temporaries);
+        for (AutoCloseable part : parts) {
+            try {
+                part.close();
+            } catch (Exception gone) {
+                // It was deleted already, or went with its connection.
+            }
+        }
+        leases.forEach(Lease::close);
+        List.of(leases, sessions, temporaries).forEach(List::clear);
+    }
+
+    /** In a container's transaction its mode counts for nothing; outside, it is honoured. */
+    private final class LeasedSession extends SessionHandle {
+        final Lease lease;
+        private final int mode;
+        private Session acknowledging; // Has the consumers that the application acknowledges.
+
+        LeasedSession(Lease lease, int mode) {
+            super(lease.physical.session);
+            this.lease = lease;
+            this.mode = mode;
+        }
+
+        @Override
+        protected void enlist() throws JMSException {
+            lease.enlist();
+        }
+
+        @Override
+        protected boolean commitsAlone() {
+            return mode != Session.SESSION_TRANSACTED;
+        }
+
+        @Override
+        protected int acknowledgeMode() {
+            return mode;
+        }
+
+        @Override
+        protected void endTransaction(boolean commit) throws JMSException {
+            if (commitsAlone() || branches.inTransaction()) {
+                throw new IllegalStateException("the session has no transaction of its own");
+            }
+            branches.endLocal(commit);
+        }
+
+        @Override
+        protected void checkListenersAllowed() throws JMSException {
+            throw forbidden("setMessageListener");
+        }
+
+        @Override
+        protected boolean acknowledgesItself(Object consumer) {
+            return acknowledging != null && !branches.inTransaction();
+        }
+
+        @Override
+        protected Object call(Method method, Object[] arguments) throws Exception {
+            if (method.getName().equals("setMessageListener")) {
+                checkListenersAllowed();
+            }
+            if (method.getName().equals("recover") && commitsAlone()) {
+                return acknowledging == null ? null : Proxies.forward(acknowledging, method, null);
+            }
+            if (mode == Session.CLIENT_ACKNOWLEDGE
+                    && MessageConsumer.class.isAssignableFrom(method.getReturnType())) {
+                enlist();
+                if (!branches.inTransaction()) {
+                    if (acknowledging == null) {
+                        acknowledging = lease.physical.connection.createSession(mode);
+                    }
+                    return Proxies.forward(acknowledging, method, arguments);
+                }
+            }
+            Object result = super.call(method, arguments);
+            if (result instanceof TemporaryQueue) {
+                temporaries.add(((TemporaryQueue) result)::delete);
+            } else if (result instanceof TemporaryTopic) {
+                temporaries.add(((TemporaryTopic) result)::delete);
+            }
+            return result;
+        }
+
+        @Override
+        protected void release() throws JMSException {
+            if (acknowledging != null) {
+                acknowledging.close();
+            }
+            if (!commitsAlone() && !branches.inTransaction()) {
+                branches.endLocal(false);
+            }
+        }
+    }
+}

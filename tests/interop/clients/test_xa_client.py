@@ -1,0 +1,57 @@
+"""The XA client layer: by hand, and under Narayana, pooled-jms and Spring. The cases are in xa/."""
+
+import json
+
+import pytest
+from client_driver import Driver, java_cases, serving
+from client_installs import HERE, SPRING
+from connectors import archive
+
+from peers.java import SMALL_JVM, compile_java, maven_classpath
+
+CASES = java_cases("xa")
+LIBRARIES = (
+    *SPRING,
+    "org.jboss.narayana.jta:narayana-jta:7.1.0.Final",
+    "org.jboss:jboss-transaction-spi:8.0.0.Final",
+    "org.jboss.logging:jboss-logging:3.6.1.Final",
+    "jakarta.transaction:jakarta.transaction-api:2.0.1",
+    "jakarta.resource:jakarta.resource-api:2.1.0",
+    "org.messaginghub:pooled-jms:3.1.7",
+)
+
+
+class XaDriver(Driver):
+    def answer(self, question, argument=""):
+        if question == "prepared":
+            return len(self.bridge.json("transaction", "list"))
+        if question == "decide":
+            (row,) = self.bridge.json("transaction", "list")
+            return self.bridge.cli("transaction", argument, row["id"], "--force").returncode
+        if question in ("kill", "start"):
+            return getattr(self.bridge, question)() is None
+        return super().answer(question, argument)
+
+
+@pytest.fixture(scope="module")
+def xa(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("xa")
+    names = [case.partition(".")[2] + suffix for case in CASES for suffix in ("", "Out")]
+    queues = [{"name": name, "max_depth": 20} for name in names]
+    classpath = compile_java(
+        sorted([*HERE.glob("java/*.java"), *HERE.glob("xa/*.java")]),
+        f"{archive('jakarta.jar', 'client')}:{maven_classpath(*LIBRARIES)}",
+    )
+    no_port = "-DCoordinatorEnvironmentBean.transactionStatusManagerEnable=false"
+    command = ["env", "-C", folder, *SMALL_JVM, no_port, "-cp", classpath, "CaseRunner"]
+    with (
+        serving(folder, json.dumps([{"name": "Orders", "queues": queues}])) as bridge,
+        XaDriver(command, bridge) as driver,
+    ):
+        yield driver
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_xa_client(xa, case):
+    xa.run(case)
+    assert xa.bridge.json("transaction", "list", "--all") == []
