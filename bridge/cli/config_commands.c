@@ -176,6 +176,11 @@ static bool import_files(Invocation *invocation, GError **error)
         import_websphere(given_text(invocation, "path"), given_text(invocation, "bus"), error);
     if (!import || (jndi && !g_file_set_contents(jndi, import->jndi, -1, error)))
         return false;
+    const char *adapter = given_text(invocation, "adapter");
+    if (adapter && !import->adapter)
+        return bus_fail(error, BUS_ERROR_INVALID, "--adapter is for a Liberty server, not a cell");
+    if (adapter && !g_file_set_contents(adapter, import->adapter, -1, error))
+        return false;
     fputs(import->yaml, stdout);
     fputs(import->notes, stderr);
     return true;
@@ -196,6 +201,9 @@ const Command config_import_command = {
                     {.name = "jndi",
                      .placeholder = "FILE",
                      .help = "Also write a jndi.properties for Qpid JMS"},
+                    {.name = "adapter",
+                     .placeholder = "FILE",
+                     .help = "Also write Liberty XML that points its JMS resources at the adapter"},
                     {0}}},
     .run = import_files,
     .without_json = true,

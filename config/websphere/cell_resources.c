@@ -32,7 +32,7 @@ static void import_admin_object(Importer *importer, const Element *object)
                       "it one to publish",
                       importer_quote(importer, destination.jndi_name));
     }
-    jndi_add_destination(importer, &destination);
+    g_free(jndi_add_destination(importer, &destination));
 }
 
 static void import_factory(Importer *importer, const Element *factory)

@@ -42,7 +42,9 @@ Import *import_websphere(const char *path, const char *bus, GError **error)
     if (!read_path(importer, path, bus, error))
         return NULL;
     g_autoptr(Import) import = g_new(Import, 1);
-    *import = (Import){write_yaml(importer), jndi_text(importer), report_text(importer->notes)};
+    *import = (Import){write_yaml(importer), jndi_text(importer),
+                       importer->adapter->len > 0 ? g_strdup(importer->adapter->str) : NULL,
+                       report_text(importer->notes)};
     /* A huge source can still give a file past the loader's limits. */
     g_autoptr(Settings) loaded = settings_parse("(imported)", bytes_of(import->yaml), error);
     return loaded ? g_steal_pointer(&import) : NULL;
@@ -54,6 +56,7 @@ void import_free(Import *import)
         return;
     g_free(import->yaml);
     g_free(import->jndi);
+    g_free(import->adapter);
     g_free(import->notes);
     g_free(import);
 }

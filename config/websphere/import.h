@@ -3,8 +3,9 @@
 #include "busmodel/base/base.h"
 
 typedef struct {
-    char *yaml; /* A whole configuration file, which loads as it is. */
-    char *jndi; /* A jndi.properties for Qpid JMS, with the same JNDI names. */
+    char *yaml;    /* A whole configuration file, which loads as it is. */
+    char *jndi;    /* A jndi.properties for Qpid JMS, with the same JNDI names. */
+    char *adapter; /* Liberty XML that points those names at the adapter; NULL for a cell. */
     /* Lines "FILE:LINE: note: …", safe to print, one for each thing not carried over. */
     char *notes;
 } Import;

@@ -15,12 +15,14 @@ Importer *importer_new(void)
         .sources = name_table_new(g_free, NULL),
         .buses = g_ptr_array_new_with_free_func(g_free),
         .jndi = name_table_new(g_free, g_free),
+        .adapter = g_string_new(NULL),
     };
     return importer;
 }
 
 void importer_free(Importer *importer)
 {
+    g_string_free(importer->adapter, true);
     g_hash_table_unref(importer->jndi);
     g_ptr_array_unref(importer->buses);
     g_hash_table_unref(importer->sources);

@@ -14,6 +14,7 @@ typedef struct {
     GHashTable *sources; /* The Element of each definition, by key. */
     GPtrArray *buses;    /* Names, in the order of their listeners' ports. */
     GHashTable *jndi;    /* The line of jndi.properties for each JNDI name. */
+    GString *adapter;    /* Liberty XML for the resource adapter; empty outside Liberty. */
 } Importer;
 
 Importer *importer_new(void);

@@ -2,10 +2,14 @@
 #include "busmodel/topology/address.h"
 #include "config/websphere/properties.h"
 
-/* The JMS connector's own names stay with the old bus. */
+bool jndi_is_connectors(const char *jndi_name)
+{
+    return jndi_name && g_str_has_prefix(jndi_name, "jms/busbridge/");
+}
+
 static bool is_wanted(const char *jndi_name)
 {
-    return jndi_name && *jndi_name && !g_str_has_prefix(jndi_name, "jms/busbridge/");
+    return jndi_name && *jndi_name && !jndi_is_connectors(jndi_name);
 }
 
 static void add_entry(Importer *importer, FilePosition position, const char *type,
@@ -62,16 +66,14 @@ static void note_if_undefined(Importer *importer, const JmsDestination *destinat
                       importer_quote(importer, name));
 }
 
-void jndi_add_destination(Importer *importer, const JmsDestination *destination)
+char *jndi_add_destination(Importer *importer, const JmsDestination *destination)
 {
-    if (!is_wanted(destination->jndi_name))
-        return;
     const char *name = destination->name ? destination->name : "";
     const char *bus = unless(destination->bus, "");
     const char *space = destination->is_topic ? unless(destination->topic_space, "") : NULL;
     if (g_strcmp0(space, DEFAULT_TOPIC_SPACE) == 0)
         space = NULL;
-    if (space || !destination->is_topic)
+    if (is_wanted(destination->jndi_name) && (space || !destination->is_topic))
         note_if_undefined(importer, destination, space ? space : name);
 
     FilePosition position = destination->position;
@@ -86,9 +88,10 @@ void jndi_add_destination(Importer *importer, const JmsDestination *destination)
 
     /* Qpid JMS sends the type as a capability, so only the empty topic needs a prefix. */
     g_autofree char *base = address_format(*name ? PREFIX_NONE : PREFIX_TOPIC, name, bus, space);
-    g_autofree char *address = g_strconcat(base, properties->str, NULL);
+    char *address = g_strconcat(base, properties->str, NULL);
     add_entry(importer, position, destination->is_topic ? "topic" : "queue", destination->jndi_name,
               address);
+    return address;
 }
 
 void jndi_add_factory(Importer *importer, FilePosition position, const char *jndi_name,

@@ -1,8 +1,10 @@
 /* What a Liberty server's messaging engine and JMS resources mean here. */
 #include "config/websphere/liberty.h"
+#include "config/websphere/adapter.h"
 #include "config/websphere/jndi.h"
 
 #define DEFAULT_QUEUE "Default.Queue"
+#define NO_PLACE "neither jndi.properties nor the resource adapter's XML has a place for it"
 #define DEAD "Liberty ignores it too"
 
 static void note_setting(Importer *importer, const Definition *definition, XmlSetting setting,
@@ -160,17 +162,17 @@ static void import_jms_destination(Importer *importer, const Element *element,
         .priority = importer_get(importer, properties, "priority").text,
         .time_to_live = time_to_live,
     };
-    jndi_add_destination(importer, &destination);
+    g_autofree char *address = jndi_add_destination(importer, &destination);
+    if (!name.unresolved && !space.unresolved)
+        adapter_add_resource(importer, element, properties, address);
 }
 
 static void import_jms_resource(Importer *importer, const Element *element)
 {
     const char *jndi_name = importer_get(importer, element, "jndiName").text;
     const char *label = jndi_name ? jndi_name : element_value(element, "id");
-    if (element_is(element, "jmsActivationSpec")) {
-        jndi_note_activation_spec(importer, element->position, label);
+    if (jndi_is_connectors(jndi_name))
         return;
-    }
     g_autofree char *quoted = text_quote(label ? label : "");
     g_autofree char *subject = g_strdup_printf("%s %s", element->name, quoted);
     const Element *properties = element_child(element, "properties.wasJms");
@@ -185,20 +187,21 @@ static void import_jms_resource(Importer *importer, const Element *element)
     if (g_str_has_suffix(element->name, "ConnectionFactory"))
         jndi_add_factory(importer, element->position, jndi_name, NULL,
                          importer_get(importer, properties, "clientID").text);
-    else
+    if (element_is(element, "jmsQueue") || element_is(element, "jmsTopic"))
         import_jms_destination(importer, element, properties, jndi_name);
+    else
+        adapter_add_resource(importer, element, properties, NULL);
     element_value(element, "id");
-    importer_note_unused(importer, element, subject, "jndi.properties has no place for it");
-    importer_note_unused(importer, properties, subject, "jndi.properties has no place for it");
+    importer_note_unused(importer, element, subject, NO_PLACE);
+    importer_note_unused(importer, properties, subject, NO_PLACE);
 }
 
-static bool has_engine_feature(const Element *server)
+bool liberty_has_feature(const Element *server, const char *pattern)
 {
     const Element *features = element_child(server, "featureManager");
     guint at = 0;
     for (const Element *feature = NULL; (feature = element_next(features, "feature", &at));)
-        if (strcasestr(feature->text->str, "wasJmsServer") ||
-            strcasestr(feature->text->str, "messagingServer"))
+        if (g_regex_match_simple(pattern, feature->text->str, G_REGEX_CASELESS, 0))
             return true;
     return false;
 }
@@ -218,7 +221,7 @@ bool liberty_import(Importer *importer, const char *server_xml, const char *bus_
         return false;
     Definition *bus = importer_define(importer, server, DEFINITION_BUS, NULL, NULL, bus_name);
     const Element *engine = element_child(server, "messagingEngine");
-    if (engine == NULL && has_engine_feature(server))
+    if (engine == NULL && liberty_has_feature(server, "wasJmsServer|messagingServer"))
         engine = element_new(importer->files, "messagingEngine", server->position);
     if (engine)
         import_engine(importer, engine, bus);
@@ -237,5 +240,6 @@ bool liberty_import(Importer *importer, const char *server_xml, const char *bus_
                 importer, element->position,
                 "wasJmsEndpoint is not carried over: clients connect to the AMQP listener");
     }
+    adapter_finish(importer, server);
     return true;
 }

@@ -9,3 +9,6 @@ Element *liberty_read_server(Importer *importer, const char *server_xml, GError 
 
 /* Turns the roles of a messagingSecurity element into ours. */
 void liberty_import_roles(Importer *importer, const Element *security, Definition *bus);
+
+/* Whether a regular expression matches one of the server's features. */
+bool liberty_has_feature(const Element *server, const char *pattern);

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from xml.etree import ElementTree
 
 import yaml
 from harness import BINARY, ROOT
@@ -58,6 +59,44 @@ def test_a_liberty_server(make_bridge, tmp_path):
     bridge.cli("send", "NewOrders", "low", "--priority", 1)
     bridge.cli("send", "NewOrders", "normal")
     assert bridge.cli("receive", "NewOrders", "--count", 2).stdout == "normal\nlow\n"
+
+
+def test_the_adapters_xml_keeps_names_and_text_and_no_password(tmp_path):
+    (tmp_path / "server.xml").write_text(
+        """<server>
+        <featureManager>
+          <feature>servlet-5.0</feature><feature>messagingServer-3.0</feature>
+        </featureManager>
+        <jmsQueueConnectionFactory jndiName="jms/F" containerAuthDataRef="login">
+          <connectionManager maxPoolSize="${pool}"/>
+          <properties.wasJms userName="shop" password="not-for-export"/>
+        </jmsQueueConnectionFactory>
+        <jmsTopic id="T"><properties.wasJms topicName="a/b" priority="2"/></jmsTopic>
+        <jmsActivationSpec id="shop/Bean">
+          <properties.wasJms destinationRef="T" messageSelector="n &lt; 3 AND s = '&quot;'"
+                             password="${env.SECRET}" maxBatchSize="9"/>
+        </jmsActivationSpec>
+        <jmsActivationSpec id="other"><properties.wmqJms/></jmsActivationSpec>
+        </server>"""
+    )
+    command = [BINARY, "config", "import", "server.xml", "--adapter", "adapter.xml"]
+    notes = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    server = ElementTree.parse(tmp_path / "adapter.xml")
+
+    assert server.findtext("featureManager/feature") == "messaging-3.0"
+    assert [e.attrib for e in server.find("jmsQueueConnectionFactory").iter()] == [
+        {"jndiName": "jms/F", "containerAuthDataRef": "login"},
+        {"maxPoolSize": "${pool}"},
+        {"clientID": "clientID", "userName": "shop"},
+    ]
+    assert server.find("jmsTopic")[0].attrib == {"address": "a/b?priority=2"}
+    (activation,) = server.findall("jmsActivationSpec")
+    assert activation[0].attrib == {
+        "destinationRef": "T",
+        "messageSelector": "n < 3 AND s = '\"'",
+        "password": "${env.SECRET}",
+    }
+    assert all(word in notes for word in ("'password'", "'maxBatchSize'", "another provider"))
 
 
 def test_a_traditional_cell(make_bridge, tmp_path):
