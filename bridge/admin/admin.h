@@ -48,7 +48,7 @@ enum {
     OPERATION_CHANGES = 1 << 0,  /* Is logged, and answers after its commit. */
     OPERATION_CONTENT = 1 << 1,  /* Shows message content, users, or settings. */
     OPERATION_CONFIRMS = 1 << 2, /* Without "force", only answers {"confirm", "messages"}. */
-    OPERATION_STREAMS = 1 << 3,  /* Its answer is its pieces. */
+    OPERATION_STREAMS = 1 << 3,  /* It answers in chunks. */
     OPERATION_STANDBY = 1 << 4,  /* A standby answers it too. */
     OPERATION_LIVE = 1 << 5,     /* Means nothing unless a server is running. */
     OPERATION_STORED = 1 << 6,   /* With no server, it starts from the store and not the file. */

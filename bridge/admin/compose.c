@@ -2,6 +2,7 @@
 #include "busmodel/base/text.h"
 #include "busmodel/message/message.h"
 #include <inttypes.h>
+#include <math.h>
 
 static const char *text_given(const json_t *arguments, const char *name)
 {
@@ -30,31 +31,78 @@ static bool put_header(const json_t *arguments, GByteArray *out, GError **error)
     return true;
 }
 
-/* `text` is NAME=TEXT, NAME:int=NUMBER or NAME:bool=true. */
+static bool put_whole_number(const char *text, bool wide, GByteArray *out)
+{
+    gint64 number;
+    if (!g_ascii_string_to_signed(text, 10, G_MININT64, G_MAXINT64, &number, NULL))
+        return false;
+    if (wide || number != (int32_t)number)
+        wire_put_long(out, number);
+    else
+        wire_put_int(out, (int32_t)number);
+    return true;
+}
+
+static bool put_int(const char *text, GByteArray *out)
+{
+    return put_whole_number(text, false, out);
+}
+
+static bool put_long(const char *text, GByteArray *out)
+{
+    return put_whole_number(text, true, out);
+}
+
+static bool put_double(const char *text, GByteArray *out)
+{
+    char *end;
+    double number = g_ascii_strtod(text, &end);
+    wire_put_double(out, number);
+    return *text && !*end && isfinite(number);
+}
+
+static bool put_bool(const char *text, GByteArray *out)
+{
+    wire_put_bool(out, g_str_equal(text, "true"));
+    return g_str_equal(text, "true") || g_str_equal(text, "false");
+}
+
+static bool put_text(const char *text, GByteArray *out)
+{
+    wire_put_string(out, text);
+    return true;
+}
+
+/* The last row matches any name. */
+static const struct {
+    const char *suffix, *expected;
+    bool (*put)(const char *text, GByteArray *out);
+} PROPERTY_TYPES[] = {
+    {":int", "a whole number", put_int},
+    {":long", "a whole number", put_long},
+    {":double", "a number", put_double},
+    {":bool", "true or false", put_bool},
+    {"", "text", put_text},
+};
+
+/* `text` is NAME=TEXT or NAME:TYPE=VALUE. */
 static bool put_property(const char *text, GHashTable *seen, GByteArray *out, GError **error)
 {
     g_auto(GStrv) parts = g_strsplit(text, "=", 2);
     g_autofree char *quoted = text_quote(text);
     if (g_strv_length(parts) != 2 || !*parts[0])
         return bus_fail(error, BUS_ERROR_INVALID, "--property takes NAME=VALUE, not %s", quoted);
-    bool integer = g_str_has_suffix(parts[0], ":int"), flag = g_str_has_suffix(parts[0], ":bool");
-    gint64 number;
+    size_t type = 0;
+    while (!g_str_has_suffix(parts[0], PROPERTY_TYPES[type].suffix))
+        type++;
 
-    if (integer || flag)
-        *strrchr(parts[0], ':') = '\0';
+    parts[0][strlen(parts[0]) - strlen(PROPERTY_TYPES[type].suffix)] = '\0';
     if (!g_hash_table_add(seen, g_strdup(parts[0])))
         return bus_fail(error, BUS_ERROR_INVALID, "--property %s repeats a name", quoted);
     wire_put_string(out, parts[0]);
-    if (integer && g_ascii_string_to_signed(parts[1], 10, G_MININT64, G_MAXINT64, &number, NULL))
-        wire_put_long(out, number);
-    else if (flag && (g_str_equal(parts[1], "true") || g_str_equal(parts[1], "false")))
-        wire_put_bool(out, g_str_equal(parts[1], "true"));
-    else if (!integer && !flag)
-        wire_put_string(out, parts[1]);
-    else
-        return bus_fail(error, BUS_ERROR_INVALID, "--property %s needs %s", quoted,
-                        integer ? "a whole number" : "true or false");
-    return true;
+    return PROPERTY_TYPES[type].put(parts[1], out) ||
+           bus_fail(error, BUS_ERROR_INVALID, "--property %s needs %s", quoted,
+                    PROPERTY_TYPES[type].expected);
 }
 
 static bool put_application(const json_t *properties, GByteArray *out, GError **error)

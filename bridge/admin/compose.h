@@ -24,7 +24,7 @@ Bytes composer_encode(Composer *composer, uint64_t number);
     {"priority", PARAMETER_NUMBER, "N", .help = "0 to 9 (default the destination's)"},             \
         {"property", PARAMETER_LIST, "NAME=VALUE",                                                 \
          .help =                                                                                   \
-             "An application property, also as NAME:int=5 or NAME:bool=true; may be repeated"},    \
+             "An application property, also as NAME:int=5, :long, :double or :bool; repeatable"},  \
         {"ttl", PARAMETER_NUMBER, "MILLISECONDS", .help = "The lifetime (default unlimited)"},     \
         {"non_durable", PARAMETER_FLAG, .help = "Do not ask for the message to be stored"},        \
         {"message_id", PARAMETER_TEXT, "TEXT", .help = "The message-id"},                          \

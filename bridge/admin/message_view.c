@@ -11,13 +11,13 @@ enum { SEARCHED_BODY_BYTES = 4096 };
 typedef struct {
     size_t left;
     bool exceeded;
-} Budget;
+} Allowance;
 
-static size_t spend(Budget *budget, size_t wanted)
+static size_t spend(Allowance *allowance, size_t wanted)
 {
-    size_t granted = MIN(wanted, budget->left);
-    budget->left -= granted;
-    budget->exceeded |= granted < wanted;
+    size_t granted = MIN(wanted, allowance->left);
+    allowance->left -= granted;
+    allowance->exceeded |= granted < wanted;
     return granted;
 }
 
@@ -26,9 +26,9 @@ static char *hex_of(Bytes bytes)
     return sodium_bin2hex(g_malloc(2 * bytes.size + 1), 2 * bytes.size + 1, bytes.data, bytes.size);
 }
 
-static json_t *bytes_view(Bytes bytes, bool text, Budget *budget)
+static json_t *bytes_view(Bytes bytes, bool text, Allowance *allowance)
 {
-    Bytes shown = {bytes.data, spend(budget, bytes.size)};
+    Bytes shown = {bytes.data, spend(allowance, bytes.size)};
     g_autofree char *content =
         text ? g_utf8_make_valid((const char *)shown.data, (gssize)shown.size) : hex_of(shown);
     return json_sprintf("%s%s%s", text ? "" : "0x", content, shown.size < bytes.size ? "..." : "");
@@ -57,7 +57,7 @@ static json_t *character_view(uint64_t code)
     return json_string(text);
 }
 
-static json_t *value_view(const WireValue *value, int depth, Budget *budget);
+static json_t *value_view(const WireValue *value, int depth, Allowance *allowance);
 
 static char *text_of(const json_t *json)
 {
@@ -66,27 +66,27 @@ static char *text_of(const json_t *json)
     return json_dumps(json, JSON_ENCODE_ANY);
 }
 
-static json_t *compound_view(const WireValue *compound, int depth, Budget *budget)
+static json_t *compound_view(const WireValue *compound, int depth, Allowance *allowance)
 {
     json_t *view = compound->type == WIRE_MAP ? json_object() : json_array();
     WireItems items = wire_items(compound);
     WireValue item, value;
 
-    while (depth < DEPTH_MAX && wire_items_next(&items, &item) && spend(budget, ITEM_COST)) {
+    while (depth < DEPTH_MAX && wire_items_next(&items, &item) && spend(allowance, ITEM_COST)) {
         if (compound->type != WIRE_MAP) {
-            json_array_append_new(view, value_view(&item, depth + 1, budget));
+            json_array_append_new(view, value_view(&item, depth + 1, allowance));
         } else if (wire_items_next(&items, &value)) {
             /* Keys within keys would double their escapes at each level. */
-            json_auto_t *key = item.type >= WIRE_LIST ? bytes_view(item.encoded, false, budget)
-                                                      : value_view(&item, depth + 1, budget);
+            json_auto_t *key = item.type >= WIRE_LIST ? bytes_view(item.encoded, false, allowance)
+                                                      : value_view(&item, depth + 1, allowance);
             g_autofree char *name = text_of(key);
-            json_object_set_new(view, name, value_view(&value, depth + 1, budget));
+            json_object_set_new(view, name, value_view(&value, depth + 1, allowance));
         }
     }
     return view;
 }
 
-static json_t *value_view(const WireValue *value, int depth, Budget *budget)
+static json_t *value_view(const WireValue *value, int depth, Allowance *allowance)
 {
     json_t *real;
 
@@ -112,15 +112,15 @@ static json_t *value_view(const WireValue *value, int depth, Budget *budget)
     case WIRE_LIST:
     case WIRE_MAP:
     case WIRE_ARRAY:
-        return compound_view(value, depth, budget);
+        return compound_view(value, depth, allowance);
     default:
-        return bytes_view(value->content, wire_is_text(value), budget);
+        return bytes_view(value->content, wire_is_text(value), allowance);
     }
 }
 
 json_t *message_view_value(WireValue value)
 {
-    return value_view(&value, 0, &(Budget){.left = VALUE_BYTES});
+    return value_view(&value, 0, &(Allowance){.left = VALUE_BYTES});
 }
 
 void message_view_summary(const Message *message, json_t *row)
@@ -143,7 +143,7 @@ static json_t *map_section_view(const Message *message, Section section)
     WireValue map;
     if (!wire_read(&bytes, &map) || map.type != WIRE_MAP)
         return json_object();
-    return compound_view(&map, 0, &(Budget){.left = SECTION_BYTES});
+    return compound_view(&map, 0, &(Allowance){.left = SECTION_BYTES});
 }
 
 void message_view_sections(const Message *message, json_t *row)
@@ -204,26 +204,26 @@ static json_t *body_view(const Message *message, size_t offset, size_t limit, bo
     Bytes whole = message_section(message, SECTION_BODY), rest = whole;
     g_autoptr(GByteArray) plain = g_byte_array_new();
     json_auto_t *values = json_array();
-    Budget budget = {.left = limit};
+    Allowance allowance = {.left = limit};
     size_t size = 0;
     WireValue section;
 
     while (wire_read(&rest, &section)) {
         if (section.type == WIRE_BINARY || wire_is_text(&section)) {
             Bytes wanted = bytes_after(section.content, offset - MIN(offset, size));
-            g_byte_array_append(plain, wanted.data, spend(&budget, wanted.size));
+            g_byte_array_append(plain, wanted.data, spend(&allowance, wanted.size));
             size += section.content.size;
         } else if (hex) {
             Bytes wanted = bytes_after(whole, offset);
             return plain_body((Bytes){wanted.data, MIN(wanted.size, limit)}, whole.size, true);
-        } else if (spend(&budget, ITEM_COST)) {
-            json_array_append_new(values, value_view(&section, 0, &budget));
+        } else if (spend(&allowance, ITEM_COST)) {
+            json_array_append_new(values, value_view(&section, 0, &allowance));
         }
     }
     if (json_array_size(values) == 0)
         return plain_body((Bytes){plain->data, plain->len}, size, hex);
     json_t *content = json_array_size(values) == 1 ? json_array_get(values, 0) : values;
-    return body_of("json", json_incref(content), whole.size, budget.exceeded);
+    return body_of("json", json_incref(content), whole.size, allowance.exceeded);
 }
 
 json_t *message_view_body(const Message *message, size_t limit, bool hex)

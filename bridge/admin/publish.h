@@ -1,4 +1,4 @@
-/* bridge/admin/publish.h: puts messages where an operator says, and never nowhere. */
+/* bridge/admin/publish.h: publishes for an operator, and fails rather than discard a message. */
 #pragma once
 #include "bridge/admin/call.h"
 #include "busmodel/routing/route.h"

@@ -3,6 +3,7 @@
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
 #include "bridge/operations/operations.h"
+#include "store/database/files.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -37,28 +38,18 @@ static bool show_message(Invocation *invocation, GError **error)
 
 const Command message_show_command = {.operation = &message_show_operation, .run = show_message};
 
-static bool fail_on_file(GError **error, const char *verb, const char *path)
-{
-    return bus_fail(error, BUS_ERROR_SYSTEM, "cannot %s %s: %s", verb, path, g_strerror(errno));
-}
-
 static bool write_record(void *file, json_t *record, GError **error)
 {
     g_autofree char *line = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
-    return fprintf(file, "%s\n", line) > 0 || fail_on_file(error, "write", "the messages");
+    return fprintf(file, "%s\n", line) > 0 || files_fail(error, "write", "the messages");
 }
 
 /* The user may delete the messages next, so the file and its name must be on disk. */
 static bool sync_file(FILE *file, const char *path, GError **error)
 {
-    g_autofree char *parent = g_path_get_dirname(path);
-    int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool synced =
-        (fflush(file) == 0 && fsync(fileno(file)) == 0 && folder >= 0 && fsync(folder) == 0) ||
-        fail_on_file(error, "write", path);
-    if (folder >= 0)
-        close(folder);
-    return synced;
+    if (fflush(file) != 0 || fsync(fileno(file)) != 0)
+        return files_fail(error, "write", path);
+    return files_sync_parent(path, error);
 }
 
 static bool export_messages(Invocation *invocation, GError **error)
@@ -74,7 +65,7 @@ static bool export_messages(Invocation *invocation, GError **error)
 
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
-        return fail_on_file(error, "create", path);
+        return files_fail(error, "create", path);
     FILE *file = fdopen(fd, "w");
     json_auto_t *result = invoke(invocation, write_record, file, error);
     bool complete = result && sync_file(file, path, error);
@@ -142,7 +133,7 @@ static bool import_lines(MessageImport *importer, FILE *file, GError **error)
             return false;
     }
     if (ferror(file))
-        return fail_on_file(error, "read", "the messages");
+        return files_fail(error, "read", "the messages");
     return json_array_size(importer->chunk) == 0 || send_chunk(importer, error);
 }
 
@@ -176,7 +167,7 @@ static bool import_messages(Invocation *invocation, GError **error)
     const char *path = given_text(invocation, "file");
     FILE *file = path ? fopen(path, "re") : stdin;
     if (!file)
-        return fail_on_file(error, "open", path);
+        return files_fail(error, "open", path);
     bool imported = import_file(invocation, file, error);
     if (path)
         fclose(file);

@@ -14,7 +14,7 @@ typedef struct {
     Composer *composer;
     uint64_t count, sent, answered, accepted;
     char *refusal; /* The first. */
-} Sender;
+} SendState;
 
 /* Encodes a body that is the same for each message: all but the text of BODY. */
 static bool put_fixed_body(const Invocation *invocation, GByteArray *out, GError **error)
@@ -43,7 +43,7 @@ static bool put_fixed_body(const Invocation *invocation, GByteArray *out, GError
 
 static void send_more(CliClient *client)
 {
-    Sender *sender = OWNER_OF(client, Sender, client);
+    SendState *sender = OWNER_OF(client, SendState, client);
 
     while (sender->sent < sender->count && sender->sent - sender->answered < WINDOW &&
            amqp_link_credit(&client->link) > 0 && amqp_link_has_room(&client->link)) {
@@ -58,7 +58,7 @@ static void send_more(CliClient *client)
 /* After a refusal it sends no more, and waits to learn what became of the rest. */
 static void on_outcome(CliClient *client, Delivery *delivery, const Disposition *disposition)
 {
-    Sender *sender = OWNER_OF(client, Sender, client);
+    SendState *sender = OWNER_OF(client, SendState, client);
     if (disposition->state == AMQP_ACCEPTED) {
         sender->accepted++;
     } else if (!sender->refusal) {
@@ -72,13 +72,13 @@ static void on_outcome(CliClient *client, Delivery *delivery, const Disposition 
 
 static void on_silence(CliClient *client)
 {
-    const Sender *sender = OWNER_OF(client, Sender, client);
+    const SendState *sender = OWNER_OF(client, SendState, client);
     cli_client_fail(client, sender->sent > sender->answered
                                 ? "the server did not answer in time"
                                 : "the server gave no credit in time; see 'busbridge status'");
 }
 
-static bool report(const Sender *sender, uint64_t wanted, GError *failure, GError **error)
+static bool report(const SendState *sender, uint64_t wanted, GError *failure, GError **error)
 {
     if (failure || sender->refusal) {
         g_autoptr(GString) text =
@@ -107,7 +107,7 @@ static bool send_messages(Invocation *invocation, GError **error)
                                          .silent = on_silence};
     g_auto(Composer) composer = {0};
     uint64_t wanted = given_number(invocation, "count", 1);
-    Sender sender = {.invocation = invocation, .composer = &composer, .count = wanted};
+    SendState sender = {.invocation = invocation, .composer = &composer, .count = wanted};
     g_autoptr(GError) failure = NULL;
 
     if (!composer_init(&composer, invocation->arguments, error) ||

@@ -7,7 +7,7 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-static bool is_dialled_address(struct bufferevent *stream, const char *host)
+static bool is_local_address(struct bufferevent *stream, const char *host)
 {
     struct sockaddr_storage local;
     socklen_t size = sizeof local;
@@ -35,7 +35,7 @@ static bool is_own_url(const HttpListener *http_listener, struct bufferevent *st
     HostPort named = {.host = (char *)g_uri_get_host(uri)};
     return host_port_is_loopback(&named) ||
            g_ascii_strcasecmp(named.host, http_listener->address.host) == 0 ||
-           is_dialled_address(stream, named.host) ||
+           is_local_address(stream, named.host) ||
            is_certified_name(bufferevent_openssl_get_ssl(stream), named.host);
 }
 

@@ -137,10 +137,19 @@ const Operation message_find_operation = {
     .run = find_messages,
 };
 
+/* The envelope ends each bus's name with a line break. */
+static void put_via(json_t *row, const char *via)
+{
+    g_autofree char *lines = g_strchomp(g_strdup(via ? via : ""));
+    g_auto(GStrv) buses = g_strsplit(lines, "\n", -1);
+    g_autofree char *listed = g_strjoinv(", ", buses);
+    row_put_text(row, "via", via ? listed : NULL);
+}
+
 static bool show_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
 {
     json_t *row = message_row(scan, queue, entry, message);
-    row_put_text(row, "via", message->envelope[ENVELOPE_VIA]);
+    put_via(row, message->envelope[ENVELOPE_VIA]);
     message_view_sections(message, row);
     size_t limit = call_number(scan->call, "max_bytes", BODY_DEFAULT);
     json_object_set_new(

@@ -138,6 +138,7 @@ void wire_put_uint(GByteArray *out, uint32_t value);
 void wire_put_ulong(GByteArray *out, uint64_t value);
 void wire_put_int(GByteArray *out, int32_t value);
 void wire_put_long(GByteArray *out, int64_t value);
+void wire_put_double(GByteArray *out, double value);
 /* `type` is WIRE_BINARY, WIRE_STRING or WIRE_SYMBOL. */
 void wire_put_bytes(GByteArray *out, WireType type, Bytes value);
 void wire_put_string(GByteArray *out, const char *text); /* NULL writes null. */

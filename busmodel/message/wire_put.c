@@ -55,6 +55,13 @@ void wire_put_long(GByteArray *out, int64_t value)
     put_coded(out, 0x81, (uint64_t)value, 8);
 }
 
+void wire_put_double(GByteArray *out, double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    put_coded(out, 0x82, bits, 8);
+}
+
 void wire_put_bytes(GByteArray *out, WireType type, Bytes value)
 {
     uint8_t code = type == WIRE_BINARY ? 0xa0 : type == WIRE_STRING ? 0xa1 : 0xa3;

@@ -86,7 +86,8 @@ static void check_reference(Check *check, const char *attribute, Reference refer
     }
 }
 
-/* The queue or topic space behind any aliases; NULL if it is out of sight or the chain is bad. */
+/* The queue or topic space behind any aliases; NULL if it is outside this process or the chain is
+ * bad. */
 static const Definition *behind_aliases(const Check *check, const Definition *definition)
 {
     for (int steps = 0; definition && definition->kind == DEFINITION_ALIAS; steps++) {
@@ -161,7 +162,7 @@ static void check_alias(Check *check)
     check_chain(check, "target", alias_step);
 }
 
-/* Returns the queue or topic space that the address reaches, if that is in sight. */
+/* Returns the queue or topic space that the address reaches, if that is in this process. */
 static const Definition *check_address(Check *check, const char *attribute, const char *text,
                                        bool topic_allowed)
 {

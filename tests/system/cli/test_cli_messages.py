@@ -7,7 +7,7 @@ import uuid
 import pytest
 from commanding import DEAD, ORDERS, bodies, refusal, started
 from harness import PATIENCE, eventually
-from proton import Delivery, Message, char, symbol, timestamp, ulong
+from proton import Delivery, Message, char, int32, symbol, timestamp, ulong
 
 LINKED = ORDERS + "  foreign_buses:\n    - {name: Far, inbound: true}\n"
 BACKLOG = 20000  # Several slices.
@@ -255,3 +255,17 @@ def test_an_export_waits_for_its_reader_while_traffic_flows(bridge):
         assert export.wait(PATIENCE) == 0
         assert f"Exported {count} messages" in export.stderr.read()
     assert count < BACKLOG / 2
+
+
+def test_a_property_is_sent_with_the_type_that_it_names(make_bridge):
+    bridge = make_bridge(ORDERS)
+    written = ("small:int=13", "large:int=2147483648", "wide:long=13", "ratio:double=0.5")
+    bridge.cli("send", "A", "x", *(f"--property={each}" for each in written))
+    properties = bridge.connect().create_receiver("A").receive().properties
+    assert {name: (type(value), value) for name, value in properties.items()} == {
+        "small": (int32, 13),
+        "large": (int, 2**31),
+        "wide": (int, 13),
+        "ratio": (float, 0.5),
+    }
+    assert "needs a number" in refusal(bridge, "send", "A", "x", "--property", "n:double=1,5")
