@@ -15,8 +15,8 @@ static bool put_header(const json_t *arguments, GByteArray *out, GError **error)
     uint64_t ttl = json_integer_value(json_object_get(arguments, "ttl"));
     if (priority >= PRIORITY_LEVELS)
         return bus_fail(error, BUS_ERROR_INVALID, "--priority takes 0 to 9");
-    if (ttl > UINT32_MAX)
-        return bus_fail(error, BUS_ERROR_INVALID, "--ttl takes at most %u", UINT32_MAX);
+    if (ttl >= UINT32_MAX)
+        return bus_fail(error, BUS_ERROR_INVALID, "--ttl takes at most %u", UINT32_MAX - 1);
 
     wire_put_descriptor(out, AMQP_HEADER);
     size_t list = wire_open(out, WIRE_LIST);

@@ -150,7 +150,7 @@ void message_put_header(const Message *message, uint32_t failures, int64_t now, 
     uint8_t header[24] = {0x00, 0x53, AMQP_HEADER, 0xc0};
     uint8_t *at = header + 6;
     uint32_t count = (uint32_t)MIN((uint64_t)message->delivery_count + failures, UINT32_MAX);
-    bool ttl = message->has_ttl && message->expires != 0;
+    bool ttl = message->has_ttl && message->expires != 0 && message->expires - now < UINT32_MAX;
 
     *at++ = message->durable ? 0x41 : 0x42;
     if (message->priority >= 0) {
@@ -160,7 +160,7 @@ void message_put_header(const Message *message, uint32_t failures, int64_t now, 
         *at++ = 0x40;
     }
     if (ttl)
-        at = put_uint(at, (uint32_t)CLAMP(message->expires - now, 1, (int64_t)UINT32_MAX));
+        at = put_uint(at, (uint32_t)MAX(message->expires - now, 1));
     else if (count > 0)
         *at++ = 0x40;
     if (count > 0) {

@@ -38,10 +38,10 @@ static const char *read_header(Message *message, const WireValue *header)
     message->durable = wire_is_true(&fields[DURABLE]);
     if (fields[PRIORITY].type != WIRE_NULL)
         message->priority = (int16_t)MIN(fields[PRIORITY].natural, UINT8_MAX);
-    if (fields[TTL].natural > 0) {
-        message->has_ttl = true;
-        expire_by(message, message->arrived + (int64_t)MIN(fields[TTL].natural, UINT32_MAX));
-    }
+    message->has_ttl = fields[TTL].natural > 0;
+    /* The highest means "no limit" from IBM MQ, and "see absolute-expiry-time" from Service Bus. */
+    if (message->has_ttl && fields[TTL].natural < UINT32_MAX)
+        expire_by(message, message->arrived + (int64_t)fields[TTL].natural);
     message->delivery_count = (uint32_t)MIN(fields[DELIVERY_COUNT].natural, UINT32_MAX);
     return NULL;
 }
