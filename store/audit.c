@@ -57,12 +57,16 @@ static bool check_segment(Audit *audit, const Held *held, GError **error)
 static bool check_all_held(Audit *audit, GError **error)
 {
     Database *database = audit->database;
-    int64_t rows = 0, extents = 0;
+    int64_t rows = 0, extents = 0, garbage = 0, format;
+    if (!database->driver->get_format(database, &format, error) ||
+        (format >= schema_tables[TABLE_GARBAGE].since &&
+         !database_numbers(database, "SELECT count(*) FROM garbage", NO_VALUES, &garbage, error)))
+        return false;
     if (!database_numbers(database, COUNT_SEGMENTS("parts"), NO_VALUES, &rows, error) ||
         (database->bodies != NULL &&
          !database_numbers(database, COUNT_SEGMENTS("extents"), NO_VALUES, &extents, error)))
         return false;
-    return rows + extents == audit->held->len ||
+    return rows + extents == audit->held->len + garbage ||
            database_damaged(database, error, "it has messages that belong to no queue");
 }
 

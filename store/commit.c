@@ -1,4 +1,5 @@
 #include "store/commit.h"
+#include "store/garbage.h"
 #include "store/history/blocks.h"
 
 #include "store/database/schema.h"
@@ -58,11 +59,19 @@ static int compare_by_ref(const void *left, const void *right)
     return order ? order : compare_numbers(a->queue, b->queue);
 }
 
+/* `left` counts the segments that this commit may still delete by itself. */
+static bool release_segment(Database *database, uint64_t segment, int64_t *left, GError **error)
+{
+    return (*left)-- > 0 ? parts_delete_unreferenced(database, segment, error)
+                         : garbage_add(database, segment, error);
+}
+
 /* Merges the removals from each segment ref into one change. */
 static bool remove_entries(Database *database, GArray *removals, GError **error)
 {
     g_array_sort(removals, compare_by_ref);
     uint64_t slots = 0;
+    int64_t left = database_space_lacking(database) > 0 ? GARBAGE_STEP : INT64_MAX;
     for (guint i = 0; i < removals->len; i++) {
         const EntryChange *removal = &g_array_index(removals, EntryChange, i);
         uint64_t segment = ENTRY_SEGMENT(removal->entry);
@@ -79,7 +88,7 @@ static bool remove_entries(Database *database, GArray *removals, GError **error)
                 return false;
             slots = 0;
         }
-        if (segment_ends && !parts_delete_unreferenced(database, segment, error))
+        if (segment_ends && !release_segment(database, segment, &left, error))
             return false;
     }
     return true;
@@ -93,6 +102,7 @@ static bool note_ref(void *segments, Values row, GError **error)
 
 static bool drop_queues(Database *database, const GArray *queues, GError **error)
 {
+    int64_t left = GARBAGE_STEP;
     for (guint i = 0; i < queues->len; i++) {
         Values queue = VALUES(number_value(g_array_index(queues, uint64_t, i)));
         g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -100,7 +110,7 @@ static bool drop_queues(Database *database, const GArray *queues, GError **error
                                  queue, note_ref, segments, error) &&
                   database_run(database, "DELETE FROM failures WHERE queue = $1", queue, error);
         for (guint k = 0; ok && k < segments->len; k++)
-            ok = parts_delete_unreferenced(database, g_array_index(segments, uint64_t, k), error);
+            ok = release_segment(database, g_array_index(segments, uint64_t, k), &left, error);
         if (!ok)
             return false;
     }

@@ -1,6 +1,7 @@
 #include "store/writer.h"
 #include "busmodel/queue/budget.h"
 #include "store/compaction.h"
+#include "store/garbage.h"
 #include "store/history/keeper.h"
 
 #include "store/commit.h"
@@ -206,6 +207,8 @@ static bool maintain(Writer *writer, bool quiet, GError **error)
     /* Compaction writes before it frees, which the reserve is not for. */
     bool ok = (database->usable < 0 ||
                compaction_step(writer->compaction, database, writer->scratch, &more, error)) &&
+              /* The store is left untouched until it has loaded. */
+              (writer->status.commits == 0 || garbage_step(database, &more, error)) &&
               database->driver->maintain(database, quiet, error) &&
               history_keeper_step(&writer->history, database, &more_history, error);
     if (!ok && !recover(writer, true, &ignored, error))

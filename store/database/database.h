@@ -99,6 +99,7 @@ struct Database {
 
     /* The rest is for writers. */
     bool only_reads;             /* As in StoreOptions. */
+    bool has_no_garbage;         /* Known to have none; see garbage.h. */
     bool damaged;                /* It has met a damaged page, and works round it. */
     bool found_full;             /* The last failure was for want of space. */
     FileWatch files;             /* Each commit fails unless all of these are still in place. */

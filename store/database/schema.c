@@ -28,6 +28,7 @@ static const SchemaStep format_2[] = {
      .only = "sqlite"},
     {.sql = "CREATE INDEX extents_by_place ON extents (place, size)", .only = "sqlite"},
     {.sql = "DROP TABLE dropping"},
+    {.sql = "CREATE TABLE garbage (segment BIGINT PRIMARY KEY)"},
     /* See history/blocks.h. */
     {.sql = "CREATE TABLE history (id BIGINT PRIMARY KEY, checksum BIGINT NOT NULL,"
             " events BYTEA NOT NULL)"},
@@ -60,6 +61,8 @@ const Table schema_tables[TABLE_COUNT] = {
                         "DELETE FROM failures"},
     [TABLE_PARTS] = {"SELECT id, checksum, bytes FROM parts ORDER BY id",
                      "INSERT INTO parts VALUES ($1, $2, $3)", "DELETE FROM parts"},
+    [TABLE_GARBAGE] = {"SELECT segment FROM garbage ORDER BY segment",
+                       "INSERT INTO garbage VALUES ($1)", "DELETE FROM garbage", .since = 2},
     [TABLE_HISTORY] = {"SELECT id, checksum, events FROM history ORDER BY id",
                        "INSERT INTO history VALUES ($1, $2, $3)", "DELETE FROM history",
                        .since = 2},

@@ -70,16 +70,46 @@ def producers_with_credit_cannot_fill_it(bridge, disk):
     send(bridge.connect(), "Q", "there is room again")
 
 
-def a_purge_of_many_small_commits_gets_out_of_it(bridge, disk):
+def fill_with_small_commits(bridge, disk):
+    """Deleting these all at once would write far more than the reserve to the log."""
     bridge.configure(BUS, "limits: {free_disk: 4MiB}")
-    with amqp.Client(bridge.start().port) as client:
-        sender = client.open().attach(amqp.target("Q"))
+    bridge.start().cli("destination", "create", "queue", "Made")
+    with amqp.Client(bridge.port) as client:
+        sender = client.open().attach(amqp.target("Made"))
         for _ in range(10000):
             client.send(sender, amqp.message(bytes(3500), durable=True))
     fill(disk / "hog")
     eventually(lambda: bridge.json("status")["store"]["short_of_space"], "the bridge to notice")
-    bridge.cli("destination", "purge", "Q", "--force")
-    send(bridge.connect(), "Q", "there is room again")
+
+
+def expect_room(bridge):
+    bridge.kill()
+    assert bridge.json("store", "check")["messages"] == 0
+    send(bridge.start().connect(), "Q", "there is room again")
+
+
+def a_purge_gets_out_of_it(bridge, disk):
+    fill_with_small_commits(bridge, disk)
+    bridge.cli("destination", "purge", "Made", "--force")
+    expect_room(bridge)
+
+
+def deleting_the_queue_gets_out_of_it(bridge, disk):
+    fill_with_small_commits(bridge, disk)
+    bridge.cli("destination", "delete", "Made", "--force")
+    expect_room(bridge)
+
+
+def one_large_acknowledgement_gets_out_of_it(bridge, disk):
+    fill_with_small_commits(bridge, disk)
+    with amqp.Client(bridge.port) as client:
+        receiver = client.open().attach(amqp.source("Made"))
+        client.credit(receiver, 10000)
+        last = [client.expect(amqp.TRANSFER) for _ in range(10000)][-1].fields[1]
+        accepted = amqp.Described(amqp.ACCEPTED, [])
+        client.write(amqp.frame(amqp.DISPOSITION, [True, 0, last, True, accepted]))
+        eventually(lambda: bridge.json("store", "check")["messages"] == 0, "the commit")
+    expect_room(bridge)
 
 
 CASES = {
@@ -87,7 +117,9 @@ CASES = {
     for case in (
         another_program_fills_it,
         producers_with_credit_cannot_fill_it,
-        a_purge_of_many_small_commits_gets_out_of_it,
+        a_purge_gets_out_of_it,
+        deleting_the_queue_gets_out_of_it,
+        one_large_acknowledgement_gets_out_of_it,
     )
 }
 
