@@ -28,3 +28,8 @@ bool store_restore(const StoreOptions *options, const char *file, bool replace,
                    StoreContents *contents, GError **error);
 bool store_copy(const StoreOptions *from, const StoreOptions *to, bool replace,
                 StoreContents *contents, GError **error);
+
+/* Reads one record of a store that another process owns.
+ * Leaves `value` alone if there is no such record, or no store yet. */
+bool store_peek_record(const StoreOptions *options, const char *kind, const char *key,
+                       json_t **value, GError **error);

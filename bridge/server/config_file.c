@@ -2,7 +2,7 @@
 #include "bridge/admin/stats.h"
 #include "bridge/base/log.h"
 #include "busmodel/broker/applied_file.h"
-#include "store/peek.h"
+#include "store/maintenance.h"
 #include <errno.h>
 
 void config_file_log_warnings(const Settings *settings)
