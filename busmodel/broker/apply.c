@@ -147,9 +147,11 @@ void broker_build(Broker *broker, Topology *topology)
     topology_free(broker->topology);
     broker->topology = topology;
     broker->generation++;
-    broker->has_orphans = false;
+    g_ptr_array_set_size(broker->orphans, 0);
+    g_array_set_size(broker->orphan_was_empty, 0);
     EACH_VALUE (Definition, definition, topology->definitions) {
-        broker->has_orphans |= definition->orphaned;
+        if (definition->orphaned)
+            g_ptr_array_add(broker->orphans, definition);
         if (definition->kind == DEFINITION_BUS)
             build_bus(broker, definition);
     }
@@ -255,8 +257,24 @@ Topology *broker_merge_file(Broker *broker, const Topology *file, GError **error
     return topology_merge_file(broker->topology, file, depth_callback, broker, error);
 }
 
+static bool orphan_has_drained(Broker *broker)
+{
+    bool drained = false;
+    g_array_set_size(broker->orphan_was_empty, broker->orphans->len);
+    for (guint i = 0; i < broker->orphans->len; i++) {
+        bool *was_empty = &g_array_index(broker->orphan_was_empty, bool, i);
+        bool empty = broker_depth(broker, broker->orphans->pdata[i]) == 0;
+        drained |= empty && !*was_empty;
+        *was_empty = empty;
+    }
+    return drained;
+}
+
 void broker_release_orphans(Broker *broker)
 {
+    /* Finding what can go takes a pass over the whole topology. */
+    if (!orphan_has_drained(broker))
+        return;
     Topology *next = topology_sweep_orphans(broker->topology, depth_callback, broker);
     if (next != NULL)
         broker_apply(broker, next);

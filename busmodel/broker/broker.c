@@ -34,6 +34,8 @@ Broker *broker_new(const Limits *limits, Clock now)
         .exceptions = &EXCEPTIONS,
         .xmitq_added = on_xmitq_added,
         .topology = topology_new(),
+        .orphans = g_ptr_array_new(),
+        .orphan_was_empty = g_array_new(FALSE, TRUE, sizeof(bool)),
         .generation = 1,
         .buses = name_table_new(NULL, NULL),
         .temporaries = name_table_new(NULL, NULL),
@@ -62,6 +64,8 @@ void broker_free(Broker *broker)
 
     commit_pipeline_free(broker->commits);
     topology_free(broker->topology);
+    g_ptr_array_unref(broker->orphans);
+    g_array_unref(broker->orphan_was_empty);
     g_hash_table_unref(broker->buses);
     g_hash_table_unref(broker->temporaries);
     g_hash_table_unref(broker->queues);
@@ -100,8 +104,7 @@ static void sweep(Broker *broker)
     branches_sweep(broker);
     forwarders_sweep(broker);
     transfers_resume(broker, true);
-    if (broker->has_orphans)
-        broker_release_orphans(broker);
+    broker_release_orphans(broker);
     if (broker->paging_failed) {
         broker->paging_failed = false;
         EACH_VALUE (Queue, queue, broker->queues)

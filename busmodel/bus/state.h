@@ -20,8 +20,11 @@ struct Broker {
     void (*xmitq_added)(TransmissionQueue *xmitq);
 
     Topology *topology;
-    bool has_orphans;
-    uint64_t generation;     /* Rises whenever a resolved route may have gone stale. */
+    GPtrArray *orphans;       /* Definitions, borrowed. */
+    GArray *orphan_was_empty; /* A bool for each, as last seen. */
+    uint64_t generation;      /* Rises whenever any resolved route may have gone stale. */
+    uint64_t
+        deletions; /* Of temporary destinations and transmission queues: only their routes do. */
     GHashTable *buses;       /* By name. */
     GHashTable *temporaries; /* Destination by name, across all buses. */
     GHashTable *queues;      /* Every Queue, by a pointer to its id. */
@@ -39,7 +42,7 @@ struct Broker {
     GQueue untidy;            /* queue.c: queues to look at in the next sweep. */
     GQueue timed_consumers;   /* consumer.c: those with an acknowledge_timeout_seconds. */
     GHashTable *applications; /* poison.c: by a pointer to their id. */
-    GQueue waiting_applications;
+    GQueue waiting_applications, losses;
     uint64_t last_application;
     GArray *additions; /* While a transaction is prepared: an EntryRef for each entry added. */
     struct Timers *timers;

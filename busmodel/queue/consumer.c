@@ -118,8 +118,7 @@ static bool waits_for_order(const Consumer *consumer)
 static bool may_take(const Consumer *consumer)
 {
     return IN_FORCE(consumer->queue, consumer, receive_allowed) != 0 &&
-           !waits_for_order(consumer) &&
-           (consumer->application == NULL || !consumer->application->paused);
+           !waits_for_order(consumer) && !poison_holds_back(consumer);
 }
 
 void consumer_refresh(Consumer *consumer)

@@ -339,7 +339,7 @@ static void dispatch_run(Queue *queue)
     if (queue->dispatch != NULL && queue->dispatch->needs_review)
         consumers_review(queue);
     if (queue->dispatch != NULL) {
-        queue->dispatch->awaits_sync = false;
+        queue->dispatch->awaits_sync = poison_gathers_loss(queue);
         if (queue->search != NULL && queue->dispatch->in_order == NULL)
             serve_prime_suspect(queue);
         serve_owed(queue);

@@ -2,6 +2,7 @@
 #include "busmodel/bus/state.h"
 
 enum {
+    GATHER_MS = 50,
     PAUSE_FIRST_MS = 250,
     PAUSE_FIRST_MAX_MS = 1000,
     PAUSE_BRIEF_MS = 2000,
@@ -13,9 +14,9 @@ typedef enum { CLEARED, SUSPECTED, PRIME } Suspicion;
 typedef struct {
     EntryRef ref;
     Suspicion suspicion;
-    bool goes_first;   /* It was found behind others, so it would never be out alone. */
-    bool last_attempt; /* One more failure makes it a dead letter. */
-    bool is_out;       /* In somebody's step. */
+    bool goes_first; /* It was found behind others, so it would never be out alone. */
+
+    bool is_out; /* In somebody's step. */
     GList prime_node;
 } Suspect;
 
@@ -27,11 +28,22 @@ typedef struct PoisonSearch {
     int64_t time_to_fail; /* The milliseconds that a consumer was silent before it was lost. */
     /* A pause is twice that, within these. Both grow with each loss that finds no culprit. */
     int64_t least_pause, most_pause;
+    bool crash_together;     /* Several of the queue's connections do. */
+    const Application *sole; /* Then, the one that it serves; or NULL. */
+
+    Queue *queue;
+    GArray *lost; /* LostEntry, from all connections of the loss that is being gathered. */
+    guint lost_connections;
+    int64_t gathered_at; /* Monotonic. */
+    GList loss_node;
 } PoisonSearch;
 
 typedef struct {
     EntryRef ref;
     Policy overrides;
+    bool alone;                /* On its connection. */
+    bool in_step, behind_step; /* It was in the connection's step, or went out before that began. */
+    int64_t silence;           /* The milliseconds since the connection was last active. */
 } LostEntry;
 
 static int64_t pause_of(const PoisonSearch *search)
@@ -56,28 +68,34 @@ static Suspicion suspicion_of(const Queue *queue, uint64_t id)
     return suspect ? suspect->suspicion : CLEARED;
 }
 
-static Suspect *set_suspicion(Queue *queue, EntryRef ref, Suspicion suspicion)
+static PoisonSearch *search_of(Queue *queue)
 {
     if (queue->search == NULL) {
         queue->search = g_new(PoisonSearch, 1);
         *queue->search = (PoisonSearch){
             .suspects = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
             .least_pause = PAUSE_FIRST_MS,
-            .most_pause = PAUSE_FIRST_MAX_MS};
+            .most_pause = PAUSE_FIRST_MAX_MS,
+            .queue = queue,
+            .lost = g_array_new(FALSE, FALSE, sizeof(LostEntry))};
     }
+    return queue->search;
+}
+
+static Suspect *set_suspicion(Queue *queue, EntryRef ref, Suspicion suspicion)
+{
     PoisonSearch *search = queue->search;
     Suspect *suspect = suspect_of(queue, ref.entry);
     if (suspect == NULL) {
         suspect = g_memdup2(&(Suspect){.ref = ref}, sizeof(Suspect));
         g_hash_table_insert(search->suspects, &suspect->ref.entry, suspect);
     }
-    if (suspect->suspicion == PRIME && suspect->is_out && search->primes.length > 1)
-        consumers_refresh(queue);
+
     search->suspected += (suspicion != CLEARED) - (suspect->suspicion != CLEARED);
     suspect->suspicion = suspicion;
     suspect->is_out = false;
     suspect->goes_first &= suspicion == PRIME;
-    suspect->last_attempt &= suspicion == PRIME;
+
     if (suspicion == PRIME)
         list_join(&search->primes, &suspect->prime_node, suspect);
     else
@@ -85,10 +103,17 @@ static Suspect *set_suspicion(Queue *queue, EntryRef ref, Suspicion suspicion)
     return suspect;
 }
 
+bool poison_gathers_loss(const Queue *queue)
+{
+    return queue->search != NULL && queue->search->lost->len > 0;
+}
+
 void poison_search_end(Queue *queue)
 {
     if (queue->search == NULL)
         return;
+    list_leave(&queue->bus->broker->losses, &queue->search->loss_node);
+    g_array_unref(queue->search->lost);
     g_hash_table_unref(queue->search->suspects);
     g_clear_pointer(&queue->search, g_free);
     consumers_refresh(queue);
@@ -101,13 +126,13 @@ void poison_forget(Queue *queue, const Entry *entry)
         return;
     set_suspicion(queue, suspect->ref, CLEARED);
     g_hash_table_remove(queue->search->suspects, &entry->id);
-    if (g_hash_table_size(queue->search->suspects) == 0)
+    if (g_hash_table_size(queue->search->suspects) == 0 && !poison_gathers_loss(queue))
         poison_search_end(queue);
 }
 
 void poison_note_dead_letter(Queue *queue, const Entry *entry)
 {
-    if (suspicion_of(queue, entry->id) == PRIME && queue->search->primes.length == 1)
+    if (suspicion_of(queue, entry->id) == PRIME && !poison_gathers_loss(queue))
         poison_search_end(queue);
 }
 
@@ -144,6 +169,15 @@ static void watch(Application *application, const PoisonSearch *search)
 
 static void end_pause(Application *application)
 {
+    for (guint i = 0; i < application->sole_at->len; i++) {
+        Queue *queue =
+            broker_queue(application->broker, g_array_index(application->sole_at, uint64_t, i));
+        if (queue != NULL && queue->search != NULL && queue->search->sole == application) {
+            queue->search->sole = NULL;
+            consumers_refresh(queue);
+        }
+    }
+    g_array_set_size(application->sole_at, 0);
     g_array_set_size(application->step, 0);
     application->pause = 0;
     set_paused(application, false);
@@ -161,16 +195,12 @@ static void clear_step(Application *application)
     end_pause(application);
 }
 
-/* One process may have several connections, so two messages can seem to crash it. Before either
- * becomes a dead letter they are tried one after the other. */
-static bool clashes(const PoisonSearch *search, const Suspect *prime)
+bool poison_holds_back(const Consumer *consumer)
 {
-    for (const GList *node = search->primes.head; node != NULL; node = node->next) {
-        const Suspect *other = node->data;
-        if (other != prime && other->is_out && (other->last_attempt || prime->last_attempt))
-            return true;
-    }
-    return false;
+    const Application *application = consumer->application;
+    const PoisonSearch *search = consumer->queue->search;
+    return application != NULL && (application->paused || (search != NULL && search->sole != NULL &&
+                                                           search->sole != application));
 }
 
 bool poison_admit_suspect(Consumer *consumer, const Entry *entry)
@@ -178,6 +208,8 @@ bool poison_admit_suspect(Consumer *consumer, const Entry *entry)
     Application *application = consumer->application;
     const Queue *queue = consumer->queue;
     Suspicion suspicion = suspicion_of(queue, entry->id);
+    if (poison_gathers_loss(queue))
+        return false;
     if (application->step->len > 0) {
         set_paused(application, suspicion != SUSPECTED);
         return suspicion == SUSPECTED;
@@ -190,7 +222,7 @@ bool poison_admit_suspect(Consumer *consumer, const Entry *entry)
         set_paused(application, true);
         return false;
     }
-    return suspicion != PRIME || !clashes(queue->search, suspect_of(queue, entry->id));
+    return true;
 }
 
 void poison_note_delivery(Consumer *consumer, const Entry *entry)
@@ -198,12 +230,21 @@ void poison_note_delivery(Consumer *consumer, const Entry *entry)
     Application *application = consumer->application;
     application->out++;
     application->active_at = application->broker->monotonic;
+    PoisonSearch *search = consumer->queue->search;
+    if (search == NULL)
+        return;
+    if (search->crash_together && search->suspected > 0 && search->sole == NULL) {
+        search->sole = application;
+        g_array_append_val(application->sole_at, consumer->queue->id);
+        watch(application, search);
+        consumers_refresh(consumer->queue);
+    }
     Suspect *suspect = suspect_of(consumer->queue, entry->id);
     if (suspect == NULL || suspect->suspicion == CLEARED)
         return;
     suspect->is_out = true;
     g_array_append_val(application->step, suspect->ref);
-    watch(application, consumer->queue->search);
+    watch(application, search);
     set_paused(application,
                suspect->suspicion == PRIME || application->step->len >= application->step_size);
 }
@@ -222,119 +263,129 @@ Entry *poison_first_to_send(const Queue *queue)
 
 bool poison_pause_is_brief(const Consumer *consumer)
 {
-    const Application *application = consumer->application;
-    return application != NULL && !consumer->browser && application->paused &&
-           application->pause <= PAUSE_BRIEF_MS;
+    if (consumer->browser || !poison_holds_back(consumer))
+        return false;
+    return (consumer->application->paused ? consumer->application : consumer->queue->search->sole)
+               ->pause <= PAUSE_BRIEF_MS;
 }
 
 /* Assigning blame. */
 
-static bool is_strict(const Queue *queue, const Policy *overrides)
-{
-    return (overrides->strict_order < 0 ? queue->policy.strict_order : overrides->strict_order) > 0;
-}
-
-/* What the entries of one queue have in common in one loss. */
+/* A loss, as one queue sees it. */
 typedef struct {
-    guint lost;
-    bool had_search, is_proof;
-} QueueLoss;
+    guint count;
+    guint in_steps; /* 0 if the pauses are too short to prove anything. */
+    guint unproven; /* Those outside a step that had not outlived a pause. */
+    int64_t silence;
+} LossSummary;
 
-static bool is_culprit(const Application *application, const Queue *queue, const LostEntry *lost,
-                       const QueueLoss *loss)
+static bool had_outlived_pause(const PoisonSearch *search, const LostEntry *lost)
 {
-    const Suspect *suspect = suspect_of(queue, lost->ref.entry);
-    if (application->lost->len == 1)
-        return true;
-    /* What else was out had outlived a pause, and was not this queue's or had to go before it. */
-    return suspect != NULL && suspect->suspicion == PRIME && suspect->is_out && loss->is_proof &&
-           (loss->lost == 1 || is_strict(queue, &lost->overrides));
+    return lost->behind_step || lost->silence >= pause_of(search);
 }
 
-static Outcome judge(const Application *application, Queue *queue, const Entry *entry,
-                     const LostEntry *lost, const QueueLoss *loss)
+static LossSummary summarise(const PoisonSearch *search)
 {
-    if (is_culprit(application, queue, lost, loss)) {
-        Policy policy = lost->overrides;
-        policy_inherit(&policy, &queue->policy);
-        set_suspicion(queue, lost->ref, PRIME)->last_attempt =
-            entry->failures + 2 >= policy.max_failed_deliveries;
+    LossSummary loss = {.count = search->lost->len};
+    for (guint i = 0; i < loss.count; i++) {
+        const LostEntry *lost = &g_array_index(search->lost, LostEntry, i);
+        loss.in_steps += lost->in_step && pause_is_proof(search);
+        loss.unproven += !lost->in_step && !had_outlived_pause(search, lost);
+        if (!lost->in_step && !lost->behind_step)
+            loss.silence = MAX(loss.silence, lost->silence);
+    }
+    return loss;
+}
+
+static Outcome judge(Queue *queue, const Entry *entry, const LostEntry *lost,
+                     const LossSummary *loss)
+{
+    Policy policy = lost->overrides;
+    policy_inherit(&policy, &queue->policy);
+    bool singled_out = lost->in_step && loss->in_steps == 1 && loss->unproven == 0;
+    /* Other queues' messages may always be out with it. Under strict_order, so may older ones. */
+    bool confirmed = singled_out && suspicion_of(queue, entry->id) == PRIME &&
+                     (loss->count == 1 || policy.strict_order > 0);
+    if (confirmed || (loss->count == 1 && lost->alone)) {
+        set_suspicion(queue, lost->ref, PRIME);
         return OUTCOME_FAILED;
     }
-    const Suspect *suspect = suspect_of(queue, entry->id);
-    if (application->step->len == 0 || !loss->is_proof) {
-        if (entry_delivery_count(entry) > 0)
-            set_suspicion(queue, lost->ref, SUSPECTED);
-    } else if (suspect != NULL && suspect->is_out) {
-        set_suspicion(queue, lost->ref, application->step->len == 1 ? PRIME : SUSPECTED)
-            ->goes_first = application->step->len == 1;
-    }
+    if (singled_out)
+        set_suspicion(queue, lost->ref, PRIME)->goes_first = true;
+    else if (lost->in_step || (entry_delivery_count(entry) > 0 &&
+                               (loss->in_steps == 0 || !had_outlived_pause(queue->search, lost))))
+        set_suspicion(queue, lost->ref, SUSPECTED);
     return OUTCOME_INTERRUPTED;
 }
 
-static GHashTable *losses_by_queue(const Application *application)
+static void adjust_pause(PoisonSearch *search, const LossSummary *loss, bool lengthen)
 {
-    GHashTable *losses = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    for (guint i = 0; i < application->lost->len; i++) {
-        Queue *queue = broker_queue(application->broker,
-                                    g_array_index(application->lost, LostEntry, i).ref.queue);
-        QueueLoss *loss = g_hash_table_lookup(losses, queue);
-        if (loss == NULL && queue != NULL) {
-            QueueLoss first = {.had_search = queue->search != NULL,
-                               .is_proof = queue->search == NULL || pause_is_proof(queue->search)};
-            g_hash_table_insert(losses, queue, loss = g_memdup2(&first, sizeof first));
-        }
-        if (loss != NULL)
-            loss->lost++;
-    }
-    return losses;
-}
-
-static void adjust_pause(const Application *application, PoisonSearch *search, bool lengthen)
-{
-    if (application->step->len == 0)
-        search->time_to_fail = application->broker->monotonic - application->active_at;
+    if (loss->in_steps == 0 && loss->silence > 0)
+        search->time_to_fail = loss->silence;
     if (lengthen) {
         search->least_pause = MIN(search->least_pause * 3 / 2, PAUSE_MAX_MS);
         search->most_pause = MIN(search->most_pause * 4, PAUSE_MAX_MS);
     }
 }
 
-static void assign_blame(Application *application)
+static void assign_blame(PoisonSearch *search)
 {
-    Broker *broker = application->broker;
-    g_autoptr(GHashTable) losses = losses_by_queue(application);
-    bool blamed = false;
-    for (guint i = 0; i < application->lost->len; i++) {
-        const LostEntry *lost = &g_array_index(application->lost, LostEntry, i);
-        Queue *queue;
-        Entry *entry = broker_entry(broker, lost->ref, &queue);
-        if (entry == NULL)
-            continue;
-        Outcome outcome =
-            judge(application, queue, entry, lost, g_hash_table_lookup(losses, queue));
-        blamed |= outcome == OUTCOME_FAILED;
-        queue_settle(queue, &lost->overrides, entry, outcome, NULL);
+    Queue *queue = search->queue;
+    const LostEntry *all = (const LostEntry *)search->lost->data;
+    LossSummary loss = summarise(search);
+    bool in_vain = g_hash_table_size(search->suspects) > 0;
+    g_autofree Outcome *outcomes = g_new(Outcome, loss.count);
+    for (guint i = 0; i < loss.count; i++) {
+        outcomes[i] = judge(queue, queue_find_at(queue, all[i].ref.priority, all[i].ref.entry),
+                            &all[i], &loss);
+        in_vain &= outcomes[i] != OUTCOME_FAILED;
     }
-    GHashTableIter at;
-    Queue *queue;
-    QueueLoss *loss;
-    for (g_hash_table_iter_init(&at, losses);
-         g_hash_table_iter_next(&at, (gpointer *)&queue, (gpointer *)&loss);)
-        if (queue->search != NULL)
-            adjust_pause(application, queue->search, loss->had_search && !blamed);
-    g_array_set_size(application->lost, 0);
+    adjust_pause(search, &loss, in_vain);
+    search->crash_together |= search->lost_connections > 1;
+    search->lost_connections = 0;
+    list_leave(&queue->bus->broker->losses, &search->loss_node);
+
+    /* Settling can end the search. */
+    g_autoptr(GArray) settled = search->lost;
+    search->lost = g_array_new(FALSE, FALSE, sizeof(LostEntry));
+    if (g_hash_table_size(search->suspects) == 0)
+        poison_search_end(queue);
+    for (guint i = 0; i < settled->len; i++)
+        queue_settle(queue, &all[i].overrides,
+                     queue_find_at(queue, all[i].ref.priority, all[i].ref.entry), outcomes[i],
+                     NULL);
+    consumers_refresh(queue);
 }
 
-/* The step proved nothing about those of its suspects that were not lost. */
-static void abandon_step(Application *application)
+/* Hands what the application lost to each queue, and gives up its step, which proved nothing. */
+static void report_loss(Application *application)
 {
+    Broker *broker = application->broker;
+    g_autoptr(GHashTable) counted =
+        application->lost->len > 0 ? g_hash_table_new(NULL, NULL) : NULL;
+    for (guint i = 0; i < application->lost->len; i++) {
+        LostEntry lost = g_array_index(application->lost, LostEntry, i);
+        Queue *queue = broker_queue(broker, lost.ref.queue);
+        if (queue == NULL)
+            continue;
+        const Suspect *suspect = suspect_of(queue, lost.ref.entry);
+        lost.alone = application->lost->len == 1;
+        lost.in_step = suspect != NULL && suspect->is_out;
+        lost.behind_step = !lost.in_step && application->step->len > 0;
+        lost.silence = broker->monotonic - application->active_at;
+        PoisonSearch *search = search_of(queue);
+        if (search->lost->len == 0)
+            search->gathered_at = broker->monotonic + GATHER_MS;
+        search->lost_connections += g_hash_table_add(counted, queue);
+        g_array_append_val(search->lost, lost);
+        list_join(&broker->losses, &search->loss_node, search);
+    }
+    g_array_set_size(application->lost, 0);
     for (guint i = 0; i < application->step->len; i++) {
         EntryRef ref = g_array_index(application->step, EntryRef, i);
-        Queue *queue = broker_queue(application->broker, ref.queue);
-        const Suspect *suspect = suspect_of(queue, ref.entry);
+        Suspect *suspect = suspect_of(broker_queue(broker, ref.queue), ref.entry);
         if (suspect != NULL)
-            set_suspicion(queue, ref, suspect->suspicion);
+            suspect->is_out = false;
     }
     end_pause(application);
 }
@@ -345,18 +396,18 @@ void application_init(Application *application, Broker *broker)
                                  .id = ++broker->last_application,
                                  .step_size = 1,
                                  .step = g_array_new(FALSE, FALSE, sizeof(EntryRef)),
+                                 .sole_at = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
                                  .lost = g_array_new(FALSE, FALSE, sizeof(LostEntry))};
     g_hash_table_insert(broker->applications, &application->id, application);
 }
 
 void application_clear(Application *application)
 {
-    if (application->lost->len > 0)
-        assign_blame(application);
-    abandon_step(application);
+    report_loss(application);
     list_leave(&application->broker->waiting_applications, &application->waiting_node);
     g_hash_table_remove(application->broker->applications, &application->id);
     g_array_unref(application->step);
+    g_array_unref(application->sole_at);
     g_array_unref(application->lost);
 }
 
@@ -374,7 +425,7 @@ void application_settle(Application *application, Queue *queue, const Policy *ov
     }
     application->out--;
     if (outcome == OUTCOME_LOST) {
-        LostEntry lost = {{queue->id, entry->id, entry->priority}, *overrides};
+        LostEntry lost = {.ref = {queue->id, entry->id, entry->priority}, .overrides = *overrides};
         g_array_append_val(application->lost, lost);
         list_join(&application->broker->waiting_applications, &application->waiting_node,
                   application);
@@ -393,8 +444,7 @@ int64_t applications_work(Broker *broker)
         int64_t left = application->active_at + application->pause - broker->monotonic;
         after = node->next;
         if (application->lost->len > 0) {
-            assign_blame(application);
-            abandon_step(application);
+            report_loss(application);
         } else if (application->out == 0) {
             clear_step(application);
         } else if (left <= 0) {
@@ -406,6 +456,16 @@ int64_t applications_work(Broker *broker)
             continue;
         }
         list_leave(&broker->waiting_applications, node);
+    }
+    for (GList *node = broker->losses.head, *after; node != NULL; node = after) {
+        PoisonSearch *search = node->data;
+        const Queue *queue = search->queue;
+        after = node->next;
+        if (search->gathered_at > broker->monotonic &&
+            queue->taken > queue_hidden_count(queue) + search->lost->len)
+            next = MIN(next, search->gathered_at - broker->monotonic);
+        else
+            assign_blame(search);
     }
     return next;
 }

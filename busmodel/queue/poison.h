@@ -5,7 +5,10 @@
  * in steps, and after each the connection gets nothing until it has settled all that it holds, or
  * has outlived a pause. Each pause that runs out doubles the step, so a client that acknowledges in
  * batches is not held up for long. A loss during a step leaves only that step under suspicion. When
- * it is one message, that is the prime suspect: it goes out first next time, and so alone. */
+ * it is one message, that is the prime suspect: it goes out first next time, and so alone.
+ *
+ * Connections that are lost together may be one process. They count as one loss, and while the
+ * search lasts the queue then serves one connection at a time. */
 #pragma once
 #include "busmodel/queue/consumer.h"
 
@@ -19,8 +22,9 @@ struct Application {
     bool paused;
     int64_t pause; /* Milliseconds after `active_at` at which the step or pause ends; or 0. */
     uint32_t step_size;
-    GArray *step; /* An EntryRef for each suspect of the current step. */
-    GArray *lost; /* Entries that wait until the whole loss is known. */
+    GArray *step;    /* An EntryRef for each suspect of the current step. */
+    GArray *sole_at; /* The ids of queues that serve no other for now. */
+    GArray *lost;    /* Entries that wait until the whole loss is known. */
     GList waiting_node;
 };
 
@@ -48,6 +52,10 @@ static inline bool poison_admit(Consumer *consumer, const Entry *entry)
            poison_admit_suspect(consumer, entry);
 }
 
+/* Whether the consumer gets nothing for now. */
+bool poison_holds_back(const Consumer *consumer);
+/* Whether the queue waits a moment to see which other connections are lost too. */
+bool poison_gathers_loss(const Queue *queue);
 void poison_note_delivery(Consumer *consumer, const Entry *entry);
 /* A ready entry that should go out ahead of the others; or NULL. */
 Entry *poison_first_to_send(const Queue *queue);

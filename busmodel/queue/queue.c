@@ -171,7 +171,7 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
         entry.id = segment ? segment_add_ref(queue, segment, &entry, message)
                            : segment_memory_id(queue, entry.priority);
         entry.message = message_ref(message);
-        queue_append(queue, &entry, message->size, message->deliver_at);
+        queue_append(queue, &entry, (uint32_t)message_size(message), message->deliver_at);
         if (G_UNLIKELY(broker->additions != NULL))
             g_array_append_val(broker->additions,
                                ((EntryRef){queue->id, entry.id, entry.priority}));

@@ -62,12 +62,12 @@ static void put_little_endian(GByteArray *out, uint64_t number, size_t width)
 static void summarise(SegmentRef *ref, QueueTail *tail, unsigned slot, const Entry *entry,
                       const Message *message)
 {
-    uint8_t flags = (entry->expires ? SUMMARY_EXPIRES : 0) |
-                    (entry->correlation ? SUMMARY_CORRELATION : 0) |
-                    (entry->state == ENTRY_DELAYED ? SUMMARY_DELAYED : 0) |
-                    (message->durable ? 0 : SUMMARY_SPILLED) |
-                    (message->size != tail->last_size ? SUMMARY_SIZE : 0);
-    tail->last_size = message->size;
+    uint32_t size = (uint32_t)message_size(message);
+    uint8_t flags =
+        (entry->expires ? SUMMARY_EXPIRES : 0) | (entry->correlation ? SUMMARY_CORRELATION : 0) |
+        (entry->state == ENTRY_DELAYED ? SUMMARY_DELAYED : 0) |
+        (message->durable ? 0 : SUMMARY_SPILLED) | (size != tail->last_size ? SUMMARY_SIZE : 0);
+    tail->last_size = size;
     if (flags == 0)
         return;
     if (ref->summary == NULL)
@@ -80,7 +80,7 @@ static void summarise(SegmentRef *ref, QueueTail *tail, unsigned slot, const Ent
     if (flags & SUMMARY_DELAYED)
         put_little_endian(ref->summary, (uint64_t)message->deliver_at, 8);
     if (flags & SUMMARY_SIZE)
-        put_little_endian(ref->summary, message->size, 4);
+        put_little_endian(ref->summary, size, 4);
 }
 
 uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entry,

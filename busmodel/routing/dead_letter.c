@@ -179,7 +179,7 @@ bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
         if (field != ENVELOPE_SEEN)
             message_envelope_set(message, field, NULL);
     if (origin != NULL) {
-        if (!queue_check_room(origin, &origin->policy, message->size, error) ||
+        if (!queue_check_room(origin, &origin->policy, message_size(message), error) ||
             !budget_may_move(queue->bus->broker->budget, message->size, error))
             return false;
         queue_add(&origin, 1, message, false);

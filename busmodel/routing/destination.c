@@ -29,7 +29,10 @@ void destination_delete(Destination *destination)
     Broker *broker = destination->bus->broker;
     g_autofree char *reason = g_strdup_printf(
         "%s '%s' was deleted", definition_kind_name(destination->kind), destination->name);
-    broker->generation++;
+    if (destination->definition != NULL)
+        broker->generation++;
+    else
+        broker->deletions++;
     while (destination->subscriptions.head != NULL)
         subscription_delete(destination->subscriptions.head->data, reason);
     if (destination->queue != NULL) {

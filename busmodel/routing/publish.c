@@ -74,7 +74,7 @@ static bool find_queues(Route *route, Message *message, const char *client, GErr
     }
 
     for (guint i = 0; i < matches->len; i++)
-        if (!queue_check_room(matches->pdata[i], &route->policy, message->size, error))
+        if (!queue_check_room(matches->pdata[i], &route->policy, message_size(message), error))
             return false;
     return true;
 }
@@ -184,7 +184,7 @@ bool publish_reserve(Route *route, Message *message, const char *client, GPtrArr
         return false;
     for (guint i = 0; i < matches->len; i++) {
         Queue *queue = matches->pdata[i];
-        queue->reserved_bytes += message->size;
+        queue->reserved_bytes += message_size(message);
         if (queue->reserved++ == 0)
             g_ptr_array_add(reserved, queue);
     }

@@ -294,6 +294,7 @@ static Route *resolve_one(Bus *bus, const Identity *who, const RouteRequest *rou
     g_autoptr(Route) route = g_new(Route, 1);
     *route =
         (Route){.generation = bus->broker->generation,
+                .deletions = bus->broker->deletions,
                 .bus = bus,
                 .overrides = POLICY_UNSET,
                 .policy = POLICY_UNSET,
@@ -382,6 +383,8 @@ Route *route_resolve(Bus *bus, const Identity *who, const RouteRequest *route_re
         if (!follow_path(route, entries, who, error))
             return NULL;
     }
+    if (route != NULL && route->destination != NULL)
+        route->ends_at_temporary = route->destination->definition == NULL;
     return g_steal_pointer(&route);
 }
 
@@ -407,10 +410,17 @@ void route_cache_clear(RouteCache *cache)
     *cache = (RouteCache){0};
 }
 
+static bool is_current(const Route *route, const Broker *broker)
+{
+    return route->generation == broker->generation &&
+           (route->deletions == broker->deletions ||
+            (route->xmitq == NULL && !route->ends_at_temporary));
+}
+
 Route *route_cached(RouteCache *cache, Bus *bus, const Identity *who, const RouteRequest *link,
                     const Message *message, GError **error)
 {
-    bool current = cache->route != NULL && cache->route->generation == bus->broker->generation &&
+    bool current = cache->route != NULL && is_current(cache->route, bus->broker) &&
                    g_strcmp0(cache->topic, link->topic) == 0;
     if (current && cache->settled)
         return cache->route;

@@ -30,14 +30,15 @@ typedef struct {
 } RouteRequest;
 
 typedef struct {
-    uint64_t generation; /* The pointers below hold while this equals the broker's. */
+    uint64_t generation, deletions; /* The broker's, which tell how long the pointers below hold. */
     DestinationType type;
     const char *rule; /* Which row of the rules chose the type. */
     char *warning;    /* A prefix lost to a capability; or NULL. */
     Address address;  /* As the client wrote it, parsed. */
     char *topic;      /* The topic or pattern; NULL for a queue. */
 
-    Bus *bus;                 /* The bus of this process where the route ends or leaves. */
+    Bus *bus; /* The bus of this process where the route ends or leaves. */
+    bool ends_at_temporary;
     Destination *destination; /* A queue or topic space; or NULL, and then: */
     ForeignBus *first_hop;
     char *target_bus, *target_name; /* The name is a queue's or a topic space's. */

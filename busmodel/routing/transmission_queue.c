@@ -102,7 +102,7 @@ void xmitq_delete(TransmissionQueue *xmitq)
     queue_put_record(xmitq->queue, RECORD_XMITQ, NULL);
     queue_delete(xmitq->queue, "its transmission queue was deleted");
     broker->xmitq_count--;
-    broker->generation++;
+    broker->deletions++;
     g_free(xmitq->target_bus);
     g_free(xmitq->target_name);
     g_free(xmitq->topic);

@@ -189,3 +189,20 @@ Test(route, aliases_and_foreign_destinations_override_what_they_set)
         bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = "X?busName=B"}, NULL);
     cr_expect_lt(unknown->policy.default_priority, 0, "the far bus decides");
 }
+
+Test(route, deleting_a_temporary_destination_renews_only_the_routes_to_such)
+{
+    Destination *temporary = temporary_create(bus, DEFINITION_QUEUE, bus, NULL);
+    g_autofree char *name = g_strdup(temporary->name);
+    RouteRequest to_queue = {.role = ROLE_SEND, .address = "queue://N"};
+    RouteRequest to_temporary = {.role = ROLE_SEND, .address = name};
+    RouteCache kept = {0}, dropped = {0};
+    route_cached(&kept, bus, NULL, &to_queue, NULL, NULL)->rule = "first";
+    cr_assert_not_null(route_cached(&dropped, bus, NULL, &to_temporary, NULL, NULL));
+
+    temporary_delete(temporary);
+    cr_expect_str_eq(route_cached(&kept, bus, NULL, &to_queue, NULL, NULL)->rule, "first");
+    cr_expect_null(route_cached(&dropped, bus, NULL, &to_temporary, NULL, NULL));
+    route_cache_clear(&kept);
+    route_cache_clear(&dropped);
+}
