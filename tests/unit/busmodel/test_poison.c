@@ -207,10 +207,13 @@ Test(poison, a_message_of_another_queue_on_the_same_connection_is_not_blamed)
         second.consumer.application = &client.application;
         consumer_attach(&second.consumer, queue_named("Q"), NULL, NULL);
         client_grant(&second, 1);
-        for (run(); second.held->len == 0;)
+        for (int ticks = 0; second.held->len == 0; ticks++) {
+            cr_assert_lt(ticks, TICKS_MAX);
             pass_time(TICK_MS);
+        }
         client_close(&second, OUTCOME_LOST);
         client_close(&client, OUTCOME_LOST);
+        run();
     }
     cr_expect_str_eq(numbers_on(DEAD), "0");
     stop_bus();
