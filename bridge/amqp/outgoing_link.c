@@ -142,7 +142,7 @@ static void pass_over(OutgoingLink *outgoing, Entry *entry)
         amqp_link_close_soon(&outgoing->link, &BLOCKED);
         return;
     }
-    if (outgoing->oversized++ == 0)
+    if (consumer->oversized++ == 0)
         log_connection(G_LOG_LEVEL_WARNING, outgoing->link.connection->id, outgoing->link.name,
                        "passes over messages larger than its max-message-size of %" G_GUINT64_FORMAT
                        " bytes",

@@ -36,7 +36,6 @@ struct OutgoingLink {
     bool counts_loss; /* A lost connection counts as a failed delivery of what was unsettled. */
     bool evicted;
     Outcome final_outcome; /* Of what is unsettled when the peer ends the link in order. */
-    uint64_t oversized; /* Messages passed over, as they were past the peer's max-message-size. */
 
     bool suspended;
     GQueue unsettled; /* Deliveries. */

@@ -48,7 +48,16 @@ static void send_more(CliClient *client)
     while (sender->sent < sender->count && sender->sent - sender->answered < WINDOW &&
            amqp_link_credit(&client->link) > 0 && amqp_link_has_room(&client->link)) {
         uint64_t number = given(sender->invocation, "count") ? sender->sent + 1 : 0;
-        amqp_link_send(&client->link, sender->sent, composer_encode(sender->composer, number));
+        Bytes message = composer_encode(sender->composer, number);
+        uint64_t most = client->link.max_message_size;
+        if (most != 0 && message.size > most) {
+            cli_client_fail(client,
+                            "the message has %zu bytes, and the server takes %" PRIu64
+                            " (amqp:link:message-size-exceeded; see limits.message_size)",
+                            message.size, most);
+            return;
+        }
+        amqp_link_send(&client->link, sender->sent, message);
         sender->sent++;
     }
     if (sender->answered == sender->count)

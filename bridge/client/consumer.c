@@ -5,6 +5,9 @@
 #include "busmodel/routing/destination.h"
 #include "busmodel/routing/subscription.h"
 
+/* The Node client of MQ Light always states this max-message-size, and takes any size. */
+enum { MQLIGHT_NOMINAL_SIZE = 10000 };
+
 typedef struct {
     OutgoingLink outgoing;
     Client *client;
@@ -211,6 +214,8 @@ static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, 
     source->filter = wire_map_value(&filters.applied);
     choose_default_outcome(client_consumer, source, route->address.prefix >= PREFIX_PRIVATE);
     amqp_link_set_terminus(link, source);
+    if (route->address.prefix >= PREFIX_PRIVATE && link->max_message_size == MQLIGHT_NOMINAL_SIZE)
+        link->max_message_size = 0;
     if (route->warning != NULL)
         log_connection(G_LOG_LEVEL_WARNING, client->connection->id, link->name, "%s",
                        route->warning);

@@ -4,6 +4,7 @@
 #include "bridge/admin/stats.h"
 #include "bridge/base/clock.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/queue/consumer.h"
 #include "busmodel/transaction/branch.h"
 #include <unistd.h>
 
@@ -67,6 +68,13 @@ static void add_queue_problems(json_t *problems, const Queue *queue)
         add_problem(problems,
                     "%s on bus '%s' is paused (receive_allowed is false) with %" PRIu64 " waiting",
                     queue->label, queue->bus->name, depth);
+    for (GList *node = queue->consumers.head; node && depth > queue->taken; node = node->next) {
+        const Consumer *consumer = node->data;
+        if (consumer->oversized > 0 && !consumer->browser)
+            add_problem(problems,
+                        "%s on bus '%s' holds messages past the max-message-size of link '%s'",
+                        queue->label, queue->bus->name, consumer->label);
+    }
     if (!destination || !destination->definition || depth == 0)
         return;
     if (destination->definition->orphaned)

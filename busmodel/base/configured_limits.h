@@ -31,7 +31,7 @@ typedef struct {
               .name_length = 1024,                                                                 \
               .selector_length = 8192,                                                             \
               .connections = 16384,                                                                \
-              .links = 16384,                                                                      \
+              .links = 4096,                                                                       \
               .subscriptions = 250000,                                                             \
               .unsettled = 65536,                                                                  \
               .transaction_messages = 100000,                                                      \

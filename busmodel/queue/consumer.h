@@ -39,6 +39,7 @@ struct Consumer {
                     */
     uint64_t last_served; /* When it was last served, for fair shares. */
     bool rereads; /* More of its groups waited than can be set aside, so it finds them itself. */
+    uint64_t oversized;   /* Messages that it passed over as too large; its owner counts them. */
     GSequence *set_aside; /* Entries of its message groups that wait for its credit. */
     GList queue_node, ready_node, owed_node, drain_node, timed_node, application_node;
 };

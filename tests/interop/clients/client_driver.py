@@ -2,6 +2,7 @@
 
 We write `CASE<tab>NAME`, where NAME is for the case's own queue and topics. The process answers
 `passed` or `failed<tab>WHY`. Before that it may write `ask<tab>QUESTION<tab>…` and read our reply.
+The case `*` or `CLASS.*` passes if NAME lists all the cases that the process really has.
 """
 
 import contextlib
@@ -21,12 +22,19 @@ def java_cases(folder):
     return [
         f"{source.stem}.{method}"
         for source in sorted((HERE / folder).glob("*Cases.java"))
-        for method in re.findall(r"^    public void (\w+)\(\)", source.read_text(), re.MULTILINE)
+        for method in re.findall(r"public\s+void\s+(\w+)\(\)", source.read_text())
     ]
 
 
 def node_cases():
     return re.findall(r"^  async (\w+)\(", (HERE / "mqlight/cases.js").read_text(), re.MULTILINE)
+
+
+def check_java_cases(driver, folder):
+    cases = [case.partition(".") for case in java_cases(folder)]
+    for source in (HERE / folder).glob("*Cases.java"):
+        found = ",".join(method for owner, _, method in cases if owner == source.stem)
+        driver.run(f"{source.stem}.*", found)
 
 
 def jms_command():

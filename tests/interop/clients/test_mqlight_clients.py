@@ -6,6 +6,7 @@ import itertools
 import pytest
 from client_driver import (
     Driver,
+    check_java_cases,
     java_cases,
     jms_command,
     mqlight_java_command,
@@ -43,6 +44,11 @@ def test_node_client(drivers, case):
 @pytest.mark.parametrize("case", java_cases("mqlight"))
 def test_java_client(drivers, case):
     drivers["java"].run(case)
+
+
+def test_every_case_is_run(drivers):
+    drivers["node"].run("*", ",".join(node_cases()))
+    check_java_cases(drivers["java"], "mqlight")
 
 
 @pytest.mark.parametrize(("sender", "receiver"), list(itertools.product(CLIENTS, repeat=2)))

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from client_driver import Driver, java_cases, jms_command, serving
+from client_driver import Driver, check_java_cases, java_cases, jms_command, serving
 
 CASES = java_cases("jms")
 
@@ -52,3 +52,7 @@ def jms(tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_qpid_jms(jms, case):
     jms.run(case)
+
+
+def test_every_case_is_run(jms):
+    check_java_cases(jms, "jms")

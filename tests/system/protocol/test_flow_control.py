@@ -100,7 +100,7 @@ def test_a_message_past_max_message_size_waits_for_another_consumer(bridge):
     with logged_in(bridge, None) as client:
         small = client.drain(client.attach(amqp.source("Q"), max_size=1000))
         assert [payload[-1:] for payload in small] == [b"a", b"c"]
-        assert "max-message-size of 1000 bytes" in bridge.log()
+        assert "past the max-message-size" in bridge.json("status")["problems"][0]
         assert [payload[-1:] for payload in client.drain(client.attach(amqp.source("Q")))] == [b"L"]
 
 

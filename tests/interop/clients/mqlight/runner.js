@@ -1,5 +1,6 @@
 // The client's end of client_driver.py.
 'use strict';
+const assert = require('node:assert/strict');
 const readline = require('node:readline');
 const { createHash } = require('node:crypto');
 const { setTimeout: sleep } = require('node:timers/promises');
@@ -39,6 +40,10 @@ class Scenario {
 
 async function run(line) {
   const [step, name] = line.split('\t');
+  if (step === '*') {
+    assert.deepEqual(name.split(','), Object.keys(require('./cases')));
+    return;
+  }
   const scenario = new Scenario(name);
   try {
     await cases[step](scenario, name);
