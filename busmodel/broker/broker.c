@@ -1,6 +1,7 @@
 #include "busmodel/broker/apply.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/history/recorder.h"
 #include "busmodel/queue/budget.h"
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/queue/pager.h"
@@ -58,6 +59,7 @@ void broker_free(Broker *broker)
     /* Deleting everything frees it; the batch that would make that last is never committed. */
     broker->hooks = (BrokerHooks){0};
     broker->trace = NULL;
+    history_configure(broker, NULL);
     broker_build(broker, topology_new());
     branches_free(broker->branches);
     dead_letters_resume(broker);

@@ -21,3 +21,10 @@ void broker_topology_changed(Broker *broker)
     if (broker->hooks.topology_changed != NULL)
         broker->hooks.topology_changed(broker->hooks.context);
 }
+
+Actor broker_set_actor(Broker *broker, Actor actor)
+{
+    Actor before = broker->actor;
+    broker->actor = actor;
+    return before;
+}

@@ -61,6 +61,15 @@ typedef struct {
 
 typedef void TraceHook(void *context, const TraceEvent *event);
 
+/* Who is acting, for history. The texts are borrowed, and each may be NULL. */
+typedef struct {
+    const char *name; /* A container id, or where a command came from. */
+    const char *user;
+} Actor;
+
+/* Returns the one before, which the caller puts back when it is done. */
+Actor broker_set_actor(Broker *broker, Actor actor);
+
 void broker_set_store(Broker *broker, StoreHooks store);
 void broker_set_hooks(Broker *broker, BrokerHooks hooks);
 void broker_set_trace(Broker *broker, TraceHook *trace, void *context); /* NULL turns it off. */

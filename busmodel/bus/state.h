@@ -14,6 +14,9 @@ struct Broker {
     BrokerHooks hooks;
     TraceHook *trace;
     void *trace_context;
+    struct Recorder *recorder; /* NULL while history is off. */
+    void (*record)(struct Recorder *recorder, const TraceEvent *event);
+    Actor actor;
 
     /* The two calls from a lower folder of the model to a higher one; broker_new sets them. */
     const struct ExceptionHandler *exceptions;
@@ -68,8 +71,12 @@ static inline Batch *broker_batch(const Broker *broker)
     return commit_open_batch(broker->commits);
 }
 
+/* Takes the members of a TraceEvent. */
 #define BROKER_TRACE(broker, ...)                                                                  \
     do {                                                                                           \
-        if (G_UNLIKELY((broker)->trace != NULL))                                                   \
+        const TraceEvent reported = {__VA_ARGS__};                                                 \
+        if (reported.history != HISTORY_NONE && (broker)->recorder != NULL)                        \
+            (broker)->record((broker)->recorder, &(TraceEvent){__VA_ARGS__});                      \
+        if (reported.event != NULL && G_UNLIKELY((broker)->trace != NULL))                         \
             (broker)->trace((broker)->trace_context, &(TraceEvent){__VA_ARGS__});                  \
     } while (0)

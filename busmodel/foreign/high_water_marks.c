@@ -28,8 +28,10 @@ bool sequence_drop_arrived(Queue *queue, const HighWaterMark marks[PRIORITY_LEVE
         QueueCursor cursor = {.levels_done = PRIORITY_LEVELS - 1 - level};
         Entry *entry;
         while ((entry = queue_next(queue, &cursor)) != NULL && entry->priority == level &&
-               entry->id <= mark->id && broker_issued(broker, mark->incarnation, entry->id))
+               entry->id <= mark->id && broker_issued(broker, mark->incarnation, entry->id)) {
+            BROKER_TRACE(broker, .history = HISTORY_FORWARDED, .queue = queue, .entry = entry->id);
             queue_remove(queue, entry);
+        }
     }
     return known;
 }

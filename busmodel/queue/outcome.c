@@ -117,6 +117,9 @@ static void fail(Queue *queue, const Policy *overrides, Entry *entry, bool rejec
     Policy policy = *overrides;
     policy_inherit(&policy, &queue->policy);
     count_failure(queue, entry);
+    if (!rejected)
+        BROKER_TRACE(queue->bus->broker, .history = HISTORY_FAILED, .queue = queue,
+                     .message = entry->message, .entry = entry->id, .detail = detail);
     if (rejected)
         dead_letter(queue, &policy, entry, REASON_GENERAL,
                     g_strdup_printf("rejected on delivery from %s%s%s", queue->label,
@@ -144,6 +147,8 @@ void queue_settle(Queue *queue, const Policy *overrides, Entry *entry, Outcome o
                  .destination = queue->destination, .queue = queue, .entry = entry->id,
                  .detail = NAMES[outcome]);
     if (outcome == OUTCOME_ACCEPTED) {
+        BROKER_TRACE(queue->bus->broker, .queue = queue, .entry = entry->id, .detail = detail,
+                     .history = queue->leaves_bus ? HISTORY_FORWARDED : HISTORY_ACKNOWLEDGED);
         queue->dequeued++;
         queue_remove(queue, entry);
     } else if (outcome == OUTCOME_RELEASED || outcome == OUTCOME_NOT_HERE) {

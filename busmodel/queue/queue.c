@@ -43,6 +43,8 @@ void queue_delete(Queue *queue, const char *reason)
 {
     Broker *broker = queue->bus->broker;
     queue_evict_consumers(queue, BUS_ERROR_NOT_FOUND, reason);
+    if (queue_depth(queue) > 0)
+        BROKER_TRACE(broker, .history = HISTORY_REMOVED, .queue = queue, .detail = reason);
     if (queue->stored > 0)
         g_array_append_val(broker_batch(broker)->dropped_queues, queue->id);
     outstanding_end(queue);
@@ -172,6 +174,10 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
                            : segment_memory_id(queue, entry.priority);
         entry.message = message_ref(message);
         queue_append(queue, &entry, (uint32_t)message_size(message), message->deliver_at);
+        if (message->durable)
+            BROKER_TRACE(broker, .history = HISTORY_ACCEPTED, .queue = queue, .message = message,
+                         .entry = entry.id,
+                         .detail = broker->additions ? "in a prepared transaction" : NULL);
         if (G_UNLIKELY(broker->additions != NULL))
             g_array_append_val(broker->additions,
                                ((EntryRef){queue->id, entry.id, entry.priority}));
@@ -215,6 +221,8 @@ void queue_mark_redelivered(const Queue *queue, Entry *entry)
 
 void queue_remove(Queue *queue, Entry *entry)
 {
+    BROKER_TRACE(queue->bus->broker, .history = HISTORY_REMOVED, .queue = queue,
+                 .message = entry->message, .entry = entry->id);
     if (entry->stored) {
         EntryChange removal = change_of(queue, entry);
         g_array_append_val(broker_batch(queue->bus->broker)->removals, removal);

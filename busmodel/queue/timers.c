@@ -121,9 +121,9 @@ void queue_expire(Queue *queue, Entry *entry, const Message *message)
             dispatch_return(queue, entry);
         return;
     }
-    BROKER_TRACE(broker, .event = "expiry", .bus = queue->bus, .destination = queue->destination,
-                 .queue = queue, .message = message, .entry = entry->id,
-                 .detail = "its lifetime ended");
+    BROKER_TRACE(broker, .event = "expiry", .history = HISTORY_EXPIRED, .bus = queue->bus,
+                 .destination = queue->destination, .queue = queue, .message = message,
+                 .entry = entry->id, .detail = "its lifetime ended");
     queue->expired++;
     queue_remove(queue, entry);
 }

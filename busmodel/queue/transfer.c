@@ -3,19 +3,24 @@
 #include "busmodel/message/message_edit.h"
 #include "busmodel/queue/budget.h"
 
-static bool queue_copy(const Queue *source, const Message *message, TransferStep *step,
-                       void *context, GError **error)
+static bool queue_copy(const Queue *source, const Entry *entry, HistoryKind kind,
+                       const Message *message, TransferStep *step, void *context, GError **error)
 {
     if (!budget_may_move(source->bus->broker->budget, message->size, error))
         return false;
     g_autoptr(Message) copy = message_copy(message);
-    return step(context, copy, error);
+    BROKER_TRACE(source->bus->broker, .history = kind, .queue = source, .entry = entry->id);
+    if (step(context, copy, error))
+        return true;
+    BROKER_TRACE(source->bus->broker, .history = HISTORY_STAYED, .queue = source,
+                 .entry = entry->id);
+    return false;
 }
 
 bool transfer_entry(Queue *source, Entry *entry, const Message *message, TransferStep *step,
                     void *context, GError **error)
 {
-    if (!queue_copy(source, message, step, context, error))
+    if (!queue_copy(source, entry, HISTORY_MOVED, message, step, context, error))
         return false;
     queue_remove(source, entry);
     return true;
@@ -35,7 +40,8 @@ static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
     g_autoptr(GError) error = NULL;
 
     g_clear_pointer(&transfer->blocked, g_free);
-    if (queue_copy(source, message, transfer->step, transfer->context, &error)) {
+    HistoryKind kind = source->leaves_bus ? HISTORY_FORWARDED : HISTORY_MOVED;
+    if (queue_copy(source, entry, kind, message, transfer->step, transfer->context, &error)) {
         consumer_settle(consumer, entry, OUTCOME_ACCEPTED, NULL);
     } else {
         bool full = error->code == BUS_ERROR_FULL;

@@ -3,6 +3,7 @@
 #include "busmodel/message/message_edit.h"
 #include "busmodel/queue/budget.h"
 #include "busmodel/queue/pager.h"
+#include "busmodel/queue/transfer.h"
 #include "busmodel/routing/publish.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
@@ -113,9 +114,12 @@ bool dead_letter_copy_expired(Queue *queue, const Entry *entry)
 {
     g_autofree char *text = g_strdup_printf("expired on %s", queue->label);
     g_autoptr(Message) letter = letter_of(queue, entry, REASON_GENERAL, text);
-    if (letter != NULL)
-        post(queue->bus, queue->policy.expiry_destination, queue, letter);
-    return letter != NULL;
+    if (letter == NULL)
+        return false;
+    BROKER_TRACE(queue->bus->broker, .history = HISTORY_EXPIRED, .queue = queue,
+                 .entry = entry->id);
+    post(queue->bus, queue->policy.expiry_destination, queue, letter);
+    return true;
 }
 
 bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason reason,
@@ -127,8 +131,9 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
     if (letter == NULL)
         return false;
 
-    BROKER_TRACE(bus->broker, .event = "dead-letter", .bus = bus, .destination = queue->destination,
-                 .queue = queue, .message = letter, .entry = entry->id, .detail = text);
+    BROKER_TRACE(bus->broker, .event = "dead-letter", .history = HISTORY_DEAD_LETTERED, .bus = bus,
+                 .destination = queue->destination, .queue = queue, .message = letter,
+                 .entry = entry->id, .detail = text);
     post_and_log(bus, exception ? exception : queue->policy.exception_destination, queue, letter,
                  text);
     queue->dead_lettered++;
@@ -151,8 +156,8 @@ void dead_letter_message(Bus *bus, const Message *message, const char *address,
     g_autoptr(Message) letter = with_reason(message, problem, NULL, reason, text, bus->broker->now);
     message_envelope_set(letter, ENVELOPE_FAILED_ADDRESS, address);
     message_envelope_set(letter, ENVELOPE_FAILED_QUEUE, NULL);
-    BROKER_TRACE(bus->broker, .event = "dead-letter", .bus = bus, .destination = target,
-                 .message = message, .detail = text);
+    BROKER_TRACE(bus->broker, .event = "dead-letter", .history = HISTORY_DEAD_LETTERED, .bus = bus,
+                 .destination = target, .address = problem, .message = message, .detail = text);
     post_and_log(bus,
                  exception ? exception
                  : target  ? target->policy.exception_destination
@@ -160,11 +165,9 @@ void dead_letter_message(Bus *bus, const Message *message, const char *address,
                  NULL, letter, text);
 }
 
-bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
+static bool send_back(void *context, Message *letter, GError **error)
 {
-    g_autoptr(Message) letter = queue_load(queue, entry);
-    if (letter == NULL)
-        return bus_fail(error, BUS_ERROR_SYSTEM, "the message cannot be read from the store");
+    Queue *queue = context;
     const char *address = letter->envelope[ENVELOPE_FAILED_ADDRESS],
                *id = letter->envelope[ENVELOPE_FAILED_QUEUE];
     Queue *origin = id ? broker_queue(queue->bus->broker, g_ascii_strtoull(id, NULL, 10)) : NULL;
@@ -179,8 +182,7 @@ bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
         if (field != ENVELOPE_SEEN)
             message_envelope_set(message, field, NULL);
     if (origin != NULL) {
-        if (!queue_check_room(origin, &origin->policy, message_size(message), error) ||
-            !budget_may_move(queue->bus->broker->budget, message->size, error))
+        if (!queue_check_room(origin, &origin->policy, message_size(message), error))
             return false;
         queue_add(&origin, 1, message, false);
     } else {
@@ -190,6 +192,13 @@ bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
         if (route == NULL || !publish(route, message, &(Publication){0}, error))
             return false;
     }
-    queue_remove(queue, entry);
     return true;
+}
+
+bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
+{
+    g_autoptr(Message) letter = queue_load(queue, entry);
+    if (letter == NULL)
+        return bus_fail(error, BUS_ERROR_SYSTEM, "the message cannot be read from the store");
+    return transfer_entry(queue, entry, letter, send_back, queue, error);
 }

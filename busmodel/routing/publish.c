@@ -145,6 +145,10 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
         return false;
     if (broker->trace != NULL)
         trace_arrival(route, message, count);
+    if (count == 0 && message->durable)
+        BROKER_TRACE(broker, .history = HISTORY_ACCEPTED, .bus = route->bus,
+                     .destination = route->destination, .message = message,
+                     .detail = "no subscription takes it");
     if (route->destination != NULL)
         route->destination->published++;
 

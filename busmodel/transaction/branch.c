@@ -238,8 +238,9 @@ static bool requeue_for_links(Broker *broker, GArray *sends)
         const PreparedSend *send = &g_array_index(sends, PreparedSend, i);
         Entry *entry = broker_entry(broker, send->ref, &queue);
         if (entry != NULL && queue->leaves_bus) {
-            queue_remove_hidden(queue, entry);
+            BROKER_TRACE(broker, .history = HISTORY_REQUEUED, .queue = queue, .entry = entry->id);
             queue_add(&queue, 1, send->cached, true);
+            queue_remove_hidden(queue, entry);
         }
     }
     return true;
@@ -255,8 +256,11 @@ static bool apply_decision(Broker *broker, Branch *branch, bool commit, GError *
         Queue *queue;
         Entry *entry =
             broker_entry(broker, g_array_index(branch->sends, PreparedSend, i).ref, &queue);
-        if (entry != NULL)
-            queue_remove_hidden(queue, entry);
+        if (entry == NULL)
+            continue;
+        BROKER_TRACE(broker, .history = HISTORY_DELETED, .queue = queue, .entry = entry->id,
+                     .detail = "its transaction was rolled back");
+        queue_remove_hidden(queue, entry);
     }
     if (commit)
         commit_fifo_add(broker->commits, &broker->branches->committing, branch->sends);
