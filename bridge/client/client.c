@@ -46,24 +46,17 @@ static void refuse(Client *client, const char *condition, const char *descriptio
 static bool claim_id(Client *client)
 {
     Connection *connection = client->connection;
-    g_autofree char *key =
-        g_strconcat(connection->bus->name, "\n", connection->remote_container, NULL);
-    Client *holder = g_hash_table_lookup(client->ids, key);
-    if (holder != NULL && holder->dialect->takes_over && client->dialect->takes_over &&
-        g_strcmp0(holder->connection->identity.user, connection->identity.user) == 0) {
-        connection_close(holder->connection, "amqp:link:stolen",
-                         "a newer connection took over its client id");
-    } else if (holder != NULL && (holder->sole || client->sole)) {
-        g_autofree char *why = g_strdup_printf("client id '%s' is in use by another connection",
-                                               connection->remote_container);
+    ClientIdHolder *replaced;
+    g_autoptr(GError) error = NULL;
+    if (!client_id_claim(client->ids, connection->bus->name, connection->remote_container,
+                         &client->holder, &replaced, &error)) {
         refuse(client, client->dialect->refusal ? client->dialect->refusal : "amqp:invalid-field",
-               why, "container-id");
+               error->message, "container-id");
         return false;
-    } else if (holder != NULL) {
-        return true;
     }
-    client->key = g_steal_pointer(&key);
-    g_hash_table_insert(client->ids, client->key, client);
+    if (replaced != NULL)
+        connection_close(OWNER_OF(replaced, Client, holder)->connection, "amqp:link:stolen",
+                         "a newer connection took over its client id");
     return true;
 }
 
@@ -89,7 +82,9 @@ static void answer_open(Client *client, const Open *open)
     WireValue product;
     wire_map_find(&open->properties, bytes_of("product"), &product);
     client->settles_all_seen = bytes_equal(product.content, bytes_of("QpidJMS"));
-    client->sole = client->dialect->takes_over || wire_has_symbol(&open->desired, SOLE_CONNECTION);
+    client->holder = (ClientIdHolder){.user = connection->identity.user,
+                                      .sole = wire_has_symbol(&open->desired, SOLE_CONNECTION),
+                                      .takes_over = client->dialect->takes_over};
     g_autoptr(GError) error = NULL;
     if (!may_connect(client, &error)) {
         refuse(client, condition_of(error), error->message, NULL);
@@ -126,12 +121,11 @@ static void client_closed(Connection *connection, const char *why)
 {
     Client *client = connection->owner;
     log_connection(G_LOG_LEVEL_MESSAGE, connection->id, NULL, "ended: %s", why);
-    if (client->key != NULL)
-        g_hash_table_remove(client->ids, client->key);
+    client_id_release(client->ids, &client->holder);
     g_clear_pointer(&client->transactions, g_hash_table_unref);
     xa_client_clear(&client->xa);
     g_free(client->id);
-    g_free(client->key);
+
     g_free(client);
 }
 

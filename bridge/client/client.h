@@ -1,6 +1,7 @@
 /* bridge/client/client.h: an application's connection, and the kinds of link it attaches. */
 #pragma once
 #include "bridge/amqp/link.h"
+#include "busmodel/security/client_ids.h"
 #include "busmodel/transaction/xa.h"
 
 /* What a listener's `dialect` changes. */
@@ -12,13 +13,12 @@ typedef struct {
 } Dialect;
 
 typedef struct {
-    GHashTable *ids; /* Every Client, by bus and container id; shared. */
+    GHashTable *ids; /* See client_ids.h. */
+    ClientIdHolder holder;
     Connection *connection;
     const Dialect *dialect;
     char *id;       /* The container id, or the client id that it shares. */
     bool shares_id; /* With other connections, and so its durable subscriptions too. */
-    char *key;      /* In `ids`; or NULL. */
-    bool sole;      /* No other connection may have its id. */
 
     /* Qpid JMS asks for the default outcome `modified`, yet closes a consumer only when it has
      * settled all that its application saw. JMS forbids counting the rest as delivered. */

@@ -3,7 +3,7 @@
 #include "bridge/base/log.h"
 #include "bridge/client/client.h"
 #include "busmodel/routing/destination.h"
-#include "busmodel/routing/subscription.h"
+#include "busmodel/routing/subscription_identity.h"
 
 /* The Node client of MQ Light always states this max-message-size, and takes any size. */
 enum { MQLIGHT_NOMINAL_SIZE = 10000 };
@@ -119,33 +119,6 @@ static bool read_filters(const ClientConsumer *client_consumer, const Terminus *
     return true;
 }
 
-/* Which subscription a topic source means. Returns its name, which `request` borrows. */
-static char *identify(const ClientConsumer *client_consumer, const Terminus *source,
-                      const Address *address, SubscriptionRequest *request)
-{
-    const char *link_name = client_consumer->outgoing.link.name;
-    bool durable = source->durable > 0 && source->expiry == EXPIRY_NEVER;
-    request->client = client_consumer->client->id;
-    if (address->prefix == PREFIX_PRIVATE || address->prefix == PREFIX_SHARE) {
-        request->ttl = source->timeout;
-        request->kind = address->share ? SUBSCRIPTION_MQLIGHT_SHARED : SUBSCRIPTION_MQLIGHT_PRIVATE;
-        request->client = address->share ? "" : request->client;
-        return address->share ? g_strconcat(address->share, ":", address->name, NULL)
-                              : g_strdup(address->name);
-    }
-    if (address->prefix == PREFIX_DSUB) {
-        request->kind = SUBSCRIPTION_DSUB;
-        request->client = "";
-    } else if (wire_has_symbol(&source->capabilities, "shared")) {
-        request->kind = durable ? SUBSCRIPTION_SHARED_DURABLE : SUBSCRIPTION_SHARED_VOLATILE;
-        request->client = wire_has_symbol(&source->capabilities, "global") ? "" : request->client;
-        return g_strndup(link_name, strcspn(link_name, "|"));
-    } else {
-        request->kind = durable ? SUBSCRIPTION_DURABLE : SUBSCRIPTION_TEMPORARY;
-    }
-    return g_strdup(link_name);
-}
-
 static bool start(ClientConsumer *client_consumer, Queue *queue, Selector *selector, GError **error)
 {
     Connection *connection = client_consumer->client->connection;
@@ -212,9 +185,9 @@ static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, 
         !read_filters(client_consumer, source, route->topic != NULL, &filters, error))
         return false;
     source->filter = wire_map_value(&filters.applied);
-    choose_default_outcome(client_consumer, source, route->address.prefix >= PREFIX_PRIVATE);
+    choose_default_outcome(client_consumer, source, address_is_mqlight(&route->address));
     amqp_link_set_terminus(link, source);
-    if (route->address.prefix >= PREFIX_PRIVATE && link->max_message_size == MQLIGHT_NOMINAL_SIZE)
+    if (address_is_mqlight(&route->address) && link->max_message_size == MQLIGHT_NOMINAL_SIZE)
         link->max_message_size = 0;
     if (route->warning != NULL)
         log_connection(G_LOG_LEVEL_WARNING, client->connection->id, link->name, "%s",
@@ -236,28 +209,25 @@ static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, 
                                    .no_local = filters.no_local ? client->id : NULL,
                                    .joins = client->shares_id,
                                    .who = &client->connection->identity};
-    g_autofree char *name = identify(client_consumer, source, &route->address, &request);
-    request.name = name;
+    SubscriberLink subscriber = {.client = client->id,
+                                 .link_name = link->name,
+                                 .capability = terminus_type(source),
+                                 .durable = source->durable > 0 && source->expiry == EXPIRY_NEVER,
+                                 .shared = wire_has_symbol(&source->capabilities, "shared"),
+                                 .global = wire_has_symbol(&source->capabilities, "global"),
+                                 .timeout = source->timeout};
+    g_autofree char *name = subscription_identify(&route->address, &subscriber, &request);
     client_consumer->subscription = subscription_open(route, &request, error);
     return client_consumer->subscription != NULL &&
            start(client_consumer, client_consumer->subscription->queue, NULL, error);
-}
-
-static Subscription *find_by_link_name(const Client *client, const char *link_name)
-{
-    const Bus *bus = client->connection->bus;
-    g_autofree char *name = g_strndup(link_name, strcspn(link_name, "|"));
-    bool global = g_str_has_prefix(link_name + strlen(name), "|global");
-    Subscription *found = subscription_find(bus, SUBSCRIPTION_DURABLE, global ? "" : client->id,
-                                            global ? name : link_name);
-    return found ? found : subscription_find(bus, SUBSCRIPTION_DSUB, "", global ? name : link_name);
 }
 
 /* Answers with the stored source. The client then consumes, or closes the link to unsubscribe. */
 static bool attach_by_name(ClientConsumer *client_consumer, GError **error)
 {
     AmqpLink *link = &client_consumer->outgoing.link;
-    Subscription *subscription = find_by_link_name(client_consumer->client, link->name);
+    Subscription *subscription =
+        subscription_of_link_name(link->connection->bus, client_consumer->client->id, link->name);
     if (subscription == NULL)
         return bus_fail(error, BUS_ERROR_NOT_FOUND,
                         "the link has no source address, and no durable subscription is named '%s'",

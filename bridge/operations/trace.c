@@ -123,8 +123,8 @@ static bool aim(Trace *trace, Bus *bus, const char *address, GError **error)
 
     trace->bus = g_strdup(route->destination ? route->bus->name : route->target_bus);
     trace->name = g_strdup(route->destination ? route->destination->name : route->target_name);
-    bool mqlight = route->address.prefix == PREFIX_PRIVATE || route->address.prefix == PREFIX_SHARE;
-    TopicSyntax syntax = mqlight ? TOPIC_SYNTAX_MQLIGHT : TOPIC_SYNTAX_BUS;
+    TopicSyntax syntax =
+        address_is_mqlight(&route->address) ? TOPIC_SYNTAX_MQLIGHT : TOPIC_SYNTAX_BUS;
     if (route->topic && topic_check_pattern(route->topic, syntax, NULL)) {
         trace->topics = topic_tree_new();
         topic_tree_bind(trace->topics, route->topic, syntax, trace);

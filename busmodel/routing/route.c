@@ -69,12 +69,6 @@ G_GNUC_PRINTF(2, 3) static void explain(Route *route, const char *format, ...)
     va_end(arguments);
 }
 
-static bool has_temporary_name(const Route *route)
-{
-    return route->address.prefix == PREFIX_TEMPORARY_QUEUE ||
-           route->address.prefix == PREFIX_TEMPORARY_TOPIC;
-}
-
 /* The first row that says something wins. */
 static void choose_type(Route *route, const RouteRequest *route_request)
 {
@@ -97,19 +91,22 @@ static void choose_type(Route *route, const RouteRequest *route_request)
     route->type = rows[row].type;
     route->rule = rows[row].rule;
 
-    bool conflict = has_temporary_name(route) ? is_topic(written) != is_topic(route->type)
-                                              : written != route->type;
+    bool durable = route->address.prefix == PREFIX_DSUB && !sends;
+    bool conflict = durable || is_topic(written) != is_topic(route->type);
     if (row == 0 && written != TYPE_OPEN && conflict)
         route->warning = g_strdup_printf(
-            has_temporary_name(route)
+            address_is_temporary(&route->address)
                 ? "capability '%s' conflicts with the %s prefix of '%s', which still reaches its "
                   "temporary destination"
                 : "capability '%s' conflicts with the %s prefix of '%s'; the capability wins",
-            destination_type_name(route_request->capability), destination_type_name(written),
+            destination_type_name(route_request->capability),
+            durable ? "dsub" : destination_type_name(written),
             has_text(route_request->address) ? route_request->address : route_request->to);
-    if (has_temporary_name(route) && route->type != written) {
+    if (address_is_temporary(&route->address) && route->type != written) {
         route->type = written;
         route->rule = "temporary destination's name";
+    } else if (!address_is_temporary(&route->address) && route->type == TYPE_TEMPORARY_TOPIC) {
+        route->type = TYPE_TOPIC; /* Only a subscription to it can be temporary. */
     }
     explain(route, "the type is %s, by the %s", destination_type_name(route->type), route->rule);
 }
@@ -177,7 +174,7 @@ static bool reach_foreign(Route *route, const RouteRequest *route_request, const
 static bool reach(Route *route, const RouteRequest *route_request, GError **error)
 {
     const Bus *bus = route->bus;
-    bool temporary = has_temporary_name(route);
+    bool temporary = address_is_temporary(&route->address);
     bool topic = is_topic(route->type) && !temporary;
     const char *wanted = topic ? "topic space" : "queue";
     const char *on_bus = route->address.bus;
@@ -223,12 +220,12 @@ static bool check_use(Route *route, const Identity *who, const RouteRequest *rou
                       GError **error)
 {
     Definition *const *path = (Definition *const *)route->path->pdata;
-    const char *topic = has_temporary_name(route) ? NULL : route->topic;
+    const char *topic = address_is_temporary(&route->address) ? NULL : route->topic;
     if (route->path->len == 0)
         return access_check_temporary(route->bus, who, route_request->role, error);
     if (route_request->role != ROLE_SEND && topic != NULL) {
         TopicSyntax syntax =
-            route->address.prefix >= PREFIX_PRIVATE ? TOPIC_SYNTAX_MQLIGHT : TOPIC_SYNTAX_BUS;
+            address_is_mqlight(&route->address) ? TOPIC_SYNTAX_MQLIGHT : TOPIC_SYNTAX_BUS;
         return topic_check_pattern(topic, syntax, error) &&
                access_check_subscribe(route->bus, who, path, route->path->len, topic, error);
     }
@@ -304,9 +301,9 @@ static Route *resolve_one(Bus *bus, const Identity *who, const RouteRequest *rou
         return NULL;
     choose_type(route, route_request);
     if (is_topic(route->type))
-        route->topic = g_strdup(has_temporary_name(route) ? ""
-                                : route_request->topic    ? route_request->topic
-                                                          : route->address.name);
+        route->topic = g_strdup(address_is_temporary(&route->address) ? ""
+                                : route_request->topic                ? route_request->topic
+                                                                      : route->address.name);
     if (!reach(route, route_request, error) || !check_use(route, who, route_request, error)) {
         if (route->path->len > 0 && ((Definition *)route->path->pdata[0])->kind == DEFINITION_ALIAS)
             g_prefix_error(error, "alias '%s': ", ((Definition *)route->path->pdata[0])->name);

@@ -21,9 +21,9 @@ typedef enum { TRUTH_FALSE, TRUTH_UNKNOWN, TRUTH_TRUE } Truth;
 
 static Truth test(const Term *term, const Candidate *candidate);
 
-static Truth truth_of(bool refs)
+static Truth truth_of(bool holds)
 {
-    return refs ? TRUTH_TRUE : TRUTH_FALSE;
+    return holds ? TRUTH_TRUE : TRUTH_FALSE;
 }
 
 /* Overflow wraps, and dividing by zero gives no value. */
@@ -163,9 +163,13 @@ static Truth test_subject(const Term *term, const Candidate *candidate)
     case TERM_COMPARE:
         return compare(rest->joined_by, &subject, rest, candidate);
     case TERM_IN:
-        return truth_of(subject.type == VALUE_TEXT && is_listed(&subject.text, rest));
+    case TERM_NOT_IN:
+        return truth_of(subject.type == VALUE_TEXT &&
+                        is_listed(&subject.text, rest) == (term->kind == TERM_IN));
     case TERM_LIKE:
-        return truth_of(subject.type == VALUE_TEXT && like_matches(term->like, &subject.text));
+    case TERM_NOT_LIKE:
+        return truth_of(subject.type == VALUE_TEXT &&
+                        like_matches(term->like, &subject.text) == (term->kind == TERM_LIKE));
     default:
         return test_range(term->kind == TERM_BETWEEN, &subject, rest, candidate);
     }

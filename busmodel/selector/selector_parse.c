@@ -184,9 +184,9 @@ static Term *test_of_identifier(SelectorParser *parser, TermKind kind, Term *sub
     return term_new(parser, kind, subject);
 }
 
-static Term *parse_in(SelectorParser *parser, Term *subject)
+static Term *parse_in(SelectorParser *parser, TermKind kind, Term *subject)
 {
-    Term *term = test_of_identifier(parser, TERM_IN, subject, "IN"), *tail = subject;
+    Term *term = test_of_identifier(parser, kind, subject, "IN"), *tail = subject;
 
     expect(parser, TOKEN_OPEN, "'('");
     do {
@@ -208,9 +208,9 @@ static gunichar parse_escape(SelectorParser *parser)
     return g_utf8_get_char(escape.text);
 }
 
-static Term *parse_like(SelectorParser *parser, Term *subject)
+static Term *parse_like(SelectorParser *parser, TermKind kind, Term *subject)
 {
-    Term *term = test_of_identifier(parser, TERM_LIKE, subject, "LIKE");
+    Term *term = test_of_identifier(parser, kind, subject, "LIKE");
     Token pattern = take_string(parser);
 
     if (strlen(pattern.text) > LIKE_PATTERN_MAX) {
@@ -269,9 +269,9 @@ static Term *parse_test(SelectorParser *parser)
     if (take(parser, TOKEN_BETWEEN))
         return parse_between(parser, negated ? TERM_NOT_BETWEEN : TERM_BETWEEN, subject);
     if (take(parser, TOKEN_IN))
-        return negate_if(parser, negated, parse_in(parser, subject));
+        return parse_in(parser, negated ? TERM_NOT_IN : TERM_IN, subject);
     if (take(parser, TOKEN_LIKE))
-        return negate_if(parser, negated, parse_like(parser, subject));
+        return parse_like(parser, negated ? TERM_NOT_LIKE : TERM_LIKE, subject);
     if (negated)
         fail_expecting(parser, "BETWEEN, IN or LIKE");
     return subject;

@@ -12,13 +12,17 @@ typedef enum {
     TERM_OR,
     TERM_AND,
     TERM_NOT,
-    TERM_COMPARE,     /* Two operands. */
-    TERM_ARITHMETIC,  /* Two or more, from left to right. */
-    TERM_SIGN,        /* One, which is joined by its sign. */
-    TERM_BETWEEN,     /* The value and its two bounds. */
-    TERM_NOT_BETWEEN, /* Differs from NOT (BETWEEN) where the value is no number. */
-    TERM_IN,          /* The value, then the strings. */
+    TERM_COMPARE,    /* Two operands. */
+    TERM_ARITHMETIC, /* Two or more, from left to right. */
+    TERM_SIGN,       /* One, which is joined by its sign. */
+    TERM_BETWEEN,    /* The value and its two bounds. */
+
+    TERM_IN, /* The value, then the strings. */
     TERM_LIKE,
+    /* Unlike NOT around those three, these too are false for a value of the wrong type. */
+    TERM_NOT_BETWEEN,
+    TERM_NOT_IN,
+    TERM_NOT_LIKE,
     TERM_IS_NULL,
 } TermKind;
 

@@ -211,10 +211,6 @@ static bool parse_uri(const char *rest, Address *address, GError **error)
 
     const char *query = find_unescaped(rest, '?');
     address->name = unescape(rest, query);
-    if (queue && find_unescaped(rest, '/') < query && temporary_prefix(rest) == PREFIX_NONE)
-        return bus_fail(error, BUS_ERROR_INVALID,
-                        "queue://MANAGER/QUEUE names a queue manager; give a bus as ?busName=, "
-                        "and write a '/' in a queue's name as '\\/'");
     if (!parse_properties(query, address, error))
         return false;
 
@@ -257,8 +253,8 @@ bool address_parse(const char *text, bool is_source, Address *address, GError **
         return bus_fail(error, BUS_ERROR_INVALID, "the address is not UTF-8");
 
     const char *rest = skip_prefix(text, is_source, &address->prefix);
-    bool mqlight = address->prefix == PREFIX_PRIVATE || address->prefix == PREFIX_SHARE;
-    if (mqlight ? parse_mqlight(rest, address, error) : parse_uri(rest, address, error))
+    if (address_is_mqlight(address) ? parse_mqlight(rest, address, error)
+                                    : parse_uri(rest, address, error))
         return true;
     g_prefix_error(error, "address '%s': ", text);
     return false;

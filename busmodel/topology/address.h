@@ -28,6 +28,16 @@ typedef struct {
     char **forward_path; /* forwardRP, each entry as an address; or NULL. */
 } Address;
 
+static inline bool address_is_mqlight(const Address *address)
+{
+    return address->prefix == PREFIX_PRIVATE || address->prefix == PREFIX_SHARE;
+}
+
+static inline bool address_is_temporary(const Address *address)
+{
+    return address->prefix == PREFIX_TEMPORARY_QUEUE || address->prefix == PREFIX_TEMPORARY_TOPIC;
+}
+
 /* A temporary name behind queue:// or topic:// still gets the temporary prefix. `address` needs
  * address_clear even after a failure. */
 bool address_parse(const char *text, bool is_source, Address *address, GError **error);

@@ -106,7 +106,6 @@ Test(address, says_what_is_wrong)
     static const struct {
         const char *text, *want;
     } rows[] = {
-        {"queue://QM/Q", "address 'queue://QM/Q': queue://MANAGER/QUEUE names a queue manager"},
         {"a\\b", "a backslash must be followed by"},
         {"Q?busName=B\\", "a backslash must be followed by"},
         {"Q?priority=10", "priority must be a number from 0 to 9, not '10'"},
@@ -135,7 +134,7 @@ Test(address, gains_a_bus_only_where_it_names_none)
         {"Q\\?", "Q\\??busName=A\\&B"},
         {"topic://T?topicSpace=S", "topic://T?topicSpace=S&busName=A\\&B"},
         {"Q?busName=Other", NULL},
-        {"queue://QM/Q", NULL},
+        {"Q?priority=high", NULL},
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {

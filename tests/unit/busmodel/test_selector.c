@@ -143,6 +143,8 @@ Test(selector, finds_these_false)
                                             "s < symbol",
                                             "n IN ('5')",
                                             "n LIKE '5'",
+                                            "n NOT IN ('a')",
+                                            "n NOT LIKE 'a'",
                                             "s BETWEEN 1 AND 2",
                                             "s NOT BETWEEN 1 AND 2",
                                             "absent = 1 AND FALSE",

@@ -145,10 +145,10 @@ static Logic write_property_test(Model *model)
         const char *text;
         Logic absent, number, string;
     } tests[] = {
-        {"IS NULL", YES, NO, NO},          {"IS NOT NULL", NO, YES, YES},
-        {"= 'text'", UNKNOWN, NO, YES},    {"<> 'other'", UNKNOWN, NO, YES},
-        {"IN ('text')", UNKNOWN, NO, YES}, {"NOT IN ('a', 'text')", UNKNOWN, YES, NO},
-        {"LIKE 't%'", UNKNOWN, NO, YES},
+        {"IS NULL", YES, NO, NO},           {"IS NOT NULL", NO, YES, YES},
+        {"= 'text'", UNKNOWN, NO, YES},     {"<> 'other'", UNKNOWN, NO, YES},
+        {"IN ('text')", UNKNOWN, NO, YES},  {"NOT IN ('a', 'text')", UNKNOWN, NO, NO},
+        {"NOT LIKE 'a'", UNKNOWN, NO, YES}, {"LIKE 't%'", UNKNOWN, NO, YES},
     };
     Operand value = write_property(model);
     int index = below(model, G_N_ELEMENTS(tests));

@@ -44,12 +44,12 @@ public class SubscriptionCases extends JmsScenario {
         assertThrows(JMSException.class, () -> send(session.createTopic(name + "/*"), "wild"));
     }
 
-    public void aDsubAddressKeepsItsPrefix() throws Exception {
+    public void theTopicCapabilityOverrulesADsubPrefix() throws Exception {
         MessageConsumer consumer = session.createConsumer(session.createTopic("dsub://" + name));
         send(topic, "1");
         expectOnly(consumer, "1");
         consumer.close();
-        awaitAnswer(1, "subscriptions", name);
+        awaitAnswer(0, "subscriptions", name);
     }
 
     public void noLocalSkipsTheOwnConnection() throws Exception {
