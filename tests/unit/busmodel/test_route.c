@@ -137,7 +137,7 @@ Test(route, a_receivers_source)
         {TYPE_OPEN, "Shut", "A:Shut"},
         {TYPE_OPEN, "Onward", "A:Onward"},
         {TYPE_TOPIC, "N", TOPIC},
-        {TYPE_TOPIC, "dsub://N", TOPIC},
+        {TYPE_TOPIC, "dsub://N", TOPIC " !"},
         {TYPE_TOPIC, "queue://N", TOPIC " !"},
         {TYPE_QUEUE, "topic://N", QUEUE " !"},
         {TYPE_QUEUE, "dsub://N", QUEUE " !"},
