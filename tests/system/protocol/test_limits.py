@@ -2,6 +2,7 @@
 
 import os
 import resource
+import select
 import socket
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -229,33 +230,44 @@ def test_time_limits(limited):
 def test_cache_memory(limited, durable):
     bridge = limited(cache_memory="8MiB")
     with connect(bridge) as client:
-        fill(client, bridge, 160, MIB // 2, durable)
+        fill(client, bridge, 400, MIB // 8, durable)
+    assert bridge.json("status")["memory"] < 10 * MIB
 
 
 def test_buffer_memory_bounds_partial_messages_across_connections(limited):
-    bridge = limited(buffer_memory="8MiB", message_size="8MiB")
-    part = bytes(60000)
+    """Together, 128 MiB are offered."""
+    bridge = limited(buffer_memory="4MiB", message_size="8MiB")
+    part = amqp.transfer_frame(0, 0, section(amqp.DATA, bytes(60000)), more=True)
     with ExitStack() as stack:
-        for number in range(16):
-            client = stack.enter_context(connect(bridge, container=str(number)))
+        clients = [stack.enter_context(connect(bridge)) for _ in range(16)]
+        unsent = {}
+        for client in clients:
             client.attach(target("Q"))
-            client.socket.settimeout(0.05)
-            with suppress(TimeoutError, ConnectionError):
-                for _ in range(130):
-                    client.write(amqp.transfer_frame(0, 0, part, more=True))
+            unsent[client.socket] = memoryview(part * 130)
+        most = 0
+        while unsent and (writable := select.select([], list(unsent), [], 1)[1]):
+            for each in writable:
+                unsent[each] = unsent[each][each.send(unsent[each]) :]
+                if not unsent[each]:
+                    del unsent[each]
+            most = max(most, bridge.json("status")["memory"])
+        assert 0 < most < 48 * MIB
+        assert any(len(unsent.get(client.socket, b"")) == 0 for client in clients)
         with connect(bridge) as bystander:
             fill(bystander, bridge, 1, 100)
 
 
 def test_total_memory_bounds_what_cannot_be_paged_out(limited):
     bridge = limited(total_memory="8MiB")
-    with ExitStack() as stack:
-        clients = [stack.enter_context(connect(bridge, container=str(n))) for n in range(2)]
-        links = [client.attach(target("Q")) for client in clients]
-        for client, link in zip(clients, links):
-            assert link == 0
-            state = amqp.Described(amqp.TRANSACTIONAL, [client.declare()])
-            flood(client, message(bytes(50000)), 1700, state=state)
+    with connect(bridge) as client:
+        link, transaction = client.attach(target("Q")), client.declare()
+        for _ in range(100):
+            client.send(link, message(bytes(50000)), transaction)
+        assert bridge.json("status")["memory"] > 100 * 50000
+        with pytest.raises(Refused, match="total_memory"):
+            for _ in range(100):
+                client.send(link, message(bytes(50000)), transaction)
+        assert bridge.json("status")["memory"] < 8 * MIB
 
 
 def test_free_disk_withholds_credit(limited):
