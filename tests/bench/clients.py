@@ -5,12 +5,12 @@ import sys
 
 from harness import ROOT
 
-from bench.brokers import Busbridge
+from bench.brokers import ArtemisBroker, Busbridge
 from bench.load import Usage
 from peers.cache import run
 
-sys.path.append(str(ROOT / "tests/interop/clients"))
-from bench_clients import mqlight_command, qpid_jms_command
+sys.path.extend(str(ROOT / "tests/interop" / folder) for folder in ("clients", "connector"))
+from bench_clients import mqlight_command, qpid_jms_command, xa_command
 
 
 def run_client(broker, command):
@@ -40,4 +40,17 @@ def mqlight(bench):
     bench.compare(mqlight.__doc__, "", define, [Busbridge], play=run_client)
 
 
-WORKLOADS = [qpid_jms, mqlight]
+def xa(bench):
+    """XA receive-and-send, persistent 1 KiB, two phases"""
+    for threads in (1, 16):
+
+        def define(broker, threads=threads):
+            address = broker.queue().target["address"]
+            url = getattr(broker.node, "core_url", broker.node.url)
+            return xa_command(url, address, threads, bench.options.seconds)
+
+        title = f"{xa.__doc__}, {threads} thread{'s' * (threads > 1)}"
+        bench.compare(title, "1.5x Artemis", define, (Busbridge, ArtemisBroker), play=run_client)
+
+
+WORKLOADS = [qpid_jms, mqlight, xa]

@@ -1,5 +1,6 @@
 """Class paths from Maven, and test programs compiled against them."""
 
+import shutil
 from pathlib import Path
 
 from peers.cache import cached, run
@@ -29,6 +30,15 @@ def maven_classpath(*coordinates):
         run("mvn", "-B", "-q", _COPY_DEPENDENCIES, *options, cwd=folder)
 
     return ":".join(map(str, sorted(cached("maven", coordinates, download).glob("lib/*.jar"))))
+
+
+def unpack_artifact(coordinate, folder):
+    """Unpacks the archive GROUP:ARTIFACT:VERSION:TYPE into an empty folder."""
+    goal = _COPY_DEPENDENCIES.removesuffix("-dependencies")
+    run("mvn", "-B", "-q", goal, f"-Dartifact={coordinate}", "-DoutputDirectory=.", cwd=folder)
+    (archive,) = folder.iterdir()
+    shutil.unpack_archive(archive, folder)
+    archive.unlink()
 
 
 def compile_java(sources, classpath):

@@ -9,6 +9,7 @@
 typedef enum { PLACE_NOWHERE, PLACE_NEAR, PLACE_FAR } Place;
 
 enum { LEDGER_MESSAGES = 1 << 16, UNIT_MOVES = 12, LEDGER_UNITS = 256 };
+enum { LEDGER_BRANCHES = 1024 };
 
 typedef struct {
     uint32_t message;
@@ -25,6 +26,11 @@ typedef struct {
     uint8_t places[LEDGER_MESSAGES];   /* As confirmed. */
     Unit units[LEDGER_UNITS];          /* A ring, of those not confirmed. */
     unsigned units_begun, units_ended; /* They are confirmed in order. */
+
+    /* A ring of what each branch does if it commits. A branch takes a message number too, which is
+     * at PLACE_NEAR while it is prepared. */
+    Unit branches[LEDGER_BRANCHES];
+    unsigned branches_begun;
 } Ledger;
 
 /* Prints the finding and exits with status 1. */

@@ -1,8 +1,9 @@
 #include "life.h"
 #include "busmodel/queue/pager.h"
+#include "busmodel/topology/attributes.h"
 
 #include "busmodel/foreign/forward.h"
-#include "busmodel/transaction/transaction.h"
+#include "busmodel/transaction/branch.h"
 #include "store/maintenance.h"
 
 #include <poll.h>
@@ -48,6 +49,11 @@ static void define_buses(void)
     topology_put(topology, definition_new(DEFINITION_QUEUE, "Near", "", "near", ORIGIN_FILE));
     topology_put(topology, definition_new(DEFINITION_QUEUE, "Far", "", "far", ORIGIN_FILE));
     topology_put(topology, definition_new(DEFINITION_FOREIGN_BUS, "Near", "", "Far", ORIGIN_FILE));
+    /* Rollbacks must not make dead letters. */
+    json_auto_t *never = json_integer(UINT16_MAX);
+    EACH_VALUE (Definition, definition, topology->definitions)
+        if (definition->kind == DEFINITION_QUEUE)
+            definition_set(definition, "max_failed_deliveries", never, NULL);
     broker_apply(broker, topology);
 }
 
@@ -55,6 +61,13 @@ static Queue *queue_of(Place place)
 {
     return place == PLACE_NEAR ? bus_destination(broker_bus(broker, "Near"), "near")->queue
                                : bus_destination(broker_bus(broker, "Far"), "far")->queue;
+}
+
+/* An XID is the branch's place in the ledger's ring, and its number. */
+static unsigned xid_part(const Branch *branch, int part)
+{
+    g_auto(GStrv) parts = g_strsplit(branch->xid, ":", 3);
+    return (unsigned)g_ascii_strtoull(parts[part], NULL, 16);
 }
 
 static void verify(void)
@@ -75,6 +88,8 @@ static void verify(void)
             found[number] = queue == queue_of(PLACE_NEAR) ? PLACE_NEAR : PLACE_FAR;
         }
     }
+    for (const GList *node = broker_branches(broker)->head; node != NULL; node = node->next)
+        found[xid_part(node->data, 2)] = PLACE_NEAR;
     ledger_reconcile(ledger, found);
 }
 
@@ -155,10 +170,47 @@ static void do_step(Transaction *transaction, Unit *unit)
         send_to(transaction, unit, number, PLACE_FAR);
 }
 
+static void prepare_branch(Unit *unit)
+{
+    GError *error = NULL;
+    size_t bytes = 0;
+    Bus *bus = broker_bus(broker, "Near");
+    unsigned slot = ledger->branches_begun++ % LEDGER_BRANCHES;
+    Transaction *transaction = transaction_new(bus, NULL, "c", &bytes);
+    ledger->branches[slot].count = 0;
+    for (int i = 0; i < (UNIT_MOVES - 1) / 2; i++)
+        do_step(transaction, &ledger->branches[slot]);
+    g_autofree char *xid = g_strdup_printf("1:%08x:%08x", slot, ledger->messages);
+    require(branch_prepare(bus, NULL, "c", xid, transaction, &error), &error);
+    unit->moves[unit->count++] = (Move){ledger->messages++, PLACE_NEAR};
+}
+
+/* The oldest, which may be from an earlier life. */
+static void complete_branch(Unit *unit)
+{
+    GError *error = NULL;
+    const Branch *branch = broker_branches(broker)->head->data;
+    bool commit = !one_in(4);
+    if (commit)
+        *unit = ledger->branches[xid_part(branch, 1)];
+    unit->moves[unit->count++] = (Move){xid_part(branch, 2), PLACE_NOWHERE};
+    g_autofree char *xid = g_strdup(branch->xid);
+    if (!branch_complete(broker_bus(broker, "Near"), NULL, xid, commit, &error)) {
+        require(error->code == XA_RETRY, &error);
+        g_error_free(error);
+        unit->count = 0;
+    }
+}
+
 static void do_unit(void)
 {
     Unit unit = {0};
-    if (one_in(3)) {
+    if (one_in(4)) {
+        if (broker_branches(broker)->length > (guint)g_rand_int_range(random_source, 0, 6))
+            complete_branch(&unit);
+        else
+            prepare_branch(&unit);
+    } else if (one_in(3)) {
         GError *error = NULL;
         size_t bytes = 0;
         Transaction *transaction = transaction_new(broker_bus(broker, "Near"), NULL, "c", &bytes);

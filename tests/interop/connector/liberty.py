@@ -1,14 +1,13 @@
 """Open Liberty from Maven Central, on loopback: the real service integration bus."""
 
-import shutil
 import zipfile
 from pathlib import Path
 
 from harness import free_port
 from jms_application import GSON, Application, compile_application
 
-from peers.cache import cached, run
-from peers.java import SMALL_JVM, maven_classpath
+from peers.cache import cached
+from peers.java import SMALL_JVM, maven_classpath, unpack_artifact
 from peers.process import Peer
 
 RUNTIME = "io.openliberty:openliberty-runtime:26.0.0.1:zip"
@@ -20,14 +19,7 @@ APIS = ("javax.jms:javax.jms-api:2.0.1", "javax.servlet:javax.servlet-api:4.0.1"
 
 
 def install():
-    def unpack(folder):
-        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
-        run("mvn", "-B", "-q", goal, f"-Dartifact={RUNTIME}", "-DoutputDirectory=.", cwd=folder)
-        (archive,) = folder.glob("*.zip")
-        shutil.unpack_archive(archive, folder)
-        archive.unlink()
-
-    return cached("liberty", RUNTIME, unpack) / "wlp"
+    return cached("liberty", RUNTIME, lambda folder: unpack_artifact(RUNTIME, folder)) / "wlp"
 
 
 def connection_factory(name, engine_port=None, client_id="clientID"):

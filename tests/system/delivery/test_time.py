@@ -8,6 +8,8 @@ import rawamqp as amqp
 from harness import eventually
 from rawamqp import Raw, section
 from secure import logged_in
+from web import Web
+from xa_client import ask, prepare, xid
 
 BUSES = "- {name: Bus, queues: [{name: Q, acknowledge_timeout_seconds: 100}, {name: Probe}]}"
 DAY = 24 * 3600
@@ -70,3 +72,20 @@ def test_the_highest_ttl_is_no_limit(stepped):
     headers = {payload[-1:]: amqp.decode(payload)[0].value + [None] for payload in payloads}
     days = {body: header[2] and round(header[2] / 1000 / DAY) for body, header in headers.items()}
     assert days == {b"a": None, b"b": 10}
+
+
+def test_a_prepared_transaction_never_times_out_but_shows_its_age(stepped):
+    web = Web()
+    bridge, step = stepped(top=web.setting)
+    with logged_in(bridge, None) as client:
+        prepare(client, xid(1), sends=["Q"])
+    assert (bridge.json("status")["in_doubt"], bridge.json("status")["problems"]) == (0, [])
+    step(30 * DAY)
+    (problem,) = bridge.json("status")["problems"]
+    assert "has been in doubt for 2592" in problem
+    metrics = web.get("/metrics").text
+    assert 'busbridge_transactions_prepared{bus="Bus"} 1\n' in metrics
+    assert 'busbridge_transaction_oldest_age_seconds{bus="Bus"} 2592' in metrics
+    with logged_in(bridge, None) as client:
+        ask(client, "commit", xid(1))
+    assert (bridge.depth("Q"), bridge.json("status")["in_doubt"]) == (1, 0)

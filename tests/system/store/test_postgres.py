@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import rawamqp as amqp
+import xa_client
 from harness import BINARY, PATIENCE, eventually, free_port
 from ledger import Findings, Ledger, Producer, Proxy, drain
 from linking import bodies, bus, receive, send
@@ -239,3 +240,20 @@ def test_the_servers_time_outs_do_not_apply(cluster, make_bridge):
             eventually(lambda: cluster.sql(f"SELECT pid FROM pg_stat_activity WHERE {waiting}"))
         assert client.expect(amqp.DISPOSITION).fields[4].code == amqp.ACCEPTED
     assert "warning" not in bridge.log()
+
+
+def test_a_standby_takes_over_a_prepared_transaction(cluster, make_bridge):
+    store, branch = f"store: {cluster.new_url()}", xa_client.xid(1)
+    active = make_bridge(BUS, top=store)
+    standby = make_bridge(BUS, top=store, start=False).start(wait=False)
+    send(active.connect(), "Q", "order")
+    with amqp.Client(active.port).open() as client:
+        xa_client.prepare(client, branch, ["Q"], ["Q"])
+    active.kill()
+
+    with amqp.Client(standby.wait_ready().port).open() as client:
+        assert client.drain(client.attach(amqp.source("Q", browse=True))) == []
+        assert xa_client.recover(client) == [branch]
+        xa_client.ask(client, "commit", branch)
+    assert [bytes(body) for body in bodies(receive(standby.connect(), "Q", 1))] == [branch.encode()]
+    eventually(lambda: standby.depth("Q") == 0)

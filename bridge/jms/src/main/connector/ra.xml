@@ -39,6 +39,10 @@
           <config-property-name>clientID</config-property-name>
           <config-property-type>java.lang.String</config-property-type>
         </config-property>
+        <config-property>
+          <config-property-name>transactionLevel</config-property-name>
+          <config-property-type>java.lang.String</config-property-type>
+        </config-property>
         <connectionfactory-interface>javax.jms.ConnectionFactory</connectionfactory-interface>
         <connectionfactory-impl-class>busbridge.adapter.FactoryHandle</connectionfactory-impl-class>
         <connection-interface>javax.jms.Connection</connection-interface>
@@ -63,6 +67,10 @@
           <config-property-name>clientID</config-property-name>
           <config-property-type>java.lang.String</config-property-type>
         </config-property>
+        <config-property>
+          <config-property-name>transactionLevel</config-property-name>
+          <config-property-type>java.lang.String</config-property-type>
+        </config-property>
         <connectionfactory-interface>javax.jms.QueueConnectionFactory</connectionfactory-interface>
         <connectionfactory-impl-class>busbridge.adapter.FactoryHandle</connectionfactory-impl-class>
         <connection-interface>javax.jms.QueueConnection</connection-interface>
@@ -85,6 +93,10 @@
         </config-property>
         <config-property>
           <config-property-name>clientID</config-property-name>
+          <config-property-type>java.lang.String</config-property-type>
+        </config-property>
+        <config-property>
+          <config-property-name>transactionLevel</config-property-name>
           <config-property-type>java.lang.String</config-property-type>
         </config-property>
         <connectionfactory-interface>javax.jms.TopicConnectionFactory</connectionfactory-interface>

@@ -138,12 +138,14 @@ final class Activation {
             }
         }
 
-        /** Closing the connection ends a receive that waits. */
+        /** Closing the connection ends a receive that waits. JCA forbids a synchronized method. */
         @Override
-        public synchronized void release() {
-            released = true;
-            if (!delivering) {
-                detach();
+        public void release() {
+            synchronized (this) {
+                released = true;
+                if (!delivering) {
+                    detach();
+                }
             }
         }
 

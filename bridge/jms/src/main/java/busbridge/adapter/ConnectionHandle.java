@@ -1,5 +1,6 @@
 package busbridge.adapter;
 
+import busbridge.client.BranchSession;
 import busbridge.client.Proxies;
 import busbridge.client.SessionHandle;
 
@@ -121,6 +122,15 @@ final class ConnectionHandle implements InvocationHandler {
         }
 
         @Override
+        protected BranchSession branches() throws JMSException {
+            return lease.physical.repair().session;
+        }
+
+        private boolean inTransaction() {
+            return lease.physical.session.inTransaction();
+        }
+
+        @Override
         protected void enlist() throws JMSException {
             lease.enlist();
         }
@@ -137,10 +147,10 @@ final class ConnectionHandle implements InvocationHandler {
 
         @Override
         protected void endTransaction(boolean commit) throws JMSException {
-            if (commitsAlone() || branches.inTransaction()) {
+            if (commitsAlone() || inTransaction()) {
                 throw new IllegalStateException("the session has no transaction of its own");
             }
-            branches.endLocal(commit);
+            lease.physical.session.endLocal(commit);
         }
 
         @Override
@@ -149,8 +159,8 @@ final class ConnectionHandle implements InvocationHandler {
         }
 
         @Override
-        protected boolean acknowledgesItself(Object consumer) {
-            return acknowledging != null && !branches.inTransaction();
+        protected boolean acknowledgesItself() {
+            return acknowledging != null && !inTransaction();
         }
 
         @Override
@@ -164,7 +174,7 @@ final class ConnectionHandle implements InvocationHandler {
             if (mode == Session.CLIENT_ACKNOWLEDGE
                     && MessageConsumer.class.isAssignableFrom(method.getReturnType())) {
                 enlist();
-                if (!branches.inTransaction()) {
+                if (!inTransaction()) {
                     if (acknowledging == null) {
                         acknowledging = lease.physical.connection.createSession(mode);
                     }
@@ -182,11 +192,11 @@ final class ConnectionHandle implements InvocationHandler {
 
         @Override
         protected void release() throws JMSException {
+            if (!commitsAlone() && !inTransaction()) {
+                lease.physical.session.endLocal(false);
+            }
             if (acknowledging != null) {
                 acknowledging.close();
-            }
-            if (!commitsAlone() && !branches.inTransaction()) {
-                branches.endLocal(false);
             }
         }
     }

@@ -12,15 +12,17 @@ import javax.resource.spi.ManagedConnection;
 import javax.resource.spi.ManagedConnectionFactory;
 import javax.resource.spi.ResourceAdapter;
 import javax.resource.spi.ResourceAdapterAssociation;
+import javax.resource.spi.TransactionSupport;
 import javax.resource.spi.security.PasswordCredential;
 import javax.security.auth.Subject;
 
 /** The settings of a connection factory, and the source of its pool's connections. */
 public final class ManagedFactory extends ConnectionSettings
-        implements ManagedConnectionFactory, ResourceAdapterAssociation {
+        implements ManagedConnectionFactory, ResourceAdapterAssociation, TransactionSupport {
     private static final long serialVersionUID = 1;
 
     private String clientID;
+    private TransactionSupportLevel level = TransactionSupportLevel.XATransaction;
     private transient ResourceAdapter adapter;
     private transient PrintWriter logWriter;
 
@@ -30,6 +32,21 @@ public final class ManagedFactory extends ConnectionSettings
 
     public void setClientID(String clientID) {
         this.clientID = given(clientID);
+    }
+
+    public String getTransactionLevel() {
+        return level.name();
+    }
+
+    public void setTransactionLevel(String name) {
+        if (given(name) != null) {
+            level = TransactionSupportLevel.valueOf(name.strip());
+        }
+    }
+
+    @Override
+    public TransactionSupportLevel getTransactionSupport() {
+        return level;
     }
 
     /** The container's login comes first, then the application's. Either may be null. */
@@ -101,7 +118,8 @@ public final class ManagedFactory extends ConnectionSettings
     public boolean equals(Object other) {
         return other instanceof ManagedFactory
                 && ((ManagedFactory) other).values().equals(values())
-                && Objects.equals(((ManagedFactory) other).clientID, clientID);
+                && Objects.equals(((ManagedFactory) other).clientID, clientID)
+                && ((ManagedFactory) other).level == level;
     }
 
     @Override

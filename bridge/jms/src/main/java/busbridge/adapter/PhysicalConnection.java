@@ -10,18 +10,39 @@ import javax.jms.JMSException;
 
 /** A connection to the bridge with its one session. It closes when its last holder releases it. */
 final class PhysicalConnection {
-    final Connection connection;
-    final BranchSession session;
+    volatile Connection connection;
+    volatile BranchSession session;
+    private final Account account;
     private final AtomicInteger holders = new AtomicInteger(1);
 
     PhysicalConnection(Account account) throws JMSException {
-        connection = account.connect();
+        this.account = account;
+        connect();
+    }
+
+    private void connect() throws JMSException {
+        Connection opened = account.connect();
         try {
-            session = new BranchSession(new Coordinator(connection, account));
+            session = new BranchSession(new Coordinator(opened, account));
+            connection = opened;
         } catch (JMSException failure) {
-            connection.close();
+            opened.close();
             throw failure;
         }
+    }
+
+    /** Connects again after a failure, but only once the transactions that lost work have ended. */
+    synchronized PhysicalConnection repair() throws JMSException {
+        try {
+            connection.getClientID();
+            session.session().getTransacted();
+        } catch (JMSException failed) {
+            if (!session.isInUse()) {
+                close();
+                connect();
+            }
+        }
+        return this;
     }
 
     PhysicalConnection retain() {
@@ -30,22 +51,16 @@ final class PhysicalConnection {
     }
 
     void release() {
-        try {
-            if (holders.decrementAndGet() == 0) {
-                connection.close();
-            }
-        } catch (JMSException lost) {
-            // It is closed either way.
+        if (holders.decrementAndGet() == 0) {
+            close();
         }
     }
 
-    boolean hasFailed() {
+    private void close() {
         try {
-            connection.getClientID();
-            session.session().getTransacted();
-            return false;
-        } catch (JMSException failure) {
-            return true;
+            connection.close();
+        } catch (JMSException lost) {
+            // It is closed either way.
         }
     }
 }

@@ -1,6 +1,5 @@
 package busbridge.adapter;
 
-import busbridge.client.BranchSession;
 import busbridge.client.Coordinator;
 import busbridge.common.Failures;
 
@@ -94,17 +93,11 @@ final class PooledConnection
     }
 
     private synchronized PhysicalConnection connected() throws ResourceException {
-        if (physical != null
-                && !hasHandles()
-                && !physical.session.isInUse()
-                && physical.hasFailed()) {
-            disconnect();
-        }
         try {
             if (physical == null) {
                 physical = new PhysicalConnection(account);
             }
-            return physical;
+            return physical.repair();
         } catch (JMSException failure) {
             throw new CommException(
                     "cannot connect to the bridge: " + Failures.describe(failure), failure);
@@ -214,9 +207,8 @@ final class PooledConnection
     }
 
     private void endLocal(boolean commit) throws ResourceException {
-        BranchSession session = connected().session;
         try {
-            session.endLocal(commit);
+            physical.session.endLocal(commit);
         } catch (JMSException failure) {
             throw new LocalTransactionException(Failures.describe(failure), failure);
         }

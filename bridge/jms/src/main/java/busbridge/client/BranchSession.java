@@ -9,6 +9,7 @@ import java.util.Map;
 import java.util.concurrent.Callable;
 
 import javax.jms.JMSException;
+import javax.jms.MessageProducer;
 import javax.jms.Session;
 import javax.jms.TransactionInProgressException;
 import javax.jms.TransactionRolledBackException;
@@ -38,6 +39,7 @@ public final class BranchSession implements XAResource {
     private final Coordinator coordinator;
     private final RequestSession requests;
     private final Map<BranchId, Branch> branches = new HashMap<>();
+    private MessageProducer anonymousProducer;
     private Branch active;
     private Branch owner; // Of the work in the session's transaction.
     private boolean localWork; // That work belongs to no branch. The next one to start takes it.
@@ -52,6 +54,14 @@ public final class BranchSession implements XAResource {
     /** Whoever sends or receives on it does so through the methods below. */
     public Session session() {
         return requests.session;
+    }
+
+    /** One that lasts as long as the session, to spare each short-lived context two round trips. */
+    synchronized MessageProducer anonymousProducer() throws JMSException {
+        if (anonymousProducer == null) {
+            anonymousProducer = session().createProducer(null);
+        }
+        return anonymousProducer;
     }
 
     /** With `alone`, work outside a transaction is committed at once. */
@@ -130,7 +140,7 @@ public final class BranchSession implements XAResource {
 
     /** Whether any transaction depends on this very session. */
     public synchronized boolean isInUse() {
-        return localTransaction || !branches.isEmpty();
+        return localTransaction || localWork || !branches.isEmpty();
     }
 
     public synchronized void beginLocal() {

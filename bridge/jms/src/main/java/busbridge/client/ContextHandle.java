@@ -10,7 +10,6 @@ import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Method;
 
 import javax.jms.Connection;
-import javax.jms.Destination;
 import javax.jms.IllegalStateException;
 import javax.jms.JMSConsumer;
 import javax.jms.Session;
@@ -20,7 +19,6 @@ import javax.jms.XASession;
 public final class ContextHandle implements InvocationHandler {
     private final Connection connection;
     private final SessionHandle session;
-    private JmsMessageProducer producer;
     private boolean autoStart = true;
 
     public ContextHandle(Connection connection, SessionHandle session) {
@@ -28,23 +26,35 @@ public final class ContextHandle implements InvocationHandler {
         this.session = session;
     }
 
+    private Object createConsumer(Method create, Object[] arguments) throws Exception {
+        session.checkOpen();
+        Object consumer = session.call(create, arguments);
+        if (autoStart) {
+            connection.start();
+        }
+        JmsSession qpid = (JmsSession) session.branches().session();
+        return ChildHandle.wrap(
+                session, session.own(new JmsConsumer(qpid, (JmsMessageConsumer) consumer)), null);
+    }
+
+    private Object createProducer() throws Exception {
+        session.checkOpen();
+        BranchSession branches = session.branches();
+        JmsProducer producer =
+                new JmsProducer(
+                        (JmsSession) branches.session(),
+                        (JmsMessageProducer) branches.anonymousProducer());
+        return ChildHandle.wrap(session, producer, null);
+    }
+
     @Override
     public Object invoke(Object proxy, Method method, Object[] arguments) throws Exception {
-        JmsSession qpid = (JmsSession) session.branches.session();
         if (method.getReturnType() == JMSConsumer.class) {
-            Object consumer = session.open(Proxies.twin(Session.class, method), arguments);
-            if (autoStart) {
-                connection.start();
-            }
-            return session.wrap(new JmsConsumer(qpid, (JmsMessageConsumer) consumer), consumer);
+            return createConsumer(Proxies.twin(Session.class, method), arguments);
         }
         switch (method.getName()) {
             case "createProducer":
-                if (producer == null || session.isClosed()) {
-                    Method create = Session.class.getMethod("createProducer", Destination.class);
-                    producer = (JmsMessageProducer) session.open(create, new Object[] {null});
-                }
-                return session.wrap(new JmsProducer(qpid, producer), producer);
+                return createProducer();
             case "createContext":
                 throw new IllegalStateException("make further contexts with the factory");
             case "getContext":

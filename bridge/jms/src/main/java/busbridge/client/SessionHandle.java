@@ -4,22 +4,13 @@ import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Method;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.stream.Stream;
 
 import javax.jms.IllegalStateException;
-import javax.jms.JMSConsumer;
 import javax.jms.JMSException;
-import javax.jms.JMSProducer;
-import javax.jms.JMSRuntimeException;
 import javax.jms.MessageConsumer;
-import javax.jms.MessageListener;
 import javax.jms.MessageProducer;
 import javax.jms.QueueBrowser;
-import javax.jms.QueueReceiver;
-import javax.jms.QueueSender;
 import javax.jms.Session;
-import javax.jms.TopicPublisher;
-import javax.jms.TopicSubscriber;
 import javax.jms.TransactionInProgressException;
 
 /**
@@ -27,17 +18,17 @@ import javax.jms.TransactionInProgressException;
  * an XASession; the resource adapter changes the protected methods.
  */
 public class SessionHandle implements InvocationHandler {
-    private static final Class<?>[] CHILD_TYPES = {
-        MessageProducer.class, QueueSender.class, TopicPublisher.class, JMSProducer.class,
-        MessageConsumer.class, QueueReceiver.class, TopicSubscriber.class, JMSConsumer.class
-    };
-
-    protected final BranchSession branches;
+    private final BranchSession session;
     private final Set<AutoCloseable> children = ConcurrentHashMap.newKeySet();
     private volatile boolean closed;
 
-    public SessionHandle(BranchSession branches) {
-        this.branches = branches;
+    public SessionHandle(BranchSession session) {
+        this.session = session;
+    }
+
+    /** If this gives another one than before, producers and consumers are made again on that. */
+    protected BranchSession branches() throws JMSException {
+        return session;
     }
 
     /** Before each send and receive. */
@@ -60,24 +51,24 @@ public class SessionHandle implements InvocationHandler {
 
     /** Any other method of Session, with Qpid's own result. */
     protected Object call(Method method, Object[] arguments) throws Exception {
-        return Proxies.forward(branches.session(), method, arguments);
+        return Proxies.forward(branches().session(), method, arguments);
     }
 
-    /** Whether this consumer's messages are acknowledged outside the BranchSession. */
-    protected boolean acknowledgesItself(Object consumer) {
+    /** Whether the consumer just made acknowledges outside the BranchSession. */
+    protected boolean acknowledgesItself() throws JMSException {
         return false;
     }
 
     /** After its producers and consumers are closed. */
     protected void release() throws JMSException {
-        branches.close();
+        session.close();
     }
 
     public final boolean isClosed() {
         return closed;
     }
 
-    private void checkOpen() throws JMSException {
+    final void checkOpen() throws JMSException {
         if (closed) {
             throw new IllegalStateException("the session is closed");
         }
@@ -105,7 +96,7 @@ public class SessionHandle implements InvocationHandler {
                 close();
                 return null;
             case "getXAResource":
-                return branches;
+                return session;
             default:
                 checkOpen();
         }
@@ -125,88 +116,28 @@ public class SessionHandle implements InvocationHandler {
             default:
                 Object result = open(method, arguments);
                 return result instanceof MessageProducer
-                                || result instanceof MessageConsumer && !acknowledgesItself(result)
-                        ? wrap(result, result)
+                                || result instanceof MessageConsumer && !acknowledgesItself()
+                        ? ChildHandle.wrap(this, result, () -> open(method, arguments))
                         : result;
         }
     }
 
-    /** Like `call`, but what it makes is closed with this handle. */
-    final Object open(Method method, Object[] arguments) throws Exception {
-        checkOpen();
+    /** Has a producer, consumer or browser closed with this handle. */
+    final <T extends AutoCloseable> T own(T child) {
+        children.add(child);
+        return child;
+    }
+
+    private Object open(Method method, Object[] arguments) throws Exception {
         Object result = call(method, arguments);
-        if (result instanceof MessageProducer
-                || result instanceof MessageConsumer
-                || result instanceof QueueBrowser) {
-            children.add((AutoCloseable) result);
-        }
-        return result;
+        return result instanceof MessageProducer
+                        || result instanceof MessageConsumer
+                        || result instanceof QueueBrowser
+                ? own((AutoCloseable) result)
+                : result;
     }
 
-    /** Puts the work of a producer or consumer into transactions. `child` is what `open` gave. */
-    final Object wrap(Object target, Object child) {
-        MessageListener[] listener = {null};
-        InvocationHandler handler =
-                (proxy, method, arguments) -> {
-                    String name = method.getName();
-                    Object result;
-                    if (name.equals("send") || name.equals("publish")) {
-                        checkOpen();
-                        enlist();
-                        result =
-                                branches.send(
-                                        () -> Proxies.forward(target, method, arguments),
-                                        commitsAlone());
-                    } else if (name.startsWith("receive")) {
-                        checkOpen();
-                        enlist();
-                        result =
-                                branches.receive(
-                                        () -> Proxies.forward(target, method, arguments),
-                                        commitsAlone());
-                    } else if (name.equals("setMessageListener")) {
-                        checkListenersAllowed();
-                        listener[0] = (MessageListener) arguments[0];
-                        result =
-                                Proxies.forward(target, method, new Object[] {listen(listener[0])});
-                    } else if (name.equals("getMessageListener")) {
-                        result = listener[0];
-                    } else {
-                        result = Proxies.forward(target, method, arguments);
-                    }
-                    if (name.equals("close")) {
-                        children.remove(child);
-                    }
-                    return result == target ? proxy : result;
-                };
-        return Proxies.create(
-                handler,
-                Stream.of(CHILD_TYPES)
-                        .filter(type -> type.isInstance(target))
-                        .toArray(Class<?>[]::new));
-    }
-
-    /** A message that the listener does not take into a branch is acknowledged when it returns. */
-    private MessageListener listen(MessageListener listener) {
-        if (listener == null) {
-            return null;
-        }
-        return message -> {
-            try {
-                branches.afterWork(false);
-                boolean returned = false;
-                try {
-                    listener.onMessage(message);
-                    returned = true;
-                } finally {
-                    if (!branches.inTransaction()) {
-                        branches.endLocal(returned);
-                    }
-                }
-            } catch (JMSException failure) {
-                throw new JMSRuntimeException(
-                        failure.getMessage(), failure.getErrorCode(), failure);
-            }
-        };
+    final void forget(Object child) {
+        children.remove(child);
     }
 }

@@ -1,0 +1,114 @@
+package shop;
+
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.sql.ResultSet;
+import java.sql.Statement;
+
+import javax.annotation.Resource;
+import javax.ejb.EJB;
+import javax.jms.Connection;
+import javax.jms.ConnectionFactory;
+import javax.jms.Message;
+import javax.jms.MessageConsumer;
+import javax.jms.Queue;
+import javax.jms.Session;
+import javax.jms.TemporaryQueue;
+import javax.naming.InitialContext;
+import javax.servlet.annotation.WebServlet;
+import javax.servlet.http.HttpServlet;
+import javax.servlet.http.HttpServletRequest;
+import javax.servlet.http.HttpServletResponse;
+import javax.transaction.UserTransaction;
+
+/** The test's way in: /ACTION?a=...&b=... */
+@WebServlet("/*")
+public class ShopServlet extends HttpServlet {
+    private static final long serialVersionUID = 1, PATIENCE = 60_000;
+
+    @EJB private transient Orders orders;
+    @EJB private transient Journal journal;
+    @Resource private transient UserTransaction transaction;
+
+    @Resource(lookup = "jms/Shop")
+    private transient ConnectionFactory factory;
+
+    @Override
+    protected void doGet(HttpServletRequest request, HttpServletResponse response)
+            throws IOException {
+        PrintWriter out = response.getWriter();
+        try {
+            act(
+                    request.getPathInfo().substring(1),
+                    request.getParameter("a"),
+                    request.getParameter("b"),
+                    out);
+        } catch (Exception failure) {
+            response.setStatus(HttpServletResponse.SC_CONFLICT);
+            failure.printStackTrace(out);
+        }
+    }
+
+    private void act(String action, String a, String b, PrintWriter out) throws Exception {
+        switch (action) {
+            case "place" -> orders.place(Integer.parseInt(a), b);
+            case "place-many" -> {
+                for (int order = Integer.parseInt(a); order < Integer.parseInt(b); order++) {
+                    orders.place(order, "EU");
+                }
+            }
+            case "abandon" -> orders.abandon(Integer.parseInt(a));
+            case "note" -> journal.note(Integer.parseInt(a));
+            case "retract" -> journal.retract(Integer.parseInt(a));
+            case "quote" -> out.print(quote(a));
+            case "take" -> take(a, Integer.parseInt(b), out);
+            case "sql" -> sql(a, out);
+            default -> throw new IllegalArgumentException(action);
+        }
+    }
+
+    /** The connection and its temporary queue outlast the transaction that sends the request. */
+    private String quote(String item) throws Exception {
+        try (Connection connection = factory.createConnection()) {
+            Session session = connection.createSession();
+            TemporaryQueue replies = session.createTemporaryQueue();
+            MessageConsumer consumer = session.createConsumer(replies);
+            connection.start();
+            Message request = session.createTextMessage(item);
+            request.setJMSReplyTo(replies);
+            transaction.begin();
+            session.createProducer(InitialContext.<Queue>doLookup("jms/Quotes")).send(request);
+            transaction.commit();
+            Message reply = consumer.receive(PATIENCE);
+            return reply.getJMSCorrelationID().equals(request.getJMSMessageID())
+                    ? reply.getBody(String.class)
+                    : "the reply to another request";
+        }
+    }
+
+    /** Waits for `count` messages, and then takes any others that are there. */
+    private void take(String queue, int count, PrintWriter out) throws Exception {
+        try (Connection connection = factory.createConnection()) {
+            MessageConsumer consumer =
+                    connection
+                            .createSession()
+                            .createConsumer(InitialContext.<Queue>doLookup(queue));
+            connection.start();
+            for (Message message;
+                    (message = count-- > 0 ? consumer.receive(PATIENCE) : consumer.receiveNoWait())
+                            != null; ) {
+                out.println(message.getBody(Object.class));
+            }
+        }
+    }
+
+    private static void sql(String text, PrintWriter out) throws Exception {
+        try (java.sql.Connection database = Events.connect();
+                Statement statement = database.createStatement()) {
+            ResultSet rows = statement.execute(text) ? statement.getResultSet() : null;
+            while (rows != null && rows.next()) {
+                out.println(rows.getString(1) + " " + rows.getInt(2));
+            }
+        }
+    }
+}
