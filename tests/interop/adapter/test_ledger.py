@@ -1,6 +1,6 @@
 """Orders through Liberty, an XA database and the bridge, with kills.
 
-The long run: XA_ORDERS=20000 XA_KILLS=30 pytest -s tests/interop/adapter/test_ledger.py
+The long run: XA_ORDERS=20000 XA_KILLS=30 tests/run interop -k no_order_is_lost
 """
 
 import os
