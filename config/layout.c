@@ -54,6 +54,64 @@ const Attribute TLS_KEYS[] = {
     {0},
 };
 
+static const Attribute USER_KEYS[] = {
+    {"name", ATTRIBUTE_NAME, .required = true, .help = "The user's name"},
+    {"password_file", ATTRIBUTE_FILE,
+     .help = "A file that holds the password; without it, only a certificate logs in"},
+    {"groups", ATTRIBUTE_NAME, .list = true, .help = "The groups that the user is in"},
+    {0},
+};
+
+static const Attribute LDAP_KEYS[] = {
+    {"url", ATTRIBUTE_TEXT, .required = true, .help = "ldaps://HOST:PORT, or ldap:// on loopback"},
+    {"ca_file", ATTRIBUTE_FILE,
+     .help = "The only authority trusted for the directory's certificate"},
+    {"bind_dn", ATTRIBUTE_TEXT,
+     .help = "The entry to search as; otherwise users are found anonymously"},
+    {"bind_password_file", ATTRIBUTE_FILE, .help = "A file that holds that entry's password"},
+    {"user_base", ATTRIBUTE_TEXT, .required = true, .help = "The subtree of the users"},
+    {"user_filter", ATTRIBUTE_TEXT, .fallback = "(uid={user})",
+     .help = "Finds the one entry of a user"},
+    {"group_base", ATTRIBUTE_TEXT,
+     .help = "The subtree of the groups; without it, users have none"},
+    {"group_filter", ATTRIBUTE_TEXT, .fallback = "(member={dn})",
+     .help = "Finds a user's groups, each named by its cn"},
+    {"timeout_seconds", ATTRIBUTE_NUMBER, .fallback = "5", .minimum = 1, .maximum = 60,
+     .help = "For the directory's part in one login"},
+    {0},
+};
+
+static const Attribute TOKEN_KEYS[] = {
+    {"issuer", ATTRIBUTE_TEXT, .required = true, .help = "What the iss claim must be"},
+    {"audience", ATTRIBUTE_TEXT, .required = true, .help = "What the aud claim must be or include"},
+    {"jwks_file", ATTRIBUTE_FILE, .help = "The issuer's public keys, as a JSON Web Key Set"},
+    {"jwks_url", ATTRIBUTE_TEXT,
+     .help = "Where to fetch them instead: https://, or http:// on loopback"},
+    {"ca_file", ATTRIBUTE_FILE, .help = "The only authority trusted for that server's certificate"},
+    {"user_claim", ATTRIBUTE_TEXT, .fallback = "sub", .help = "The claim that names the user"},
+    {"groups_claim", ATTRIBUTE_TEXT, .fallback = "groups",
+     .help = "The claim that lists the groups; a.b is b within a"},
+    {0},
+};
+
+static const Attribute USER_LIMIT_KEYS[] = {
+    {"users", ATTRIBUTE_PRINCIPAL, .list = true, .required = true,
+     .help = "Whom it limits, each on their own"},
+    {"connections", ATTRIBUTE_NUMBER, .minimum = 1, .maximum = INT32_MAX,
+     .help = "The most AMQP connections of one user"},
+    {"links", ATTRIBUTE_NUMBER, .minimum = 1, .maximum = INT32_MAX,
+     .help = "The most links on all of that user's connections"},
+    {0},
+};
+
+const LoginPart LOGIN_PARTS[] = {
+    {"users", "a user", USER_KEYS, true, "Local users that the file owns"},
+    {"ldap", "login.ldap", LDAP_KEYS, false, "A directory that checks passwords and gives groups"},
+    {"tokens", "login.tokens", TOKEN_KEYS, false, "The issuer whose signed JWTs log in"},
+    {"limits", "a limit for users", USER_LIMIT_KEYS, true, "What one user may have open"},
+    {0},
+};
+
 #define MIB(count) ((int64_t)(count) << 20)
 #define PLENTY (INT64_C(1) << 50)
 #define WEEK_SECONDS INT64_C(604800)

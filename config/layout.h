@@ -13,6 +13,15 @@ typedef struct {
     const char *help;
 } LayoutSection;
 
+/* A map, or a list of maps, under `login`. */
+typedef struct {
+    const char *key, *what; /* `what` is for messages. */
+    const Attribute *keys;
+    bool list;
+    const char *help;
+} LoginPart;
+extern const LoginPart LOGIN_PARTS[];
+
 /* Each ends with a row that has no key or name. The first section is `buses`. */
 extern const LayoutSection SECTIONS[];
 extern const Attribute TOP_KEYS[], LISTENER_KEYS[], TLS_KEYS[], LIMIT_KEYS[];

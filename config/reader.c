@@ -8,7 +8,10 @@ static const struct {
 } FOREIGN_KEYS[] = {
     {"password", "keep the password in a file of its own, and name that with password_file"},
     {"username", "a foreign bus logs in with user and password_file"},
-    {"users", "add users with 'busbridge user add'"},
+    {"users", "declare them under login, or add them with 'busbridge user add'"},
+    {"ldap", "it belongs under login"},
+    {"tokens", "it belongs under login"},
+    {"bind_password", "keep it in a file of its own, and name that with bind_password_file"},
     {"host", "write it as url: amqp://HOST:PORT"},
     {"port", "write it as url: amqp://HOST:PORT"},
     {"priority", "did you mean 'default_priority'?"},

@@ -34,3 +34,6 @@ FilePosition reader_position(const YamlNode *map, const char *key);
 /* Reads `buses`, which may be NULL, and checks the topology as a whole. `names` gets the names
  * of the buses in the file's order, borrowed from the topology. */
 Topology *reader_buses(Reader *reader, const YamlNode *buses, GPtrArray *names);
+
+/* Reads `login`, which may be NULL, as an object with the defaults filled in. */
+json_t *reader_login(Reader *reader, const YamlNode *login);

@@ -3,7 +3,8 @@
 #include "config/file.h"
 #include "config/reader.h"
 
-static const Shape TOP = {"the file", {TOP_KEYS}, 0, {"buses", "listeners", "http_tls", "limits"}};
+static const Shape TOP = {
+    "the file", {TOP_KEYS}, 0, {"buses", "listeners", "http_tls", "limits", "login"}};
 static const Shape LISTENER = {"a listener", {LISTENER_KEYS, TLS_KEYS}, 0, {NULL}};
 static const Shape HTTP_TLS = {"http_tls", {TLS_KEYS}, 0, {NULL}};
 static const Shape LIMITS = {"limits", {LIMIT_KEYS}, 0, {NULL}};
@@ -41,6 +42,7 @@ void settings_free(Settings *settings)
     host_port_clear(&settings->http);
     tls_clear(&settings->http_tls);
     g_ptr_array_unref(settings->listeners);
+    json_decref(settings->login);
     topology_free(settings->topology);
     g_free(settings);
 }
@@ -247,6 +249,7 @@ static Settings *parse(const char *path, Bytes text, bool location_only, GError 
     g_autoptr(GPtrArray) buses = g_ptr_array_new();
     settings->topology =
         tolerant || !complete ? topology_new() : read_topology(&reader, root, top, buses);
+    settings->login = reader_login(&reader, tolerant ? NULL : node_member(root, "login"));
     g_autoptr(GHashTable) taken = name_table_new(g_free, NULL);
     read_listeners(&reader, node_member(root, "listeners"), settings, buses, taken);
     read_http(&reader, root, top, settings, taken);

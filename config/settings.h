@@ -20,6 +20,7 @@ typedef struct {
     HostPort http; /* No host when it is off. */
     TlsSettings http_tls;
     GPtrArray *listeners; /* ListenerSettings. */
+    json_t *login;        /* See login_settings.h. Empty when only the location was read. */
     Limits limits;
     GLogLevelFlags log_level;
     bool log_json;

@@ -164,6 +164,7 @@ char *settings_export(const Settings *settings, const Topology *topology)
         put_text(file, "log_level", log_level_to_key(settings->log_level));
     put_text(file, "log_format", settings->log_json ? "json" : NULL);
     put_unless_empty(file, "limits", limits_to_json(settings->limits));
+    put_unless_empty(file, "login", json_incref(settings->login));
     json_object_set_new(file, "listeners", listeners_to_json(settings->listeners));
     return settings_export_with_buses(file, topology);
 }

@@ -94,6 +94,16 @@ static void add_sections(json_t *object, DefinitionKind parent)
     }
 }
 
+static json_t *login_schema(void)
+{
+    json_t *login = object_schema();
+    for (const LoginPart *part = LOGIN_PARTS; part->key; part++) {
+        json_t *map = add_rows(object_schema(), part->keys, 0);
+        add_property(login, part->key, part->list ? list_schema(map) : map, part->help, false);
+    }
+    return login;
+}
+
 json_t *settings_schema(void)
 {
     json_t *schema = json_pack("{ss ss}", "$schema", "http://json-schema.org/draft-07/schema#",
@@ -103,6 +113,7 @@ json_t *settings_schema(void)
     add_property(schema, "http_tls", add_rows(object_schema(), TLS_KEYS, 0), "TLS for HTTP", false);
     add_property(schema, "limits", add_rows(object_schema(), LIMIT_KEYS, 0),
                  "Bounds on what clients may use", false);
+    add_property(schema, "login", login_schema(), "Where users come from, and their limits", false);
     json_t *listener = add_rows(add_rows(object_schema(), LISTENER_KEYS, 0), TLS_KEYS, 0);
     add_property(schema, "listeners", list_schema(listener), "Where AMQP clients connect", false);
     add_sections(schema, DEFINITION_KINDS);

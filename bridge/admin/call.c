@@ -49,7 +49,7 @@ static void call_free(AdminCall *call)
     json_decref(call->arguments);
     json_decref(call->result);
     g_clear_error(&call->failure);
-    g_free(call->identity.user);
+    identity_clear(&call->identity);
     g_free(call->origin);
     g_free(call->name);
     g_free(call);
@@ -127,7 +127,7 @@ AdminCall *admin_call(Admin *admin, const AdminRequest *request, const AdminRepl
         .runtime = admin->runtime,
         .arguments = json_deep_copy(request->arguments),
         .who = request->who ? &call->identity : NULL,
-        .identity.user = request->who ? g_strdup(request->who->user) : NULL,
+        .identity = identity_copy(request->who),
         .remote = request->remote,
         .name = g_strdup(request->operation),
         .origin = g_strdup(request->origin),

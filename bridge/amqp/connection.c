@@ -2,6 +2,7 @@
 #include "bridge/base/clock.h"
 #include "bridge/base/log.h"
 #include "busmodel/queue/budget.h"
+#include "busmodel/security/identity.h"
 #include <event2/buffer.h>
 
 enum {
@@ -403,7 +404,7 @@ static void connection_free(Connection *connection)
     wire_map_clear(&connection->properties);
     g_free(connection->container);
     g_free(connection->remote_container);
-    g_free(connection->identity.user);
+    identity_clear(&connection->identity);
     g_free(io);
     g_free(connection);
 }

@@ -1,5 +1,6 @@
 /* Attaches and detaches links. */
 #include "bridge/amqp/connection_io.h"
+#include "bridge/amqp/user_usage.h"
 #include "bridge/base/log.h"
 #include <stdio.h>
 
@@ -269,7 +270,8 @@ void amqp_link_attached(Connection *connection, pn_link_t *proton, const Frame *
     const ConnectionCalls *calls = connection->calls;
     if (calls->attached == NULL) {
         bus_fail(&error, BUS_ERROR_NOT_ALLOWED, "this end accepts no links");
-    } else if (calls->attached(connection, &attach, &error)) {
+    } else if (user_may_attach(connection, &error) &&
+               calls->attached(connection, &attach, &error)) {
         if ((link = pn_link_get_context(proton)) != NULL)
             set_remote_handle(link, frame);
         return;

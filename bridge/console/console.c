@@ -2,7 +2,7 @@
 #include "bridge/console/console.h"
 #include "bridge/console/http_clients.h"
 #include "bridge/console/request.h"
-#include "busmodel/security/access.h"
+#include "busmodel/security/login_settings.h"
 #include <errno.h>
 #include <event2/listener.h>
 
@@ -56,8 +56,9 @@ static bool serve_at(Console *console, const Settings *settings, const HostTable
     /* A standby cannot see the users yet. Should there be none, it will refuse every login. */
     const Broker *broker = console->http_listener.runtime->broker;
     const struct addrinfo *found = NULL;
-    if (!exposure_check(address, broker == NULL || access_enforced(broker), "add http_tls",
-                        error) ||
+    if (!exposure_check(address,
+                        broker == NULL || login_settings_would_enforce(broker, settings->login),
+                        "add http_tls", error) ||
         !(found = host_table_find(hosts, address, error)) ||
         (address->tls && !(tls = tls_server_new(&settings->http_tls, error))))
         return false;
@@ -74,7 +75,7 @@ static bool serve_at(Console *console, const Settings *settings, const HostTable
     tls_server_free(console->clients.tls);
     console->clients.tls = tls;
     host_port_clear(current);
-    *current = (HostPort){g_strdup(address->host), address->port, address->tls};
+    *current = host_port_copy(address);
     return true;
 }
 

@@ -48,7 +48,7 @@ static void send_json(struct evhttp_request *http, int status, const json_t *bod
 static void request_free(Request *request)
 {
     g_queue_unlink(&request->http_listener->requests, &request->node);
-    g_free(request->who.user);
+    identity_clear(&request->who);
     g_free(request->account);
     g_free(request->host);
     g_free(request->origin);
@@ -119,26 +119,35 @@ static void serve_asset(Request *request)
     request_fail(request, HTTP_NOTFOUND, "no such page; try /, /healthz, /metrics or " API_PATH);
 }
 
-static void on_login(void *context, LoginResult result, const char *user)
+static void on_login(void *context, LoginResult result, const Identity *who, const char *why)
 {
     Request *request = context;
     request->login = NULL;
     if (result == LOGIN_ACCEPTED) {
-        request->who.user = g_strdup(user);
+        request->who = identity_copy(who);
         request->serve(request);
         return;
     }
-    g_warning("refused an HTTP login from %s", request->host);
+    g_warning("refused an HTTP login from %s: %s", request->host, why);
     if (result == LOGIN_THROTTLED)
         request_fail(request, HTTP_TOO_MANY, "too many wrong passwords; wait a minute");
+    else if (result == LOGIN_UNAVAILABLE)
+        request_fail(request, HTTP_SERVUNAVAIL,
+                     "logins cannot be checked now; the server's log says why");
     else
         request_fail(request, HTTP_UNAUTHORIZED, "wrong user or password");
 }
 
-/* False unless `authorization` holds Basic credentials. */
+/* False unless `authorization` holds Basic credentials or a bearer token. */
 static bool start_login(Request *request, const char *authorization)
 {
-    static const char SCHEME[] = "Basic ";
+    static const char SCHEME[] = "Basic ", BEARER[] = "Bearer ";
+    Logins *logins = acceptor_logins(request->http_listener->runtime->acceptor);
+    if (g_ascii_strncasecmp(authorization, BEARER, strlen(BEARER)) == 0) {
+        request->login = login_start(logins, request->host, NULL, authorization + strlen(BEARER),
+                                     on_login, request);
+        return true;
+    }
     if (g_ascii_strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
         return false;
     const char *encoded = authorization + strlen(SCHEME);
@@ -149,7 +158,6 @@ static bool start_login(Request *request, const char *authorization)
                           sodium_base64_VARIANT_ORIGINAL) == 0 &&
         size == strlen(user) && (colon = strchr(user, ':'))) {
         *colon = '\0';
-        Logins *logins = acceptor_logins(request->http_listener->runtime->acceptor);
         request->login = login_start(logins, request->host, user, colon + 1, on_login, request);
     }
     sodium_memzero(user, room);

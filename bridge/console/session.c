@@ -50,7 +50,10 @@ bool session_identify(Request *request)
     } else if (!session_find(broker, token, &session)) {
         request_fail(request, HTTP_UNAUTHORIZED, "your login has ended");
     } else {
-        *(session.local ? &request->account : &request->who.user) = g_strdup(session.name);
+        if (session.local)
+            request->account = g_strdup(session.who.user);
+        else
+            request->who = identity_copy(&session.who);
         request->serve(request);
     }
     return true;
@@ -138,6 +141,6 @@ void session_serve(Request *request)
         request_fail(request, HTTP_UNAUTHORIZED,
                      "a session starts from a password or a login link");
     } else {
-        answer_token(request, session_open(broker, request->who.user));
+        answer_token(request, session_open(broker, &request->who));
     }
 }

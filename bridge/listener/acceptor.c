@@ -2,7 +2,7 @@
 #include "bridge/listener/handshake.h"
 #include "bridge/net/socket.h"
 #include "bridge/net/tls_layer.h"
-#include "busmodel/security/access.h"
+#include "busmodel/security/login_settings.h"
 #include <errno.h>
 #include <event2/listener.h>
 #include <openssl/ssl.h>
@@ -232,7 +232,7 @@ bool acceptor_configure(Acceptor *acceptor, const Settings *settings, const Host
                         GError **error)
 {
     GPtrArray *listeners = settings->listeners;
-    bool login_is_on = access_enforced(acceptor->pending.broker);
+    bool login_is_on = login_settings_would_enforce(acceptor->pending.broker, settings->login);
     g_autoptr(GHashTable) plans = name_table_new(g_free, plan_free);
 
     for (guint i = 0; i < listeners->len; i++) {
@@ -243,6 +243,9 @@ bool acceptor_configure(Acceptor *acceptor, const Settings *settings, const Host
             return false;
         }
     }
+
+    if (!logins_configure(acceptor->pending.logins, settings->login, error))
+        return false;
 
     GHashTableIter at;
     gpointer key;

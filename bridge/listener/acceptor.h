@@ -12,13 +12,14 @@ typedef struct Acceptor Acceptor;
 typedef struct {
     Stream *stream;                   /* Now the callee's. */
     const ListenerSettings *listener; /* Borrowed for the call, like the rest. */
-    const char *user;                 /* NULL for an anonymous client. */
-    Bytes unread;                     /* What was read past the login, from the AMQP header on. */
+    const Identity *who;
+    Bytes unread; /* What was read past the login, from the AMQP header on. */
 } AcceptedClient;
 
 typedef struct {
     void (*on_accepted)(void *context, const AcceptedClient *accepted);
-    size_t (*connection_count)(void *context); /* Those admitted and still open. */
+    /* Those admitted and still open: of one user, or with NULL all. */
+    size_t (*connection_count)(void *context, const char *user);
     void *context;
 } AcceptorCalls;
 

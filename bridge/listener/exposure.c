@@ -12,7 +12,7 @@ bool exposure_check(const HostPort *address, bool login_is_on, const char *tls_h
     return login_is_on ||
            bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                     "a listener that is not on loopback needs login, and no user exists: run "
-                    "'busbridge user add NAME', or listen on 127.0.0.1");
+                    "'busbridge user add NAME', configure 'login', or listen on 127.0.0.1");
 }
 
 HostTable *listener_hosts(const Settings *settings)

@@ -2,6 +2,7 @@
 #include "bridge/net/sasl.h"
 #include "bridge/net/tls_layer.h"
 #include "busmodel/security/access.h"
+#include "busmodel/security/login_settings.h"
 #include "busmodel/security/users.h"
 
 enum { TLS_HANDSHAKE_RECORD = 0x16 };
@@ -22,7 +23,7 @@ typedef struct {
     const ListenerSettings *listener;
     HandshakeStep step;
     bool skipped_sasl;
-    char *user;
+    Identity who;
     Login *login;
     int64_t began;
     struct event *deadline;
@@ -37,7 +38,7 @@ static void handshake_free(Handshake *handshake)
     event_free(handshake->deadline);
     sasl_clear(&handshake->sasl);
     g_ptr_array_unref(handshake->listeners);
-    g_free(handshake->user);
+    identity_clear(&handshake->who);
     g_free(handshake);
 }
 
@@ -140,7 +141,7 @@ static void take_header(Handshake *handshake, Bytes header)
         offer_mechanisms(handshake);
     } else if (bytes_equal(header, PROTOCOL_AMQP)) {
         handshake->skipped_sasl = true;
-        handshake->user = certified_user(handshake);
+        handshake->who.user = certified_user(handshake);
         handshake->step = STEP_ACCEPT;
     } else {
         wire_put_raw(handshake->sasl.output, PROTOCOL_SASL);
@@ -165,23 +166,17 @@ static void conclude(Handshake *handshake, SaslCode code, const char *why)
 
 static void advance(void *context, bool readable, bool writable);
 
-static void on_login(void *context, LoginResult result, const char *user)
+static void on_login(void *context, LoginResult result, const Identity *who, const char *why)
 {
     Handshake *handshake = context;
-    /* An unknown name is left out of the log, as it may be a password in the wrong field. */
-    g_autofree char *why = user_exists(handshake->pending->broker, user)
-                               ? g_strdup_printf("wrong password for user '%s'", user)
-                               : g_strdup("no such user");
 
     handshake->login = NULL;
-    if (result == LOGIN_ACCEPTED) {
-        handshake->user = g_strdup(user);
-        conclude(handshake, SASL_OK, NULL);
-    } else if (result == LOGIN_THROTTLED) {
-        conclude(handshake, SASL_SYS_TEMP, "too many failed logins from this host");
-    } else {
-        conclude(handshake, SASL_AUTH, why);
-    }
+    handshake->who = identity_copy(who);
+    conclude(handshake,
+             result == LOGIN_ACCEPTED  ? SASL_OK
+             : result == LOGIN_REFUSED ? SASL_AUTH
+                                       : SASL_SYS_TEMP,
+             why);
     advance(handshake, false, false);
 }
 
@@ -194,7 +189,7 @@ static void take_plain(Handshake *handshake, Bytes response)
         return;
     }
 
-    char identity[SASL_FRAME_MAX + 3] = "";
+    g_autofree char *identity = g_malloc0(response.size + 3);
     if (response.size > 0)
         memcpy(identity, response.data, response.size);
     const char *user = identity + strlen(identity) + 1;
@@ -209,7 +204,7 @@ static void take_plain(Handshake *handshake, Bytes response)
         handshake->login = login_start(pending->logins, stream_host(handshake->sasl.stream), user,
                                        password, on_login, handshake);
     }
-    explicit_bzero(identity, sizeof identity);
+    explicit_bzero(identity, response.size);
 }
 
 static void take_external(Handshake *handshake)
@@ -218,8 +213,8 @@ static void take_external(Handshake *handshake)
     g_autofree char *why = name ? g_strdup_printf("no user '%s', whom the certificate names", name)
                                 : g_strdup("EXTERNAL needs a client certificate");
 
-    handshake->user = certified_user(handshake);
-    conclude(handshake, handshake->user ? SASL_OK : SASL_AUTH, why);
+    handshake->who.user = certified_user(handshake);
+    conclude(handshake, handshake->who.user ? SASL_OK : SASL_AUTH, why);
 }
 
 static void take_init(Handshake *handshake, Bytes mechanism, const WireValue *response)
@@ -247,22 +242,30 @@ static bool admit(Handshake *handshake)
     const AcceptorCalls *calls = &handshake->pending->calls;
     int64_t limit = broker_limits(handshake->pending->broker)->connections;
 
-    if (handshake->user == NULL && !allows_anonymous(handshake)) {
+    if (handshake->who.user == NULL && !allows_anonymous(handshake)) {
         refuse_in_amqp(handshake, "amqp:unauthorized-access",
                        "anonymous access is off: log in with SASL");
         return false;
     }
-    if ((int64_t)calls->connection_count(calls->context) >= limit) {
+    if ((int64_t)calls->connection_count(calls->context, NULL) >= limit) {
         g_autofree char *why = g_strdup_printf(
             "already serving %" G_GINT64_FORMAT " connections (limits.connections)", limit);
         refuse_in_amqp(handshake, "amqp:resource-limit-exceeded", why);
+        return false;
+    }
+    limit = user_limit(handshake->pending->broker, &handshake->who, "connections");
+    if (limit > 0 &&
+        (int64_t)calls->connection_count(calls->context, handshake->who.user) >= limit) {
+        g_autoptr(GError) error = NULL;
+        user_limit_refuse(&handshake->who, "connections", limit, &error);
+        refuse_in_amqp(handshake, "amqp:resource-limit-exceeded", error->message);
         return false;
     }
     calls->on_accepted(calls->context,
                        &(AcceptedClient){
                            .stream = sasl_take_stream(&handshake->sasl),
                            .listener = handshake->listener,
-                           .user = handshake->user,
+                           .who = &handshake->who,
                            .unread = handshake->skipped_sasl ? PROTOCOL_AMQP : (Bytes){0},
                        });
     handshake_free(handshake);
@@ -298,7 +301,7 @@ static bool take_input(Handshake *handshake)
         handshake->step = STEP_DRAINING;
         return true;
     case STEP_DRAINING:
-        if (stream_read(sasl->stream, sasl->input, sizeof sasl->input) < 0)
+        if (stream_read(sasl->stream, sasl->input, sasl->frame_max) < 0)
             sasl->failure = stream_error(sasl->stream);
         return false;
     default:
@@ -351,7 +354,8 @@ void handshake_start(PendingLogins *pending, Stream *stream, GPtrArray *listener
     g_queue_push_tail_link(&pending->handshakes, &handshake->node);
     evtimer_add(handshake->deadline,
                 &(struct timeval){.tv_sec = broker_limits(pending->broker)->handshake_seconds});
-    sasl_init(&handshake->sasl, stream);
+    sasl_init(&handshake->sasl, stream,
+              logins_take_tokens(pending->logins) ? SASL_TOKEN_FRAME_MAX : SASL_FRAME_MAX);
     stream_set_callback(stream, advance, handshake);
     stream_want(stream, true, false);
 }

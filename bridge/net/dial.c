@@ -127,7 +127,7 @@ static void on_connected(void *context, Stream *stream)
 {
     Dial *dial = context;
 
-    sasl_init(&dial->sasl, stream);
+    sasl_init(&dial->sasl, stream, SASL_FRAME_MAX);
     stream_set_callback(stream, advance, dial);
     wire_put_raw(dial->sasl.output, PROTOCOL_SASL);
     advance(dial, false, false);
@@ -142,7 +142,7 @@ static bool read_password(Dial *dial, const char *path, GError **error)
 {
     if (dial->user == NULL)
         return bus_fail(error, BUS_ERROR_INVALID, "a password file needs a user");
-    if (!dial->address.tls && !host_port_is_loopback(&dial->address))
+    if (!host_port_is_private(&dial->address))
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                         "a password is sent only over TLS or loopback: use amqps://");
     return (dial->password = secret_read(path, error)) != NULL;

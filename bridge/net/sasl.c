@@ -3,16 +3,21 @@
 
 enum { FRAME_HEAD = 8, FRAME_TYPE_AMQP = 0, FRAME_TYPE_SASL = 1, SASL_NESTING = 4 };
 
-void sasl_init(SaslIo *sasl, Stream *stream)
+void sasl_init(SaslIo *sasl, Stream *stream, size_t frame_max)
 {
-    *sasl = (SaslIo){.stream = stream, .output = g_byte_array_new()};
+    *sasl = (SaslIo){.stream = stream,
+                     .output = g_byte_array_new(),
+                     .frame_max = frame_max,
+                     .input = g_malloc(frame_max)};
 }
 
 void sasl_clear(SaslIo *sasl)
 {
     g_clear_pointer(&sasl->stream, stream_free);
     g_clear_pointer(&sasl->output, g_byte_array_unref);
-    sodium_memzero(sasl->input, sizeof sasl->input);
+    if (sasl->input)
+        sodium_memzero(sasl->input, sasl->frame_max);
+    g_clear_pointer(&sasl->input, g_free);
 }
 
 Stream *sasl_take_stream(SaslIo *sasl)
@@ -77,8 +82,8 @@ bool sasl_read_frame(SaslIo *sasl, uint64_t expected, WireValue fields[SASL_FIEL
     size_t offset = (size_t)sasl->input[4] * 4;
     if (sasl->input[5] != FRAME_TYPE_SASL)
         return fail(sasl, "the peer sent an AMQP frame before logging in");
-    if (size > SASL_FRAME_MAX)
-        return fail(sasl, "the peer sent a SASL frame of over 4096 bytes");
+    if (size > sasl->frame_max)
+        return fail(sasl, "the peer sent a SASL frame of over 4096 bytes (32768 with tokens)");
     if (offset < FRAME_HEAD || offset >= size)
         return fail(sasl, "the peer sent a malformed SASL frame");
     if (!fill(sasl, size))

@@ -4,7 +4,12 @@
 #include "bridge/net/stream.h"
 #include "busmodel/message/wire.h"
 
-enum { PROTOCOL_HEADER_SIZE = 8, SASL_FRAME_MAX = 4096, SASL_FIELDS = 2 };
+enum {
+    PROTOCOL_HEADER_SIZE = 8,
+    SASL_FRAME_MAX = 4096,
+    SASL_TOKEN_FRAME_MAX = 32768,
+    SASL_FIELDS = 2
+};
 
 #define PROTOCOL_AMQP ((Bytes){(const uint8_t *)"AMQP\0\1\0\0", PROTOCOL_HEADER_SIZE})
 #define PROTOCOL_SASL ((Bytes){(const uint8_t *)"AMQP\3\1\0\0", PROTOCOL_HEADER_SIZE})
@@ -15,11 +20,11 @@ typedef struct {
     Stream *stream; /* Owned. */
     GByteArray *output;
     const char *failure; /* Set for good once the stream ends or the peer breaks the protocol. */
-    size_t filled;
-    uint8_t input[SASL_FRAME_MAX];
+    size_t filled, frame_max;
+    uint8_t *input;
 } SaslIo;
 
-void sasl_init(SaslIo *sasl, Stream *stream);
+void sasl_init(SaslIo *sasl, Stream *stream, size_t frame_max);
 /* Frees the stream, unless it was taken, and wipes any password that passed. */
 void sasl_clear(SaslIo *sasl);
 Stream *sasl_take_stream(SaslIo *sasl);

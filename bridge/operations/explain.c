@@ -49,7 +49,7 @@ static bool explain(AdminCall *call, GError **error)
     if (user && !user_exists(call->broker, user))
         return fail_unknown(error, "user", user, NULL, broker_records(call->broker, RECORD_USER));
 
-    const Identity *who = user ? &(Identity){(char *)user} : call->who;
+    const Identity *who = user ? &(Identity){.user = (char *)user} : call->who;
     if (user && !access_check(bus, who, ROLE_CONNECT, NULL, 0, NULL, error))
         return false;
     g_autoptr(Route) route = route_resolve(bus, who, &route_request, error);

@@ -166,7 +166,9 @@ static bool delete_user(AdminCall *call, GError **error)
     const char *name = existing_user(call, error);
     if (!name)
         return false;
-    bool last = g_hash_table_size(broker_records(call->broker, RECORD_USER)) == 1;
+    bool last = g_hash_table_size(broker_records(call->broker, RECORD_USER)) == 1 &&
+                !broker_record(call->broker, RECORD_LOGIN, "ldap") &&
+                !broker_record(call->broker, RECORD_LOGIN, "tokens");
     if (!call_flag(call, "force"))
         return call_ask(call, 0, "Delete user '%s'%s?", name,
                         last ? ", the last one, which ends the checking of roles" : "");

@@ -1,4 +1,5 @@
 #include "bridge/server/accept.h"
+#include "bridge/base/clock.h"
 #include "bridge/base/log.h"
 #include "bridge/client/client.h"
 
@@ -25,6 +26,40 @@ static void on_closed(Connection *connection, const char *why)
     g_free(connection->owner);
 }
 
+static void watch_expiry(Server *server, int64_t expires);
+
+static void close_expired(evutil_socket_t unused, short what, void *context)
+{
+    Server *server = context;
+    int64_t now = epoch_ms(), due = server->next_expiry;
+    server->next_expiry = 0;
+    if (now < due) {
+        watch_expiry(server, due);
+        return;
+    }
+    /* Closed connections stay allocated until the next flush. */
+    g_autoptr(GList) connections = g_list_copy(server->runtime.network.connections.head);
+    for (GList *node = connections; node != NULL; node = node->next) {
+        Connection *connection = node->data;
+        if (connection->identity.expires > now)
+            watch_expiry(server, connection->identity.expires);
+        else if (connection->identity.expires != 0)
+            connection_close(connection, "amqp:unauthorized-access", "its token has expired");
+    }
+}
+
+/* An expiry is a date, and the clock may be stepped, so the timer looks each second. */
+static void watch_expiry(Server *server, int64_t expires)
+{
+    if (server->next_expiry != 0 && server->next_expiry <= expires)
+        return;
+    if (server->token_timer == NULL)
+        server->token_timer = evtimer_new(server->runtime.base, close_expired, server);
+    server->next_expiry = expires;
+    int64_t wait = CLAMP(expires - epoch_ms(), 1, 999);
+    evtimer_add(server->token_timer, &(struct timeval){.tv_usec = wait * 1000});
+}
+
 void server_accept(Server *server, const AcceptedClient *accepted)
 {
     static const ConnectionCalls CALLS = {.opened = on_opened, .closed = on_closed};
@@ -41,6 +76,8 @@ void server_accept(Server *server, const AcceptedClient *accepted)
                                             accepted->unread, &CALLS, unopened);
     connection->bus = bus;
     connection->role = listener->mqlight ? "mqlight" : "client";
-    connection->identity.user = g_strdup(accepted->user);
+    connection->identity = identity_copy(accepted->who);
+    if (accepted->who->expires != 0)
+        watch_expiry(server, accepted->who->expires);
     connection->may_be_anonymous = listener->anonymous;
 }

@@ -2,6 +2,7 @@
 #include "bridge/admin/stats.h"
 #include "bridge/base/log.h"
 #include "busmodel/broker/applied_file.h"
+#include "busmodel/security/login_settings.h"
 #include "store/maintenance.h"
 #include <errno.h>
 
@@ -98,6 +99,7 @@ bool config_file_apply(Runtime *runtime, Settings *settings, HostTable *hosts, G
         if (merged == NULL || !configure_sockets(server, next, hosts, error))
             return false;
         broker_set_limits(runtime->broker, &next->limits);
+        login_settings_apply(runtime->broker, next->login);
         apply_topology(runtime->broker, next, g_steal_pointer(&merged));
     } else if (!read_serial(server, error)) {
         return false;
@@ -200,6 +202,7 @@ bool config_file_apply_at_start(Server *server, Broker *broker, GError **error)
     if (server->stood_by)
         catch_up(server, broker);
     const Settings *file = server->runtime.settings;
+    login_settings_apply(broker, file->login);
     g_autoptr(GError) conflict = NULL;
     g_autoptr(Topology) merged = broker_merge_file(broker, file->topology, &conflict);
     ChangeCount changes = {0};

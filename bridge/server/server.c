@@ -1,5 +1,6 @@
 /* The process: start-up, standby, reload and shutdown. */
 #include "bridge/admin/admin.h"
+#include "bridge/amqp/user_usage.h"
 #include "bridge/base/clock.h"
 #include "bridge/base/line_writer.h"
 #include "bridge/base/log.h"
@@ -81,9 +82,10 @@ static void on_client_accepted(void *server, const AcceptedClient *accepted)
     server_accept(server, accepted);
 }
 
-static size_t count_connections(void *server)
+static size_t count_connections(void *server, const char *user)
 {
-    return ((Server *)server)->runtime.network.connections.length;
+    const Network *network = &((Server *)server)->runtime.network;
+    return user ? user_usage(network, user).connections : network->connections.length;
 }
 
 static void on_signal(evutil_socket_t number, short what, void *context)
@@ -192,6 +194,7 @@ bool server_close(Server *server, GError **error)
     g_clear_pointer(&server->console, console_free);
     g_clear_pointer(&server->admin, admin_free);
     config_file_cancel_reload(server);
+    g_clear_pointer(&server->token_timer, event_free);
     g_clear_pointer(&server->hosts, host_table_unref);
     server_loop_free(server->loop);
     store_close(server->runtime.store);

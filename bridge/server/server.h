@@ -22,6 +22,9 @@ typedef struct {
     HostTable *hosts;   /* Of the listeners in force. */
     Settings *reloaded; /* Read on SIGHUP, and applied once `resolving` ends. */
     Worker *resolving;
+
+    struct event *token_timer; /* NULL until a client logs in with a token. */
+    int64_t next_expiry;       /* Of those tokens; 0 for none. */
 } Server;
 
 /* The `serve` command. Takes `settings`. */

@@ -93,9 +93,15 @@ typedef struct {
     int64_t wall, monotonic;
 } Clock;
 
+typedef enum { IDENTITY_LOCAL, IDENTITY_LDAP, IDENTITY_TOKEN } IdentitySource;
+
 /* Who asks. A NULL Identity is the bridge itself, which holds every role. */
 typedef struct {
     char *user; /* NULL for an anonymous client. */
+    IdentitySource source;
+    json_t
+        *groups; /* As the source gave them at login. NULL for a local user, whose record counts. */
+    int64_t expires; /* Epoch milliseconds; 0 for never. */
 } Identity;
 
 /* Puts an embedded node on a list, or takes it off; either is harmless when it is so already. */

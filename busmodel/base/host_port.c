@@ -1,46 +1,84 @@
 #include "busmodel/base/host_port.h"
 #include <arpa/inet.h>
 
-enum { AMQP_PORT = 5672, AMQPS_PORT = 5671, LOOPBACK_NETWORK = 127 };
+enum { LOOPBACK_NETWORK = 127 };
 
-/* Whether `url` has a host, perhaps a port, and nothing after them. An absent port is -1. */
-static bool split(const char *url, HostPort *out)
+static const struct {
+    const char *name;
+    UrlKind kind;
+    int port;
+    bool tls;
+} SCHEMES[] = {
+    {"amqp", URL_AMQP, 5672, false}, {"amqps", URL_AMQP, 5671, true},
+    {"ldap", URL_LDAP, 389, false},  {"ldaps", URL_LDAP, 636, true},
+    {"http", URL_HTTP, 80, false},   {"https", URL_HTTP, 443, true},
+};
+
+static const char *const EXPECTED[] = {
+    [URL_AMQP] =
+        "amqp://HOST:PORT or amqps://HOST:PORT, with a port from 1 to 65535 and nothing after it",
+    [URL_LDAP] = "ldaps://HOST:PORT or ldap://HOST:PORT, with nothing after it",
+    [URL_HTTP] = "an https:// or http:// URL",
+};
+
+static bool is_made_of(const char *text, const char *punctuation)
 {
-    g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_NONE, NULL);
+    while (g_ascii_isalnum(*text) || (*text && strchr(punctuation, *text)))
+        text++;
+    return *text == '\0';
+}
+
+/* Whether `url` has a host and perhaps a port, and after them only what is allowed. An absent port
+ * is -1. */
+static bool split(const char *url, bool may_have_path, bool may_have_query, HostPort *out)
+{
+    g_autoptr(GUri) uri =
+        g_uri_parse(url, G_URI_FLAGS_ENCODED_PATH | G_URI_FLAGS_ENCODED_QUERY, NULL);
     const char *host = uri ? g_uri_get_host(uri) : NULL;
-    if (host == NULL || *host == '\0' || g_uri_get_port(uri) == 0 || g_uri_get_userinfo(uri) ||
-        g_uri_get_query(uri) || g_uri_get_fragment(uri) || strlen(g_uri_get_path(uri)) > 1)
+    if (host == NULL || *host == '\0' || !is_made_of(host, ".-_:%") || g_uri_get_port(uri) == 0 ||
+        g_uri_get_userinfo(uri) || g_uri_get_fragment(uri))
         return false;
-    for (const char *at = host; *at; at++)
-        if (!g_ascii_isalnum(*at) && strchr(".-_:%", *at) == NULL)
-            return false;
-    *out = (HostPort){.host = g_strdup(host), .port = g_uri_get_port(uri)};
+    const char *query = g_uri_get_query(uri);
+    g_autofree char *path = g_strconcat(*g_uri_get_path(uri) ? g_uri_get_path(uri) : "/",
+                                        query ? "?" : NULL, query, NULL);
+    bool has_path = strlen(path) > 1;
+    if ((has_path && !may_have_path) || (query && !may_have_query) ||
+        !is_made_of(path, "/?%-._~!$&'()*+,;=:"))
+        return false;
+    *out = (HostPort){.host = g_strdup(host),
+                      .port = g_uri_get_port(uri),
+                      .path = has_path ? g_steal_pointer(&path) : NULL};
     return true;
+}
+
+bool host_port_parse_as(UrlKind kind, const char *url, HostPort *out, GError **error)
+{
+    *out = (HostPort){0};
+    if (strchr(url, '@'))
+        return bus_fail(error, BUS_ERROR_INVALID, "a URL may not hold a user or password%s",
+                        kind == URL_AMQP ? "; use user and password_file" : "");
+    for (size_t i = 0; i < G_N_ELEMENTS(SCHEMES); i++) {
+        if (SCHEMES[i].kind != kind || g_strcmp0(g_uri_peek_scheme(url), SCHEMES[i].name) != 0 ||
+            !split(url, kind == URL_HTTP, kind == URL_HTTP, out))
+            continue;
+        out->tls = SCHEMES[i].tls;
+        if (out->port < 0)
+            out->port = SCHEMES[i].port;
+        return true;
+    }
+    return bus_fail(error, BUS_ERROR_INVALID, "expected %s", EXPECTED[kind]);
 }
 
 bool host_port_parse_url(const char *url, HostPort *out, GError **error)
 {
-    *out = (HostPort){0};
-    if (strchr(url, '@'))
-        return bus_fail(error, BUS_ERROR_INVALID,
-                        "a URL may not hold a user or password; use user and password_file");
-    const char *scheme = g_uri_peek_scheme(url);
-    bool tls = g_strcmp0(scheme, "amqps") == 0;
-    if ((!tls && g_strcmp0(scheme, "amqp") != 0) || !split(url, out))
-        return bus_fail(error, BUS_ERROR_INVALID,
-                        "expected amqp://HOST:PORT or amqps://HOST:PORT, with a port from 1 to "
-                        "65535 and nothing after it");
-    out->tls = tls;
-    if (out->port < 0)
-        out->port = tls ? AMQPS_PORT : AMQP_PORT;
-    return true;
+    return host_port_parse_as(URL_AMQP, url, out, error);
 }
 
 bool host_port_parse(const char *text, HostPort *out, GError **error)
 {
     *out = (HostPort){0};
     g_autofree char *url = g_strconcat("tcp://", text, NULL);
-    if (split(url, out) && out->port > 0)
+    if (split(url, false, false, out) && out->port > 0)
         return true;
     host_port_clear(out);
     return bus_fail(error, BUS_ERROR_INVALID, "expected HOST:PORT, such as 127.0.0.1:8672");
@@ -63,16 +101,23 @@ bool host_port_is_loopback(const HostPort *address)
     return g_ascii_strcasecmp(address->host, "localhost") == 0;
 }
 
+bool host_port_is_private(const HostPort *address)
+{
+    return address->tls || host_port_is_loopback(address);
+}
+
 HostPort host_port_copy(const HostPort *address)
 {
     HostPort copy = *address;
     copy.host = g_strdup(address->host);
+    copy.path = g_strdup(address->path);
     return copy;
 }
 
 void host_port_clear(HostPort *address)
 {
     g_free(address->host);
+    g_free(address->path);
     *address = (HostPort){0};
 }
 

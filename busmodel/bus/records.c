@@ -31,7 +31,7 @@ static void release_json(gpointer value)
     json_decref(value);
 }
 
-static void remember(Broker *broker, const char *kind, const char *key, json_t *value)
+void broker_set_unstored_record(Broker *broker, const char *kind, const char *key, json_t *value)
 {
     GHashTable *table = g_hash_table_lookup(broker->records, kind);
     if (table == NULL) {
@@ -47,7 +47,7 @@ static void remember(Broker *broker, const char *kind, const char *key, json_t *
 void broker_put_record(Broker *broker, const char *kind, const char *key, json_t *value)
 {
     batch_put_record(broker_batch(broker), kind, key, value);
-    remember(broker, kind, key, value);
+    broker_set_unstored_record(broker, kind, key, value);
     if (strcmp(kind, RECORD_USER) == 0) {
         broker->generation++;
         broker_topology_changed(broker);
@@ -86,7 +86,7 @@ bool broker_restore_record(Broker *broker, const char *kind, const char *key, By
     json_t *value = json_loadb((const char *)json.data, json.size, JSON_DECODE_ANY, NULL);
     if (value == NULL)
         return bus_fail(error, BUS_ERROR_SYSTEM, "the %s record '%s' is damaged", kind, key);
-    remember(broker, kind, key, value);
+    broker_set_unstored_record(broker, kind, key, value);
     return true;
 }
 

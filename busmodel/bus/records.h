@@ -4,10 +4,14 @@
 
 #define RECORD_USER "user" /* Changing one counts as a change of topology. */
 
+#define RECORD_LOGIN "login" /* Parts of the file's `login`, by key. Never stored. */
+
 json_t *broker_record(const Broker *broker, const char *kind, const char *key);
 GHashTable *broker_records(const Broker *broker, const char *kind); /* NULL if none. */
 /* Takes the reference; NULL deletes. */
 void broker_put_record(Broker *broker, const char *kind, const char *key, json_t *value);
+/* The same in memory only, for what each start reads from the file. It calls no hook. */
+void broker_set_unstored_record(Broker *broker, const char *kind, const char *key, json_t *value);
 /* The key of a record about something that a bus names. */
 char *bus_record_key(const Bus *bus, const char *name);
 

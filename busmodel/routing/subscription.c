@@ -57,15 +57,15 @@ static void save(const Subscription *subscription)
         return;
     queue_put_record(
         subscription->queue, RECORD_SUBSCRIPTION,
-        json_pack("{sI ss ss ss ss ss ss* ss* sO* ss* ss* ss* sb sI sI}", "id",
+        json_pack("{sI ss ss ss ss ss ss* ss* sO* ss* ss* ss* sO* sb sI sI}", "id",
                   (json_int_t)subscription->queue->id, "bus", subscription->space->bus->name,
                   "space", subscription->space->name, "kind", KINDS[subscription->kind].name,
                   "client", subscription->client, "name", subscription->name, "address",
                   subscription->address, "pattern", subscription->pattern, "interest",
                   subscription->interest, "selector", selector_of(subscription), "no_local",
-                  subscription->no_local, "user", subscription->owner.user, "trusted",
-                  subscription->trusted, "ttl", (json_int_t)subscription->ttl, "ends_at",
-                  (json_int_t)subscription->ends_at));
+                  subscription->no_local, "user", subscription->owner.user, "groups",
+                  subscription->owner.groups, "trusted", subscription->trusted, "ttl",
+                  (json_int_t)subscription->ttl, "ends_at", (json_int_t)subscription->ends_at));
 }
 
 static void announce(Destination *space)
@@ -129,7 +129,7 @@ static Subscription *subscription_new(Destination *space, uint64_t id,
                                    .pattern = g_strdup(pattern),
                                    .selector = selector,
                                    .no_local = g_strdup(request->no_local),
-                                   .owner.user = g_strdup(request->who ? request->who->user : NULL),
+                                   .owner = identity_copy(request->who),
                                    .trusted = is_trusted(bus, request->who),
                                    .ttl = request->ttl,
                                    .bindings = g_ptr_array_sized_new(1)};
@@ -164,11 +164,11 @@ void subscription_delete(Subscription *subscription, const char *reason)
     g_clear_pointer(&subscription->selector, selector_free);
     g_ptr_array_unref(subscription->bindings);
     json_decref(subscription->interest);
-    char *texts[] = {subscription->key,       subscription->client,  subscription->name,
-                     subscription->address,   subscription->pattern, subscription->no_local,
-                     subscription->owner.user};
+    char *texts[] = {subscription->key,     subscription->client,  subscription->name,
+                     subscription->address, subscription->pattern, subscription->no_local};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
+    identity_clear(&subscription->owner);
     g_free(subscription);
     announce(space);
 }
@@ -188,15 +188,15 @@ bool subscription_check_owner(const Subscription *subscription, const Identity *
 static bool owner_may_receive(const Subscription *subscription)
 {
     Destination *space = subscription->space;
-    const char *user = subscription->owner.user;
+    const Identity *owner = &subscription->owner;
     RouteRequest request = {
         .role = ROLE_RECEIVE, .capability = TYPE_TOPIC, .address = subscription->address};
     g_autoptr(Route) route =
         request.address ? route_resolve(space->bus, NULL, &request, NULL) : NULL;
 
     if (route == NULL || route->destination != space)
-        return access_may_receive(space->bus, user, &space->definition, 1);
-    return access_may_receive(space->bus, user, (Definition **)route->path->pdata,
+        return access_may_receive(space->bus, owner, &space->definition, 1);
+    return access_may_receive(space->bus, owner, (Definition **)route->path->pdata,
                               route->path->len);
 }
 
@@ -216,7 +216,7 @@ bool subscription_may_receive(Subscription *subscription, const char *topic)
         return true;
     if (!cache->known || cache->generation != broker->generation)
         *cache = (AccessCache){true, broker->generation, owner_may_receive(subscription)};
-    return access_may_receive_topic(space, subscription->owner.user, topic, cache->granted);
+    return access_may_receive_topic(space, &subscription->owner, topic, cache->granted);
 }
 
 static Subscription *resume(Subscription *subscription, const SubscriptionRequest *request)
@@ -229,13 +229,18 @@ static Subscription *resume(Subscription *subscription, const SubscriptionReques
     list_leave(&subscription->space->bus->broker->abandoned, &subscription->abandoned_node);
 
     bool trusted = is_trusted(subscription->space->bus, request->who);
-    if (g_strcmp0(subscription->owner.user, user) == 0 && subscription->trusted == trusted &&
+    /* The groups of a user from another source are kept, as they decide while the user is away. */
+    json_t *groups = request->who ? request->who->groups : NULL;
+    bool same_groups =
+        groups == subscription->owner.groups || json_equal(groups, subscription->owner.groups);
+    if (g_strcmp0(subscription->owner.user, user) == 0 && same_groups &&
+        subscription->trusted == trusted &&
         g_strcmp0(subscription->address, request->address) == 0 && subscription->ends_at == 0 &&
         subscription->ttl == request->ttl)
         return subscription;
-    g_free(subscription->owner.user);
+    identity_clear(&subscription->owner);
     g_free(subscription->address);
-    subscription->owner.user = g_strdup(user);
+    subscription->owner = identity_copy(request->who);
     subscription->address = g_strdup(request->address);
     subscription->trusted = trusted;
     subscription->access = (AccessCache){0};
@@ -369,12 +374,12 @@ bool subscription_restore(Broker *broker, json_t *record)
     json_t *interest = NULL;
     const char *bus_name, *space_name, *kind, *pattern = NULL;
     int trusted;
-    if (json_unpack(record, "{sI ss ss ss ss ss s?s s?s s?o s?s s?s s?s sb sI sI}", "id", &id,
+    if (json_unpack(record, "{sI ss ss ss ss ss s?s s?s s?o s?s s?s s?s s?o sb sI sI}", "id", &id,
                     "bus", &bus_name, "space", &space_name, "kind", &kind, "client",
                     &request.client, "name", &request.name, "address", &request.address, "pattern",
                     &pattern, "interest", &interest, "selector", &request.selector, "no_local",
-                    &request.no_local, "user", &owner.user, "trusted", &trusted, "ttl", &ttl,
-                    "ends_at", &ends_at) != 0)
+                    &request.no_local, "user", &owner.user, "groups", &owner.groups, "trusted",
+                    &trusted, "ttl", &ttl, "ends_at", &ends_at) != 0)
         return false;
     while (request.kind < SUBSCRIPTION_PROXY && strcmp(KINDS[request.kind].name, kind) != 0)
         request.kind++;

@@ -1,8 +1,7 @@
 #include "busmodel/security/access.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/security/users.h"
+#include "busmodel/security/identity.h"
 
-#define GROUP_PREFIX "group:"
 #define LINKS_GROUP "links"
 
 static const struct {
@@ -18,9 +17,8 @@ static const struct {
 
 bool access_enforced(const Broker *broker)
 {
-    GHashTable *users = broker_records(broker, RECORD_USER);
-
-    return users && g_hash_table_size(users) > 0;
+    return broker_records(broker, RECORD_USER) || broker_record(broker, RECORD_LOGIN, "ldap") ||
+           broker_record(broker, RECORD_LOGIN, "tokens");
 }
 
 static bool is_exempt(const Bus *bus, const Identity *who)
@@ -33,24 +31,13 @@ static const json_t *members_of(const Definition *definition, Role role)
     return json_object_get(definition->attributes, ROLES[role].attribute);
 }
 
-/* Only connecting needs the user to exist: a link that we dial has roles, but no login here. */
+/* Only connecting needs a login that stands: a link that we open has roles, but no login here. */
 static bool is_listed(const Broker *broker, const Definition *definition, Role role,
-                      const char *user)
+                      const Identity *who)
 {
-    const json_t *members = members_of(definition, role);
-
-    if (role == ROLE_CONNECT && user && !user_exists(broker, user))
+    if (role == ROLE_CONNECT && who->user && !identity_is_current(broker, who))
         return false;
-    for (size_t i = 0; i < json_array_size(members); i++) {
-        const char *member = json_string_value(json_array_get(members, i));
-        if (strcmp(member, "everyone") == 0)
-            return true;
-        if (user && (g_str_has_prefix(member, GROUP_PREFIX)
-                         ? user_in_group(broker, user, member + strlen(GROUP_PREFIX))
-                         : strcmp(member, user) == 0))
-            return true;
-    }
-    return false;
+    return identity_is_among(broker, who, members_of(definition, role));
 }
 
 /* Whether a role is held, and the definition whose list settled that. */
@@ -59,7 +46,7 @@ typedef struct {
     const Definition *by;
 } Decision;
 
-static Decision judge_path(const Bus *bus, const char *user, Role role, Definition *const *path,
+static Decision judge_path(const Bus *bus, const Identity *who, Role role, Definition *const *path,
                            size_t length)
 {
     const Definition *by = bus->definition;
@@ -67,12 +54,12 @@ static Decision judge_path(const Bus *bus, const char *user, Role role, Definiti
     for (size_t i = length; i > 0; i--)
         if (members_of(path[i - 1], role))
             by = path[i - 1];
-    return (Decision){is_listed(bus->broker, by, role, user), by};
+    return (Decision){is_listed(bus->broker, by, role, who), by};
 }
 
 /* Goes down the first `size` bytes of `topic`. Each subtree adds its own list to `above`, or with
  * inherit: false starts afresh. */
-static Decision judge_topic(const Broker *broker, const char *user, Role role,
+static Decision judge_topic(const Broker *broker, const Identity *who, Role role,
                             const Definition *space, const char *topic, size_t size, Decision above)
 {
     g_autofree char *prefix = g_strndup(topic, size);
@@ -87,7 +74,7 @@ static Decision judge_topic(const Broker *broker, const char *user, Role role,
             prefix[end] = '/';
         if (subtree &&
             (!above.granted || json_is_false(json_object_get(subtree->attributes, "inherit"))))
-            above = (Decision){is_listed(broker, subtree, role, user), subtree};
+            above = (Decision){is_listed(broker, subtree, role, who), subtree};
     }
     return above;
 }
@@ -120,9 +107,9 @@ bool access_check(const Bus *bus, const Identity *who, Role role, Definition *co
         return true;
 
     const Definition *space = space_of(path, length);
-    Decision decision = judge_path(bus, who->user, role, path, length);
+    Decision decision = judge_path(bus, who, role, path, length);
     if (space && topic)
-        decision = judge_topic(bus->broker, who->user, role, space, topic, strlen(topic), decision);
+        decision = judge_topic(bus->broker, who, role, space, topic, strlen(topic), decision);
     const char *name = length ? path[0]->name : bus->name;
     return decision.granted || deny(who, role, topic ? topic : name, decision.by, error);
 }
@@ -148,7 +135,7 @@ static size_t literal_size(const char *pattern)
     }
 }
 
-static bool any_subtree_lists(const Broker *broker, const char *user, const Definition *space,
+static bool any_subtree_lists(const Broker *broker, const Identity *who, const Definition *space,
                               const char *prefix, size_t size)
 {
     EACH_VALUE (Definition, subtree, broker->topology->definitions)
@@ -156,7 +143,7 @@ static bool any_subtree_lists(const Broker *broker, const char *user, const Defi
             strcmp(subtree->scope, space->name) == 0 &&
             (size == 0 ||
              (strncmp(subtree->name, prefix, size) == 0 && subtree->name[size] == '/')) &&
-            is_listed(broker, subtree, ROLE_RECEIVE, user))
+            is_listed(broker, subtree, ROLE_RECEIVE, who))
             return true;
     return false;
 }
@@ -171,22 +158,22 @@ bool access_check_subscribe(const Bus *bus, const Identity *who, Definition *con
 
     size_t size = literal_size(pattern);
     bool is_open = size == 0 || pattern[size]; /* A proxy names no topic at all. */
-    Decision decision = judge_topic(bus->broker, who->user, ROLE_RECEIVE, space, pattern, size,
-                                    judge_path(bus, who->user, ROLE_RECEIVE, path, length));
+    Decision decision = judge_topic(bus->broker, who, ROLE_RECEIVE, space, pattern, size,
+                                    judge_path(bus, who, ROLE_RECEIVE, path, length));
     return decision.granted ||
-           (is_open && any_subtree_lists(bus->broker, who->user, space, pattern, size)) ||
+           (is_open && any_subtree_lists(bus->broker, who, space, pattern, size)) ||
            deny(who, ROLE_RECEIVE, pattern, decision.by, error);
 }
 
-bool access_may_receive(const Bus *bus, const char *user, Definition *const *path, size_t length)
+bool access_may_receive(const Bus *bus, const Identity *who, Definition *const *path, size_t length)
 {
-    return judge_path(bus, user, ROLE_RECEIVE, path, length).granted;
+    return judge_path(bus, who, ROLE_RECEIVE, path, length).granted;
 }
 
-bool access_may_receive_topic(const Destination *space, const char *user, const char *topic,
+bool access_may_receive_topic(const Destination *space, const Identity *who, const char *topic,
                               bool on_space)
 {
-    return judge_topic(space->bus->broker, user, ROLE_RECEIVE, space->definition, topic,
+    return judge_topic(space->bus->broker, who, ROLE_RECEIVE, space->definition, topic,
                        strlen(topic), (Decision){.granted = on_space})
         .granted;
 }
@@ -203,7 +190,7 @@ bool access_check_peer(const Bus *bus, const Identity *who, const char *peer, GE
     const char *why = NULL;
     if (g_strcmp0(who->user, expected ? expected : peer) != 0)
         why = expected ? "only its peer_user may" : "only the user of that name may";
-    else if (foreign == NULL && !user_in_group(bus->broker, who->user, LINKS_GROUP))
+    else if (foreign == NULL && !identity_in_group(bus->broker, who, LINKS_GROUP))
         why = "that takes a foreign_buses entry, or the user in group '" LINKS_GROUP "'";
     else
         return access_check(bus, who, ROLE_CONNECT, NULL, 0, NULL, error);

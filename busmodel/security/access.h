@@ -1,5 +1,6 @@
-/* busmodel/security/access.h: the bus's roles. While no user exists, everybody holds every role. */
+/* busmodel/security/access.h: the bus's roles. While login is off, everybody holds every role. */
 #pragma once
+#include "busmodel/security/identity.h"
 #include "busmodel/topology/topology.h"
 
 typedef enum {
@@ -11,7 +12,7 @@ typedef enum {
     ROLE_ADMINISTER,
 } Role;
 
-/* Whether any user exists. */
+/* Whether login is on: a user exists, or a directory or tokens are configured. */
 bool access_enforced(const Broker *broker);
 
 /* `path` holds the definitions that an address passed through, in order: aliases, then the queue
@@ -31,8 +32,9 @@ bool access_check_subscribe(const Bus *bus, const Identity *who, Definition *con
 
 /* The two halves of a check for each publication, without an error: the role along `path`, and
  * then on the topic, given what the first half said. */
-bool access_may_receive(const Bus *bus, const char *user, Definition *const *path, size_t length);
-bool access_may_receive_topic(const Destination *space, const char *user, const char *topic,
+bool access_may_receive(const Bus *bus, const Identity *who, Definition *const *path,
+                        size_t length);
+bool access_may_receive_topic(const Destination *space, const Identity *who, const char *topic,
                               bool on_space);
 
 /* Whether `who` may connect, and act as the link from bus `peer`. */

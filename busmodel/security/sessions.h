@@ -7,16 +7,16 @@ enum { LOGIN_LINK_MINUTES = 10, SESSION_HOURS = 12 };
 
 /* Borrowed until sessions next change. */
 typedef struct {
-    const char *name; /* The user; or, if `local`, the account that asked for the login link. */
-    bool local;       /* It came through the admin socket, and holds every role. */
+    Identity who; /* If `local`, its user is the account that asked for the login link. */
+    bool local;   /* It came through the admin socket, and holds every role. */
 } Session;
 
 /* These return a new token. That of a login link can only be redeemed. */
-char *session_open(Broker *broker, const char *user);
+char *session_open(Broker *broker, const Identity *who);
 char *session_offer_link(Broker *broker, const char *account);
 /* Ends the link and opens its session. NULL if the link is unknown, used or too old. */
 char *session_redeem_link(Broker *broker, const char *link);
 
-/* False once it is closed or too old, or its user is deleted or has another password. */
+/* False once it is closed or too old, or its login no longer stands, or the password changed. */
 bool session_find(const Broker *broker, const char *token, Session *session);
 void session_close(Broker *broker, const char *token);

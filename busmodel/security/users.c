@@ -31,6 +31,15 @@ bool password_matches(const char *hash, const char *password)
     return sodium_init() >= 0 && crypto_pwhash_str_verify(hash, password, strlen(password)) == 0;
 }
 
+bool user_name_is_printable(const char *name)
+{
+    if (*name == '\0' || strlen(name) > USER_NAME_MAX || !g_utf8_validate(name, -1, NULL))
+        return false;
+    while (*name && !g_unichar_iscntrl(g_utf8_get_char(name)))
+        name = g_utf8_next_char(name);
+    return *name == '\0';
+}
+
 static bool check_name(const char *what, const char *name, GError **error)
 {
     if (name == NULL || *name == '\0' || strlen(name) > USER_NAME_MAX)
@@ -39,11 +48,9 @@ static bool check_name(const char *what, const char *name, GError **error)
     if (!g_utf8_validate(name, -1, NULL))
         return bus_fail(error, BUS_ERROR_INVALID, "a %s name must be UTF-8", what);
     /* A colon would be misread in "group:NAME", and in HTTP's USER:PASSWORD. */
-    for (const char *at = name; *at; at = g_utf8_next_char(at))
-        if (*at == ':' || g_unichar_iscntrl(g_utf8_get_char(at)))
-            return bus_fail(error, BUS_ERROR_INVALID,
-                            "a %s name cannot hold ':' or a control character", what);
-    return true;
+    return (user_name_is_printable(name) && !strchr(name, ':')) ||
+           bus_fail(error, BUS_ERROR_INVALID, "a %s name cannot hold ':' or a control character",
+                    what);
 }
 
 /* The stored parameters decide what each login costs, so only our own are taken. */
@@ -54,14 +61,28 @@ static bool is_our_hash(const char *hash)
            crypto_pwhash_str_needs_rehash(hash, ARGON_PASSES, ARGON_MEMORY) == 0;
 }
 
-bool user_put(Broker *broker, const char *name, const char *hash, const json_t *groups,
-              GError **error)
+bool user_check_name(const char *name, GError **error)
 {
     if (!check_name("user", name, error))
         return false;
     if (strcmp(name, "everyone") == 0)
         return bus_fail(error, BUS_ERROR_INVALID,
                         "'everyone' cannot be a user's name: in a role it means every client");
+    return true;
+}
+
+static bool check_not_declared(const Broker *broker, const char *name, GError **error)
+{
+    return !json_object_get(broker_record(broker, RECORD_USER, name), "declared") ||
+           bus_fail(error, BUS_ERROR_NOT_ALLOWED,
+                    "user '%s' is declared in the file; change it there", name);
+}
+
+bool user_put(Broker *broker, const char *name, const char *hash, const json_t *groups,
+              GError **error)
+{
+    if (!user_check_name(name, error) || !check_not_declared(broker, name, error))
+        return false;
     if (hash && !is_our_hash(hash))
         return bus_fail(error, BUS_ERROR_INVALID, "the password hash was not made by busbridge");
     if (groups && !json_is_array(groups))
@@ -80,6 +101,8 @@ bool user_delete(Broker *broker, const char *name, GError **error)
 {
     if (!user_exists(broker, name))
         return bus_fail(error, BUS_ERROR_NOT_FOUND, "no user '%s'", name);
+    if (!check_not_declared(broker, name, error))
+        return false;
     broker_put_record(broker, RECORD_USER, name, NULL);
     return true;
 }
@@ -94,19 +117,15 @@ const char *user_hash(const Broker *broker, const char *name)
     return json_string_value(json_object_get(broker_record(broker, RECORD_USER, name), "hash"));
 }
 
+const char *user_password_file(const Broker *broker, const char *name)
+{
+    return json_string_value(
+        json_object_get(broker_record(broker, RECORD_USER, name), "password_file"));
+}
+
 json_t *user_groups(const Broker *broker, const char *name)
 {
     return json_object_get(broker_record(broker, RECORD_USER, name), "groups");
-}
-
-bool user_in_group(const Broker *broker, const char *name, const char *group)
-{
-    const json_t *groups = user_groups(broker, name);
-
-    for (size_t i = 0; i < json_array_size(groups); i++)
-        if (g_strcmp0(json_string_value(json_array_get(groups, i)), group) == 0)
-            return true;
-    return false;
 }
 
 json_t *users_list(const Broker *broker)
@@ -117,8 +136,9 @@ json_t *users_list(const Broker *broker)
     json_t *rows = json_array();
 
     for (GList *at = names; at; at = at->next)
-        json_array_append_new(rows, json_pack("{s:s, s:O?, s:b}", "name", at->data, "groups",
-                                              user_groups(broker, at->data), "password",
-                                              user_hash(broker, at->data) != NULL));
+        json_array_append_new(
+            rows, json_pack("{s:s, s:O?, s:b}", "name", at->data, "groups",
+                            user_groups(broker, at->data), "password",
+                            user_hash(broker, at->data) || user_password_file(broker, at->data)));
     return rows;
 }

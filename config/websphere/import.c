@@ -23,7 +23,8 @@ static bool read_path(Importer *importer, const char *path, const char *bus, GEr
 static char *write_yaml(const Importer *importer)
 {
     json_t *listeners = json_array();
-    json_auto_t *file = json_pack("{ss so}", "data_dir", "data", "listeners", listeners);
+    json_auto_t *file = json_pack("{ss sO* so}", "data_dir", "data", "login", importer->login,
+                                  "listeners", listeners);
     for (guint i = 0; i < importer->buses->len; i++) {
         const char *bus = importer->buses->pdata[i];
         g_autofree char *url = importer_url(importer, bus);

@@ -27,6 +27,7 @@ void importer_free(Importer *importer)
     g_ptr_array_unref(importer->buses);
     g_hash_table_unref(importer->sources);
     topology_free(importer->topology);
+    json_decref(importer->login);
     report_free(importer->notes);
     variables_free(importer->variables);
     xml_files_free(importer->files);

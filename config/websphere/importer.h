@@ -11,6 +11,7 @@ typedef struct {
     Variables *variables; /* NULL outside Liberty. */
     Report *notes;
     Topology *topology;
+    json_t *login;       /* The file's `login`; or NULL. */
     GHashTable *sources; /* The Element of each definition, by key. */
     GPtrArray *buses;    /* Names, in the order of their listeners' ports. */
     GHashTable *jndi;    /* The line of jndi.properties for each JNDI name. */

@@ -229,6 +229,7 @@ bool liberty_import(Importer *importer, const char *server_xml, const char *bus_
         IMPORTER_NOTE(importer, server->position,
                       "this server has no messaging engine, so it defines no destinations");
     liberty_import_roles(importer, element_child(server, "messagingSecurity"), bus);
+    liberty_import_registry(importer, server, bus);
     importer_finish(importer);
 
     for (guint i = 0; i < server->children->len; i++) {

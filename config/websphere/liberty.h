@@ -12,3 +12,6 @@ void liberty_import_roles(Importer *importer, const Element *security, Definitio
 
 /* Whether a regular expression matches one of the server's features. */
 bool liberty_has_feature(const Element *server, const char *pattern);
+
+/* Turns the server's ldapRegistry into importer->login. Call it after the roles. */
+void liberty_import_registry(Importer *importer, const Element *server, Definition *bus);

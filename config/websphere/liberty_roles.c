@@ -102,9 +102,9 @@ static void import_role(Importer *importer, const Element *role, Definition *bus
 void liberty_import_roles(Importer *importer, const Element *security, Definition *bus)
 {
     if (security)
-        IMPORTER_NOTE(importer, security->position,
-                      "users and passwords are not carried over; the roles take effect once "
-                      "'busbridge user add' has added a user");
+        IMPORTER_NOTE(
+            importer, security->position,
+            "users and passwords are not carried over; the roles take effect once login is on");
     guint at = 0;
     for (const Element *role = NULL; (role = element_next(security, "role", &at));)
         import_role(importer, role, bus);

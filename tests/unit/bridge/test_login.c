@@ -34,7 +34,7 @@ static void tear_down(void)
 
 TestSuite(login, .init = set_up, .fini = tear_down);
 
-static void note(void *result, LoginResult got, const char *user)
+static void note(void *result, LoginResult got, const Identity *who, const char *why)
 {
     *(int *)result = (int)got;
 }

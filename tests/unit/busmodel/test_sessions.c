@@ -12,6 +12,12 @@ static bool is_open(const Broker *broker, const char *token)
     return session_find(broker, token, &(Session){0});
 }
 
+static char *log_in(Broker *broker, char *user)
+{
+    cr_assert(user_put(broker, user, NULL, NULL, NULL));
+    return session_open(broker, &(Identity){.user = user});
+}
+
 Test(sessions, a_login_link_works_once_and_for_ten_minutes)
 {
     g_autoptr(Broker) broker = broker_with(topology_new());
@@ -24,7 +30,7 @@ Test(sessions, a_login_link_works_once_and_for_ten_minutes)
     g_autofree char *token = session_redeem_link(broker, prompt);
     cr_assert(session_find(broker, token, &session));
     cr_expect(session.local);
-    cr_expect_str_eq(session.name, "uid 7");
+    cr_expect_str_eq(session.who.user, "uid 7");
     cr_expect_null(session_redeem_link(broker, prompt));
     cr_expect_null(session_redeem_link(broker, token));
     pass_minutes(broker, 1);
@@ -34,7 +40,7 @@ Test(sessions, a_login_link_works_once_and_for_ten_minutes)
 Test(sessions, a_session_ends_after_twelve_hours)
 {
     g_autoptr(Broker) broker = broker_with(topology_new());
-    g_autofree char *token = session_open(broker, "ann");
+    g_autofree char *token = log_in(broker, "ann");
 
     pass_minutes(broker, 12 * 60 - 1);
     cr_expect(is_open(broker, token));
@@ -45,12 +51,12 @@ Test(sessions, a_session_ends_after_twelve_hours)
 Test(sessions, many_logins_displace_only_that_users_oldest)
 {
     g_autoptr(Broker) broker = broker_with(topology_new());
-    g_autofree char *other = session_open(broker, "bob");
+    g_autofree char *other = log_in(broker, "bob");
     g_autoptr(GPtrArray) tokens = g_ptr_array_new_with_free_func(g_free);
 
     for (int i = 0; i < 40; i++) {
         pass_minutes(broker, 1);
-        g_ptr_array_add(tokens, session_open(broker, "ann"));
+        g_ptr_array_add(tokens, log_in(broker, "ann"));
     }
     for (int i = 0; i < 40; i++)
         cr_expect_eq(is_open(broker, tokens->pdata[i]), i >= 8, "login %d", i);

@@ -290,3 +290,21 @@ Test(import, the_roles_of_a_cell_grant_no_more_than_they_did)
     };
     expect_rows(rows, G_N_ELEMENTS(rows));
 }
+
+#define REGISTRY(more)                                                                             \
+    FILES("server.xml", SERVER("<ldapRegistry baseDN='o=x' port='389' " more "/>"))
+
+Test(import, a_directory_is_carried_over_without_its_password)
+{
+    const Row rows[] = {
+        {REGISTRY("host='d.test' bindDN='cn=r' bindPassword='hunter2'"), "url: ldaps://d.test\n",
+         "hunter2"},
+        {REGISTRY("host='d.test' sslEnabled='true' ldapType='Microsoft Active Directory'"),
+         "user_filter: (&(sAMAccountName={user})(objectcategory=user))", "port 636"},
+        {REGISTRY("host='d.test' recursiveSearch='true'"),
+         "'recursiveSearch' of ldapRegistry is not carried over", NULL},
+        {REGISTRY("host='${gone}'"),
+         "ldapRegistry is not carried over: login.ldap needs the key 'url'", "login:"},
+    };
+    expect_rows(rows, G_N_ELEMENTS(rows));
+}

@@ -1,0 +1,199 @@
+"""Login by signed JWTs, made by PyJWT."""
+
+import base64
+import http.server
+import json
+import ssl
+import threading
+import time
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from harness import eventually
+from rawamqp import Client, Refused, target
+from secure import Authority, add_user
+from web import Web
+
+OK, REFUSED, TRY_LATER = 0, 1, 4
+ISSUER = "https://id.example.test"
+BUS = """
+- name: Main
+  connectors: [everyone]
+  administrators: [group:ops]
+  queues: [{name: Trades, senders: [group:traders]}]
+"""
+KEYS = {name: rsa.generate_private_key(65537, 2048) for name in ("old", "new")}
+KEYS["curve"] = ec.generate_private_key(ec.SECP256R1())
+
+
+def encoded(data):
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+
+def public(name):
+    numbers = KEYS[name].public_key().public_numbers()
+    if name == "curve":
+        x, y = (encoded(part.to_bytes(32, "big")) for part in (numbers.x, numbers.y))
+        return {"kid": name, "kty": "EC", "crv": "P-256", "x": x, "y": y}
+    return {
+        "kid": name,
+        "kty": "RSA",
+        "use": "sig",
+        "n": encoded(numbers.n.to_bytes(256, "big")),
+        "e": "AQAB",
+    }
+
+
+def key_set(*names):
+    return json.dumps({"keys": [public(name) for name in names]})
+
+
+def token(key="old", algorithm="RS256", headers=None, **claims):
+    usual = {"iss": ISSUER, "aud": "busbridge", "sub": "alice", "exp": time.time() + 3600}
+    claims = {name: value for name, value in {**usual, **claims}.items() if value is not None}
+    return jwt.encode(
+        claims, KEYS.get(key, key), algorithm, {"kid": str(key)} if headers is None else headers
+    )
+
+
+def settings(**keys):
+    return f"login: {json.dumps({'tokens': {'issuer': ISSUER, 'audience': 'busbridge', **keys}})}"
+
+
+def outcome(bridge, password):
+    with Client(bridge.port) as client:
+        return client.login("", password)
+
+
+@pytest.fixture
+def keys_file(tmp_path):
+    path = tmp_path / "keys.json"
+    path.write_text(key_set("old", "curve"))
+    return path
+
+
+def test_each_part_of_a_token_is_checked(make_bridge, keys_file):
+    bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file)))
+    add_user(bridge, "local")
+    good = [
+        token(),
+        token(algorithm="PS384"),
+        token("curve", "ES256"),
+        token(headers={}),
+        token(aud=["other", "busbridge"], nbf=time.time()),
+        token(sub="system:serviceaccount:shop:orders"),
+    ]
+    assert [outcome(bridge, each) for each in good] == [OK] * len(good)
+
+    head, _, signature = token().split(".")
+    bad = [
+        ("not signed by any", token("new")),
+        ("not signed by any", token("new", headers={"kid": "old", "jwk": public("new")})),
+        ("not signed by any", ".".join([head, token(sub="root").split(".")[1], signature])),
+        ("not signed by any", token().rpartition(".")[0] + "."),
+        ("RS, PS or ES", token(None, "none")),
+        ("RS, PS or ES", token(public("old")["n"], "HS256", headers={"kid": "old"})),
+        ("needs an extension", token(headers={"crit": ["x"], "x": 1})),
+        ("another issuer", token(iss=ISSUER + "/")),
+        ("another audience", token(aud=["other"])),
+        ("another audience", token(aud=None)),
+        ("has expired", token(exp=time.time() - 1)),
+        ("has no expiry", token(exp=None)),
+        ("not valid yet", token(nbf=time.time() + 3600)),
+        ("no usable user", token(sub="line\nbreak")),
+        ("is a local user", token(sub="local")),
+        ("not a signed JWT", "eyJ.eyJ.x"),
+    ]
+    for cause, each in bad:
+        assert outcome(bridge, each) == REFUSED, cause
+        eventually(lambda cause=cause: cause in bridge.log(), cause)
+    assert "eyJ" not in bridge.log()
+
+
+def test_each_connection_has_the_groups_of_its_own_token(make_bridge, keys_file):
+    claims = {"user_claim": "email", "groups_claim": "realm.roles"}
+    bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file), **claims))
+    many = ["traders", *(f"group number {n}" for n in range(500))]
+    trader = bridge.connect(
+        user="any", password=token(email="a@b", realm={"roles": many}), allow_insecure_mechs=True
+    )
+    with Client(bridge.port) as client:
+        assert client.login("", token(email="a@b", groups=["traders"])) == OK
+        with pytest.raises(Refused, match="user 'a@b' may not send"):
+            client.open().attach(target("queue://Trades"))
+        trader.create_sender("queue://Trades")
+
+
+def test_a_connection_ends_when_its_token_expires(make_bridge, keys_file):
+    bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file)))
+    with Client(bridge.port) as lasting, Client(bridge.port) as brief:
+        assert lasting.login("", token(groups="traders")) == OK
+        assert brief.login("", token(exp=(expiry := time.time() + 3))) == OK
+        lasting.open()
+        assert "its token has expired" in str(brief.open().refusal())
+        assert time.time() >= expiry - 0.001
+        lasting.attach(target("queue://Trades"))
+
+
+def test_a_bearer_token_over_http(make_bridge, keys_file):
+    web = Web()
+    make_bridge(BUS, top=f"{web.setting}\n{settings(jwks_file=str(keys_file))}")
+    for status, each in (
+        (200, token(groups=["ops"])),
+        (403, token()),
+        (401, token("new")),
+        (401, "x"),
+    ):
+        assert (
+            web.get("/api/v1/user/list", headers={"Authorization": f"Bearer {each}"}).status
+            == status
+        )
+
+
+def test_keys_rotate_in_their_file(make_bridge, keys_file):
+    bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file)))
+    keys_file.write_text(key_set("new"))
+    assert (outcome(bridge, token("new")), outcome(bridge, token("old"))) == (OK, REFUSED)
+    keys_file.write_text("half a fi")
+    assert outcome(bridge, token("new")) == OK
+    bridge.configure(BUS, settings(jwks_file=str(keys_file), user_claim="name"))
+    assert "cannot use jwks_file" in bridge.cli("config", "apply", status=2).stderr
+
+
+class Issuer(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        body = self.server.document.encode()
+        self.server.paths.append(self.path)
+        self.send_response(200 if body else 503)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(body), body) + b"0\r\n\r\n" * bool(body))
+
+    def log_message(self, *arguments):
+        pass
+
+
+def test_keys_rotate_at_their_url(make_bridge, tmp_path):
+    authority = Authority(tmp_path / "authority")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*authority.issue("issuer").values())
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Issuer) as issuer:
+        issuer.socket = tls.wrap_socket(issuer.socket, server_side=True)
+        issuer.document, issuer.paths = "", []
+        threading.Thread(target=issuer.serve_forever, daemon=True).start()
+        url = f"https://localhost:{issuer.server_port}/keys?app=1"
+        bridge = make_bridge(BUS, top=settings(jwks_url=url, ca_file=authority.file))
+        assert outcome(bridge, token("old")) == TRY_LATER
+        assert "HTTP status 503" in eventually(lambda: "503" in bridge.log() and bridge.log())
+        issuer.document = key_set("old")
+        assert outcome(bridge, token("old")) == OK
+        issuer.document = key_set("new")
+        assert outcome(bridge, token("new")) == OK
+        fetches = len(issuer.paths)
+        assert outcome(bridge, token("new")) == OK
+        assert issuer.paths == ["/keys?app=1"] * fetches
+        issuer.shutdown()
+    assert (outcome(bridge, token("old")), outcome(bridge, token("new"))) == (REFUSED, OK)
