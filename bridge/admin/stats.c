@@ -37,6 +37,14 @@ void stats_add(Stats *stats, const Queue *queue)
     }
 }
 
+void stats_add_retired(Stats *stats, const Bus *bus)
+{
+    EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
+        stats->values[STAT_EXPIRED] += foreign->retired.expired;
+        stats->values[STAT_DEAD_LETTERED] += foreign->retired.dead_lettered;
+    }
+}
+
 Stats stats_of_destination(const Destination *destination)
 {
     Stats stats = {0};

@@ -33,9 +33,10 @@ static void grant_credit(IncomingLink *incoming)
 
     int64_t granted =
         !incoming->control && !budget_may_grant(broker_budget(network->broker)) ? 0 : wanted;
+    waiter_cancel(&incoming->room);
     if (granted > 0 && incoming->calls->room != NULL)
         granted = MIN(granted, (int64_t)incoming->calls->room(incoming) - credit);
-    if (granted < wanted)
+    if (granted < wanted && !waiter_is_waiting(&incoming->room))
         list_join(&network->starved, &incoming->starved_node, incoming);
     else
         list_leave(&network->starved, &incoming->starved_node);
@@ -43,6 +44,12 @@ static void grant_credit(IncomingLink *incoming)
         incoming->credit += granted;
         amqp_link_grant(&incoming->link, (uint32_t)granted);
     }
+}
+
+static void on_room(Waiter *waiter)
+{
+    IncomingLink *incoming = OWNER_OF(waiter, IncomingLink, room);
+    list_join(&network_of(incoming)->starved, &incoming->starved_node, incoming);
 }
 
 static void accept_synced(CommitFifo *fifo, void **deliveries, size_t count)
@@ -264,6 +271,7 @@ static void incoming_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     for (guint i = 0; i < incoming->unanswered.waiting; i++)
         delivery_accept_later(link, incoming->unanswered.items->pdata[i]);
     commit_fifo_clear(&incoming->unanswered);
+    waiter_cancel(&incoming->room);
     message_unref(take_partial(incoming));
     list_leave(&network_of(incoming)->starved, &incoming->starved_node);
 
@@ -285,6 +293,7 @@ void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
     incoming->window = WINDOW_DEFAULT;
     incoming->typical_size = FIRST_ESTIMATE;
     incoming->unanswered.synced = accept_synced;
+    incoming->room.wake = on_room;
 }
 
 void incoming_link_open(IncomingLink *incoming)

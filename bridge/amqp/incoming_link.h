@@ -11,7 +11,8 @@ typedef struct {
     void (*message)(IncomingLink *incoming, Message *message, Delivery *delivery);
     /* Bytes that are no valid message. NULL rejects them. */
     void (*malformed)(IncomingLink *incoming, Bytes bytes, Delivery *delivery, const GError *error);
-    /* Caps the outstanding credit; asked again as queues drain. May be NULL. */
+    /* Caps the outstanding credit. It is asked again on each pass of the event loop, unless it has
+     * the link's `room` wait for a queue. May be NULL. */
     uint32_t (*room)(IncomingLink *incoming);
     void (*opened)(IncomingLink *incoming,
                    const Attach *answer); /* As in AmqpLinkCalls; may be NULL. */
@@ -33,6 +34,7 @@ struct IncomingLink {
     bool may_reject; /* Its source allows that outcome. */
     int64_t progressed_at;
     size_t typical_size;
+    Waiter room;
     CommitFifo unanswered; /* Deliveries to accept. */
     GList starved_node, large_node;
 };

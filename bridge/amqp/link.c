@@ -186,6 +186,12 @@ void amqp_link_end(AmqpLink *link, bool closed, const char *condition, const cha
         pn_link_free(proton);
 }
 
+void amqp_link_request_close(AmqpLink *link)
+{
+    pn_link_close(link->proton);
+    connection_touch(link->connection);
+}
+
 void amqp_link_close(AmqpLink *link, GLogLevelFlags level, const char *condition,
                      const char *description)
 {

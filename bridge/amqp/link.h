@@ -66,6 +66,8 @@ AmqpLink *amqp_link_namesake(const AmqpLink *link);
 
 /* Calls `ended` now, then detaches: with `closed` for good. `condition` may be NULL. */
 void amqp_link_end(AmqpLink *link, bool closed, const char *condition, const char *description);
+/* Sends a closing detach. `ended` is called when the peer's comes. */
+void amqp_link_request_close(AmqpLink *link);
 /* Logs why at `level`, and ends it for good. */
 void amqp_link_close(AmqpLink *link, GLogLevelFlags level, const char *condition,
                      const char *description);

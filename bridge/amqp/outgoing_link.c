@@ -163,6 +163,8 @@ static void send_entry(OutgoingLink *outgoing, Entry *entry, Message *message)
         outgoing->calls->prepare(outgoing, &prepared);
     if (prepared.refusal != NULL)
         consumer_settle(consumer, entry, OUTCOME_REJECTED, prepared.refusal);
+    else if (prepared.deferred)
+        consumer_settle(consumer, entry, OUTCOME_RELEASED, NULL);
     else if (is_oversized(outgoing, prepared.message))
         pass_over(outgoing, entry);
     else

@@ -13,7 +13,8 @@ typedef struct {
     const Entry *entry;
     Message *message;    /* A reference, which may be swapped for an edited copy. */
     const char *refusal; /* If set, nothing is sent and the entry is rejected for this. */
-    GByteArray *head;    /* Holds the header. Delivery annotations may be appended. */
+    bool deferred;    /* If set, nothing is sent and the entry goes back. Suspend the link too. */
+    GByteArray *head; /* Holds the header. Delivery annotations may be appended. */
 } OutgoingMessage;
 
 /* All but `ended` may be NULL. */

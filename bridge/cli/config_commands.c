@@ -78,7 +78,9 @@ static void print_change(const json_t *change)
         g_string_append_printf(line, ", for client '%s'", text_at(change, "client"));
     if (json_is_true(json_object_get(change, "once_drained")))
         g_string_append(line, ", once its topic space is drained");
-    if (g_str_equal(what, "orphan"))
+    if (g_str_equal(what, "orphan") && number_at(change, "messages") == 0)
+        g_string_append(line, ", which stays while it is needed, or has subscriptions to remove");
+    else if (g_str_equal(what, "orphan"))
         g_string_append_printf(line, ", which stays for its messages (%lld)",
                                number_at(change, "messages"));
     print_line(stdout, "%s", line->str);

@@ -1,6 +1,7 @@
 /* bridge/console/metrics.c: the model's statistics in Prometheus's text format. */
 #include "bridge/admin/stats.h"
 #include "bridge/console/request.h"
+#include "bridge/foreign/describe.h"
 #include "bridge/foreign/foreign_links.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/queue/queue.h"
@@ -79,7 +80,7 @@ static void label_queue(GString *labels, const Queue *queue)
     if (is_temporary(queue)) {
         add_label(labels, "kind", "temporary");
     } else if (queue->xmitq) {
-        add_label(labels, "kind", "link");
+        add_label(labels, "kind", queue->xmitq->holds_delayed ? "delayed" : "link");
         add_label(labels, "name", queue->xmitq->first_hop->name);
         add_label(labels, "address", queue->xmitq->address);
     } else if (queue->subscription) {
@@ -153,22 +154,26 @@ static void put_topic_spaces(GString *out, GHashTable *buses)
 static void put_links(GString *out, const ForeignLinks *foreign_links, GHashTable *buses)
 {
     const char *up_name = "busbridge_link_up", *state_name = "busbridge_link_state";
+    const char *expired_name = "busbridge_link_expired_total";
     g_autoptr(GString) states = g_string_new(NULL);
+    g_autoptr(GString) expired = g_string_new(NULL);
     g_autoptr(GString) labels = g_string_new(NULL);
     put_family(out, up_name, "Whether the link to a foreign bus is connected.");
+    put_family(expired, expired_name, "Messages that expired while they waited for the link.");
     put_family(states, state_name, "1 for the state that the link is in.");
     EACH_VALUE (Bus, bus, buses)
         EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
-            json_auto_t *link = foreign_links_describe(foreign_links, foreign);
-            const char *state = json_string_value(json_object_get(link, "state"));
+            LinkState state = link_state(foreign, foreign_links != NULL);
             start_labels(labels, bus);
             add_label(labels, "name", foreign->name);
-            if (strcmp(state, "indirect") != 0)
-                put_sample(out, up_name, labels->str, strcmp(state, "up") == 0);
-            add_label(labels, "state", state);
+            put_sample(expired, expired_name, labels->str, xmitqs_count(foreign).expired);
+            if (state != LINK_INDIRECT)
+                put_sample(out, up_name, labels->str, state == LINK_UP);
+            add_label(labels, "state", link_state_name(state));
             put_sample(states, state_name, labels->str, 1);
         }
     g_string_append(out, states->str);
+    g_string_append(out, expired->str);
 }
 
 static void put_branches(GString *out, const Broker *broker, GHashTable *buses)

@@ -1,108 +1,122 @@
 #include "bridge/foreign/foreign_links.h"
 #include "bridge/foreign/interest_sender.h"
-#include "bridge/foreign/mapping.h"
+#include "bridge/foreign/mapping_link.h"
+#include "bridge/foreign/once_only.h"
 #include "bridge/foreign/pull.h"
-#include "bridge/foreign/transmitter.h"
+#include "bridge/foreign/push.h"
+#include "bridge/foreign/unsubscriber.h"
+#include "bridge/peer/serve.h"
+#include "busmodel/routing/transmission_queue.h"
 
-static void on_sweep(evutil_socket_t fd, short what, void *context)
+struct ForeignLinks {
+    Peers peers;
+    GQueue all;
+    struct event *tick;
+};
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
 {
-    ForeignLinks *foreign_links = context;
-    for (GList *at = foreign_links->foreign_links.head; at != NULL; at = at->next)
-        transmitters_sweep(at->data);
+    ForeignLinks *links = context;
+    for (GList *at = links->all.head; at != NULL; at = at->next)
+        managed_links_tick(at->data);
 }
 
 ForeignLinks *foreign_links_new(Network *network)
 {
-    ForeignLinks *foreign_links = g_new(ForeignLinks, 1);
-    *foreign_links =
-        (ForeignLinks){.network = network,
-                       .receivers = name_table_new(NULL, NULL),
-                       .sweep = event_new(network->base, -1, EV_PERSIST, on_sweep, foreign_links)};
-    timer_start(foreign_links->sweep, 1000);
-    foreign_links_topology_changed(foreign_links);
-    return foreign_links;
+    ForeignLinks *links = g_new(ForeignLinks, 1);
+    *links = (ForeignLinks){.peers = {.network = network, .serve = peer_serve},
+                            .tick = event_new(network->base, -1, EV_PERSIST, on_tick, links)};
+    timer_start(links->tick, 1000);
+    foreign_links_topology_changed(links);
+    return links;
 }
 
-void foreign_links_free(ForeignLinks *foreign_links)
+static void drop(ForeignLinks *links, ForeignLink *link)
 {
-    if (foreign_links == NULL)
+    foreign_link_disconnect(link, NULL, NULL);
+    managed_links_free(link);
+    list_leave(&links->all, &link->node);
+    foreign_link_free(link);
+}
+
+void foreign_links_free(ForeignLinks *links)
+{
+    if (links == NULL)
         return;
-    while (foreign_links->foreign_links.head != NULL)
-        foreign_link_free(foreign_links->foreign_links.head->data);
-    while (foreign_links->peers.head != NULL)
-        peer_close(foreign_links->peers.head->data, "amqp:connection:forced",
-                   "the bridge is stopping");
-    g_hash_table_unref(foreign_links->receivers);
-    event_free(foreign_links->sweep);
-    g_free(foreign_links);
+    while (links->all.head != NULL)
+        drop(links, links->all.head->data);
+    while (links->peers.all.head != NULL)
+        peer_close(links->peers.all.head->data, "amqp:connection:forced", "the bridge is stopping");
+    event_free(links->tick);
+    g_free(links);
 }
 
-bool foreign_links_adopt(ForeignLinks *foreign_links, Connection *connection, const Open *open)
+bool foreign_links_adopt(ForeignLinks *links, Connection *connection, const Open *open)
 {
-    return peer_adopt(foreign_links, connection, open);
+    if (!peer_recognise(open))
+        return false;
+    Peer *peer = peer_accept(&links->peers, connection, open);
+    const ForeignBus *foreign = peer ? bus_foreign(connection->bus, peer->name) : NULL;
+    if (foreign != NULL && foreign->mode == FOREIGN_INBOUND && foreign->foreign_link != NULL)
+        foreign_link_use(foreign->foreign_link, peer);
+    return true;
 }
 
-void foreign_links_xmitq_added(ForeignLinks *foreign_links, TransmissionQueue *xmitq)
+void foreign_links_xmitq_added(ForeignLinks *links, TransmissionQueue *xmitq)
 {
-    ForeignLink *foreign_link = xmitq->first_hop->foreign_link;
-    if (foreign_link != NULL &&
-        (foreign_link->mode == LINK_OUTBOUND || foreign_link->mode == LINK_INBOUND))
-        transmitter_new(foreign_link, xmitq);
+    ForeignLink *link = xmitq->first_hop->foreign_link;
+    if (link != NULL && xmitq->transmitter == NULL && !xmitq->holds_delayed)
+        (link->profile->link_protocol ? once_only_add : push_add)(link, xmitq);
 }
 
-void foreign_links_bus_removed(ForeignLinks *foreign_links, ForeignBus *foreign)
+void foreign_links_bus_removed(ForeignLinks *links, ForeignBus *foreign)
 {
-    ForeignLink *foreign_link = foreign->foreign_link;
-    if (foreign_link == NULL)
+    if (foreign->foreign_link == NULL)
         return;
-    if (foreign_link->interest_sender != NULL)
-        interest_sender_withdraw(foreign_link->interest_sender);
-    foreign_link_free(foreign_link);
+    interest_sender_flush(foreign->foreign_link);
+    drop(links, foreign->foreign_link);
 }
 
-static void add_defined_link(const Broker *broker, Definition *definition)
+static void refresh(ForeignLinks *links, ForeignBus *foreign)
 {
-    if (definition->kind != DEFINITION_PULL && definition->kind != DEFINITION_MAPPING)
+    bool connects = foreign->mode == FOREIGN_OUTBOUND || foreign->mode == FOREIGN_INBOUND;
+
+    if (!connects)
+        foreign_links_bus_removed(links, foreign);
+    else if (foreign->foreign_link != NULL && !foreign_link_is_current(foreign->foreign_link))
+        drop(links, foreign->foreign_link);
+    if (!connects)
         return;
-    Bus *bus = broker_bus(broker, definition->bus);
-    ForeignBus *foreign = bus ? bus_foreign(bus, definition->scope) : NULL;
-    if (foreign == NULL)
-        return;
 
-    ForeignLink *foreign_link = foreign->foreign_link;
-    if (definition->kind == DEFINITION_MAPPING && foreign_link->interest_sender != NULL)
-        mapping_add(foreign_link, definition);
-    if (definition->kind == DEFINITION_PULL &&
-        (foreign_link->mode == LINK_OUTBOUND || foreign_link->mode == LINK_INBOUND))
-        pull_add(foreign_link, definition);
-}
-
-void foreign_links_topology_changed(ForeignLinks *foreign_links)
-{
-    const Broker *broker = foreign_links->network->broker;
-
-    EACH_VALUE (Bus, bus, broker_buses(broker)) {
-        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
-            if (foreign->foreign_link != NULL && !foreign_link_is_current(foreign->foreign_link))
-                foreign_link_free(foreign->foreign_link);
-            foreign_link_refresh(foreign->foreign_link ? foreign->foreign_link
-                                                       : foreign_link_new(foreign_links, foreign));
-        }
+    ForeignLink *link = foreign->foreign_link;
+    if (link == NULL) {
+        link = foreign_link_new(&links->peers, foreign, &MANAGED_LINKS_CALLS);
+        list_join(&links->all, &link->node, link);
     }
-    EACH_VALUE (Definition, definition, broker_topology(broker)->definitions)
-        add_defined_link(broker, definition);
+    managed_links_drop_unwanted(link);
+    if (profile_is_busbridge(foreign->profile)) {
+        interest_sender_refresh(link);
+        mapping_links_add(link);
+    }
+    pulls_add(link);
+    unsubscribers_add(link);
+    EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs)
+        foreign_links_xmitq_added(links, xmitq);
+}
 
-    for (GList *at = foreign_links->peers.head, *next; at != NULL; at = next) {
+void foreign_links_topology_changed(ForeignLinks *links)
+{
+    EACH_VALUE (Bus, bus, broker_buses(links->peers.network->broker))
+        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
+            refresh(links, foreign);
+    for (GList *at = links->peers.all.head, *next; at != NULL; at = next) {
         next = at->next;
         peer_check_again(at->data);
     }
 }
 
-void foreign_links_interest_changed(ForeignLinks *foreign_links, Destination *space)
+void foreign_links_interest_changed(ForeignLinks *links, ForeignBus *foreign)
 {
-    for (GList *at = foreign_links->foreign_links.head; at != NULL; at = at->next) {
-        ForeignLink *foreign_link = at->data;
-        if (foreign_link->foreign->bus == space->bus && mappings_feed(foreign_link, space))
-            interest_sender_announce(foreign_link->interest_sender);
-    }
+    if (foreign->foreign_link != NULL)
+        interest_sender_wake(foreign->foreign_link);
 }

@@ -1,187 +1,209 @@
 #include "bridge/foreign/interest_sender.h"
-#include "bridge/amqp/incoming_link.h"
-#include "bridge/foreign/mapping.h"
-#include "bridge/foreign/protocol.h"
-#include "busmodel/foreign/interest.h"
+#include "bridge/foreign/managed_link.h"
+#include "bridge/peer/protocol.h"
+#include "busmodel/foreign/remote_subscriptions.h"
+#include "busmodel/mapping/mapping.h"
 
-/* Each message holds the whole interest, so changes are gathered for ten times what it costs. */
-enum { GATHER_FACTOR = 10, LISTENER_WINDOW = 4, NOTICE_BYTES = 8 << 20 };
+#define LABEL "control link"
 
-struct InterestSender {
+/* A peer that takes no changes gets the whole interest each time, so then changes are gathered for
+ * ten times what that costs. */
+enum { GATHER_FACTOR = 10 };
+
+typedef struct {
     ManagedLink managed;
     AmqpLink link;
-    struct event *gather;
-    int64_t cost; /* Of the last message, in microseconds. */
-    json_t *told; /* The mappings that the foreign bus has; NULL if not known. */
-    bool owed;    /* It waits for credit. */
-    uint32_t sent;
-};
+    struct event *send;
+    bool takes_changes; /* The peer does. */
+    bool list_is_due;
+    int64_t cost; /* Of the last whole message, in milliseconds. */
 
-static void send_interest(InterestSender *interest_sender, json_t *mappings)
+    uint64_t sent, answered;
+    uint64_t last_list; /* Its number among those sent. */
+    char **left_out;    /* The proxies that it removes. */
+} InterestSender;
+
+static InterestSender *find(const ForeignLink *foreign_link)
 {
-    json_t *notice = json_pack("{sssO}", "type", "interest", "mappings", mappings);
-    g_autofree char *text = json_dumps(notice, JSON_COMPACT);
-    json_decref(notice);
+    ManagedLink *managed = managed_link_find(foreign_link, LABEL);
+    return managed ? OWNER_OF(managed, InterestSender, managed) : NULL;
+}
 
+static const ForeignBus *foreign_of(const InterestSender *sender)
+{
+    return sender->managed.foreign_link->foreign;
+}
+
+static bool can_send(const InterestSender *sender)
+{
+    return sender->managed.working && amqp_link_credit(&sender->link) > 0;
+}
+
+/* Takes `notice`. */
+static void send_notice(InterestSender *sender, json_t *notice)
+{
+    g_autofree char *text = json_dumps(notice, JSON_COMPACT);
     g_autoptr(GByteArray) encoded = g_byte_array_new();
+
+    json_decref(notice);
     wire_put_descriptor(encoded, AMQP_VALUE);
     wire_put_string(encoded, text);
-
-    amqp_link_send(&interest_sender->link, ++interest_sender->sent,
-                   (Bytes){encoded->data, encoded->len});
+    if (encoded->len > CONTROL_MESSAGE_BYTES) {
+        managed_link_fail(&sender->managed,
+                          "the foreign bridge takes at most 8 MiB of patterns, so new subscribers "
+                          "get nothing from it; upgrade it");
+        return;
+    }
+    managed_link_recovered(&sender->managed);
+    amqp_link_send(&sender->link, ++sender->sent, (Bytes){encoded->data, encoded->len});
 }
 
-/* By name, because it may be going in the same change of topology as the link. */
-static Bus *bus_in_process(const ForeignLink *foreign_link)
+static void send_list(InterestSender *sender)
 {
-    return broker_bus(foreign_link->foreign_links->network->broker, foreign_link->foreign->name);
-}
-
-static bool can_tell(const InterestSender *interest_sender)
-{
-    const ForeignLink *foreign_link = interest_sender->managed.foreign_link;
-    if (foreign_link->mode == LINK_IN_PROCESS)
-        return bus_in_process(foreign_link) != NULL;
-    return interest_sender->managed.working && amqp_link_credit(&interest_sender->link) > 0;
-}
-
-/* Takes `mappings`. */
-static void tell(InterestSender *interest_sender, json_t *mappings)
-{
-    const ForeignLink *foreign_link = interest_sender->managed.foreign_link;
-
-    if (foreign_link->mode == LINK_IN_PROCESS)
-        interest_apply(bus_in_process(foreign_link), NULL, foreign_link->foreign->bus->name,
-                       mappings);
-    else if (!json_equal(mappings, interest_sender->told))
-        send_interest(interest_sender, mappings);
-    json_decref(interest_sender->told);
-    interest_sender->told = mappings;
-}
-
-static void on_gathered(evutil_socket_t fd, short what, void *context)
-{
-    InterestSender *interest_sender = context;
+    const ForeignBus *foreign = foreign_of(sender);
     int64_t began = g_get_monotonic_time();
 
-    interest_sender->owed = !can_tell(interest_sender);
-    if (interest_sender->owed)
-        return;
-    tell(interest_sender, mappings_collect(interest_sender->managed.foreign_link));
-    interest_sender->cost = g_get_monotonic_time() - began;
+    EACH_VALUE (Mapping, mapping, foreign->mappings) {
+        g_autofree char *name = marks_mapping_stream(mapping->remote, mapping->local);
+        remote_subscription_note(foreign, REMOTE_MAPPING, name);
+    }
+    g_strfreev(sender->left_out);
+    sender->left_out = remote_subscriptions_left_over(foreign, REMOTE_MAPPING);
+    sender->last_list = sender->sent + 1;
+    send_notice(sender, mappings_list(foreign, !sender->takes_changes));
+    sender->list_is_due = false;
+    sender->cost = sender->takes_changes ? 0 : (g_get_monotonic_time() - began) / 1000;
+    /* Collecting every pattern has asked for another message. */
+    if (!sender->takes_changes)
+        evtimer_del(sender->send);
 }
 
-void interest_sender_announce(InterestSender *interest_sender)
+static void send_soon(InterestSender *sender)
 {
-    if (!evtimer_pending(interest_sender->gather, NULL))
-        timer_start(interest_sender->gather, interest_sender->cost * GATHER_FACTOR / 1000);
+    if (sender->managed.working && !evtimer_pending(sender->send, NULL))
+        timer_start(sender->send, sender->cost * GATHER_FACTOR);
 }
 
-void interest_sender_repeat(InterestSender *interest_sender)
+static bool has_changes(const ForeignBus *foreign)
 {
-    g_clear_pointer(&interest_sender->told, json_decref);
-    interest_sender_announce(interest_sender);
+    EACH_VALUE (Mapping, mapping, foreign->mappings)
+        if (mapping->restart || mapping->listing || g_hash_table_size(mapping->changed) > 0)
+            return true;
+    return false;
 }
 
-void interest_sender_withdraw(InterestSender *interest_sender)
+static void on_send(evutil_socket_t fd, short what, void *context)
 {
-    if (can_tell(interest_sender))
-        tell(interest_sender, json_array());
+    InterestSender *sender = context;
+    const ForeignBus *foreign = foreign_of(sender);
+
+    if (can_send(sender) &&
+        (sender->list_is_due || (!sender->takes_changes && has_changes(foreign))))
+        send_list(sender);
+    EACH_VALUE (Mapping, mapping, foreign->mappings) {
+        json_t *notice =
+            sender->takes_changes && can_send(sender) ? mapping_take_changes(mapping) : NULL;
+        if (notice != NULL) {
+            send_notice(sender, notice);
+            send_soon(sender);
+        }
+    }
+}
+
+static void restart_mappings(const InterestSender *sender)
+{
+    EACH_VALUE (Mapping, mapping, foreign_of(sender)->mappings)
+        mapping_restart(mapping);
 }
 
 static void on_opened(AmqpLink *link, const Attach *answer)
 {
-    InterestSender *interest_sender = OWNER_OF(link, InterestSender, link);
-    managed_link_opened(&interest_sender->managed);
-    interest_sender_repeat(interest_sender);
+    InterestSender *sender = OWNER_OF(link, InterestSender, link);
+
+    sender->takes_changes = property_count(&answer->properties, KEY_CHANGES, &(uint64_t){0});
+    sender->list_is_due = true;
+    sender->sent = sender->answered = 0;
+    managed_link_opened(&sender->managed);
+    send_soon(sender);
 }
 
 static void on_flow(AmqpLink *link)
 {
-    InterestSender *interest_sender = OWNER_OF(link, InterestSender, link);
-    if (interest_sender->owed)
-        interest_sender_announce(interest_sender);
+    send_soon(OWNER_OF(link, InterestSender, link));
+}
+
+static void on_disposition(AmqpLink *link, Delivery *delivery, const Disposition *disposition)
+{
+    InterestSender *sender = OWNER_OF(link, InterestSender, link);
+    const ForeignBus *foreign = foreign_of(sender);
+
+    delivery_settle(delivery, 0);
+    sender->managed.failures = 0;
+    if (++sender->answered != sender->last_list || disposition->state != AMQP_ACCEPTED)
+        return;
+    for (char **name = sender->left_out; *name != NULL; name++)
+        if (remote_subscription_is_left_over(foreign, REMOTE_MAPPING, *name))
+            remote_subscription_forget(foreign, REMOTE_MAPPING, *name);
 }
 
 static void on_ended(AmqpLink *link, DetachCause cause, const Condition *why, GError **error)
 {
-    managed_link_ended(&OWNER_OF(link, InterestSender, link)->managed, cause, why);
+    InterestSender *sender = OWNER_OF(link, InterestSender, link);
+    managed_link_ended(&sender->managed, cause, why);
+    restart_mappings(sender);
 }
-
-static const AmqpLinkCalls SENDER_CALLS = {.opened = on_opened, .flow = on_flow, .ended = on_ended};
 
 static void start(ManagedLink *managed)
 {
-    InterestSender *interest_sender = OWNER_OF(managed, InterestSender, managed);
-    if (managed->foreign_link->mode == LINK_IN_PROCESS)
-        return;
+    static const AmqpLinkCalls CALLS = {
+        .opened = on_opened, .flow = on_flow, .disposition = on_disposition, .ended = on_ended};
+    InterestSender *sender = OWNER_OF(managed, InterestSender, managed);
+    Attach attach = managed_link_attach(managed, &sender->link, true, NULL);
 
-    Attach attach = managed_link_attach(managed, &interest_sender->link, true, NULL);
     attach.target.address = NODE_CONTROL;
-    attach.settle_mode = SEND_SETTLED;
-    amqp_link_bind(&interest_sender->link, &SENDER_CALLS, managed->foreign_link->peer->connection,
-                   &attach);
-    amqp_link_open(&interest_sender->link);
+    amqp_link_bind(&sender->link, &CALLS, managed_link_connection(managed), &attach);
+    amqp_link_open(&sender->link);
 }
 
-static void interest_sender_free(ManagedLink *managed)
+static void sender_free(ManagedLink *managed)
 {
-    InterestSender *interest_sender = OWNER_OF(managed, InterestSender, managed);
+    InterestSender *sender = OWNER_OF(managed, InterestSender, managed);
     managed_link_clear(managed);
-    event_free(interest_sender->gather);
-    json_decref(interest_sender->told);
-    g_free(interest_sender);
+    event_free(sender->send);
+    g_strfreev(sender->left_out);
+    g_free(sender);
 }
 
-static const ManagedLinkCalls INTEREST_SENDER_CALLS = {.start = start,
-                                                       .free = interest_sender_free};
-
-InterestSender *interest_sender_new(ForeignLink *foreign_link)
+void interest_sender_refresh(ForeignLink *foreign_link)
 {
-    InterestSender *interest_sender = g_new0(InterestSender, 1);
-    interest_sender->gather =
-        evtimer_new(foreign_link->foreign_links->network->base, on_gathered, interest_sender);
-    managed_link_init(&interest_sender->managed, &INTEREST_SENDER_CALLS, foreign_link,
-                      g_strdup("control link"), NULL);
-    return interest_sender;
-}
+    static const ManagedLinkCalls CALLS = {.start = start, .free = sender_free};
+    InterestSender *sender = find(foreign_link);
 
-static void on_notice(IncomingLink *incoming, Message *message, Delivery *delivery)
-{
-    Connection *connection = incoming->link.connection;
-    const Peer *peer = connection->owner;
-    Bytes body = message_section(message, SECTION_BODY);
-    WireValue text;
-    json_t *notice = NULL;
-
-    if (body.size > NOTICE_BYTES) {
-        amqp_link_end(&incoming->link, false, "amqp:resource-limit-exceeded",
-                      "the patterns that its subscribers want take more than 8 MiB");
-        return;
+    if (sender == NULL) {
+        sender = g_new0(InterestSender, 1);
+        sender->send = evtimer_new(foreign_link_network(foreign_link)->base, on_send, sender);
+        managed_link_init(&sender->managed, &CALLS, foreign_link, LABEL);
     }
-    if (wire_read(&body, &text) && text.type == WIRE_STRING)
-        notice = json_loadb((const char *)text.content.data, text.content.size, 0, NULL);
-    json_t *mappings = json_object_get(notice, "mappings");
-    if (g_strcmp0(json_string_value(json_object_get(notice, "type")), "interest") == 0 &&
-        json_is_array(mappings))
-        interest_apply(connection->bus, &connection->identity, peer->name, mappings);
-    json_decref(notice);
-    incoming_link_accept(incoming, delivery, false);
+    sender->list_is_due = true;
+    send_soon(sender);
 }
 
-static void on_listener_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
+void interest_sender_wake(ForeignLink *foreign_link)
 {
-    g_free(incoming);
+    InterestSender *sender = find(foreign_link);
+    if (sender != NULL)
+        send_soon(sender);
 }
 
-static const IncomingLinkCalls LISTENER_CALLS = {.message = on_notice, .ended = on_listener_ended};
-
-bool interest_sender_serve(Peer *peer, const Attach *attach)
+void interest_sender_flush(ForeignLink *foreign_link)
 {
-    IncomingLink *incoming = g_new0(IncomingLink, 1);
-    incoming_link_bind(incoming, &LISTENER_CALLS, peer->connection, attach);
-    incoming->window = LISTENER_WINDOW;
-    incoming->control = true;
-    incoming_link_open(incoming);
-    return true;
+    InterestSender *sender = find(foreign_link);
+    if (sender != NULL && can_send(sender))
+        send_list(sender);
+}
+
+const char *interest_sender_problem(const ForeignLink *foreign_link)
+{
+    const InterestSender *sender = find(foreign_link);
+    return sender ? sender->managed.error : NULL;
 }

@@ -1,17 +1,16 @@
-/* bridge/foreign/interest_sender.h: both ends of the control link, on which a bus says what topics
- * it wants. */
+/* bridge/foreign/interest_sender.h: the control link, on which this bus tells another which topics
+ * its mappings want. */
 #pragma once
 #include "bridge/foreign/foreign_link.h"
 
-/* A managed link, freed with its link. */
-InterestSender *interest_sender_new(ForeignLink *foreign_link);
+/* Adds the managed link if it is missing. Call after each change of topology. */
+void interest_sender_refresh(ForeignLink *foreign_link);
 
-/* Tells the foreign bus soon, if the interest has changed. */
-void interest_sender_announce(InterestSender *interest_sender);
-/* The same, even if it has not. */
-void interest_sender_repeat(InterestSender *interest_sender);
-/* Tells it at once, if it can be reached, that nothing is wanted. */
-void interest_sender_withdraw(InterestSender *interest_sender);
+/* Some mapping has changes to send. */
+void interest_sender_wake(ForeignLink *foreign_link);
 
-/* Answers a peer's attach of the control link. */
-bool interest_sender_serve(Peer *peer, const Attach *attach);
+/* Sends the list of mappings at once, if it can, before the link is given up. */
+void interest_sender_flush(ForeignLink *foreign_link);
+
+/* Why changes do not reach the foreign bus; or NULL. */
+const char *interest_sender_problem(const ForeignLink *foreign_link);

@@ -1,33 +1,26 @@
 #include "bridge/foreign/pull.h"
 #include "bridge/amqp/incoming_link.h"
-#include "bridge/foreign/protocol.h"
-#include "bridge/foreign/receiver.h"
+#include "bridge/peer/protocol.h"
+#include "busmodel/foreign/adapt.h"
 #include "busmodel/foreign/duplicate_filter.h"
-#include "busmodel/routing/dead_letter.h"
+#include "busmodel/foreign/forward.h"
+#include "busmodel/foreign/remote_subscriptions.h"
+#include "busmodel/topology/pull_route.h"
 
-enum { PULL_WINDOW = 2048, CONNECTOR_WINDOW = 2 * FILTER_TRANSACTION_IDS, RETRY_MILLISECONDS = 50 };
-
-/* A delivery that found its destination full, or is behind one. Handing it back would count as a
- * failure over there. */
-typedef struct {
-    Message *message;
-    Delivery *delivery;
-} WaitingDelivery;
+enum { REATTACH_POLL_MILLISECONDS = 50 };
 
 typedef struct {
     ManagedLink managed;
-    const char *from;
-    const char *to;              /* NULL for replies. */
-    bool keeps_topic;            /* `to` is a topic space, and leaves the topic to each message. */
+    char *from;
+    char *to;                    /* NULL for the connector's replies, which each name an address. */
+    bool keeps_topic;            /* `to` is a topic space. */
+    bool subscribes;             /* Its source is a subscription that attaching makes. */
     DuplicateFilter *duplicates; /* From the connector. */
 
     IncomingLink incoming;
-    char *reply_address; /* The one that `cache` is for. */
-    RouteCache cache;
-    GQueue waiting;
-    struct event *retry;
-    bool
-        retrying_malformed; /* A delivery was unreadable. Nothing more is taken from this attach. */
+    InboundRoute route;
+    struct event *reattach; /* Pending while nothing more is taken from this attach. */
+    bool asks_again;        /* That is because a delivery was unreadable. */
     bool is_retry;          /* This attach follows such a one, so what is unreadable really is. */
 } Pull;
 
@@ -36,113 +29,55 @@ static Pull *pull_of(IncomingLink *incoming)
     return OWNER_OF(incoming, Pull, incoming);
 }
 
-static void set_topic(const Pull *pull, Message *message)
+static bool place(Pull *pull, Message *message, GError **error)
 {
-    g_autofree char *topic = annotation_text(message, ANNOTATION_TOPIC);
-    if (topic == NULL) {
-        WireValue to = message_property(message, PROPERTY_TO);
-        g_autofree char *text =
-            wire_is_text(&to) ? bytes_dup_text(to.content) : g_strdup(pull->from);
-        g_auto(Address) address = {0};
-        if (address_parse(text, false, &address, NULL))
-            topic = g_steal_pointer(&address.name);
+    if (pull->to == NULL) {
+        g_autofree char *address = annotation_text(message, ANNOTATION_TO);
+        inbound_route_set_address(&pull->route, address ? address : "");
     }
-    message_envelope_set(message, ENVELOPE_TOPIC, topic);
+    g_autoptr(Message) adapted = adapt_pulled(pull->managed.foreign_link->foreign,
+                                              pull->keeps_topic ? pull->from : NULL, message);
+    return forward_arrive(&pull->route, adapted, error);
 }
 
-static const char *address_of(Pull *pull, const Message *message)
-{
-    if (pull->to != NULL)
-        return pull->to;
-
-    g_autofree char *address = annotation_text(message, ANNOTATION_TO);
-    if (g_strcmp0(address, pull->reply_address) != 0) {
-        route_cache_clear(&pull->cache);
-        g_free(pull->reply_address);
-        pull->reply_address = g_steal_pointer(&address);
-    }
-    return pull->reply_address ? pull->reply_address : "";
-}
-
-/* False if its destination is full. */
-static bool place(Pull *pull, Message *message)
-{
-    const ForeignLink *foreign_link = pull->managed.foreign_link;
-    const char *address = address_of(pull, message);
-    g_autofree char *failure =
-        pull->duplicates ? annotation_text(message, ANNOTATION_FAILURE) : NULL;
-
-    if (failure != NULL) {
-        dead_letter_message(foreign_link->foreign->bus, message, address, NULL, REASON_GENERAL,
-                            failure);
-        return true;
-    }
-    if (pull->keeps_topic)
-        set_topic(pull, message);
-    /* The administrator chose a pull's address. A reply's is the peer's word, so it needs a role.
-     */
-    const Identity *who = pull->to ? NULL : &pull->incoming.link.connection->identity;
-    return forward_arrive(foreign_link->foreign->bus, who, foreign_link->foreign->name, address,
-                          &pull->cache, message, NULL);
-}
-
-static bool take(Pull *pull, Message *message, Delivery *delivery)
-{
-    Bytes id = pull->duplicates
-                   ? message_lookup(message, SECTION_DELIVERY_ANNOTATIONS, ANNOTATION_ID).content
-                   : (Bytes){0};
-
-    if (!(pull->duplicates != NULL && duplicate_filter_has(pull->duplicates, id)) &&
-        !place(pull, message))
-        return false;
-    if (pull->duplicates != NULL) {
-        WireValue batch = message_lookup(message, SECTION_DELIVERY_ANNOTATIONS, ANNOTATION_BATCH);
-        duplicate_filter_add(pull->duplicates, batch.natural, id);
-    }
-    pull->managed.failures = 0;
-    incoming_link_accept(&pull->incoming, delivery, true);
-    return true;
-}
-
-static void free_waiting(gpointer item)
-{
-    WaitingDelivery *waiting = item;
-    message_unref(waiting->message);
-    g_free(waiting);
-}
-
-static void on_retry(evutil_socket_t fd, short what, void *context)
+/* Acceptances that followed the detach would come too late, and so cause repeats. */
+static void on_reattach(evutil_socket_t fd, short what, void *context)
 {
     Pull *pull = context;
-    WaitingDelivery *waiting;
-
-    while ((waiting = g_queue_peek_head(&pull->waiting)) &&
-           take(pull, waiting->message, waiting->delivery))
-        free_waiting(g_queue_pop_head(&pull->waiting));
-    /* Acceptances that followed the detach would come too late, and so cause repeats. */
-    if (waiting != NULL || (pull->retrying_malformed && pull->incoming.unanswered.waiting > 0))
-        timer_start(pull->retry, RETRY_MILLISECONDS);
-    else if (pull->retrying_malformed)
-        amqp_link_end(&pull->incoming.link, false, NULL, NULL);
+    if (pull->incoming.unanswered.waiting > 0)
+        timer_start(pull->reattach, REATTACH_POLL_MILLISECONDS);
     else
-        managed_link_recovered(&pull->managed);
+        amqp_link_end(&pull->incoming.link, false, NULL, NULL);
+}
+
+/* The foreign side keeps this delivery and those behind it. */
+static void give_back(Pull *pull, const char *why)
+{
+    managed_link_fail(&pull->managed, why);
+    timer_start(pull->reattach, 0);
 }
 
 static void on_message(IncomingLink *incoming, Message *message, Delivery *delivery)
 {
     Pull *pull = pull_of(incoming);
+    DuplicateFilter *duplicates = pull->duplicates;
+    g_autoptr(GError) error = NULL;
 
-    if (pull->retrying_malformed)
+    if (evtimer_pending(pull->reattach, NULL))
         return;
-    if (pull->waiting.length == 0) {
-        if (take(pull, message, delivery))
-            return;
-        managed_link_fail(&pull->managed, "the destination is full");
-        timer_start(pull->retry, RETRY_MILLISECONDS);
+    Bytes id = duplicates
+                   ? message_lookup(message, SECTION_DELIVERY_ANNOTATIONS, ANNOTATION_ID).content
+                   : (Bytes){0};
+    if (!(duplicates && duplicate_filter_has(duplicates, id)) && !place(pull, message, &error)) {
+        give_back(pull, error->message);
+        return;
     }
-    WaitingDelivery *waiting = g_new(WaitingDelivery, 1);
-    *waiting = (WaitingDelivery){message_ref(message), delivery};
-    g_queue_push_tail(&pull->waiting, waiting);
+    if (duplicates != NULL) {
+        WireValue batch = message_lookup(message, SECTION_DELIVERY_ANNOTATIONS, ANNOTATION_BATCH);
+        duplicate_filter_add(duplicates, batch.natural, id);
+    }
+    pull->managed.failures = 0;
+    incoming_link_accept(incoming, delivery, true);
 }
 
 /* The broker may hold a sound message and have garbled it on the way out, as Artemis can just after
@@ -152,83 +87,100 @@ static void on_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery
 {
     Pull *pull = pull_of(incoming);
 
+    if (evtimer_pending(pull->reattach, NULL))
+        return;
     if (pull->is_retry) {
-        receiver_keep_malformed(pull->managed.foreign_link->foreign->bus,
-                                pull->to ? pull->to : pull->from, bytes, error);
+        forward_malformed(&pull->route, bytes, error);
         incoming_link_accept(incoming, delivery, true);
-    } else if (!pull->retrying_malformed) {
-        g_autofree char *text =
-            g_strconcat("a delivery is asked for again: ", error->message, NULL);
-        managed_link_fail(&pull->managed, text);
-        pull->retrying_malformed = true;
-        timer_start(pull->retry, 0);
+        return;
     }
+    g_autofree char *text = g_strconcat("a delivery is asked for again: ", error->message, NULL);
+    pull->asks_again = true;
+    give_back(pull, text);
 }
 
 static uint32_t on_room(IncomingLink *incoming)
 {
     Pull *pull = pull_of(incoming);
-    if (pull->waiting.length > 0 || pull->retrying_malformed)
+    if (evtimer_pending(pull->reattach, NULL))
         return 0;
+    /* Where messages go to many destinations, one that is full must not stop the others. */
     if (pull->to == NULL || pull->keeps_topic)
         return UINT32_MAX;
-    return forward_room(pull->managed.foreign_link->foreign->bus, NULL, pull->to, &pull->cache);
+
+    uint32_t room = forward_room(&pull->route, &incoming->room);
+    if (room == 0 && pull->managed.error == NULL && pull->route.overflowed != 0)
+        managed_link_fail(&pull->managed, "the destination is full");
+    else if (room > 0 && pull->managed.working)
+        managed_link_recovered(&pull->managed);
+    return room;
 }
 
 static void on_opened(IncomingLink *incoming, const Attach *answer)
 {
-    managed_link_opened(&pull_of(incoming)->managed);
+    Pull *pull = pull_of(incoming);
+    managed_link_opened(&pull->managed);
+    managed_link_recovered(&pull->managed);
+    if (pull->subscribes)
+        remote_subscription_note(pull->managed.foreign_link->foreign, REMOTE_PULL, pull->from);
 }
 
 static void on_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
 {
     Pull *pull = pull_of(incoming);
 
-    g_queue_clear_full(&pull->waiting, free_waiting);
-    evtimer_del(pull->retry);
-    pull->is_retry = pull->retrying_malformed && cause == DETACH_ORDERLY;
-    pull->retrying_malformed = false;
-    route_cache_clear(&pull->cache);
+    evtimer_del(pull->reattach);
+    pull->is_retry = pull->asks_again && cause == DETACH_ORDERLY;
+    pull->asks_again = false;
+    inbound_route_clear(&pull->route);
     if (pull->duplicates != NULL)
         duplicate_filter_interrupt(pull->duplicates);
     managed_link_ended(&pull->managed, cause, why);
 }
 
-static const IncomingLinkCalls INCOMING_CALLS = {.message = on_message,
-                                                 .malformed = on_malformed,
-                                                 .room = on_room,
-                                                 .opened = on_opened,
-                                                 .ended = on_ended};
-
-static Terminus source_of(const RemoteTerminus *node)
+void pull_set_source(Attach *attach, const RemoteTerminus *source)
 {
-    return (Terminus){.address = node->address,
-                      .durable = node->durable ? DURABLE_UNSETTLED_STATE : 0,
-                      .expiry = node->timeout > 0 ? EXPIRY_LINK_DETACH
-                                : node->durable   ? EXPIRY_NEVER
-                                                  : EXPIRY_SESSION_END,
-                      .timeout = node->timeout,
-                      .own_capabilities = node->capability};
+    attach->source = (Terminus){.address = source->address,
+                                .own_capabilities = source->capability,
+                                .durable = source->durable ? DURABLE_UNSETTLED_STATE : 0,
+                                .expiry = source->durable       ? EXPIRY_NEVER
+                                          : source->timeout > 0 ? EXPIRY_LINK_DETACH
+                                                                : EXPIRY_SESSION_END,
+                                .timeout = source->timeout};
+    attach->target.address = source->address;
 }
 
 static void start(ManagedLink *managed)
 {
+    static const IncomingLinkCalls CALLS = {.message = on_message,
+                                            .malformed = on_malformed,
+                                            .room = on_room,
+                                            .opened = on_opened,
+                                            .ended = on_ended};
     Pull *pull = OWNER_OF(managed, Pull, managed);
+    const ForeignBus *foreign = managed->foreign_link->foreign;
+    Connection *connection = managed_link_connection(managed);
     g_auto(RemoteTerminus) source = {0};
     g_autoptr(GError) error = NULL;
 
-    if (!profile_source(managed->foreign_link->definition, pull->from, &source, &error)) {
+    if (!remote_source(foreign->definition, pull->from, &source, &error)) {
         managed_link_fail(managed, error->message);
         return;
     }
     Attach attach = managed_link_attach(managed, &pull->incoming.link, false, source.link_name);
-    attach.source = source_of(&source);
-    attach.target.address = source.address;
+    pull_set_source(&attach, &source);
+    pull->subscribes = source.subscribes;
 
+    /* The administrator chose a pull's address. The peer chooses a reply's, so that needs a role.
+     */
+    inbound_route_init(&pull->route, foreign->bus, pull->to ? NULL : &connection->identity,
+                       foreign->name, pull->to ? pull->to : pull->from);
+    /* Handing a message back counts as a failure over there, and keeping it lets its lock expire.
+     */
+    pull->route.overflows = true;
     pull->incoming = (IncomingLink){0};
-    incoming_link_bind(&pull->incoming, &INCOMING_CALLS, managed->foreign_link->peer->connection,
-                       &attach);
-    pull->incoming.window = pull->duplicates ? CONNECTOR_WINDOW : PULL_WINDOW;
+    incoming_link_bind(&pull->incoming, &CALLS, connection, &attach);
+    pull->incoming.window = foreign->profile->pull_window;
     incoming_link_open(&pull->incoming);
 }
 
@@ -237,9 +189,17 @@ static void pull_free(ManagedLink *managed)
     Pull *pull = OWNER_OF(managed, Pull, managed);
     managed_link_clear(managed);
     g_clear_pointer(&pull->duplicates, duplicate_filter_free);
-    event_free(pull->retry);
-    g_free(pull->reply_address);
+    event_free(pull->reattach);
+    g_free(pull->from);
+    g_free(pull->to);
     g_free(pull);
+}
+
+static bool is_wanted(const ManagedLink *managed)
+{
+    const Pull *pull = OWNER_OF(managed, Pull, managed);
+    const PullRule *rule = g_hash_table_lookup(managed->foreign_link->foreign->pulls, pull->from);
+    return g_strcmp0(pull->to, rule ? rule->to : NULL) == 0;
 }
 
 static void describe(const ManagedLink *managed, json_t *row)
@@ -248,41 +208,33 @@ static void describe(const ManagedLink *managed, json_t *row)
     json_object_update_new(row, json_pack("{ssss?}", "from", pull->from, "to", pull->to));
 }
 
-static const ManagedLinkCalls PULL_CALLS = {"pulls", start, pull_free, describe};
-
-static bool names_whole_space(const char *text)
+static void add(ForeignLink *foreign_link, const char *from, const char *to)
 {
-    g_auto(Address) address = {0};
-    return text != NULL && address_parse(text, false, &address, NULL) &&
-           address.prefix == PREFIX_TOPIC && address.name[0] == '\0';
-}
-
-/* `from` and `to` last as long as `definition`, which may be NULL. */
-static void add(ForeignLink *foreign_link, Definition *definition, const char *from, const char *to)
-{
-    if (g_hash_table_contains(foreign_link->pulls, from))
+    static const ManagedLinkCalls CALLS = {.start = start,
+                                           .free = pull_free,
+                                           .is_wanted = is_wanted,
+                                           .group = "pulls",
+                                           .describe = describe};
+    g_autofree char *label = g_strdup_printf("pull from '%s'", from);
+    if (managed_link_find(foreign_link, label) != NULL)
         return;
 
     Pull *pull = g_new(Pull, 1);
-    *pull =
-        (Pull){.from = from,
-               .to = to,
-               .keeps_topic = names_whole_space(to),
-               .retry = evtimer_new(foreign_link->foreign_links->network->base, on_retry, pull)};
+    *pull = (Pull){.from = g_strdup(from),
+                   .to = g_strdup(to),
+                   .keeps_topic = pull_keeps_topic(to),
+                   .reattach =
+                       evtimer_new(foreign_link_network(foreign_link)->base, on_reattach, pull)};
     if (foreign_link->profile->connector)
         pull->duplicates =
             duplicate_filter_new(foreign_link->foreign->bus, foreign_link->foreign->name, from);
-    managed_link_init(&pull->managed, &PULL_CALLS, foreign_link,
-                      g_strdup_printf("pull from '%s'", from), definition);
-    g_hash_table_insert(foreign_link->pulls, g_strdup(from), &pull->managed);
+    managed_link_init(&pull->managed, &CALLS, foreign_link, label);
 }
 
-void pull_add(ForeignLink *foreign_link, Definition *definition)
+void pulls_add(ForeignLink *foreign_link)
 {
-    add(foreign_link, definition, definition->name, definition_text(definition, "to"));
-}
-
-void pull_add_replies(ForeignLink *foreign_link)
-{
-    add(foreign_link, NULL, NODE_REPLIES, NULL);
+    if (foreign_link->profile->connector)
+        add(foreign_link, SOURCE_REPLIES, NULL);
+    EACH_VALUE (PullRule, rule, foreign_link->foreign->pulls)
+        add(foreign_link, rule->from, rule->to);
 }

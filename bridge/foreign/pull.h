@@ -1,10 +1,12 @@
 /* bridge/foreign/pull.h: the managed link that takes messages from a queue or topic of a
- * third-party broker or a JMS provider. Each is acknowledged there only after it is committed here.
- */
+ * third-party broker or a JMS provider. Each is acknowledged there once it is committed here. */
 #pragma once
-#include "bridge/foreign/foreign_link.h"
+#include "bridge/foreign/managed_link.h"
+#include "busmodel/topology/remote_address.h"
 
-/* These do nothing if the link has that pull already. */
-void pull_add(ForeignLink *foreign_link, Definition *definition);
-/* The connector's replies, each of which names its own address. */
-void pull_add_replies(ForeignLink *foreign_link);
+/* Adds those that the link lacks: one for each of its foreign bus's rules, and one for the
+ * connector's replies. */
+void pulls_add(ForeignLink *foreign_link);
+
+/* Completes the attach of a receiver for a pull's source. `attach` borrows from `source`. */
+void pull_set_source(Attach *attach, const RemoteTerminus *source);

@@ -1,197 +1,272 @@
-/* bridge/foreign/push.c: sends a transmission queue to a third-party broker, at least once. */
+#include "bridge/foreign/push.h"
+#include "bridge/foreign/reply_queue.h"
 #include "bridge/foreign/transmitter.h"
+#include "busmodel/foreign/adapt.h"
+#include "busmodel/foreign/reply_address.h"
+#include "busmodel/foreign/send_policy.h"
 #include "busmodel/routing/dead_letter.h"
 
-enum {
-    /* A broker that is starting may deny a queue that it has. */
-    REFUSALS_UNTIL_FINAL = 4,
-    /* With several in flight, a queue that is nearly full can take one and refuse the one before.
-     */
-    SINGLE_DELIVERIES = 256,
+enum { REPLY_QUEUE_POLL_MILLISECONDS = 5 };
 
-};
+#define SILENCE "it gave no answer to the message"
 
-/* Refusals of an attach that trying again does not cure. */
-static const struct {
-    const char *condition;
-    Reason reason;
-} FINAL_REFUSALS[] = {
-    {"amqp:not-found", REASON_NOT_FOUND},
-    {"amqp:unauthorized-access", REASON_NOT_AUTHORIZED},
-    {"amqp:not-allowed", REASON_SEND_DISALLOWED},
-    {"amqp:invalid-field", REASON_GENERAL},
-};
+typedef struct {
+    Transmitter transmitter;
+    SendPolicy policy;
+    ReplyRoute reply;
+    GQueue unanswered; /* The ids of the entries, oldest first. */
+    bool timed_out;
+    struct event *resume;
+} Push;
 
-static Transmitter *transmitter_of(OutgoingLink *outgoing)
+static Push *push_of(OutgoingLink *outgoing)
 {
-    return OWNER_OF(outgoing, Transmitter, sender.outgoing);
+    return OWNER_OF(outgoing, Push, transmitter.sender.outgoing);
 }
 
-static char *explain_refusal(const Transmitter *transmitter, const char *why)
+static uint64_t oldest_unanswered(Push *push)
 {
-    return g_strdup_printf("foreign bus '%s' refused it: %s",
-                           transmitter->managed.foreign_link->foreign->name, why);
+    return GPOINTER_TO_SIZE(g_queue_peek_head(&push->unanswered));
 }
 
-/* Moves what waits to the exception destination. The rest follows after the next refusal. */
-static void give_up(Transmitter *transmitter, Reason reason, const char *text)
+static void apply_policy(Push *push)
 {
-    Queue *queue = transmitter->xmitq->queue;
-    QueueCursor cursor = {0};
-    Entry *entry;
+    Transmitter *transmitter = &push->transmitter;
+    if (!transmitter->managed.working || evtimer_pending(push->resume, NULL))
+        return;
 
-    while ((entry = queue_next(queue, &cursor)) != NULL) {
-        if (!budget_may_transfer(broker_budget(queue->bus->broker))) {
-            managed_link_start_soon(&transmitter->managed);
-            return;
-        }
-        dead_letter_entry(queue, entry, NULL, reason, text);
-    }
+    push->policy.strict_order = transmitter->xmitq->strict_order;
+    uint32_t window = send_policy_window(&push->policy);
+    sender_set_window(&transmitter->sender, window);
+    if (window == 0)
+        timer_start(push->resume,
+                    push->policy.resume_at - broker_monotonic(push->policy.queue->bus->broker));
 }
 
-static void set_one_at_a_time(Transmitter *transmitter, uint32_t deliveries)
+static void on_resume(evutil_socket_t fd, short what, void *context)
 {
-    transmitter->one_at_a_time = deliveries;
-    sender_set_window(&transmitter->sender,
-                      deliveries > 0 ? 1 : transmitter->managed.foreign_link->profile->max_window);
+    apply_policy(context);
+}
+
+static void replace_message(OutgoingMessage *prepared, Message *edited)
+{
+    message_unref(prepared->message);
+    prepared->message = edited;
+}
+
+/* False while the broker is making the queue for its replies. */
+static bool map_reply_to(Push *push, OutgoingMessage *prepared)
+{
+    ForeignLink *foreign_link = push->transmitter.managed.foreign_link;
+    ReplyWay way = reply_route_find(&push->reply, foreign_link->foreign, prepared->message);
+    const char *address = way == REPLY_TO_REMOTE ? push->reply.address : NULL;
+
+    if (way == REPLY_TO_TEMPORARY && !reply_queue_for(foreign_link, push->reply.address, &address))
+        return false;
+    if (address != NULL)
+        replace_message(prepared, reply_readdress(prepared->message, address,
+                                                  way == REPLY_TO_TEMPORARY ? REPLY_TEMPORARY_QUEUE
+                                                  : push->reply.topic       ? REPLY_TOPIC
+                                                                            : REPLY_QUEUE));
+    return true;
 }
 
 static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
 {
-    Transmitter *transmitter = transmitter_of(outgoing);
-    const ForeignLink *foreign_link = transmitter->managed.foreign_link;
-    Message *identified =
-        profile_identify(foreign_link->profile, foreign_link->foreign_links->network->broker,
-                         prepared->entry->id, prepared->message);
+    Push *push = push_of(outgoing);
+    Sender *sender = &push->transmitter.sender;
+    uint64_t id = prepared->entry->id;
 
-    message_unref(prepared->message);
-    prepared->message = identified;
-    transmitter->last_sent = prepared->entry->id;
-    sender_track(&transmitter->sender, prepared);
+    if (!map_reply_to(push, prepared)) {
+        prepared->deferred = true;
+        sender_set_window(sender, 0);
+        timer_start(push->resume, REPLY_QUEUE_POLL_MILLISECONDS);
+        return;
+    }
+    replace_message(prepared,
+                    adapt_for_broker(push->transmitter.xmitq->first_hop, id, prepared->message));
+    sender_track(sender, prepared);
+    if (prepared->refusal == NULL) {
+        send_policy_sent(&push->policy);
+        g_queue_push_tail(&push->unanswered, GSIZE_TO_POINTER(id));
+    }
 }
 
-static char *explain_disposition(const Disposition *disposition, SendResult result)
+static void dead_letter(Push *push, Entry *entry, const char *why)
+{
+    ManagedLink *managed = &push->transmitter.managed;
+    g_autofree char *text = g_strdup_printf("foreign bus '%s' refused it: %s",
+                                            managed->foreign_link->foreign->name, why);
+
+    foreign_link_fail(managed->foreign_link, "%s: a message was refused: %s", managed->label, why);
+    if (entry != NULL)
+        dead_letter_entry(push->policy.queue, entry, NULL, REASON_GENERAL, text);
+}
+
+static char *explain(const Disposition *disposition, const BrokerProfile *profile)
 {
     if (disposition->condition != NULL || disposition->description != NULL)
         return condition_text(disposition->condition, disposition->description);
-    if (disposition->state == AMQP_REJECTED)
-        return g_strdup(result == SEND_RETRY ? "the queue is full"
-                                             : "rejected with no reason given");
-    if (disposition->state == AMQP_RELEASED && result == SEND_REFUSED)
-        return g_strdup("no queue is bound to its topic");
-    return g_strdup("the message was handed back");
+    if (disposition->state != AMQP_REJECTED)
+        return g_strdup("the message was handed back");
+    return g_strdup(profile->bare_rejection_is_full ? "the queue is full"
+                                                    : "rejected with no reason given");
 }
 
 static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Disposition *disposition)
 {
-    Transmitter *transmitter = transmitter_of(outgoing);
-    Sender *sender = &transmitter->sender;
-    ManagedLink *managed = &transmitter->managed;
-    SendResult result =
-        profile_classify(managed->foreign_link->profile, disposition, transmitter->xmitq->is_topic);
-    g_autofree char *why =
-        result == SEND_DELIVERED ? NULL : explain_disposition(disposition, result);
+    Push *push = push_of(outgoing);
+    Transmitter *transmitter = &push->transmitter;
+    SendOutcome outcome = {.state = disposition->state,
+                           .overtook = entry->id != oldest_unanswered(push),
+                           .undeliverable_here = disposition->outcome == OUTCOME_NOT_HERE ||
+                                                 disposition->outcome == OUTCOME_FAILED_HERE,
+                           .condition = disposition->condition,
+                           .info = disposition->info};
+    SendResult result = send_policy_answered(&push->policy, entry->id, &outcome);
 
-    if (result == SEND_RETRY) {
-        managed_link_fail(managed, why);
-        sender_pause(sender, true);
-        set_one_at_a_time(transmitter, SINGLE_DELIVERIES);
-        sender_settle(sender, entry, OUTCOME_RELEASED, NULL);
-    } else if (result == SEND_REFUSED) {
-        g_autofree char *text = explain_refusal(transmitter, why);
-        foreign_link_fail(managed->foreign_link, "%s: a message was refused: %s", managed->label,
-                          why);
-        sender_settle(sender, entry, OUTCOME_REJECTED, text);
+    g_queue_remove(&push->unanswered, GSIZE_TO_POINTER(entry->id));
+    if (result == SEND_DELIVERED || result == SEND_DISCARD) {
+        sender_settle(&transmitter->sender, entry, OUTCOME_ACCEPTED, NULL);
+        xmitq_note_progress(transmitter->xmitq);
+        transmitter->managed.failures = 0;
+        if (!evtimer_pending(push->resume, NULL))
+            managed_link_recovered(&transmitter->managed);
     } else {
-        sender_settle(sender, entry, OUTCOME_ACCEPTED, NULL);
-        managed->failures = 0;
-        if (transmitter->one_at_a_time > 0 && !sender->paused) {
-            managed_link_recovered(managed);
-            set_one_at_a_time(transmitter, transmitter->one_at_a_time - 1);
-        }
+        g_autofree char *why = explain(disposition, push->policy.profile);
+        sender_settle(&transmitter->sender, entry, OUTCOME_RELEASED, NULL);
+        if (result == SEND_DEAD_LETTER)
+            dead_letter(push, entry, why);
+        else
+            managed_link_fail(&transmitter->managed, why);
     }
-    if (sender->paused && sender->in_flight == 0)
-        timer_start(transmitter->pause, backoff_milliseconds(managed->failures++));
-}
-
-static void on_pause_over(evutil_socket_t fd, short what, void *context)
-{
-    Transmitter *transmitter = context;
-    sender_pause(&transmitter->sender, false);
+    apply_policy(push);
 }
 
 static void on_opened(OutgoingLink *outgoing, const Attach *answer)
 {
-    Transmitter *transmitter = transmitter_of(outgoing);
-    managed_link_opened(&transmitter->managed);
-    set_one_at_a_time(transmitter, transmitter->one_at_a_time);
-    sender_pause(&transmitter->sender, false);
-}
-
-/* A broker that states no limit shows it by detaching. Sent alone, the culprit is known. */
-static void find_oversized(Transmitter *transmitter, const char *text)
-{
-    Entry *entry = queue_find(transmitter->xmitq->queue, transmitter->last_sent);
-    if (transmitter->sender.in_flight == 1 && entry != NULL) {
-        dead_letter_entry(transmitter->xmitq->queue, entry, NULL, REASON_GENERAL, text);
-        transmitter->managed.failures = 0;
-    } else {
-        transmitter->one_at_a_time = MAX(transmitter->sender.in_flight, transmitter->one_at_a_time);
-    }
+    Push *push = push_of(outgoing);
+    managed_link_opened(&push->transmitter.managed);
+    if (push->policy.failures == 0)
+        managed_link_recovered(&push->transmitter.managed);
+    apply_policy(push);
 }
 
 static void on_ended(OutgoingLink *outgoing, DetachCause cause, const Condition *why,
                      GError **error)
 {
-    Transmitter *transmitter = transmitter_of(outgoing);
-    const char *condition = why ? why->name : NULL;
-    /* Some brokers answer the attach before they refuse it. A connection's error is no answer. */
-    bool refused = transmitter->sender.round_trip == 0 && cause != DETACH_LOST;
+    Push *push = push_of(outgoing);
+    uint64_t oldest = oldest_unanswered(push);
 
-    g_clear_pointer(&transmitter->pause, event_free);
-    transmitter_ended(transmitter, cause, why);
-    transmitter->refusals = refused && condition != NULL ? transmitter->refusals + 1 : 0;
-    if (condition == NULL || outgoing->evicted || transmitter->managed.error == NULL)
-        return;
+    LinkEnding ending = push->timed_out                                       ? ENDED_BY_SILENCE
+                        : cause == DETACH_CLOSED || cause == DETACH_SUSPENDED ? ENDED_BY_DETACH
+                                                                              : ENDED_WITH_OTHERS;
+    SendResult result = send_policy_ended(&push->policy, ending, why ? why->name : NULL, oldest);
+    g_autofree char *text = why ? condition_text(why->name, why->description)
+                                : g_strdup(push->timed_out ? SILENCE
+                                                           : "the link broke whenever "
+                                                             "the message was sent");
 
-    g_autofree char *text = explain_refusal(transmitter, transmitter->managed.error);
-    if (strcmp(condition, "amqp:link:message-size-exceeded") == 0)
-        find_oversized(transmitter, text);
-    for (size_t i = 0; i < G_N_ELEMENTS(FINAL_REFUSALS); i++)
-        if (transmitter->refusals >= REFUSALS_UNTIL_FINAL &&
-            strcmp(condition, FINAL_REFUSALS[i].condition) == 0)
-            give_up(transmitter, FINAL_REFUSALS[i].reason, text);
+    g_queue_clear(&push->unanswered);
+    evtimer_del(push->resume);
+    push->timed_out = false;
+    /* After a failed delivery the policy does the backing off. */
+    if (oldest != 0)
+        push->transmitter.managed.failures = 0;
+    if (oldest != 0 && why != NULL)
+        managed_link_fail(&push->transmitter.managed, text);
+    transmitter_ended(&push->transmitter, cause, why);
+    if (result == SEND_DEAD_LETTER && !outgoing->evicted) {
+        dead_letter(push, queue_find(push->policy.queue, oldest), text);
+        managed_link_recovered(&push->transmitter.managed);
+    }
 }
 
-static const OutgoingLinkCalls PUSH_CALLS = {
-    .prepare = on_prepare, .disposition = on_disposition, .opened = on_opened, .ended = on_ended};
-
-static bool find_target(const Transmitter *transmitter, RemoteTerminus *target, GError **error)
+static bool find_target(const TransmissionQueue *xmitq, RemoteTerminus *target, GError **error)
 {
-    const TransmissionQueue *xmitq = transmitter->xmitq;
     if (xmitq->is_topic && xmitq->topic == NULL)
         return bus_fail(error, BUS_ERROR_INVALID,
                         "it was published while the foreign bus was of another kind");
-    return profile_target(transmitter->managed.foreign_link->definition,
-                          xmitq->is_topic ? xmitq->topic : xmitq->target_name, xmitq->is_topic,
-                          target, error);
+    return remote_target(xmitq->first_hop->definition,
+                         xmitq->is_topic ? xmitq->topic : xmitq->target_name, xmitq->is_topic,
+                         target, error);
 }
 
-void push_start(Transmitter *transmitter)
+/* For an address that this kind of broker can never reach. */
+static void dead_letter_all(Push *push, const char *why)
 {
-    ManagedLink *managed = &transmitter->managed;
+    Queue *queue = push->policy.queue;
+    QueueCursor cursor = {0};
+
+    for (Entry *entry; (entry = queue_next(queue, &cursor)) != NULL;) {
+        if (!budget_may_transfer(broker_budget(queue->bus->broker))) {
+            push->transmitter.managed.failures = 0;
+            return;
+        }
+        if (entry->state == ENTRY_READY)
+            dead_letter_entry(queue, entry, NULL, REASON_NOT_FOUND, why);
+    }
+}
+
+static void start(ManagedLink *managed)
+{
+    static const OutgoingLinkCalls CALLS = {.prepare = on_prepare,
+                                            .disposition = on_disposition,
+                                            .opened = on_opened,
+                                            .ended = on_ended};
+    Push *push = OWNER_OF(managed, Push, transmitter.managed);
     g_auto(RemoteTerminus) target = {0};
     g_autoptr(GError) error = NULL;
 
-    if (!find_target(transmitter, &target, &error)) {
+    if (!find_target(push->transmitter.xmitq, &target, &error)) {
         managed_link_fail(managed, error->message);
+        dead_letter_all(push, error->message);
         managed_link_retry(managed);
-        give_up(transmitter, REASON_NOT_FOUND, error->message);
+    } else if (transmitter_attach(&push->transmitter, &CALLS, &target)) {
+        amqp_link_open(managed->link);
+    }
+}
+
+static void tick(ManagedLink *managed)
+{
+    Push *push = OWNER_OF(managed, Push, transmitter.managed);
+
+    if (transmitter_tick(&push->transmitter)) {
+        transmitter_retire(&push->transmitter);
         return;
     }
-    if (!transmitter_attach(transmitter, &PUSH_CALLS, &target))
+    if (!managed->working)
         return;
-    transmitter->pause = evtimer_new(managed->foreign_link->foreign_links->network->base,
-                                     on_pause_over, transmitter);
-    amqp_link_open(&transmitter->sender.outgoing.link);
+    bool written =
+        push->transmitter.sender.outgoing.sending == NULL && amqp_link_has_room(managed->link);
+    push->timed_out = send_policy_is_overdue(&push->policy, written ? oldest_unanswered(push) : 0);
+    if (push->timed_out) {
+        managed_link_fail(managed, "the foreign side gives no answer to a message");
+        amqp_link_end(managed->link, false, NULL, NULL);
+    }
+    apply_policy(push);
+}
+
+static void push_free(ManagedLink *managed)
+{
+    Push *push = OWNER_OF(managed, Push, transmitter.managed);
+    transmitter_clear(&push->transmitter);
+    send_policy_clear(&push->policy);
+    reply_route_clear(&push->reply);
+    event_free(push->resume);
+    g_free(push);
+}
+
+void push_add(ForeignLink *foreign_link, TransmissionQueue *xmitq)
+{
+    static const ManagedLinkCalls CALLS = {
+        .start = start, .free = push_free, .tick = tick, .obstacle = transmitter_obstacle};
+    Push *push = g_new(Push, 1);
+    *push =
+        (Push){.policy = {.profile = foreign_link->profile,
+                          .queue = xmitq->queue,
+                          .topic = xmitq->is_topic,
+                          .isolated = &foreign_link->isolated},
+               .resume = evtimer_new(foreign_link_network(foreign_link)->base, on_resume, push)};
+    transmitter_init(&push->transmitter, &CALLS, foreign_link, xmitq);
 }

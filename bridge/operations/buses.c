@@ -2,6 +2,7 @@
  */
 #include "bridge/admin/lookup.h"
 #include "bridge/admin/stats.h"
+#include "bridge/foreign/describe.h"
 #include "bridge/foreign/foreign_links.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/foreign/forward.h"
@@ -113,7 +114,7 @@ void link_rows_append(const AdminCall *call, const Bus *bus, json_t *rows)
     g_autoptr(GPtrArray) foreign_buses = values_by_name(bus->foreign_buses);
     for (guint i = 0; i < foreign_buses->len; i++)
         json_array_append_new(
-            rows, foreign_links_describe(call->runtime->foreign_links, foreign_buses->pdata[i]));
+            rows, link_describe(foreign_buses->pdata[i], call->runtime->foreign_links != NULL));
 }
 
 static bool list_links(AdminCall *call, GError **error)
@@ -136,6 +137,7 @@ const Operation link_list_operation = {
                                 {"kind", "KIND"},
                                 {"state", "STATE"},
                                 {"depth", "DEPTH"},
+                                {"blocked", "BLOCKED"},
                                 {"oldest_seconds", "OLDEST"},
                                 {"retry_in_seconds", "RETRY-IN"},
                                 {"last_error", "LAST-ERROR"},
@@ -156,7 +158,7 @@ static bool show_link(AdminCall *call, GError **error)
 {
     const ForeignBus *foreign = named_link(call, ROLE_CONNECT, error);
     return foreign &&
-           call_answer(call, foreign_links_describe(call->runtime->foreign_links, foreign));
+           call_answer(call, link_describe(foreign, call->runtime->foreign_links != NULL));
 }
 
 const Operation link_show_operation = {
@@ -171,11 +173,10 @@ static bool set_stopped(AdminCall *call, bool stopped, GError **error)
     ForeignBus *foreign = named_link(call, ROLE_ADMINISTER, error);
     if (!foreign)
         return false;
-    const char *next_hop = definition_text(foreign->definition, "next_hop");
-    if (next_hop)
+    if (foreign->next_hop)
         return bus_fail(error, BUS_ERROR_INVALID,
                         "'%s' has no link of its own: it is reached through '%s'", foreign->name,
-                        next_hop);
+                        foreign->next_hop->name);
     forward_set_stopped(foreign, stopped);
     return call_answer_summary(call, "%s the link from '%s' to '%s'",
                                stopped ? "Stopped" : "Started", foreign->bus->name, foreign->name);

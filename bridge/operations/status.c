@@ -3,8 +3,10 @@
 #include "bridge/admin/samples.h"
 #include "bridge/admin/stats.h"
 #include "bridge/base/clock.h"
+#include "bridge/foreign/describe.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/queue/consumer.h"
+#include "busmodel/routing/subscription.h"
 #include "busmodel/transaction/branch.h"
 #include <unistd.h>
 
@@ -27,33 +29,28 @@ static const char *text_of(const json_t *row, const char *key)
     return json_string_value(json_object_get(row, key));
 }
 
-static void add_link_problems(json_t *problems, const json_t *link)
+static void add_link_problems(json_t *problems, const Bus *bus)
 {
-    static const struct {
-        const char *list, *subject;
-    } managed_links[] = {{"lanes", "address"}, {"pulls", "from"}, {"mappings", "remote"}};
-    const char *state = text_of(link, "state");
-    const char *reason =
-        g_str_equal(state, "stopped") ? "'link start' resumes it" : text_of(link, "last_error");
-    g_autofree char *name =
-        g_strdup_printf("the link from '%s' to '%s'", text_of(link, "bus"), text_of(link, "name"));
-    size_t index;
-    json_t *managed;
+    g_autoptr(GPtrArray) foreign_buses = values_by_name(bus->foreign_buses);
+    for (guint i = 0; i < foreign_buses->len; i++) {
+        g_autoptr(GPtrArray) lines = link_problems(foreign_buses->pdata[i]);
+        for (guint line = 0; line < lines->len; line++)
+            add_problem(problems, "%s", (const char *)lines->pdata[line]);
+    }
+}
 
-    if (!reason && g_str_equal(state, "waiting") &&
-        json_integer_value(json_object_get(link, "depth")))
-        reason = "the foreign bus has not connected";
-    if (reason && !g_str_equal(state, "up"))
-        add_problem(problems, "%s is %s with %lld waiting: %s", name, state,
-                    json_integer_value(json_object_get(link, "depth")), reason);
-    if (text_of(link, "warning"))
-        add_problem(problems, "%s: %s", name, text_of(link, "warning"));
-    for (size_t i = 0; i < G_N_ELEMENTS(managed_links); i++)
-        json_array_foreach (json_object_get(link, managed_links[i].list), index, managed)
-            if (g_strcmp0(text_of(managed, "state"), "blocked") == 0)
-                add_problem(problems, "%s is blocked for %s: %s", name,
-                            text_of(managed, managed_links[i].subject),
-                            text_of(managed, "last_error"));
+static void add_proxy_problems(json_t *problems, const Subscription *proxy)
+{
+    const char *bus = proxy->space->bus->name;
+    if (proxy->queue->consumers.length == 0 && queue_depth(proxy->queue) > 0)
+        add_problem(problems,
+                    "bus '%s' keeps %" PRIu64 " publications for '%s', which is not connected", bus,
+                    queue_depth(proxy->queue), proxy->client);
+    if (proxy->refused_patterns > 0)
+        add_problem(problems,
+                    "bus '%s' has refused %" PRIu64
+                    " topic patterns of '%s' (limits.subscriptions or limits.name_length)",
+                    bus, proxy->refused_patterns, proxy->client);
 }
 
 static void add_queue_problems(json_t *problems, const Queue *queue)
@@ -61,6 +58,15 @@ static void add_queue_problems(json_t *problems, const Queue *queue)
     const Destination *destination = queue->destination;
     uint64_t depth = queue_depth(queue);
 
+    if (queue->is_overflow) {
+        if (depth > 0)
+            add_problem(problems, "%" PRIu64 " message%s from links wait%s in %s on bus '%s'",
+                        depth, plural(depth), depth == 1 ? "s" : "", queue->label,
+                        queue->bus->name);
+        return;
+    }
+    if (queue->subscription && queue->subscription->kind == SUBSCRIPTION_PROXY)
+        add_proxy_problems(problems, queue->subscription);
     if (queue_is_full(queue, queue->policy.max_depth))
         add_problem(problems, "%s on bus '%s' is full at %" PRIu64, queue->label, queue->bus->name,
                     depth);
@@ -142,9 +148,9 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
         json_array_append_new(bus_rows, bus_row(call, buses->pdata[i]));
         add_bus_problems(problems, json_array_get(bus_rows, i));
         link_rows_append(call, buses->pdata[i], link_rows);
+        add_link_problems(problems, buses->pdata[i]);
+        stats_add_retired(&stats, buses->pdata[i]);
     }
-    for (size_t i = 0; i < json_array_size(link_rows); i++)
-        add_link_problems(problems, json_array_get(link_rows, i));
     EACH_VALUE (Queue, queue, broker_queues(call->broker)) {
         if (g_ptr_array_find(buses, queue->bus, NULL)) {
             stats_add(&stats, queue);

@@ -3,6 +3,7 @@
 #include "bridge/admin/scan.h"
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/mapping/interest.h"
 
 static json_t *subscription_row(const Subscription *subscription, Stats *stats)
 {
@@ -88,8 +89,8 @@ static bool show_subscription(AdminCall *call, GError **error)
     if (subscription->ends_at)
         row_put_number(row, "ends_in_seconds",
                        MAX(subscription->ends_at - broker_now(call->broker), 0) / 1000);
-    if (subscription->interest)
-        json_object_set(row, "interest", subscription->interest);
+    if (subscription->patterns)
+        json_object_set_new(row, "interest", interest_of_proxy(subscription));
     return call_answer(call, row);
 }
 

@@ -51,9 +51,9 @@ static void on_foreign_bus_removed(void *server, ForeignBus *foreign)
     foreign_links_bus_removed(((Server *)server)->runtime.foreign_links, foreign);
 }
 
-static void on_interest_changed(void *server, Destination *space)
+static void on_interest_changed(void *server, ForeignBus *foreign)
 {
-    foreign_links_interest_changed(((Server *)server)->runtime.foreign_links, space);
+    foreign_links_interest_changed(((Server *)server)->runtime.foreign_links, foreign);
 }
 
 static void on_topology_changed(void *server)

@@ -90,3 +90,19 @@ char *suggest_among(const char *wanted, const char *const *candidates)
         suggestion_offer(&suggestion, *candidates);
     return suggestion_hint(&suggestion);
 }
+
+bool text_has_line(const char *lines, const char *line)
+{
+    for (const char *end; lines != NULL && (end = strchr(lines, '\n')) != NULL; lines = end + 1)
+        if (bytes_equal((Bytes){(const uint8_t *)lines, (size_t)(end - lines)}, bytes_of(line)))
+            return true;
+    return false;
+}
+
+size_t text_count_lines(const char *lines)
+{
+    size_t count = 0;
+    for (; lines != NULL && *lines != '\0'; lines++)
+        count += *lines == '\n';
+    return count;
+}

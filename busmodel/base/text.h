@@ -22,3 +22,7 @@ char *suggest_among(const char *wanted, const char *const *candidates);
 
 /* A user's text for a message: in single quotes, controls escaped, and cut short when long. */
 char *text_quote(const char *text);
+
+/* For lists in which each item is followed by a newline. `lines` may be NULL. */
+bool text_has_line(const char *lines, const char *line);
+size_t text_count_lines(const char *lines);

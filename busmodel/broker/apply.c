@@ -1,29 +1,13 @@
 /* Makes the running buses, destinations and foreign buses match a topology. */
 #include "busmodel/broker/apply.h"
+#include "busmodel/broker/foreign_bus.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/mapping/mapping.h"
 #include "busmodel/routing/destination.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/transaction/branch.h"
-
-static void foreign_delete(ForeignBus *foreign)
-{
-    Broker *broker = foreign->bus->broker;
-    if (broker->hooks.foreign_bus_removed != NULL)
-        broker->hooks.foreign_bus_removed(broker->hooks.context, foreign);
-    g_autoptr(GList) xmitqs = g_hash_table_get_values(foreign->xmitqs);
-    for (GList *node = xmitqs; node != NULL; node = node->next)
-        xmitq_delete(node->data);
-    g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
-    if (foreign->stopped)
-        broker_put_record(broker, RECORD_STOPPED_LINK, key, NULL);
-    g_hash_table_remove(foreign->bus->foreign_buses, foreign->name);
-    g_hash_table_unref(foreign->xmitqs);
-    definition_unref(foreign->definition);
-    g_free(foreign->name);
-    g_free(foreign);
-}
 
 /* Whether `topology` has a definition of the same kind in this one's place. */
 static bool stays(const Topology *topology, const Definition *definition)
@@ -42,7 +26,7 @@ static void prune_bus(Bus *bus, const Topology *topology)
     g_autoptr(GList) foreign_buses = g_hash_table_get_values(bus->foreign_buses);
     for (GList *node = foreign_buses; node != NULL; node = node->next)
         if (!bus_stays || !stays(topology, ((ForeignBus *)node->data)->definition))
-            foreign_delete(node->data);
+            foreign_bus_delete(node->data);
     g_autoptr(GList) destinations = g_hash_table_get_values(bus->destinations);
     for (GList *node = destinations; node != NULL; node = node->next) {
         Destination *destination = node->data;
@@ -107,39 +91,10 @@ static void build_destination(Bus *bus, Definition *definition)
         queue_set_policy(((Subscription *)node->data)->queue, destination->policy);
 }
 
-static void build_foreign(Bus *bus, Definition *definition)
-{
-    ForeignBus *foreign = bus_foreign(bus, definition->name);
-    if (foreign == NULL) {
-        foreign = g_new(ForeignBus, 1);
-        *foreign = (ForeignBus){
-            .bus = bus, .name = g_strdup(definition->name), .xmitqs = name_table_new(NULL, NULL)};
-        g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
-        foreign->stopped = broker_record(bus->broker, RECORD_STOPPED_LINK, key) != NULL;
-        g_hash_table_insert(bus->foreign_buses, foreign->name, foreign);
-    }
-    set_definition(&foreign->definition, definition);
-    foreign->policy = policy_of(definition);
-
-    foreign->profile = profile_of(definition);
-    foreign->link_protocol = foreign->profile->link_protocol;
-    foreign->mode = foreign_mode_of(bus->broker->topology, definition);
-    foreign->in_process =
-        foreign->mode == FOREIGN_IN_PROCESS ? broker_bus(bus->broker, foreign->name) : NULL;
-}
-
-/* Once every foreign bus exists. */
-static void find_next_hops(Bus *bus)
-{
-    EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
-        const char *name = definition_text(foreign->definition, "next_hop");
-        foreign->next_hop = name ? bus_foreign(bus, name) : NULL;
-    }
-}
-
 void broker_build(Broker *broker, Topology *topology)
 {
     forwarders_stop(broker);
+    mappings_prune(broker, topology);
     g_autoptr(GList) buses = g_hash_table_get_values(broker->buses);
     for (GList *node = buses; node != NULL; node = node->next)
         prune_bus(node->data, topology);
@@ -159,10 +114,11 @@ void broker_build(Broker *broker, Topology *topology)
         if (definition->kind >= DEFINITION_QUEUE && definition->kind <= DEFINITION_ALIAS)
             build_destination(broker_bus(broker, definition->bus), definition);
         else if (definition->kind == DEFINITION_FOREIGN_BUS)
-            build_foreign(broker_bus(broker, definition->bus), definition);
+            foreign_bus_build(broker_bus(broker, definition->bus), definition);
     }
-    EACH_VALUE (Bus, bus, broker->buses)
-        find_next_hops(bus);
+    foreign_buses_complete(broker);
+    EACH_VALUE (Queue, queue, broker->queues)
+        queue_wake_room_waiters(queue);
 }
 
 static bool is_lost(const Topology *topology, const Definition *space, bool orphans)
@@ -215,7 +171,9 @@ void broker_apply(Broker *broker, Topology *topology)
     }
     broker_build(broker, topology);
     broker_topology_changed(broker);
+    foreign_buses_prune_records(broker);
     forwarders_start(broker);
+    mappings_start(broker);
 }
 
 static uint64_t foreign_depth(const ForeignBus *foreign)
@@ -247,9 +205,14 @@ uint64_t broker_depth(const Broker *broker, const Definition *definition)
     return depth;
 }
 
+/* What keeps a definition that has left the file. */
 static uint64_t depth_callback(void *broker, const Definition *definition)
 {
-    return broker_depth(broker, definition);
+    const Bus *bus =
+        definition->kind == DEFINITION_FOREIGN_BUS ? broker_bus(broker, definition->bus) : NULL;
+    const ForeignBus *foreign = bus ? bus_foreign(bus, definition->name) : NULL;
+    return broker_depth(broker, definition) +
+           (foreign != NULL && foreign_bus_has_work_left(foreign));
 }
 
 Topology *broker_merge_file(Broker *broker, const Topology *file, GError **error)
@@ -263,7 +226,7 @@ static bool orphan_has_drained(Broker *broker)
     g_array_set_size(broker->orphan_was_empty, broker->orphans->len);
     for (guint i = 0; i < broker->orphans->len; i++) {
         bool *was_empty = &g_array_index(broker->orphan_was_empty, bool, i);
-        bool empty = broker_depth(broker, broker->orphans->pdata[i]) == 0;
+        bool empty = depth_callback(broker, broker->orphans->pdata[i]) == 0;
         drained |= empty && !*was_empty;
         *was_empty = empty;
     }

@@ -1,7 +1,10 @@
 #include "busmodel/broker/apply.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/foreign/publication_filter.h"
 #include "busmodel/history/recorder.h"
+#include "busmodel/mapping/mapping.h"
+#include "busmodel/mapping/proxy.h"
 #include "busmodel/queue/budget.h"
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/queue/pager.h"
@@ -23,6 +26,13 @@ static void on_xmitq_added(TransmissionQueue *xmitq)
         hooks->xmitq_added(hooks->context, xmitq);
 }
 
+static void on_subscription_changed(Subscription *subscription, bool added)
+{
+    if (!added)
+        proxy_clear(subscription);
+    interest_count(subscription, added);
+}
+
 Broker *broker_new(const Limits *limits, Clock now)
 {
     static const ExceptionHandler EXCEPTIONS = {.dead_letter = dead_letter_entry,
@@ -34,6 +44,8 @@ Broker *broker_new(const Limits *limits, Clock now)
         .budget = g_new(MemoryBudget, 1),
         .exceptions = &EXCEPTIONS,
         .xmitq_added = on_xmitq_added,
+        .subscription_changed = on_subscription_changed,
+        .marks_in_use = name_table_new(NULL, NULL),
         .topology = topology_new(),
         .orphans = g_ptr_array_new(),
         .orphan_was_empty = g_array_new(FALSE, TRUE, sizeof(bool)),
@@ -48,6 +60,7 @@ Broker *broker_new(const Limits *limits, Clock now)
     };
     *broker->budget = (MemoryBudget){.limits = &broker->limits, .commits = broker->commits};
     broker->branches = branches_new(broker);
+    broker->publication_filter = publication_filter_new(broker);
     broker_set_time(broker, now);
     return broker;
 }
@@ -64,6 +77,8 @@ void broker_free(Broker *broker)
     branches_free(broker->branches);
     dead_letters_resume(broker);
 
+    publication_filter_free(broker->publication_filter);
+    g_hash_table_unref(broker->marks_in_use);
     commit_pipeline_free(broker->commits);
     topology_free(broker->topology);
     g_ptr_array_unref(broker->orphans);
@@ -105,6 +120,7 @@ static void sweep(Broker *broker)
     transactions_sweep(broker);
     branches_sweep(broker);
     forwarders_sweep(broker);
+    mappings_start(broker);
     transfers_resume(broker, true);
     broker_release_orphans(broker);
     if (broker->paging_failed) {
@@ -126,6 +142,7 @@ int64_t broker_work(Broker *broker)
     int64_t next_delay = timers_work(broker);
     applications_work(broker);
     dead_letters_resume(broker);
+    mappings_pass_changes(broker);
     dispatch_busy_queues(broker);
     transfers_resume(broker, false);
     int64_t next_pause = applications_work(broker);

@@ -2,7 +2,10 @@
 #include "busmodel/broker/apply.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/mapping/mapping.h"
+#include "busmodel/mapping/proxy.h"
 #include "busmodel/queue/outstanding.h"
+#include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
 #include "busmodel/transaction/branch.h"
@@ -13,6 +16,14 @@ static bool definition_restore(Broker *broker, json_t *record)
     if (definition != NULL)
         topology_put(broker->topology, definition);
     return definition != NULL;
+}
+
+static bool restore_subscription(Broker *broker, json_t *record)
+{
+    if (!subscription_restore(broker, record))
+        return false;
+    proxy_upgrade_record(broker, record);
+    return true;
 }
 
 bool broker_restore_objects(Broker *broker, GError **error)
@@ -26,7 +37,9 @@ bool broker_restore_objects(Broker *broker, GError **error)
             return bus_fail(error, BUS_ERROR_SYSTEM, "the record of bus '%s' is missing",
                             definition->bus);
     broker_build(broker, topology_copy(broker->topology));
-    return broker_restore_kind(broker, RECORD_SUBSCRIPTION, subscription_restore, error) &&
+    return broker_restore_kind(broker, RECORD_SUBSCRIPTION, restore_subscription, error) &&
+           broker_restore_kind(broker, RECORD_PROXY_PATTERN, proxy_restore_pattern, error) &&
+           broker_restore_kind(broker, RECORD_OVERFLOW, overflow_restore, error) &&
            broker_restore_kind(broker, RECORD_XMITQ, xmitq_restore, error) &&
            broker_restore_kind(broker, RECORD_BRANCH, branch_restore, error);
 }
@@ -37,4 +50,6 @@ void broker_start(Broker *broker)
     branches_start(broker);
     outstanding_recover(broker);
     forwarders_start(broker);
+    mappings_start(broker);
+    overflows_start(broker);
 }

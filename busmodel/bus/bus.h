@@ -18,20 +18,34 @@ struct Destination {
     TopicTree *topics;      /* Of a topic space, with Subscription values. */
     GQueue subscriptions;
     uint64_t published;
+    unsigned mappings;         /* Of a topic space: those that bring it publications. */
+    struct Interest *interest; /* While there are any; see mapping/interest.h. */
 };
+
+/* What a pull takes from a foreign bus, and where that goes. */
+typedef struct {
+    char *from, *to;
+} PullRule;
+
+/* What became of messages that waited for a link. */
+typedef struct {
+    uint64_t expired, dead_lettered;
+} XmitqCounts;
 
 struct ForeignBus {
     Bus *bus; /* The local bus that defines it. */
     char *name;
     Definition *definition;
     Policy policy;
-    bool link_protocol;
     const BrokerProfile *profile;
     ForeignMode mode;
     ForeignBus *next_hop; /* In FOREIGN_INDIRECT; NULL otherwise. */
     Bus *in_process;      /* The bus that it names, in FOREIGN_IN_PROCESS; NULL otherwise. */
     bool stopped;         /* By an operator; see forward_set_stopped. */
     GHashTable *xmitqs;   /* By address. Only a first hop has any. */
+    XmitqCounts retired;  /* Of its transmission queues that have been deleted, since start. */
+    GHashTable *pulls;    /* PullRule, by `from`. */
+    GHashTable *mappings; /* Mapping, by the foreign topic space. */
     void *foreign_link;   /* For the layer that carries its messages. */
 };
 

@@ -18,7 +18,7 @@ typedef struct {
     void (*foreign_bus_removed)(void *context, ForeignBus *foreign); /* Before it is freed. */
     void (*bus_removed)(void *context, Bus *bus);                    /* Likewise. */
     void (*topology_changed)(void *context);                         /* Users included. */
-    void (*interest_changed)(void *context, Destination *space); /* Subscriptions came or went. */
+    void (*interest_changed)(void *context, ForeignBus *foreign);    /* A mapping has changes. */
     void *context;
 } BrokerHooks;
 

@@ -150,3 +150,26 @@ void broker_begin_incarnation(Broker *broker)
     broker_put_record(broker, RECORD_UNLINKED, broker->incarnation, json_true());
     forget_old_incarnations(broker);
 }
+
+GPtrArray *broker_incarnations_knowing(const Broker *broker, uint64_t entry)
+{
+    GPtrArray *found = g_ptr_array_new();
+    g_autoptr(GList) tokens = g_hash_table_get_keys(broker_records(broker, RECORD_INCARNATION));
+    for (GList *at = tokens; at != NULL; at = at->next)
+        if (broker_issued(broker, at->data, entry) &&
+            broker_record(broker, RECORD_UNLINKED, at->data) == NULL)
+            g_ptr_array_add(found, at->data);
+    return found;
+}
+
+void broker_prune_records(Broker *broker, const char *kind,
+                          bool (*keep)(Broker *broker, char **key, const json_t *value))
+{
+    GHashTable *table = broker_records(broker, kind);
+    g_autoptr(GList) keys = table ? g_hash_table_get_keys(table) : NULL;
+    for (GList *at = keys; at != NULL; at = at->next) {
+        g_auto(GStrv) parts = g_strsplit(at->data, "\n", -1);
+        if (!keep(broker, parts, g_hash_table_lookup(table, at->data)))
+            broker_put_record(broker, kind, at->data, NULL);
+    }
+}

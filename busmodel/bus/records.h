@@ -15,6 +15,10 @@ void broker_set_unstored_record(Broker *broker, const char *kind, const char *ke
 /* The key of a record about something that a bus names. */
 char *bus_record_key(const Bus *bus, const char *name);
 
+/* Deletes the records of a kind that `keep` refuses. It gets the key, split at its newlines. */
+void broker_prune_records(Broker *broker, const char *kind,
+                          bool (*keep)(Broker *broker, char **key, const json_t *value));
+
 /* Loads one record from the store. */
 bool broker_restore_record(Broker *broker, const char *kind, const char *key, Bytes json,
                            GError **error);
@@ -29,3 +33,6 @@ uint64_t broker_take_id(Broker *broker);
 /* Whether this incarnation belongs to the store's history and could have given out this entry id.
  * False shows that the store was replaced or restored since. */
 bool broker_issued(const Broker *broker, const char *incarnation, uint64_t entry);
+
+/* The tokens of the incarnations that could have told a foreign bus of this entry; borrowed. */
+GPtrArray *broker_incarnations_knowing(const Broker *broker, uint64_t entry);

@@ -18,9 +18,10 @@ struct Broker {
     void (*record)(struct Recorder *recorder, const TraceEvent *event);
     Actor actor;
 
-    /* The two calls from a lower folder of the model to a higher one; broker_new sets them. */
+    /* The calls from a lower folder of the model to a higher one; broker_new sets them. */
     const struct ExceptionHandler *exceptions;
     void (*xmitq_added)(TransmissionQueue *xmitq);
+    void (*subscription_changed)(Subscription *subscription, bool added);
 
     Topology *topology;
     GPtrArray *orphans;       /* Definitions, borrowed. */
@@ -57,7 +58,12 @@ struct Broker {
     uint64_t publications;
     GPtrArray *matches; /* Scratch for publishing. */
 
-    GQueue forwarders;         /* foreign/local_forwarder.c */
+    /* foreign/ and mapping/ */
+    GQueue forwarders, changed_mappings;
+    GHashTable *marks_in_use; /* HighWaterMarks, by key. */
+    struct PublicationFilter *publication_filter;
+    unsigned reroutings; /* How often a link has become indirect. */
+
     GQueue transactions;       /* transaction/: those with work, oldest first. */
     struct Branches *branches; /* transaction/branch.c */
     int64_t next_sweep;        /* broker/broker.c; monotonic. */

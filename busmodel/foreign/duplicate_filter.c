@@ -3,9 +3,6 @@
 
 #include <sodium.h>
 
-/* A record holds the digests that one commit added to one batch, as a single string. */
-#define RECORD_BATCH "link-batch"
-
 enum { DIGEST_BYTES = crypto_shorthash_siphashx24_BYTES, DIGEST_LENGTH = 2 * DIGEST_BYTES };
 
 /* One JMS transaction. */

@@ -5,6 +5,10 @@
 
 enum { FILTER_TRANSACTION_IDS = 4096, FILTER_TRANSACTIONS = 64 };
 
+#define SOURCE_REPLIES "$replies" /* The connector's own. */
+/* By bus, peer, source and "SERIAL.CHUNK": the digests that one commit added to one batch. */
+#define RECORD_BATCH "link-batch"
+
 typedef struct DuplicateFilter DuplicateFilter;
 
 /* Loads what is remembered of one source. */

@@ -1,7 +1,11 @@
 #include "busmodel/foreign/forward.h"
+#include "busmodel/base/text.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/foreign/publication_filter.h"
+#include "busmodel/foreign/reroute.h"
 #include "busmodel/queue/budget.h"
+#include "busmodel/routing/overflow.h"
 #include "busmodel/routing/dead_letter.h"
 
 static bool names_unknown_bus(const Bus *bus, const char *text)
@@ -28,9 +32,7 @@ static Reason reason_for(const Bus *bus, const char *address, const GError *erro
 /* For a message that is about to leave again: NULL, or why it must not. */
 static char *check_hops(const Bus *bus, const Message *message)
 {
-    int64_t hops = 0;
-    for (const char *at = message->envelope[ENVELOPE_VIA]; *at != '\0'; at++)
-        hops += *at == '\n';
+    int64_t hops = (int64_t)text_count_lines(message->envelope[ENVELOPE_VIA]);
     bool loops = message_envelope_has(message, ENVELOPE_VIA, bus->name);
     if (!loops && hops < bus->broker->limits.hops)
         return NULL;
@@ -41,45 +43,116 @@ static char *check_hops(const Bus *bus, const Message *message)
                                    hops, g_strchomp(via));
 }
 
-bool forward_arrive(Bus *bus, const Identity *who, const char *from, const char *address,
-                    RouteCache *cache, Message *message, GError **error)
+void inbound_route_init(InboundRoute *route, Bus *bus, const Identity *who, const char *from,
+                        const char *address)
 {
+    *route = (InboundRoute){
+        .bus = bus, .who = who, .from = g_strdup(from), .address = g_strdup(address)};
+}
+
+void inbound_route_set_address(InboundRoute *route, const char *address)
+{
+    if (strcmp(route->address, address) == 0)
+        return;
+    route_cache_clear(&route->cache);
+    g_free(route->address);
+    route->address = g_strdup(address);
+}
+
+void inbound_route_clear(InboundRoute *route)
+{
+    route_cache_clear(&route->cache);
+    g_clear_pointer(&route->from, g_free);
+    g_clear_pointer(&route->address, g_free);
+}
+
+static Route *resolve(InboundRoute *inbound, const char *topic, GError **error)
+{
+    RouteRequest request = {.role = ROLE_SEND, .address = inbound->address, .topic = topic};
+    return route_cached(&inbound->cache, inbound->bus, inbound->who, &request, NULL, error);
+}
+
+static Route *resolve_as_before(InboundRoute *inbound)
+{
+    g_autofree char *topic = g_strdup(inbound->cache.topic);
+    return resolve(inbound, topic, NULL);
+}
+
+bool inbound_route_exists(InboundRoute *route)
+{
+    return resolve_as_before(route) != NULL;
+}
+
+static bool is_repeat(const InboundRoute *inbound, const Destination *space, const Message *message)
+{
+    if (message->envelope[ENVELOPE_REROUTED] != NULL &&
+        reroute_has_arrived(inbound->bus, inbound->address, message))
+        return true;
+    return space != NULL && publication_filter_repeats(inbound->bus->broker->publication_filter,
+                                                       space, message, space->mappings > 1);
+}
+
+bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
+{
+    Bus *bus = inbound->bus;
     g_autoptr(GError) refusal = NULL;
-    RouteRequest route_request = {
-        .role = ROLE_SEND, .address = address, .topic = message->envelope[ENVELOPE_TOPIC]};
-    Route *route = route_cached(cache, bus, who, &route_request, NULL, &refusal);
-    if (route != NULL && publish_room(route) == 0)
+    Route *route = resolve(inbound, message->envelope[ENVELOPE_TOPIC], &refusal);
+    const Destination *space = route != NULL && route->topic != NULL ? route->destination : NULL;
+    /* Hidden until the commit, which also records that the link has delivered it. */
+    Publication publication = {.together = true, .overflows = inbound->overflows || space != NULL};
+
+    if (route != NULL && !publication.overflows && publish_room(route) == 0)
         return bus_fail(error, BUS_ERROR_FULL, "the destination is full");
     if (!budget_may_store(bus->broker->budget, message->size, error))
         return false;
+    if (is_repeat(inbound, space, message))
+        return true;
 
-    message_envelope_add(message, ENVELOPE_VIA, from);
+    message_envelope_add(message, ENVELOPE_VIA, inbound->from);
     g_autofree char *hop_fault =
         route != NULL && route->destination == NULL ? check_hops(bus, message) : NULL;
     if (route != NULL)
         BROKER_TRACE(bus->broker, .event = "hop", .bus = bus, .destination = route->destination,
-                     .message = message, .detail = from);
+                     .message = message, .detail = inbound->from);
     if (hop_fault != NULL) {
-        dead_letter_message(bus, message, address, NULL, REASON_ROUTE_TOO_LONG, hop_fault);
+        dead_letter_message(bus, message, inbound->address, NULL, REASON_ROUTE_TOO_LONG, hop_fault);
         return true;
     }
-    /* Hidden until the commit, which also records that the link has delivered it. */
-    if (route != NULL && publish(route, message, &(Publication){.together = true}, &refusal))
+    if (route != NULL && publish(route, message, &publication, &refusal)) {
+        if (inbound->overflows && publication.overflowed != 0)
+            inbound->overflowed = publication.overflowed;
         return true;
+    }
     if (refusal->code == BUS_ERROR_FULL)
         return bus_fail(error, BUS_ERROR_FULL, "%s", refusal->message);
-    dead_letter_message(bus, message, address, NULL, reason_for(bus, address, refusal),
-                        refusal->message);
+    dead_letter_message(bus, message, inbound->address, NULL,
+                        reason_for(bus, inbound->address, refusal), refusal->message);
     return true;
 }
 
-uint32_t forward_room(Bus *bus, const Identity *who, const char *address, RouteCache *cache)
+void forward_malformed(InboundRoute *route, Bytes bytes, const GError *error)
 {
-    g_autofree char *topic = g_strdup(cache->topic);
-    Route *route = route_cached(
-        cache, bus, who, &(RouteRequest){.role = ROLE_SEND, .address = address, .topic = topic},
-        NULL, NULL);
-    return route ? publish_room(route) : UINT32_MAX;
+    g_autoptr(Message) message = message_wrapping(bytes, NULL, broker_now(route->bus->broker));
+    g_autofree char *text =
+        g_strconcat("the body holds a message that could not be read: ", error->message, NULL);
+    dead_letter_message(route->bus, message, route->address, NULL, REASON_GENERAL, text);
+}
+
+uint32_t forward_room(InboundRoute *inbound, Waiter *waiter)
+{
+    const Queue *full =
+        inbound->overflowed ? broker_queue(inbound->bus->broker, inbound->overflowed) : NULL;
+    if (full != NULL && overflow_depth(full) > 0) {
+        queue_await_room(full->overflow, waiter);
+        return 0;
+    }
+    inbound->overflowed = 0;
+
+    Route *route = resolve_as_before(inbound);
+    uint32_t room = route ? publish_room(route) : UINT32_MAX;
+    if (room != UINT32_MAX)
+        publish_await_room(route, waiter);
+    return room;
 }
 
 void forward_set_stopped(ForeignBus *foreign, bool stopped)
@@ -91,4 +164,5 @@ void forward_set_stopped(ForeignBus *foreign, bool stopped)
     forwarders_stop(broker);
     broker_topology_changed(broker);
     forwarders_start(broker);
+    broker->next_sweep = broker->monotonic; /* Which starts and stops mappings in this process. */
 }

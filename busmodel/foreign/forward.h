@@ -3,15 +3,36 @@
 #include "busmodel/routing/publish.h"
 #include "busmodel/routing/transmission_queue.h"
 
-/* Takes a message that came over a link from bus `from`, for the link's `address`. It is queued,
- * passed on, or dead-lettered with its reason, always in the batch being filled. False, with
- * nothing done, if its queue is full: then it must be offered again, before any later one.
- * ENVELOPE_TOPIC, where set, is the topic. `cache` belongs to the link. */
-bool forward_arrive(Bus *bus, const Identity *who, const char *from, const char *address,
-                    RouteCache *cache, Message *message, GError **error);
+#define ANNOTATION_TOPIC "x-opt-busbridge-topic" /* A delivery annotation. */
 
-/* How many messages for `address` would be taken now; UINT32_MAX for no known limit. */
-uint32_t forward_room(Bus *bus, const Identity *who, const char *address, RouteCache *cache);
+/* Where the messages of one link from another bus go. Embedded in its owner. */
+typedef struct {
+    Bus *bus;
+    const Identity *who;  /* Borrowed; or NULL. */
+    char *from, *address; /* The other bus, and the link's target. */
+    bool overflows;       /* Messages wait behind a full queue, as publications always do. */
+    uint64_t overflowed;  /* With that: the id of a queue that some wait behind; or 0. */
+    RouteCache cache;
+} InboundRoute;
+
+void inbound_route_init(InboundRoute *route, Bus *bus, const Identity *who, const char *from,
+                        const char *address);
+void inbound_route_set_address(InboundRoute *route, const char *address);
+void inbound_route_clear(InboundRoute *route);
+bool inbound_route_exists(InboundRoute *route);
+
+/* Takes a message that came over the link. It is queued, passed on, dropped as a repeat, or
+ * dead-lettered with its reason, always in the batch being filled. False if its queue or the disk
+ * is full: then it must be offered again, before any later one. ENVELOPE_TOPIC, where set, is the
+ * topic. */
+bool forward_arrive(InboundRoute *route, Message *message, GError **error);
+
+/* Queues bytes that are no valid message on the exception destination, as a message's body. */
+void forward_malformed(InboundRoute *route, Bytes bytes, const GError *error);
+
+/* How many messages would be taken now; UINT32_MAX for no known limit. Where it can, it has
+ * `waiter` woken when that may have risen. */
+uint32_t forward_room(InboundRoute *route, Waiter *waiter);
 
 #define RECORD_STOPPED_LINK "stopped-link"
 /* Stops or resumes a link, also across restarts. Its transmission queues go on filling. */

@@ -1,12 +1,14 @@
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/foreign/adapt.h"
 #include "busmodel/foreign/forward.h"
+#include "busmodel/foreign/reroute.h"
 #include "busmodel/queue/transfer.h"
 
 typedef struct LocalForwarder {
     Transfer transfer;
     TransmissionQueue *xmitq;
-    RouteCache cache;
+    InboundRoute route; /* On the linked bus, or on its own bus again. */
     uint64_t moved_at_sweep;
     GList node;
 } LocalForwarder;
@@ -16,36 +18,44 @@ static Broker *broker_of(const LocalForwarder *forwarder)
     return forwarder->xmitq->first_hop->bus->broker;
 }
 
-static Bus *bus_ahead(const LocalForwarder *forwarder)
-{
-    const ForeignBus *first_hop = forwarder->xmitq->first_hop;
-    return first_hop->in_process ? first_hop->in_process : first_hop->bus;
-}
-
 static bool pass_to_linked_bus(void *context, Message *copy, GError **error)
 {
     LocalForwarder *forwarder = context;
-    const TransmissionQueue *xmitq = forwarder->xmitq;
-    return forward_arrive(bus_ahead(forwarder), NULL, xmitq->first_hop->bus->name, xmitq->address,
-                          &forwarder->cache, copy, error);
+    if (!forward_arrive(&forwarder->route, copy, error))
+        return false;
+    xmitq_note_progress(forwarder->xmitq);
+    return true;
 }
 
-static bool reroute(void *context, Message *copy, GError **error)
+static bool route_again(void *context, Message *copy, GError **error)
 {
     LocalForwarder *forwarder = context;
-    RouteRequest request = {.role = ROLE_SEND,
-                            .address = forwarder->xmitq->address,
-                            .topic = copy->envelope[ENVELOPE_TOPIC]};
+    TransmissionQueue *xmitq = forwarder->xmitq;
+    RouteRequest request = {
+        .role = ROLE_SEND, .address = xmitq->address, .topic = copy->envelope[ENVELOPE_TOPIC]};
     Route *route =
-        route_cached(&forwarder->cache, bus_ahead(forwarder), NULL, &request, NULL, error);
-    return route != NULL && publish(route, copy, &(Publication){.together = true}, error);
+        route_cached(&forwarder->route.cache, forwarder->route.bus, NULL, &request, NULL, error);
+
+    if (xmitq->holds_delayed) {
+        copy->deliver_at = 0; /* It is due, even if the clock is set back now. */
+    } else {
+        g_autofree char *id =
+            adapt_stable_id(broker_of(forwarder), forwarder->transfer.entry, copy);
+        reroute_stamp(xmitq, forwarder->transfer.entry, id, copy);
+    }
+    if (route == NULL ||
+        !publish(route, copy, &(Publication){.together = true, .rerouted = true}, error))
+        return false;
+    xmitq_note_progress(xmitq);
+    return true;
 }
 
-static bool has_room(void *context)
+static bool await_room(void *context, Waiter *waiter)
 {
-    LocalForwarder *forwarder = context;
-    return forward_room(bus_ahead(forwarder), NULL, forwarder->xmitq->address, &forwarder->cache) >
-           0;
+    bool full = forward_room(&((LocalForwarder *)context)->route, waiter) == 0;
+    if (!full)
+        waiter_cancel(waiter);
+    return waiter_is_waiting(waiter);
 }
 
 static void forwarder_free(void *context)
@@ -53,7 +63,7 @@ static void forwarder_free(void *context)
     LocalForwarder *forwarder = context;
     transfer_stop(&forwarder->transfer);
     list_leave(&broker_of(forwarder)->forwarders, &forwarder->node);
-    route_cache_clear(&forwarder->cache);
+    inbound_route_clear(&forwarder->route);
     forwarder->xmitq->forwarder = NULL;
     g_free(forwarder);
 }
@@ -61,20 +71,34 @@ static void forwarder_free(void *context)
 void forwarder_start(TransmissionQueue *xmitq)
 {
     const ForeignBus *first_hop = xmitq->first_hop;
-    if (xmitq->forwarder != NULL || first_hop->stopped ||
-        (first_hop->in_process == NULL && first_hop->next_hop == NULL))
+    bool stays_on_bus = xmitq->holds_delayed || first_hop->mode == FOREIGN_INDIRECT;
+    if (xmitq->forwarder != NULL ||
+        (!stays_on_bus && (first_hop->in_process == NULL || first_hop->stopped)))
         return;
+
     LocalForwarder *forwarder = xmitq->forwarder = g_new(LocalForwarder, 1);
     *forwarder =
         (LocalForwarder){.transfer = {.label = "the link in this process",
-                                      .step = first_hop->in_process ? pass_to_linked_bus : reroute,
-                                      .has_room = has_room,
+                                      .step = stays_on_bus ? route_again : pass_to_linked_bus,
+                                      .await_room = await_room,
                                       .evicted = forwarder_free,
                                       .context = forwarder},
                          .xmitq = xmitq,
                          .moved_at_sweep = UINT64_MAX};
+    inbound_route_init(&forwarder->route, stays_on_bus ? first_hop->bus : first_hop->in_process,
+                       NULL, first_hop->bus->name, xmitq->address);
     list_join(&broker_of(forwarder)->forwarders, &forwarder->node, forwarder);
     transfer_start(&forwarder->transfer, xmitq->queue, NULL);
+}
+
+const char *forwarder_problem(const TransmissionQueue *xmitq)
+{
+    if (xmitq->forwarder == NULL)
+        return NULL;
+    if (xmitq->forwarder->transfer.blocked != NULL)
+        return xmitq->forwarder->transfer.blocked;
+    return xmitq_is_stalled(xmitq) ? "its next message is held by a transaction, or cannot be read"
+                                   : NULL;
 }
 
 void forwarders_start(Broker *broker)

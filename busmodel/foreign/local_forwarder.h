@@ -1,5 +1,6 @@
 /* busmodel/foreign/local_forwarder.h: empties a transmission queue without a socket: into another
- * bus of this process, or onto the new first hop of a foreign bus that has become indirect. */
+ * bus of this process, onto the new first hop of a foreign bus that has become indirect, or from
+ * where delayed messages wait. */
 #pragma once
 #include "busmodel/routing/transmission_queue.h"
 
@@ -9,3 +10,6 @@ void forwarders_start(Broker *broker);
 void forwarders_stop(Broker *broker);
 /* Deletes their transmission queues that have stayed empty. Call once a second. */
 void forwarders_sweep(Broker *broker);
+
+/* Why it makes no progress; or NULL. */
+const char *forwarder_problem(const TransmissionQueue *xmitq);

@@ -1,5 +1,6 @@
 /* A message's life and envelope. Scanning its bytes is in message_scan.c. */
 #include "busmodel/message/message.h"
+#include "busmodel/base/text.h"
 
 static size_t live_bytes;
 
@@ -123,11 +124,7 @@ void message_envelope_set(Message *message, EnvelopeField field, const char *tex
 
 bool message_envelope_has(const Message *message, EnvelopeField field, const char *line)
 {
-    const char *at = message->envelope[field];
-    for (const char *end; at != NULL && (end = strchr(at, '\n')) != NULL; at = end + 1)
-        if (bytes_equal((Bytes){(const uint8_t *)at, (size_t)(end - at)}, bytes_of(line)))
-            return true;
-    return false;
+    return text_has_line(message->envelope[field], line);
 }
 
 void message_envelope_add(Message *message, EnvelopeField field, const char *line)

@@ -39,6 +39,8 @@ typedef enum {
     ENVELOPE_SEEN,           /* The "bus/topic space" pairs that get this publication, likewise. */
     ENVELOPE_FAILED_ADDRESS, /* Where a dead letter was going. */
     ENVELOPE_FAILED_QUEUE,   /* The id, in decimal, of the queue that it failed on. */
+    ENVELOPE_EXCEPTION, /* On a transmission queue: the exception destination of its own route. */
+    ENVELOPE_REROUTED,  /* See foreign/reroute.h. */
     ENVELOPE_FIELDS,
 } EnvelopeField;
 

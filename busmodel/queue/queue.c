@@ -39,9 +39,27 @@ void queue_evict_consumers(Queue *queue, BusError code, const char *reason)
     }
 }
 
+void queue_await_room(Queue *queue, Waiter *waiter)
+{
+    waiter_cancel(waiter);
+    waiter->list = &queue->room_waiters;
+    list_join(waiter->list, &waiter->node, waiter);
+}
+
+void queue_wake_room_waiters(Queue *queue)
+{
+    for (Waiter *waiter; (waiter = g_queue_peek_head(&queue->room_waiters)) != NULL;) {
+        waiter_cancel(waiter);
+        waiter->wake(waiter);
+    }
+}
+
 void queue_delete(Queue *queue, const char *reason)
 {
     Broker *broker = queue->bus->broker;
+    if (queue->overflow != NULL)
+queue_delete(queue->overflow, reason);
+    queue_wake_room_waiters(queue);
     queue_evict_consumers(queue, BUS_ERROR_NOT_FOUND, reason);
     if (queue_depth(queue) > 0)
         BROKER_TRACE(broker, .history = HISTORY_REMOVED, .queue = queue, .detail = reason);
@@ -236,6 +254,8 @@ void queue_remove(Queue *queue, Entry *entry)
         dispatch_end_retry_delay(queue, entry);
     queue->taken -= entry->state == ENTRY_TAKEN;
     prioq_remove(&queue->entries, entry);
+    if (queue->room_waiters.head != NULL)
+        queue_wake_room_waiters(queue);
     if (prioq_is_sparse(&queue->entries))
         queue_tidy_soon(queue);
 }

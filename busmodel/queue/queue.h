@@ -22,8 +22,9 @@ struct Queue {
     Subscription *subscription;
     TransmissionQueue *xmitq;
     bool leaves_bus; /* A link empties it: it is a transmission queue, or a proxy subscription's. */
-    bool durable;    /* It outlives the process. */
-    Policy policy;   /* With the defaults filled in. */
+    bool is_overflow; /* It only stands behind its owner's queue. */
+    bool durable;     /* It outlives the process. */
+    Policy policy;    /* With the defaults filled in. */
 
     Prioq entries;
     uint64_t taken;                    /* Entries that consumers hold. */
@@ -32,6 +33,8 @@ struct Queue {
     uint64_t stored;                   /* Entries that the store holds. */
     uint64_t enqueued, dequeued, expired, dead_lettered; /* Since start. */
     GQueue consumers;
+    GQueue room_waiters;
+    Queue *overflow; /* See routing/overflow.h; made on first use, and deleted with this. */
     GHashTable *hidden; /* Prepared sends, with the state that each will have; made on first use. */
 
     Dispatch *dispatch;              /* While it has consumers. */
@@ -114,7 +117,13 @@ static inline bool queue_is_full(const Queue *queue, int64_t max_depth)
  * if never. */
 bool queue_check_room(const Queue *queue, const Policy *policy, size_t size, GError **error);
 
+/* Wakes `waiter` once, when a message next leaves or a limit may have changed. It must only note
+ * that: the queue is in the middle of a change. */
+void queue_await_room(Queue *queue, Waiter *waiter);
+
 /* The rest is for the model alone. */
+
+void queue_wake_room_waiters(Queue *queue);
 
 /* Whether its stored messages may stay in memory too. */
 bool queue_may_cache(const Queue *queue);

@@ -40,6 +40,7 @@ static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
     g_autoptr(GError) error = NULL;
 
     g_clear_pointer(&transfer->blocked, g_free);
+    transfer->entry = entry->id;
     HistoryKind kind = source->leaves_bus ? HISTORY_FORWARDED : HISTORY_MOVED;
     if (queue_copy(source, entry, kind, message, transfer->step, transfer->context, &error)) {
         consumer_settle(consumer, entry, OUTCOME_ACCEPTED, NULL);
@@ -49,10 +50,19 @@ static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
                         error->message);
         transfer->blocked = full ? g_strdup(error->message) : NULL;
     }
-    transfer->polls = transfer->blocked != NULL &&
-                      (transfer->has_room == NULL || transfer->has_room(transfer->context));
-    if (transfer->blocked != NULL || !budget_may_transfer(source->bus->broker->budget))
+    transfer->polls = transfer->blocked != NULL;
+    if (transfer->blocked != NULL && transfer->await_room != NULL &&
+        transfer->await_room(transfer->context, &transfer->room))
+        consumer_set_ready(consumer, false);
+    else if (transfer->blocked != NULL || !budget_may_transfer(source->bus->broker->budget))
         suspend(transfer);
+}
+
+static void on_room(Waiter *waiter)
+{
+    Transfer *transfer = OWNER_OF(waiter, Transfer, room);
+    transfer->polls = false;
+    suspend(transfer);
 }
 
 static void on_evict(Consumer *consumer, const GError *reason)
@@ -66,6 +76,7 @@ static void on_evict(Consumer *consumer, const GError *reason)
 bool transfer_start(Transfer *transfer, Queue *source, GError **error)
 {
     static const ConsumerCalls CALLS = {.deliver = on_deliver, .evict = on_evict};
+    transfer->room = (Waiter){.wake = on_room};
     transfer->consumer =
         (Consumer){.calls = &CALLS, .label = transfer->label, .overrides = POLICY_UNSET};
     if (!consumer_attach(&transfer->consumer, source, NULL, error))
@@ -79,6 +90,7 @@ void transfer_stop(Transfer *transfer)
     if (!transfer_is_running(transfer))
         return;
     list_leave(&transfer->consumer.queue->bus->broker->waiting_transfers, &transfer->waiting_node);
+    waiter_cancel(&transfer->room);
     consumer_detach(&transfer->consumer);
     g_clear_pointer(&transfer->blocked, g_free);
     transfer->polls = false;
@@ -91,8 +103,7 @@ void transfers_resume(Broker *broker, bool poll)
     for (GList *node = broker->waiting_transfers.head, *next; node != NULL; node = next) {
         Transfer *transfer = node->data;
         next = node->next;
-        if (poll || transfer->blocked == NULL ||
-            (!transfer->polls && transfer->has_room(transfer->context))) {
+        if (poll || !transfer->polls) {
             list_leave(&broker->waiting_transfers, node);
             consumer_set_ready(&transfer->consumer, true);
         }

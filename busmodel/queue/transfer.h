@@ -17,14 +17,17 @@ bool transfer_entry(Queue *source, Entry *entry, const Message *message, Transfe
 typedef struct Transfer {
     const char *label; /* For traces; borrowed. */
     TransferStep *step;
-    /* Whether the target, which was full, has room. With NULL it is tried once a second. */
-    bool (*has_room)(void *context);
+    /* The target was full: has `waiter` woken when that may have changed. If this is NULL or
+     * returns false, the target is tried once a second. */
+    bool (*await_room)(void *context, Waiter *waiter);
     /* Its source went, or has another consumer now. It has stopped. May be NULL. */
     void (*evicted)(void *context);
     void *context;
 
     char *blocked; /* Why it waits for its target; or NULL. */
-    bool polls;    /* `has_room` did not foresee that, so it cannot tell when it ends either. */
+    bool polls;
+    uint64_t entry; /* The id of the one that `step` is given. */
+    Waiter room;
     Consumer consumer;
     GList waiting_node;
 } Transfer;

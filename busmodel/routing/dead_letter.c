@@ -134,8 +134,12 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
     BROKER_TRACE(bus->broker, .event = "dead-letter", .history = HISTORY_DEAD_LETTERED, .bus = bus,
                  .destination = queue->destination, .queue = queue, .message = letter,
                  .entry = entry->id, .detail = text);
-    post_and_log(bus, exception ? exception : queue->policy.exception_destination, queue, letter,
-                 text);
+    g_autofree char *own = queue->xmitq ? g_strdup(letter->envelope[ENVELOPE_EXCEPTION]) : NULL;
+    post_and_log(bus,
+                 own         ? own
+                 : exception ? exception
+                             : queue->policy.exception_destination,
+                 queue, letter, text);
     queue->dead_lettered++;
     queue_remove(queue, entry);
     return true;
@@ -179,7 +183,7 @@ static bool send_back(void *context, Message *letter, GError **error)
     g_autoptr(Message) message =
         message_with_pairs(letter, SECTION_APPLICATION, EXCEPTION_PROPERTY_PREFIX, (Bytes){0}, 0);
     for (EnvelopeField field = ENVELOPE_VIA; field < ENVELOPE_FIELDS; field++)
-        if (field != ENVELOPE_SEEN)
+        if (field != ENVELOPE_SEEN && field != ENVELOPE_EXCEPTION)
             message_envelope_set(message, field, NULL);
     if (origin != NULL) {
         if (!queue_check_room(origin, &origin->policy, message_size(message), error))

@@ -1,5 +1,6 @@
 #include "busmodel/routing/destination.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
 
 #define RECORD_QUEUE "queue" /* By bus and name: the id that its messages are held under. */
@@ -74,7 +75,9 @@ void temporary_delete(Destination *temporary)
 
 uint64_t destination_depth(const Destination *destination)
 {
-    uint64_t depth = destination->queue ? queue_depth(destination->queue) : 0;
+    uint64_t depth = destination->queue
+                         ? queue_depth(destination->queue) + overflow_depth(destination->queue)
+                         : 0;
     for (GList *node = destination->subscriptions.head; node != NULL; node = node->next)
         depth += queue_depth(((Subscription *)node->data)->queue);
     return depth;

@@ -2,6 +2,7 @@
 #include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
 #include "busmodel/queue/budget.h"
+#include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
 
@@ -30,6 +31,8 @@ static void fill_envelope(const Route *route, Message *message)
     }
     if (route->topic != NULL)
         message_envelope_set(message, ENVELOPE_TOPIC, route->topic);
+    if (route->first_hop != NULL)
+        message_envelope_set(message, ENVELOPE_EXCEPTION, route->policy.exception_destination);
 }
 
 static bool subscription_wants(Subscription *subscription, const Message *message,
@@ -46,36 +49,46 @@ static bool subscription_wants(Subscription *subscription, const Message *messag
 }
 
 /* Leaves the queues in broker->matches. */
-static bool find_queues(Route *route, Message *message, const char *client, GError **error)
+static bool find_queues(Route *route, Message *message, const Publication *publication,
+                        GError **error)
 {
     Broker *broker = route->bus->broker;
     GPtrArray *matches = broker->matches;
     matches->len = 0;
-    fill_envelope(route, message);
+    if (!publication->rerouted)
+        fill_envelope(route, message);
     if (route->destination == NULL) {
-        if (xmitq_for(route, error) == NULL)
+        TransmissionQueue *xmitq = xmitq_for_message(route, message, error);
+        if (xmitq == NULL)
             return false;
-        g_ptr_array_add(matches, route->xmitq->queue);
+        /* Most brokers read a message's lifetime from the header alone. */
+        message->has_ttl |= !route->first_hop->profile->link_protocol;
+        g_ptr_array_add(matches, xmitq->queue);
     } else if (route->destination->queue != NULL) {
         g_ptr_array_add(matches, route->destination->queue);
     } else {
         topic_tree_match(route->destination->topics, route->topic, matches);
         bool roles = access_enforced(broker);
-        uint64_t publication = ++broker->publications;
+        uint64_t number = ++broker->publications;
         guint kept = 0;
         for (guint i = 0; i < matches->len; i++) {
             Subscription *subscription = matches->pdata[i];
-            if (subscription->last_match != publication &&
-                subscription_wants(subscription, message, route->topic, client, roles))
+            if (subscription->last_match != number &&
+                subscription_wants(subscription, message, route->topic, publication->client, roles))
                 matches->pdata[kept++] = subscription->queue;
-            subscription->last_match = publication;
+            subscription->last_match = number;
         }
         matches->len = kept;
     }
 
-    for (guint i = 0; i < matches->len; i++)
-        if (!queue_check_room(matches->pdata[i], &route->policy, message_size(message), error))
+    for (guint i = 0; i < matches->len; i++) {
+        g_autoptr(GError) refusal = NULL;
+        if (!queue_check_room(matches->pdata[i], &route->policy, message_size(message), &refusal) &&
+            !(publication->overflows && refusal->code == BUS_ERROR_FULL)) {
+            g_propagate_error(error, g_steal_pointer(&refusal));
             return false;
+        }
+    }
     return true;
 }
 
@@ -95,9 +108,9 @@ static bool leaves_by_link_protocol(const Route *route, const Queue *queue)
 {
     if (queue->xmitq == NULL)
         return queue->leaves_bus;
-    return route->first_hop->link_protocol &&
+    return route->first_hop->profile->link_protocol &&
            (strcmp(route->target_bus, route->first_hop->name) == 0 ||
-            bus_foreign(route->bus, route->target_bus)->link_protocol);
+            bus_foreign(route->bus, route->target_bus)->profile->link_protocol);
 }
 
 /* Notes every bus that gets the publication from here, so that none passes it to another of them.
@@ -105,10 +118,42 @@ static bool leaves_by_link_protocol(const Route *route, const Queue *queue)
 static void note_proxies(const Route *route, Message *message, Queue *const *proxies, size_t count)
 {
     g_autofree char *own = g_strconcat(route->bus->name, "/", route->destination->name, NULL);
+    if (message->envelope[ENVELOPE_SEEN] == NULL) {
+        const Broker *broker = route->bus->broker;
+        message->envelope[ENVELOPE_SEEN] = g_strdup_printf(
+            "%.18s %" G_GUINT64_FORMAT "\n", broker->incarnation, broker->publications);
+    }
     if (!message_envelope_has(message, ENVELOPE_SEEN, own))
         message_envelope_add(message, ENVELOPE_SEEN, own);
     for (size_t i = 0; i < count; i++)
         message_envelope_add(message, ENVELOPE_SEEN, proxies[i]->subscription->client);
+}
+
+bool publication_id(const Message *message, Bytes *source, uint64_t *number)
+{
+    const char *line = message->envelope[ENVELOPE_SEEN];
+    /* From an older bridge, the first line is a "bus/topic space" too. */
+    if (line == NULL || line[strcspn(line, "/\n")] != '\n' || line[strcspn(line, " \n")] != ' ')
+        return false;
+    *source = (Bytes){(const uint8_t *)line, strcspn(line, " ")};
+    *number = g_ascii_strtoull(line + source->size, NULL, 10);
+    return true;
+}
+
+/* A transmission queue simply takes more: its limit is there to hold back local senders. */
+static void divert_from_full(const Route *route, const Message *message, Queue **queues,
+                             size_t count, Publication *publication)
+{
+    for (size_t i = 0; route->destination != NULL && i < count; i++) {
+        Queue *queue = queues[i];
+        queues[i] = overflow_choose(
+            queue, !queue_check_room(queue, &route->policy, message_size(message), NULL));
+        if (queues[i] == queue)
+            continue;
+        publication->overflowed = queue->id;
+        if (!queue->durable && queue->subscription != NULL)
+            subscription_check_backlog(queue->subscription);
+    }
 }
 
 static void trace_arrival(const Route *route, const Message *message, size_t queues)
@@ -135,7 +180,7 @@ static bool needs_disk(const Broker *broker, const Message *message)
 
 bool publish(Route *route, Message *message, Publication *publication, GError **error)
 {
-    if (!find_queues(route, message, publication->client, error))
+    if (!find_queues(route, message, publication, error))
         return false;
     Broker *broker = route->bus->broker;
     Queue **queues = (Queue **)broker->matches->pdata;
@@ -164,6 +209,8 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
     }
     if (leaving > 0 && route->destination != NULL)
         note_proxies(route, message, queues, leaving);
+    if (publication->overflows)
+        divert_from_full(route, message, queues, count, publication);
     g_autoptr(Message) edited = leaving > 0 ? with_home_address(route->bus, message) : NULL;
     size_t first = edited ? leaving : 0;
     publication->awaits_commit = queue_add(queues, first, edited, publication->together);
@@ -176,7 +223,7 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
 bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
                      GError **error)
 {
-    if (!find_queues(route, message, client, error))
+    if (!find_queues(route, message, &(Publication){.client = client}, error))
         return false;
     const Broker *broker = route->bus->broker;
     const GPtrArray *matches = broker->matches;
@@ -208,4 +255,14 @@ uint32_t publish_room(Route *route)
     if (route->policy.max_size >= 0 && bytes > 0)
         room = MIN(room, (route->policy.max_size - bytes) / MAX(bytes / depth, 1));
     return (uint32_t)CLAMP(room, 0, (int64_t)UINT32_MAX);
+}
+
+bool publish_await_room(const Route *route, Waiter *waiter)
+{
+    Queue *queue = route->destination ? route->destination->queue
+                   : route->xmitq     ? route->xmitq->queue
+                                      : NULL;
+    if (queue != NULL)
+        queue_await_room(queue, waiter);
+    return queue != NULL;
 }

@@ -6,7 +6,12 @@
 typedef struct {
     const char *client; /* The sender's container id, for no-local; may be NULL. */
     bool together;      /* As in queue_add. The caller has asked the budget for disk space. */
-    bool awaits_commit; /* Result: accept only after the next commit. */
+    bool overflows;     /* It waits behind a queue that is full (overflow.h), and is not refused. */
+    bool rerouted;      /* It was routed before, and keeps what that gave it. */
+
+    /* Results. */
+    bool awaits_commit;  /* Accept only after the next commit. */
+    uint64_t overflowed; /* The id of a queue that it waits behind; or 0. */
 } Publication;
 
 /* Fills the envelope from the route, so nothing else may have queued `message`. Fails, with
@@ -20,3 +25,9 @@ bool publish_reserve(Route *route, Message *message, const char *client, GPtrArr
 
 /* About how many more messages the route's queue takes; UINT32_MAX for no limit and for topics. */
 uint32_t publish_room(Route *route);
+
+/* Calls queue_await_room for that queue. False if it has none. */
+bool publish_await_room(const Route *route, Waiter *waiter);
+
+/* A publication that has left its first bus has an id: the first line of ENVELOPE_SEEN. */
+bool publication_id(const Message *message, Bytes *source, uint64_t *number);

@@ -1,6 +1,7 @@
 #include "busmodel/routing/subscription.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/queue/budget.h"
+#include "busmodel/routing/overflow.h"
 
 static const struct {
     const char *name;
@@ -57,56 +58,15 @@ static void save(const Subscription *subscription)
         return;
     queue_put_record(
         subscription->queue, RECORD_SUBSCRIPTION,
-        json_pack("{sI ss ss ss ss ss ss* ss* sO* ss* ss* ss* sO* sb sI sI}", "id",
+        json_pack("{sI ss ss ss ss ss ss* ss* ss* ss* ss* sO* sb sI sI}", "id",
                   (json_int_t)subscription->queue->id, "bus", subscription->space->bus->name,
                   "space", subscription->space->name, "kind", KINDS[subscription->kind].name,
                   "client", subscription->client, "name", subscription->name, "address",
-                  subscription->address, "pattern", subscription->pattern, "interest",
-                  subscription->interest, "selector", selector_of(subscription), "no_local",
-                  subscription->no_local, "user", subscription->owner.user, "groups",
-                  subscription->owner.groups, "trusted", subscription->trusted, "ttl",
-                  (json_int_t)subscription->ttl, "ends_at", (json_int_t)subscription->ends_at));
-}
-
-static void announce(Destination *space)
-{
-    const BrokerHooks *hooks = &space->bus->broker->hooks;
-    if (hooks->interest_changed != NULL && space->definition != NULL)
-        hooks->interest_changed(hooks->context, space);
-}
-
-static void bind_pattern(Subscription *subscription, const char *pattern, TopicSyntax syntax)
-{
-    if (pattern != NULL && topic_check_pattern(pattern, syntax, NULL))
-        g_ptr_array_add(subscription->bindings, topic_tree_bind(subscription->space->topics,
-                                                                pattern, syntax, subscription));
-}
-
-static void unbind_patterns(Subscription *subscription)
-{
-    for (guint i = 0; i < subscription->bindings->len; i++)
-        topic_tree_unbind(subscription->space->topics, subscription->bindings->pdata[i]);
-    g_ptr_array_set_size(subscription->bindings, 0);
-}
-
-static void bind_interest(Subscription *proxy, json_t *interest)
-{
-    unbind_patterns(proxy);
-    json_decref(proxy->interest);
-    proxy->interest = interest;
-    size_t index;
-    json_t *item;
-    json_array_foreach (interest, index, item)
-        bind_pattern(proxy, json_string_value(json_object_get(item, "pattern")),
-                     json_is_true(json_object_get(item, "mqlight")) ? TOPIC_SYNTAX_MQLIGHT
-                                                                    : TOPIC_SYNTAX_BUS);
-}
-
-void subscription_set_interest(Subscription *proxy, json_t *interest)
-{
-    bind_interest(proxy, interest);
-    save(proxy);
-    announce(proxy->space);
+                  subscription->address, "pattern", subscription->pattern, "selector",
+                  selector_of(subscription), "no_local", subscription->no_local, "user",
+                  subscription->owner.user, "groups", subscription->owner.groups, "trusted",
+                  subscription->trusted, "ttl", (json_int_t)subscription->ttl, "ends_at",
+                  (json_int_t)subscription->ends_at));
 }
 
 static bool is_trusted(const Bus *bus, const Identity *who)
@@ -131,8 +91,7 @@ static Subscription *subscription_new(Destination *space, uint64_t id,
                                    .no_local = g_strdup(request->no_local),
                                    .owner = identity_copy(request->who),
                                    .trusted = is_trusted(bus, request->who),
-                                   .ttl = request->ttl,
-                                   .bindings = g_ptr_array_sized_new(1)};
+                                   .ttl = request->ttl};
     subscription->queue = queue_new(bus, id, g_strdup_printf("subscription '%s'", request->name),
                                     KINDS[request->kind].stored && space->definition != NULL);
     subscription->queue->subscription = subscription;
@@ -143,7 +102,10 @@ static Subscription *subscription_new(Destination *space, uint64_t id,
                             : key_for(request->kind, request->client, request->name);
     g_hash_table_insert(bus->subscriptions, subscription->key, subscription);
     list_join(&space->subscriptions, &subscription->space_node, subscription);
-    bind_pattern(subscription, pattern, subscription_syntax(subscription));
+    if (pattern != NULL && topic_check_pattern(pattern, subscription_syntax(subscription), NULL))
+        subscription->binding = topic_tree_bind(space->topics, pattern,
+                                                subscription_syntax(subscription), subscription);
+    bus->broker->subscription_changed(subscription, true);
     bus->broker->subscription_count++;
     return subscription;
 }
@@ -152,7 +114,9 @@ void subscription_delete(Subscription *subscription, const char *reason)
 {
     Destination *space = subscription->space;
     Broker *broker = space->bus->broker;
-    unbind_patterns(subscription);
+    broker->subscription_changed(subscription, false);
+    if (subscription->binding != NULL)
+        topic_tree_unbind(space->topics, subscription->binding);
     g_hash_table_remove(space->bus->subscriptions, subscription->key);
     list_leave(&space->subscriptions, &subscription->space_node);
     list_leave(&broker->abandoned, &subscription->abandoned_node);
@@ -162,15 +126,12 @@ void subscription_delete(Subscription *subscription, const char *reason)
     queue_delete(subscription->queue, reason);
 
     g_clear_pointer(&subscription->selector, selector_free);
-    g_ptr_array_unref(subscription->bindings);
-    json_decref(subscription->interest);
     char *texts[] = {subscription->key,     subscription->client,  subscription->name,
                      subscription->address, subscription->pattern, subscription->no_local};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     identity_clear(&subscription->owner);
     g_free(subscription);
-    announce(space);
 }
 
 bool subscription_check_owner(const Subscription *subscription, const Identity *who, GError **error)
@@ -302,7 +263,6 @@ Subscription *subscription_open(const Route *route, const SubscriptionRequest *r
     Subscription *subscription =
         subscription_new(space, 0, request, pattern, g_steal_pointer(&selector));
     save(subscription);
-    announce(space);
     return subscription;
 }
 
@@ -334,7 +294,9 @@ void subscription_leave(Subscription *subscription, bool closed)
 void subscription_check_backlog(Subscription *subscription)
 {
     Broker *broker = subscription->space->bus->broker;
-    const Queue *queue = subscription->queue;
+    const Queue *queue = overflow_depth(subscription->queue) > 0
+                             ? subscription->queue->overflow
+                             : subscription->queue;
     if (!budget_is_hoarding(broker->budget, queue->entries.bytes, queue_depth(queue)))
         return;
     subscription->overgrown = true;
@@ -371,15 +333,14 @@ bool subscription_restore(Broker *broker, json_t *record)
     SubscriptionRequest request = {0};
     Identity owner = {0};
     json_int_t id, ttl, ends_at;
-    json_t *interest = NULL;
     const char *bus_name, *space_name, *kind, *pattern = NULL;
     int trusted;
-    if (json_unpack(record, "{sI ss ss ss ss ss s?s s?s s?o s?s s?s s?s s?o sb sI sI}", "id", &id,
+    if (json_unpack(record, "{sI ss ss ss ss ss s?s s?s s?s s?s s?s s?o sb sI sI}", "id", &id,
                     "bus", &bus_name, "space", &space_name, "kind", &kind, "client",
                     &request.client, "name", &request.name, "address", &request.address, "pattern",
-                    &pattern, "interest", &interest, "selector", &request.selector, "no_local",
-                    &request.no_local, "user", &owner.user, "groups", &owner.groups, "trusted",
-                    &trusted, "ttl", &ttl, "ends_at", &ends_at) != 0)
+                    &pattern, "selector", &request.selector, "no_local", &request.no_local, "user",
+                    &owner.user, "groups", &owner.groups, "trusted", &trusted, "ttl", &ttl,
+                    "ends_at", &ends_at) != 0)
         return false;
     while (request.kind < SUBSCRIPTION_PROXY && strcmp(KINDS[request.kind].name, kind) != 0)
         request.kind++;
@@ -396,8 +357,6 @@ bool subscription_restore(Broker *broker, json_t *record)
     Subscription *subscription = subscription_new(space, (uint64_t)id, &request, pattern, selector);
     subscription->ends_at = ends_at;
     subscription->trusted = trusted;
-    if (interest != NULL)
-        bind_interest(subscription, json_incref(interest));
     if (is_mqlight(request.kind))
         count_down(subscription);
     return true;

@@ -32,11 +32,12 @@ struct Subscription {
     char *key;
     char *client; /* Empty where the kind is not tied to one. */
     char *name;
-    char *address;      /* The source as its subscriber wrote it. */
-    char *pattern;      /* NULL for a proxy. */
-    json_t *interest;   /* A proxy's patterns: see subscription_set_interest. */
-    Selector *selector; /* Or NULL. */
-    char *no_local;     /* The container id whose publications it skips; or NULL. */
+    char *address;             /* The source as its subscriber wrote it. */
+    char *pattern;             /* NULL for a proxy. */
+    GHashTable *patterns;      /* A proxy's, or NULL: see mapping/interest.h. */
+    uint64_t refused_patterns; /* Those that were past a limit. */
+    Selector *selector;        /* Or NULL. */
+    char *no_local;            /* The container id whose publications it skips; or NULL. */
     Identity owner;
     AccessCache access;
     bool trusted; /* Last opened by the bridge, or before any user existed: no role is checked. */
@@ -45,8 +46,8 @@ struct Subscription {
     bool overgrown;  /* It ends at the next sweep. */
     Queue *queue;
 
-    GPtrArray *bindings;
-    uint64_t last_match; /* So that overlapping patterns queue a publication once. */
+    TopicBinding *binding; /* Of `pattern`; or NULL. */
+    uint64_t last_match;   /* So that overlapping patterns queue a publication once. */
     GList space_node, abandoned_node;
 };
 
@@ -81,10 +82,6 @@ bool subscription_may_receive(Subscription *subscription, const char *topic);
 
 /* With its messages. Its subscribers are evicted. */
 void subscription_delete(Subscription *subscription, const char *reason);
-
-/* Replaces a proxy's patterns. `interest` is taken: an array of objects, each with "pattern" and,
- * for that syntax, "mqlight": true. Other members are kept. Invalid patterns match nothing. */
-void subscription_set_interest(Subscription *proxy, json_t *interest);
 
 TopicSyntax subscription_syntax(const Subscription *subscription);
 

@@ -1,35 +1,95 @@
 #include "busmodel/routing/transmission_queue.h"
 #include "busmodel/bus/state.h"
 
-static char *xmitq_address(const char *target_bus, const char *target_name, bool is_topic,
-                           const char *topic)
+enum { STALL_SECONDS = 4 };
+
+static char *xmitq_address(const TransmissionQueue *xmitq)
 {
-    if (is_topic)
-        return address_format(PREFIX_TOPIC, topic ? topic : "", target_bus, target_name);
-    AddressPrefix prefix =
-        g_str_has_prefix(target_name, TEMPORARY_QUEUE_PREFIX)   ? PREFIX_TEMPORARY_QUEUE
-        : g_str_has_prefix(target_name, TEMPORARY_TOPIC_PREFIX) ? PREFIX_TEMPORARY_TOPIC
-                                                                : PREFIX_QUEUE;
-    return address_format(prefix, target_name, target_bus, NULL);
+    const char *name = xmitq->target_name;
+    if (xmitq->is_topic)
+        return address_format(PREFIX_TOPIC, xmitq->topic ? xmitq->topic : "", xmitq->target_bus,
+                              name);
+    AddressPrefix prefix = g_str_has_prefix(name, TEMPORARY_QUEUE_PREFIX)   ? PREFIX_TEMPORARY_QUEUE
+                           : g_str_has_prefix(name, TEMPORARY_TOPIC_PREFIX) ? PREFIX_TEMPORARY_TOPIC
+                                                                            : PREFIX_QUEUE;
+    return address_format(prefix, name, xmitq->target_bus, NULL);
 }
 
-static TransmissionQueue *xmitq_new(ForeignBus *first_hop, uint64_t id, const char *target_bus,
-                                    const char *target_name, bool is_topic, const char *topic)
+static char *xmitq_key(const char *address, bool holds_delayed)
 {
-    TransmissionQueue *xmitq = g_new(TransmissionQueue, 1);
-    *xmitq =
-        (TransmissionQueue){.first_hop = first_hop,
-                            .target_bus = g_strdup(target_bus),
-                            .target_name = g_strdup(target_name),
-                            .is_topic = is_topic,
-                            .topic = g_strdup(topic),
-                            .address = xmitq_address(target_bus, target_name, is_topic, topic)};
-    xmitq->queue = queue_new(
-        first_hop->bus, id, g_strdup_printf("the transmission queue for %s", xmitq->address), true);
+    return g_strconcat(holds_delayed ? "delayed " : "", address, NULL);
+}
+
+/* Copies the texts of `wanted`, which has no address yet. `id` is 0 for a new one. */
+static TransmissionQueue *xmitq_new(const TransmissionQueue *wanted, uint64_t id)
+{
+    ForeignBus *first_hop = wanted->first_hop;
+    TransmissionQueue *xmitq = g_memdup2(wanted, sizeof *wanted);
+
+    xmitq->target_bus = g_strdup(wanted->target_bus);
+    xmitq->target_name = g_strdup(wanted->target_name);
+    xmitq->topic = g_strdup(wanted->topic);
+    xmitq->address = xmitq_address(wanted);
+    xmitq->key = xmitq_key(xmitq->address, xmitq->holds_delayed);
+    xmitq->queue =
+        queue_new(first_hop->bus, id,
+                  g_strdup_printf("the %s for %s",
+                                  xmitq->holds_delayed ? "delayed messages" : "transmission queue",
+                                  xmitq->address),
+                  true);
     xmitq->queue->xmitq = xmitq;
-    xmitq->queue->leaves_bus = true;
-    g_hash_table_insert(first_hop->xmitqs, xmitq->address, xmitq);
+    xmitq->queue->leaves_bus = !xmitq->holds_delayed;
+    xmitq_note_progress(xmitq);
+    g_hash_table_insert(first_hop->xmitqs, xmitq->key, xmitq);
     first_hop->bus->broker->xmitq_count++;
+    return xmitq;
+}
+
+static void save(const TransmissionQueue *xmitq)
+{
+    queue_put_record(xmitq->queue, RECORD_XMITQ,
+                     json_pack("{sI ss ss ss ss sb ss* sb sb}", "id", (json_int_t)xmitq->queue->id,
+                               "bus", xmitq->first_hop->bus->name, "first_hop",
+                               xmitq->first_hop->name, "far_bus", xmitq->target_bus, "far_name",
+                               xmitq->target_name, "is_topic", xmitq->is_topic, "topic",
+                               xmitq->topic, "delayed", xmitq->holds_delayed, "strict_order",
+                               xmitq->strict_order));
+}
+
+static TransmissionQueue *find_or_make(const Route *route, bool holds_delayed, GError **error)
+{
+    Broker *broker = route->bus->broker;
+    bool is_topic =
+        route->topic != NULL && !g_str_has_prefix(route->target_name, TEMPORARY_TOPIC_PREFIX);
+    TransmissionQueue wanted = {
+        .first_hop = route->first_hop,
+        .target_bus = route->target_bus,
+        .target_name = route->target_name,
+        .is_topic = is_topic,
+        .topic = is_topic && !profile_is_busbridge(route->first_hop->profile) ? route->topic : NULL,
+        .holds_delayed = holds_delayed};
+    g_autofree char *address = xmitq_address(&wanted);
+    g_autofree char *key = xmitq_key(address, holds_delayed);
+
+    TransmissionQueue *xmitq = g_hash_table_lookup(route->first_hop->xmitqs, key);
+    if (xmitq != NULL)
+        return xmitq;
+    if (strlen(address) > (size_t)broker->limits.name_length) {
+        bus_fail(error, BUS_ERROR_LIMIT,
+                 "with its bus, the address is longer than %" G_GINT64_FORMAT
+                 " bytes (limits.name_length)",
+                 broker->limits.name_length);
+        return NULL;
+    }
+    if (broker->xmitq_count >= (size_t)broker->limits.subscriptions) {
+        bus_fail(error, BUS_ERROR_FULL,
+                 "messages wait for %zu foreign destinations already (limits.subscriptions)",
+                 broker->xmitq_count);
+        return NULL;
+    }
+    xmitq = xmitq_new(&wanted, 0);
+    save(xmitq);
+    broker->xmitq_added(xmitq);
     return xmitq;
 }
 
@@ -37,57 +97,69 @@ TransmissionQueue *xmitq_for(Route *route, GError **error)
 {
     if (route->xmitq != NULL)
         return route->xmitq;
-    ForeignBus *first_hop = route->first_hop;
-    Broker *broker = route->bus->broker;
-    bool is_topic =
-        route->topic != NULL && !g_str_has_prefix(route->target_name, TEMPORARY_TOPIC_PREFIX);
-
-    const char *topic = is_topic && !profile_is_busbridge(first_hop->profile) ? route->topic : NULL;
-    g_autofree char *address =
-        xmitq_address(route->target_bus, route->target_name, is_topic, topic);
-
-    TransmissionQueue *xmitq = g_hash_table_lookup(first_hop->xmitqs, address);
-    if (xmitq == NULL) {
-        if (strlen(address) > (size_t)broker->limits.name_length) {
-            bus_fail(error, BUS_ERROR_LIMIT,
-                     "with its bus, the address is longer than %" G_GINT64_FORMAT
-                     " bytes (limits.name_length)",
-                     broker->limits.name_length);
-            return NULL;
-        }
-        if (broker->xmitq_count >= (size_t)broker->limits.subscriptions) {
-            bus_fail(error, BUS_ERROR_FULL,
-                     "messages wait for %zu foreign destinations already (limits.subscriptions)",
-                     broker->xmitq_count);
-            return NULL;
-        }
-        xmitq = xmitq_new(first_hop, 0, route->target_bus, route->target_name, is_topic, topic);
-        queue_put_record(xmitq->queue, RECORD_XMITQ,
-                         json_pack("{sI ss ss ss ss sb ss*}", "id", (json_int_t)xmitq->queue->id,
-                                   "bus", route->bus->name, "first_hop", first_hop->name, "far_bus",
-                                   xmitq->target_bus, "far_name", xmitq->target_name, "is_topic",
-                                   is_topic, "topic", topic));
-        broker->xmitq_added(xmitq);
+    TransmissionQueue *xmitq = find_or_make(route, false, error);
+    if (xmitq != NULL && route->policy.strict_order > 0 && !xmitq->strict_order) {
+        xmitq->strict_order = true;
+        save(xmitq);
     }
-    xmitq->queue->policy.exception_destination = route->policy.exception_destination;
     return route->xmitq = xmitq;
+}
+
+TransmissionQueue *xmitq_for_message(Route *route, const Message *message, GError **error)
+{
+    if (xmitq_for(route, error) == NULL)
+        return NULL;
+    bool held =
+        message->deliver_at > route->bus->broker->now && !route->first_hop->profile->honours_delay;
+    return held ? find_or_make(route, true, error) : route->xmitq;
+}
+
+void xmitq_note_progress(TransmissionQueue *xmitq)
+{
+    xmitq->progress_at = xmitq->first_hop->bus->broker->monotonic;
+}
+
+bool xmitq_is_stalled(const TransmissionQueue *xmitq)
+{
+    return !xmitq->holds_delayed && queue_oldest_age(xmitq->queue) >= STALL_SECONDS &&
+           xmitq->first_hop->bus->broker->monotonic - xmitq->progress_at >= STALL_SECONDS * 1000L;
+}
+
+static void add_counts(XmitqCounts *counts, const Queue *queue)
+{
+    counts->expired += queue->expired;
+    counts->dead_lettered += queue->dead_lettered;
+}
+
+XmitqCounts xmitqs_count(const ForeignBus *first_hop)
+{
+    XmitqCounts counts = first_hop->retired;
+    EACH_VALUE (TransmissionQueue, xmitq, first_hop->xmitqs)
+        add_counts(&counts, xmitq->queue);
+    return counts;
 }
 
 bool xmitq_restore(Broker *broker, json_t *record)
 {
+    TransmissionQueue stored = {0};
     json_int_t id;
-    const char *bus_name, *first_hop, *target_bus, *target_name, *topic = NULL;
-    int is_topic;
-    if (json_unpack(record, "{sI ss ss ss ss sb s?s}", "id", &id, "bus", &bus_name, "first_hop",
-                    &first_hop, "far_bus", &target_bus, "far_name", &target_name, "is_topic",
-                    &is_topic, "topic", &topic) != 0)
+    const char *bus_name, *first_hop;
+    int is_topic, delayed = false, strict_order = false;
+    if (json_unpack(record, "{sI ss ss ss ss sb s?s s?b s?b}", "id", &id, "bus", &bus_name,
+                    "first_hop", &first_hop, "far_bus", &stored.target_bus, "far_name",
+                    &stored.target_name, "is_topic", &is_topic, "topic", &stored.topic, "delayed",
+                    &delayed, "strict_order", &strict_order) != 0)
         return false;
     Bus *bus = broker_bus(broker, bus_name);
-    ForeignBus *foreign = bus ? bus_foreign(bus, first_hop) : NULL;
-    if (foreign == NULL)
+    stored.first_hop = bus ? bus_foreign(bus, first_hop) : NULL;
+    if (stored.first_hop == NULL)
         return false;
-    TransmissionQueue *xmitq =
-        xmitq_new(foreign, (uint64_t)id, target_bus, target_name, is_topic, topic);
+    stored.is_topic = is_topic;
+    stored.holds_delayed = delayed;
+    stored.strict_order = strict_order;
+    TransmissionQueue *xmitq = xmitq_new(&stored, (uint64_t)id);
+
+    /* For messages of store format 1, which have no ENVELOPE_EXCEPTION. */
     g_autoptr(Route) route = route_resolve(
         bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = xmitq->address}, NULL);
     if (route != NULL)
@@ -98,7 +170,8 @@ bool xmitq_restore(Broker *broker, json_t *record)
 void xmitq_delete(TransmissionQueue *xmitq)
 {
     Broker *broker = xmitq->first_hop->bus->broker;
-    g_hash_table_remove(xmitq->first_hop->xmitqs, xmitq->address);
+    add_counts(&xmitq->first_hop->retired, xmitq->queue);
+    g_hash_table_remove(xmitq->first_hop->xmitqs, xmitq->key);
     queue_put_record(xmitq->queue, RECORD_XMITQ, NULL);
     queue_delete(xmitq->queue, "its transmission queue was deleted");
     broker->xmitq_count--;
@@ -107,5 +180,6 @@ void xmitq_delete(TransmissionQueue *xmitq)
     g_free(xmitq->target_name);
     g_free(xmitq->topic);
     g_free(xmitq->address);
+    g_free(xmitq->key);
     g_free(xmitq);
 }

@@ -11,14 +11,28 @@ struct TransmissionQueue {
     bool is_topic;
     char *topic; /* Set where the first hop needs a link for each topic; else see ENVELOPE_TOPIC. */
     char *address; /* All of the above as an address. */
+    /* It only keeps delayed messages until they are due, for a broker that would not. They then
+     * join the address's other transmission queue, with new ids, so that no mark passes them. */
+    bool holds_delayed;
+    bool strict_order; /* Some sender's route asked for it. */
+    char *key;         /* In its first hop's table. */
     Queue *queue;
-    void *transmitter; /* For the layer that sends it, which is evicted when the transmission queue
-                          goes. */
+    int64_t progress_at; /* When a message last got through; monotonic. */
+    void *transmitter;   /* For the layer that sends it, which is evicted when this is deleted. */
     struct LocalForwarder *forwarder; /* Instead, when it is emptied inside the process. */
 };
 
 /* Finds or makes the route's transmission queue. */
 TransmissionQueue *xmitq_for(Route *route, GError **error);
+/* The same, or the one that holds delayed messages. */
+TransmissionQueue *xmitq_for_message(Route *route, const Message *message, GError **error);
+
+void xmitq_note_progress(TransmissionQueue *xmitq);
+/* Whether messages have waited for some seconds, and none has got through. */
+bool xmitq_is_stalled(const TransmissionQueue *xmitq);
+/* Of all that a first hop has had. */
+XmitqCounts xmitqs_count(const ForeignBus *first_hop);
+
 /* With any messages on it. The transmitter deletes transmission queues that stay empty. */
 void xmitq_delete(TransmissionQueue *xmitq);
 

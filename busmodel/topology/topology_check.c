@@ -2,6 +2,7 @@
 #include "busmodel/base/host_port.h"
 #include "busmodel/topology/attributes.h"
 #include "busmodel/topology/profile.h"
+#include "busmodel/topology/pull_route.h"
 #include "busmodel/topology/topology_walk.h"
 
 /* A search reads the whole topology, so only the first problems get one. */
@@ -149,6 +150,11 @@ static const Definition *routing_step(Check *check, const Definition *from)
     if (!address_parse(last, false, &address, NULL))
         return NULL;
     return topology_refer_address(check->topology, from->bus, &address).found;
+}
+
+static const Definition *pull_step(Check *check, const Definition *pull)
+{
+    return pull_next(check->topology, pull);
 }
 
 static void check_alias(Check *check)
@@ -322,6 +328,8 @@ static void check_part_of_foreign_bus(Check *check)
     else if (subject->kind == DEFINITION_MAPPING && !is_busbridge)
         problem(check, NULL, "use pull, with from: topic://PATTERN",
                 "needs a foreign bus of kind busbridge, not %s", profile_of(foreign)->name);
+    if (subject->kind == DEFINITION_PULL)
+        check_chain(check, "to", pull_step);
     if (definition_text(subject, "local"))
         check_topic_space(check, "local", subject->bus, definition_text(subject, "local"));
     if (subject->kind == DEFINITION_MAPPING && topology_linked_bus(check->topology, foreign))

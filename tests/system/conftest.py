@@ -2,6 +2,7 @@
 
 import pytest
 from harness import Bridge
+from mock_pairs import make_pair  # noqa: F401
 
 
 @pytest.fixture

@@ -44,6 +44,15 @@ def wait_error(bridge, name, text):
     eventually(lambda: text in (link(bridge, name)["last_error"] or ""), f"the error {text!r}")
 
 
+def wait_problem(bridge, text):
+    """Returns the line of `status` that holds `text`."""
+
+    def found():
+        return next((line for line in bridge.json("status")["problems"] if text in line), None)
+
+    return eventually(found, f"status to say {text!r}")
+
+
 def wait_depth(bridge, queue, depth, on=None):
     eventually(lambda: bridge.depth(queue, on) == depth, f"{depth} messages on {queue}")
 

@@ -5,25 +5,47 @@ import contextlib
 import re
 import socket
 import threading
+import uuid
 from collections import deque
 
 import rawamqp as amqp
 from harness import free_port
+from proton import Message
 from rawamqp import Described, Symbol
 
 ACCEPTED, RELEASED = Described(amqp.ACCEPTED, []), Described(amqp.RELEASED, [])
 
 
 class Refusal(Exception):
-    """Its arguments are a condition and a description."""
+    """A detach. Its arguments are a condition and a description."""
+
+
+class EndSession(Refusal):
+    pass
+
+
+class CloseConnection(Refusal):
+    pass
+
+
+class CutConnection(Refusal):
+    pass
 
 
 def error(condition, description):
     return Described(amqp.ERROR, [Symbol(condition), description])
 
 
-def rejected(condition, description):
-    return Described(amqp.REJECTED, [error(condition, description)])
+def rejected(condition, description, **info):
+    why = error(condition, description)
+    why.value.append({Symbol(key): value for key, value in info.items()} or None)
+    return Described(amqp.REJECTED, [why])
+
+
+def decoded(payload):
+    message = Message()
+    message.decode(payload)
+    return message
 
 
 def field(terminus, index):
@@ -96,11 +118,16 @@ class Peer(amqp.Client):
         self.broker.require(fields[3] != 1, "deliveries must be unsettled")
         answer = [name, handle, not sends, None, None, None, None, None, None, 0]
         try:
-            node = self.broker.resolve(self.container, name, terminus)
+            dynamic = sends and field(terminus, 4)
+            node = (
+                self.broker.temporary()
+                if dynamic
+                else self.broker.resolve(self.container, name, terminus)
+            )
         except Refusal as refusal:
             self.say(channel, amqp.ATTACH, answer)
             return self.say(channel, amqp.DETACH, [handle, True, error(*refusal.args)])
-        address = field(terminus, 0)
+        address = node if dynamic else field(terminus, 0)
         answer[5:7] = amqp.source(address), amqp.target(address)
         size = self.broker.STATED_SIZE
         self.say(channel, amqp.ATTACH, [*answer, size and amqp.Raw(b"\x80" + size.to_bytes(8))])
@@ -123,9 +150,21 @@ class Peer(amqp.Client):
         try:
             outcome = self.broker.take(link.node, message)
         except Refusal as refusal:
-            return self.detach_link(link, *refusal.args)
+            return self.refuse(link, refusal)
         if outcome:
             self.say(channel, amqp.DISPOSITION, [True, link.first, None, True, outcome])
+
+    def refuse(self, link, refusal):
+        if type(refusal) is Refusal:
+            return self.detach_link(link, *refusal.args)
+        for other in list(self.links.values()):
+            if other.channel == link.channel or not isinstance(refusal, EndSession):
+                self.drop(other)
+        if isinstance(refusal, EndSession):
+            return self.say(link.channel, amqp.END, [error(*refusal.args)])
+        if isinstance(refusal, CloseConnection):
+            return self.say(0, amqp.CLOSE, [error(*refusal.args)])
+        raise EOFError
 
     def on_disposition(self, channel, fields, _):
         for link in self.links.values():
@@ -136,9 +175,9 @@ class Peer(amqp.Client):
 
     def on_detach(self, channel, fields, _):
         if link := self.links.get((channel, fields[0])):
-            kept = link.node not in self.broker.subscriptions or not fields[1]
-            self.broker.require(kept, "a closing detach deletes the subscription")
             self.drop(link)
+            if fields[1] and link.sends:
+                self.broker.unsubscribe(link.node)
             self.say(channel, amqp.DETACH, fields[:2])
 
     def drop(self, link):
@@ -159,12 +198,13 @@ class Peer(amqp.Client):
                 link.unsettled[number] = self.broker.queues[link.node].popleft()
                 transfer = [link.handle, number, number.to_bytes(4), 0, False]
                 payload = self.broker.garbled.pop(link.unsettled[number], link.unsettled[number])
-                self.say(link.channel, amqp.TRANSFER, transfer, payload)
+                self.say(link.channel, amqp.TRANSFER, transfer, self.broker.outgoing(payload))
 
 
 class MockBroker:
-    """A node is a queue's name, or ("topic", NAME). `answers` overrides the next outcomes, and
-    `garbled` maps messages to what is sent in their place, once."""
+    """A node is a queue's name, or ("topic", NAME). `answers` overrides the next outcomes,
+    and `judge` any others that it returns one for. `garbled` maps messages to what is sent in their
+    place, once."""
 
     KIND = None
     LOGIN = ("bridge", "sesame")
@@ -175,6 +215,7 @@ class MockBroker:
         self.queues = {name: deque() for name in queues}
         self.subscriptions, self.violations, self.peers = {}, [], []
         self.answers, self.offered, self.garbled = deque(), [], {}
+        self.judge = lambda node, message: ACCEPTED
         self.lock, self.tls = threading.RLock(), tls
         port = free_port()
         self.url = f"amqps://localhost:{port}" if tls else f"amqp://127.0.0.1:{port}"
@@ -233,12 +274,25 @@ class MockBroker:
 
     def take(self, node, message):
         self.offered.append(message)
-        outcome = self.answers.popleft() if self.answers else ACCEPTED
+        outcome = self.answers.popleft() if self.answers else self.check(node, message)
         if isinstance(outcome, Refusal):
             raise outcome
         if outcome == ACCEPTED:
             self.put(node, message)
         return outcome
+
+    def check(self, node, message):
+        return self.judge(node, message)
+
+    def outgoing(self, message):
+        return message
+
+    def temporary(self):
+        raise Refusal("amqp:not-implemented", "no dynamic nodes")
+
+    def unsubscribe(self, name):
+        if self.subscriptions.pop(name, None):
+            del self.queues[name]
 
     def queue(self, name):
         if name not in self.queues:
@@ -259,10 +313,28 @@ class MockBroker:
 
 class IbmMq(MockBroker):
     """The AMQP channel: one session; a topic unless the capability says `queue`; a topic is named
-    by the link, and a subscription is an MQ Light destination."""
+    by the link, and a subscription is an MQ Light destination. It refuses message annotations, and
+    ids that are a uuid or a ulong."""
 
     KIND = "ibm-mq"
     SESSIONS = 1
+
+    def check(self, node, payload):
+        message = decoded(payload)
+        ids = (message.id, message.correlation_id)
+        if message.annotations or any(isinstance(one, int | uuid.UUID) for one in ids):
+            return rejected("amqp:not-implemented", "not supported by the AMQP channel")
+        return super().check(node, payload)
+
+    @staticmethod
+    def made_by_mq(body, to, reply_to=None):
+        """As the channel sends what an MQ program put: with a user, and the highest ttl."""
+        properties = [bytes(24), b"mqm", to, None, reply_to]
+        return (
+            amqp.section(amqp.HEADER, [True, None, 0xFFFFFFFF])
+            + amqp.section(amqp.PROPERTIES, properties)
+            + amqp.section(amqp.VALUE, body)
+        )
 
     def check_open(self, container, hostname):
         self.require(re.fullmatch(r"[A-Za-z0-9%/._]{1,256}", container), "bad client id")
@@ -281,16 +353,29 @@ class IbmMq(MockBroker):
 
 
 class Solace(MockBroker):
-    """Prefixes give the type. A durable topic endpoint is named by its link."""
+    """Prefixes give the type. A durable topic endpoint is named by its link. A consumer
+    creates its queue; a producer learns that one is missing only from each rejection."""
 
     KIND = "solace"
+
+    def check(self, node, message):
+        if isinstance(node, str) and node not in self.queues:
+            return rejected("amqp:not-allowed", "SMF AD ack response error")
+        return super().check(node, message)
+
+    def temporary(self):
+        name = f"#P2P/QTMP/v:router/{uuid.uuid4()}"
+        self.queues[name] = deque()
+        return name
 
     def resolve(self, container, name, terminus):
         self.require(not capabilities(terminus), "capabilities override the prefix")
         kind, _, address = field(terminus, 0).partition("://")
         self.require(kind in ("queue", "topic", "dsub"), "no prefix")
         if kind == "queue":
-            return self.queue(address)
+            if terminus.code == amqp.SOURCE:
+                self.queues.setdefault(address, deque())
+            return address
         if terminus.code == amqp.TARGET:
             return "topic", address
         durable = field(terminus, 1) in (1, 2) and field(terminus, 2) == "never"
@@ -299,7 +384,8 @@ class Solace(MockBroker):
 
 
 class ServiceBus(MockBroker):
-    """Bare entity names over TLS, 256 KB, and duplicate detection by a message-id."""
+    """Bare entity names over TLS, 256 KB, and duplicate detection by a message-id. What it sends
+    is never marked durable."""
 
     KIND = "service-bus"
     STATED_SIZE = 256 * 1024
@@ -308,6 +394,14 @@ class ServiceBus(MockBroker):
         super().__init__(queues, tls)
         self.ids = set()
         self.subscribe("news/subscriptions/A", "news")
+
+    def outgoing(self, payload):
+        message = decoded(payload)
+        message.durable = False
+        return message.encode()
+
+    def unsubscribe(self, name):
+        pass
 
     def check_open(self, container, hostname):
         self.require(hostname == "localhost", "the hostname must be the namespace")

@@ -6,6 +6,7 @@ import time
 import uuid
 
 import pytest
+import rawamqp as amqp
 from activemq import ActiveMQ
 from harness import PATIENCE, eventually
 from ledger import Findings, Ledger, Producer, Proxy, drain
@@ -17,12 +18,15 @@ from linking import (
     reason,
     receive,
     send,
+    take,
     to,
     wait_depth,
     wait_error,
     wait_link,
+    wait_problem,
 )
-from proton import Message, int32
+from mock_brokers import IbmMq
+from proton import Message, int32, symbol
 from proton.utils import BlockingConnection
 
 from peers.artemis import Artemis
@@ -61,7 +65,7 @@ def on(*kinds):
     return pytest.mark.parametrize("broker", kinds or PRODUCTS, indirect=True)
 
 
-def far_bus(broker, through=None, **more):
+def foreign_bus(broker, through=None, **more):
     if broker.kind == "rabbitmq":
         secret = broker.folder / "secret"
         secret.write_text(broker.password)
@@ -107,7 +111,7 @@ def assert_intact(got, sent):
 @on()
 def test_messages_are_intact_each_way(broker, make_bridge):
     out, into = broker.create_queue("out box"), broker.create_queue("in")
-    bridge = make_bridge(bus("A", ["Q"], [far_bus(broker, pull=[{"from": "in", "to": "Q"}])]))
+    bridge = make_bridge(bus("A", ["Q"], [foreign_bus(broker, pull=[{"from": "in", "to": "Q"}])]))
     sent = samples()
     with client_of(broker) as client:
         send(bridge.connect(), "queue://out box?busName=Far", *sent)
@@ -122,7 +126,9 @@ def test_nothing_is_lost_across_kills_of_either_side(broker, make_bridge):
     """Messages go out to the broker and are pulled back from it."""
     broker.create_queue("round")
     ledger = Ledger()
-    bridge = make_bridge(bus("A", ["Q"], [far_bus(broker, pull=[{"from": "round", "to": "Q"}])]))
+    bridge = make_bridge(
+        bus("A", ["Q"], [foreign_bus(broker, pull=[{"from": "round", "to": "Q"}])])
+    )
     with Producer(ledger, [bridge.port], "queue://round?busName=Far") as producer:
         for victim in (bridge, broker, bridge):
             before = bridge.depth("Q")
@@ -142,7 +148,7 @@ def test_a_topic_is_pulled_through_a_durable_subscription(broker, make_bridge):
     if broker.kind == "artemis":
         broker.create_topic("news")
     pull = [{"from": "topic://news", "to": "topic://?topicSpace=Default.Topic.Space"}]
-    bridge = make_bridge(bus("A", foreign=[far_bus(broker, pull=pull)]))
+    bridge = make_bridge(bus("A", foreign=[foreign_bus(broker, pull=pull)]))
 
     def subscribe():
         return bridge.connect().create_receiver("dsub://news", name="kept", credit=5)
@@ -164,19 +170,19 @@ def test_a_missing_or_full_queue_holds_up_no_other(broker, make_bridge):
         "Full", **({"arguments": limit} if broker.kind == "rabbitmq" else {})
     )
     fine = broker.create_queue("Fine")
-    bridge = make_bridge(bus("A", foreign=[far_bus(broker)]))
+    bridge = make_bridge(bus("A", foreign=[foreign_bus(broker)]))
     send(bridge.connect(), "queue://Missing?busName=Far", "missing")
     for number in range(12):
         send(bridge.connect(), "queue://Full?busName=Far", number)
-    wait_error(bridge, "Far", "lane")
+    wait_problem(bridge, "queue://Full")
     send(bridge.connect(), "queue://Fine?busName=Far", "fine")
 
-    (dead,) = receive(bridge.connect(), EXCEPTIONS, 1)
-    assert (dead.body, reason(dead)[0]) == ("missing", 15)
-    assert link(bridge, "Far")["depth"] > 0
+    wait_problem(bridge, "queue://Missing")
+    late = broker.create_queue("Missing")
     with client_of(broker) as client:
         assert bodies(receive(client, fine, 1)) == ["fine"]
         assert bodies(receive(client, full, 12)) == list(range(12))
+        assert bodies(receive(client, late, 1)) == ["missing"]
     assert bridge.depth(EXCEPTIONS) == 0
 
 
@@ -184,12 +190,13 @@ def test_a_missing_or_full_queue_holds_up_no_other(broker, make_bridge):
 def test_rabbitmq_topics(broker, make_bridge):
     broker.create_queue("bound", topic="fx.eur")
     pulls = [{"from": "bound", "to": "Q"}, {"from": "topic://fx.eur", "to": "Q"}]
-    bridge = make_bridge(bus("A", ["Q"], [far_bus(broker, pull=pulls, virtual_host="/")]))
+    bridge = make_bridge(bus("A", ["Q"], [foreign_bus(broker, pull=pulls, virtual_host="/")]))
     wait_error(bridge, "Far", "bind one to 'fx.eur'")
     send(bridge.connect(), "topic://fx.eur?busName=Far", "routed")
     send(bridge.connect(), "topic://fx.usd?busName=Far", "unroutable")
     assert bodies(receive(bridge.connect(), "Q", 1)) == ["routed"]
-    assert "no queue is bound" in reason(receive(bridge.connect(), EXCEPTIONS, 1)[0])[1]
+    wait_link(bridge, "Far", depth=0)
+    assert bridge.depth(EXCEPTIONS) == 0
 
 
 @on("artemis")
@@ -197,7 +204,7 @@ def test_artemis_takes_each_message_once(broker, make_bridge):
     broker.create_queue("once")
     ledger = Ledger()
     with Proxy(broker.port) as proxy:
-        bridge = make_bridge(bus("A", ["Q"], [far_bus(broker, proxy)]))
+        bridge = make_bridge(bus("A", ["Q"], [foreign_bus(broker, proxy)]))
         for victim in (None, bridge, broker):
             with Producer(ledger, [bridge.port], "queue://once?busName=Far") as producer:
                 producer.allow(1)
@@ -214,8 +221,150 @@ def test_artemis_takes_each_message_once(broker, make_bridge):
         wait_link(bridge, "Far", depth=0)
     assert broker.depth("once") == ledger.accepted == 603
 
-    bridge.configure(bus("A", ["Q"], [far_bus(broker, pull=[{"from": "once", "to": "Q"}])]))
+    bridge.configure(bus("A", ["Q"], [foreign_bus(broker, pull=[{"from": "once", "to": "Q"}])]))
     bridge.cli("config", "apply")
     wait_depth(bridge, "Q", 603)
     drain(ledger, bridge.port, "Q")
     assert ledger.findings() == Findings()
+
+
+def raw(*sections):
+    return amqp.section(amqp.HEADER, [True]) + b"".join(sections)
+
+
+BODY = amqp.section(amqp.VALUE, "odd")
+ADAPTED = {
+    "no body": raw(amqp.section(amqp.PROPERTIES, ["odd"])),
+    "from IBM MQ": IbmMq.made_by_mq("odd", "OUT"),
+}
+REFUSED = {
+    "a number as annotation key": raw(amqp.section(0x72, {7: 7}), BODY),
+    "too large": raw(amqp.section(amqp.DATA, bytes(17 << 20))),
+}
+
+
+@on()
+@pytest.mark.parametrize("odd", ADAPTED | REFUSED)
+def test_one_odd_message_harms_no_other(broker, make_bridge, odd):
+    name = f"odd{list(ADAPTED | REFUSED).index(odd)}"
+    queue, address = broker.create_queue(name), f"queue://{name}?busName=Far"
+    bridge = make_bridge(bus("A", foreign=[foreign_bus(broker)]))
+    bridge.cli("link", "stop", "Far")
+    send(bridge.connect(), address, *range(5))
+    with amqp.Client(bridge.port) as client:
+        client.send(client.open().attach(amqp.target(address)), (ADAPTED | REFUSED)[odd])
+    send(bridge.connect(), address, *range(5, 10))
+    bridge.cli("link", "start", "Far")
+    wait_link(bridge, "Far", depth=0)
+
+    arrived = []
+    with client_of(broker) as client:
+        receiver = client.create_receiver(queue, credit=20)
+        while 9 not in arrived:
+            arrived += bodies(take(receiver, 1))
+    plain = [body for body in arrived if isinstance(body, int)]
+    assert list(dict.fromkeys(plain)) == list(range(10))
+    assert len(plain) <= 12
+    assert len(arrived) - len(plain) + bridge.depth(EXCEPTIONS) == 1
+    assert odd in REFUSED or bridge.depth(EXCEPTIONS) == 0
+
+
+@on("rabbitmq", "artemis")
+def test_a_backlog_waits_while_its_queue_is_missing(broker, make_bridge):
+    broker.create_queue("gone")
+    bridge = make_bridge(bus("A", foreign=[foreign_bus(broker)]))
+    send(bridge.connect(), "queue://gone?busName=Far", "before")
+    wait_link(bridge, "Far", depth=0)
+    broker.delete_queue("gone")
+    if broker.kind == "artemis":
+        bridge.stop()
+        bridge.start()
+    send(bridge.connect(), "queue://gone?busName=Far", *range(200))
+    wait_problem(bridge, "queue://gone")
+    time.sleep(1.5)  # Several more attempts.
+    with client_of(broker) as client:
+        assert bodies(receive(client, broker.create_queue("gone"), 200)) == list(range(200))
+    assert bridge.depth(EXCEPTIONS) == 0
+
+
+@on()
+def test_delay_and_expiry_hold_on_the_broker(broker, make_bridge):
+    queue = broker.create_queue("timed")
+    bridge = make_bridge(bus("A", foreign=[foreign_bus(broker)]))
+
+    def delayed(body, due):
+        return Message(
+            body, durable=True, annotations={symbol("x-opt-delivery-time"): int(due * 1000)}
+        )
+
+    due = time.time() + 2
+    expiring = Message("now", durable=True, expiry_time=due + 600)
+    send(
+        bridge.connect(),
+        "queue://timed?busName=Far",
+        delayed("never", due + 3600),
+        delayed("due", due),
+        expiring,
+    )
+    with client_of(broker) as client:
+        got = {message.body: message for message in receive(client, queue, 2)}
+    assert got.keys() == {"now", "due"}
+    assert time.time() >= due - 0.001
+    assert 0 < got["now"].ttl <= 602
+
+
+@on()
+def test_request_and_reply_both_ways(broker, make_bridge):
+    asks, answers, inbox = (broker.create_queue(name) for name in ("asks", "answers", "inbox"))
+    bridge = make_bridge(
+        bus("A", ["Q", "Other"], [foreign_bus(broker, pull=[{"from": "inbox", "to": "Q"}])])
+    )
+    here = bridge.connect()
+    with client_of(broker) as there:
+        temporary = here.create_receiver(None, dynamic=True)
+        for reply_to in ("Q", "Other", temporary.link.remote_source.address):
+            send(here, "queue://asks?busName=Far", "ping", reply_to=reply_to)
+            send(there, receive(there, asks, 1)[0].reply_to, "pong")
+            reply = temporary.receive() if "#" in reply_to else receive(here, reply_to, 1)[0]
+            assert reply.body == "pong"
+
+        send(there, inbox, "ping", reply_to=answers)
+        send(here, receive(here, "Q", 1)[0].reply_to, "pong")
+        assert bodies(receive(there, answers, 1)) == ["pong"]
+
+
+@on("artemis", "activemq")
+def test_a_removed_pull_takes_its_subscription_along(broker, make_bridge):
+    topic = broker.create_topic("brief") if broker.kind == "artemis" else "topic://brief"
+    pulling = bus("A", ["Q"], [foreign_bus(broker, pull=[{"from": "topic://brief", "to": "Q"}])])
+    bridge = make_bridge(pulling)
+    eventually(lambda: link(bridge, "Far")["pulls"][0]["state"] == "up")
+    bridge.stop()
+    with client_of(broker) as client:
+        send(client, topic, "left behind")
+        bridge.configure(bus("A", ["Q"]))
+        bridge.start()
+        eventually(lambda: not bridge.json("link", "list"))
+        bridge.configure(pulling)
+        bridge.cli("config", "apply")
+        eventually(lambda: link(bridge, "Far")["pulls"][0]["state"] == "up")
+        send(client, topic, "new")
+    assert bodies(receive(bridge.connect(), "Q", 1)) == ["new"]
+
+
+@on()
+def test_the_hop_limit_ends_a_loop_through_two_bridges(broker, make_bridge):
+    for name in ("ping", "pong"):
+        broker.create_queue(name)
+    bridges = [
+        make_bridge(
+            bus(
+                name,
+                foreign=[foreign_bus(broker, pull=[{"from": a, "to": f"queue://{b}?busName=Far"}])],
+            )
+        )
+        for name, a, b in (("A", "ping", "pong"), ("B", "pong", "ping"))
+    ]
+    send(bridges[0].connect(), "queue://ping?busName=Far", "round")
+    holder = eventually(lambda: next((one for one in bridges if one.depth(EXCEPTIONS)), None))
+    assert reason(receive(holder.connect(), EXCEPTIONS, 1)[0])[0] == 43

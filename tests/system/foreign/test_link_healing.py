@@ -41,7 +41,7 @@ def test_nothing_goes_to_a_bus_of_another_name(make_bridge):
     other = make_bridge(bus("Other", ["Q"]))
     near = make_bridge(bus("A", foreign=[to("B", other)]))
     send(near.connect(), FAR_QUEUE, "stays")
-    wait_error(near, "B", "the far side is bus 'Other', not 'B'")
+    wait_error(near, "B", "the foreign side is bus 'Other', not 'B'")
     assert (link(near, "B")["depth"], other.depth("Q")) == (1, 0)
 
 
@@ -95,7 +95,7 @@ def test_waiting_messages_follow_a_new_next_hop(make_bridge):
     assert bodies(receive(far.connect(), "Q", 50)) == list(range(50))
 
 
-def test_a_link_dialled_from_the_far_side_carries_both_ways(make_bridge):
+def test_a_link_made_by_the_foreign_side_carries_both_ways(make_bridge):
     centre = make_bridge(bus("A", ["Q"], [{"name": "B", "inbound": True}]))
     send(centre.connect(), FAR_QUEUE, "out")
     wait_link(centre, "B", state="waiting", depth=1)
@@ -165,7 +165,7 @@ def test_a_receiver_that_went_back_is_noticed(make_bridge):
     assert bodies(receive(far.connect(), "Q", 3)) == [0, 1, 5]
 
 
-def test_an_idle_lane_is_forgotten_and_a_restore_still_shows(make_bridge):
+def test_an_idle_transmission_queue_is_forgotten_and_a_restore_still_shows(make_bridge):
     far = make_bridge(bus("B", ["Q"]), start=False)
     near = make_bridge(bus("A", foreign=[to("B", far)]))
     send(near.connect(), FAR_QUEUE, "in the backup")

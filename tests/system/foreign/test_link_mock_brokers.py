@@ -1,6 +1,7 @@
-"""IBM MQ, Solace and Service Bus, against strict mocks; and each way that a broker can refuse."""
+"""IBM MQ, Solace and Service Bus, against strict mocks."""
 
-import ssl
+import time
+import uuid
 
 import mock_brokers as mocks
 import pytest
@@ -18,48 +19,10 @@ from linking import (
     wait_depth,
     wait_error,
     wait_link,
+    wait_problem,
 )
-from proton import Message
-from secure import Authority
-
-OUT = "queue://OUT?busName=Far"
-
-
-@pytest.fixture
-def make_pair(make_bridge, tmp_path):
-    """A mock with the queues OUT and IN, and a bridge that is linked to it."""
-    brokers = []
-
-    def make(product=mocks.Solace, queue="Q", password="sesame", **more):
-        tls = None
-        if product is mocks.ServiceBus:
-            authority = Authority(tmp_path / "ca")
-            issued = authority.issue("localhost")
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            tls.load_cert_chain(issued["certificate_file"], issued["key_file"])
-            more["ca_file"] = authority.file
-        broker = product(["OUT", "IN"], tls)
-        brokers.append(broker)
-        (tmp_path / "secret").write_text(f"{password}\n")
-        login = {"user": "bridge", "password_file": str(tmp_path / "secret")}
-        far = to("Far", broker, kind=product.KIND, **login, **more)
-        return broker, make_bridge(bus("A", [queue], [far]))
-
-    yield make
-    for broker in brokers:
-        broker.close()
-        assert broker.violations == []
-
-
-def decoded(payloads):
-    messages = [Message() for _ in payloads]
-    for message, payload in zip(messages, list(payloads)):
-        message.decode(payload)
-    return messages
-
-
-def encoded(body):
-    return Message(body, id=f"id-{body}", durable=True, priority=6).encode()
+from mock_pairs import OUT, decoded, encoded
+from proton import Message, symbol, ulong
 
 
 @pytest.mark.parametrize("product", [mocks.IbmMq, mocks.Solace, mocks.ServiceBus])
@@ -106,70 +69,6 @@ def test_ibm_mq_gets_a_new_connection_for_a_new_session(make_pair):
         peer.say(attached.channel, amqp.END, [])
     broker.put("IN", encoded("after"))
     assert bodies(receive(bridge.connect(), "Q", 1)) == ["after"]
-
-
-def test_a_message_is_sent_again_with_the_same_id(make_pair):
-    broker, bridge = make_pair()
-    broker.answers.extend([None, None])
-    send(bridge.connect(), OUT, "no id", Message("own id", id="mine", durable=True))
-    eventually(lambda: len(broker.offered) == 2)
-    bridge.kill()
-    wait_link(bridge.start(), "Far", depth=0)
-    ids = [message.id for message in decoded(broker.offered)]
-    assert ids == [ids[0], "mine"] * 2
-    assert ids[0].startswith("ID:busbridge:")
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [
-        mocks.RELEASED,
-        amqp.Described(amqp.MODIFIED, [True]),
-        mocks.rejected("amqp:resource-limit-exceeded", "spool over quota"),
-        mocks.rejected("com.microsoft:server-busy", "throttled"),
-        mocks.Refusal("amqp:link:detach-forced", "idle"),
-    ],
-    ids=["released", "modified", "full", "busy", "detached"],
-)
-def test_only_accepted_means_delivered(make_pair, answer):
-    broker, bridge = make_pair()
-    bridge.cli("link", "stop", "Far")
-    send(bridge.connect(), OUT, *range(5))
-    broker.answers.extend([answer] * (1 if isinstance(answer, mocks.Refusal) else 6))
-    bridge.cli("link", "start", "Far")
-    wait_link(bridge, "Far", depth=0)
-    assert bodies(decoded(broker.queues["OUT"])) == list(range(5))
-    assert bridge.depth(EXCEPTIONS) == 0
-
-
-def test_permanent_refusals_go_to_the_exception_destination(make_pair):
-    broker, bridge = make_pair(mocks.ServiceBus)
-    broker.answers.append(mocks.rejected("amqp:decode-error", "not to our taste"))
-    send(bridge.connect(), "queue://MISSING?busName=Far", "missing")
-    send(bridge.connect(), OUT, "rejected", "x" * 300_000, "fine")
-
-    dead = {m.body[:8]: reason(m) for m in receive(bridge.connect(), EXCEPTIONS, 3)}
-    assert "not to our taste" in dead["rejected"][1]
-    assert "at most 262144" in dead["x" * 8][1]
-    assert dead["missing"][0] == 15
-    assert "no queue MISSING" in dead["missing"][1]
-    assert bodies(decoded(broker.queues["OUT"])) == ["fine"]
-
-
-def test_a_size_limit_that_is_not_stated_is_found(make_pair):
-    broker, bridge = make_pair()
-    take = broker.take
-
-    def take_small(node, message):
-        if len(message) > 1000:
-            raise mocks.Refusal("amqp:link:message-size-exceeded", "too large")
-        return take(node, message)
-
-    broker.take = take_small
-    send(bridge.connect(), OUT, "before", "x" * 2000, "after")
-    assert bodies(receive(bridge.connect(), EXCEPTIONS, 1)) == ["x" * 2000]
-    wait_link(bridge, "Far", depth=0)
-    assert bodies(decoded(broker.queues["OUT"])) == ["before", "after"]
 
 
 def test_a_pull_waits_for_room_and_keeps_what_it_cannot_read(make_pair):
@@ -219,3 +118,125 @@ def test_generic_works_with_a_standard_listener(make_bridge):
     eventually(lambda: far.json("subscription", "list"))
     send(near.connect(), "topic://news?busName=Far", "there and back")
     assert bodies(receive(near.connect(), "Q", 1)) == ["there and back"]
+
+
+def test_ibm_mq_gets_ids_as_text_and_no_annotations(make_pair):
+    broker, bridge = make_pair(mocks.IbmMq)
+    identity = uuid.uuid4()
+    fields = {"id": identity, "correlation_id": ulong(7), "annotations": {symbol("x-opt-a"): 1}}
+    send(bridge.connect(), OUT, "adapted", expiry_time=time.time() + 600, **fields)
+    (got,) = decoded(eventually(lambda: broker.queues["OUT"]))
+    assert (got.id, got.correlation_id) == (f"ID:AMQP_UUID:{identity}", "ID:AMQP_ULONG:7")
+    assert not got.annotations
+    assert 0 < got.ttl <= 600
+
+
+def test_a_delayed_message_is_held_until_it_is_due(make_pair):
+    broker, bridge = make_pair()
+
+    def delayed(body, seconds):
+        due = int((time.time() + seconds) * 1000)
+        return Message(body, durable=True, annotations={symbol("x-opt-delivery-time"): due})
+
+    bridge.cli("link", "stop", "Far")
+    soon = delayed("soon", 1.5)
+    send(bridge.connect(), OUT, delayed("in an hour", 3600), soon, "now")
+    bridge.kill()
+    bridge.start().cli("link", "start", "Far")
+    eventually(lambda: len(broker.queues["OUT"]) == 2)
+    assert time.time() * 1000 >= soon.annotations["x-opt-delivery-time"]
+    assert bodies(decoded(broker.queues["OUT"])) == ["now", "soon"]
+    wait_link(bridge, "Far", depth=1, delayed=1, blocked=0)
+
+
+@pytest.mark.parametrize("product", [mocks.IbmMq, mocks.Solace, mocks.ServiceBus])
+def test_request_and_reply_both_ways(make_pair, product):
+    broker, bridge = make_pair(product, pull=[{"from": "IN", "to": "Q"}])
+    prefix = "queue://" if product is mocks.Solace else ""
+    send(bridge.connect(), OUT, "asked here", reply_to="Q")
+    (request,) = decoded(eventually(lambda: broker.queues["OUT"]))
+    assert request.reply_to == f"{prefix}IN"
+
+    broker.put("IN", encoded("asked there", reply_to=f"{prefix}OUT"))
+    (request,) = receive(bridge.connect(), "Q", 1)
+    send(bridge.connect(), request.reply_to, "answer")
+    eventually(lambda: bodies(decoded(broker.queues["OUT"])) == ["asked here", "answer"])
+
+
+def test_a_reply_reaches_a_temporary_queue(make_pair):
+    broker, bridge = make_pair()
+    client = bridge.connect()
+    temporary = client.create_receiver(None, dynamic=True)
+    send(client, OUT, "first", "second", reply_to=temporary.link.remote_source.address)
+    eventually(lambda: len(broker.queues["OUT"]) == 2)
+    (address,) = {request.reply_to for request in decoded(broker.queues["OUT"])}
+    broker.put(address, encoded("answer"))
+    assert temporary.receive().body == "answer"
+    temporary.close()
+    eventually(lambda: all(link.node != address for _, link in broker.links()))
+
+
+def test_service_bus_messages_are_stored_and_their_locks_never_held(make_pair):
+    queue = {"name": "Q", "max_depth": 5}
+    broker, bridge = make_pair(mocks.ServiceBus, queue, pull=[{"from": "IN", "to": "Q"}])
+    eventually(lambda: any(link.limit for _, link in broker.links()))
+    send(bridge.connect(), "Q", *range(5), priority=6)  # Takes room that the pull has credit for.
+    for number in range(5, 10):
+        broker.put("IN", encoded(number))
+    eventually(lambda: not any(link.unsettled for _, link in broker.links()))
+    assert (len(broker.queues["IN"]), bridge.depth("Q")) == (0, 5)
+
+    bridge.kill()
+    assert bodies(receive(bridge.start().connect(), "Q", 10)) == list(range(10))
+    assert bridge.depth("Q") == 0
+
+
+@pytest.mark.parametrize("written", ["fx/eur", "topic://fx/eur", "amqp://mq.example:5672/fx/eur"])
+def test_a_pulled_publication_keeps_its_topic_and_topic_space(make_pair, written):
+    pull = [{"from": "topic://fx/#?topicSpace=S", "to": "topic://"}]
+    broker, bridge = make_pair(mocks.IbmMq, beside={"topic_spaces": [{"name": "S"}]}, pull=pull)
+    subscriber = bridge.connect().create_receiver("topic://fx/eur?topicSpace=S")
+    eventually(lambda: broker.subscriptions)
+    broker.put(("topic", "fx/#"), broker.made_by_mq("rate", written))
+    assert subscriber.receive().body == "rate"
+
+
+@pytest.mark.parametrize("product", [mocks.IbmMq, mocks.Solace])
+@pytest.mark.parametrize("whole_bus", [False, True], ids=["pull", "foreign bus"])
+def test_a_removed_pull_unsubscribes_when_it_can(make_pair, product, whole_bus):
+    broker, bridge = make_pair(product, pull=[{"from": "topic://news", "to": "Q"}])
+    eventually(lambda: link(bridge, "Far")["pulls"][0]["state"] == "up")
+    bridge.stop()
+    assert len(broker.subscriptions) == 1
+
+    broker.LOGIN = ("bridge", "for a while another")
+    del broker.entry["pull"]
+    bridge.configure(bus("A", ["Q"], [] if whole_bus else [broker.entry]))
+    wait_problem(bridge.start(), "has yet to remove 1 of its subscriptions")
+    bridge.kill()
+    del broker.LOGIN
+    bridge.start()
+    eventually(lambda: not broker.subscriptions)
+    eventually(lambda: len(bridge.json("link", "list")) == (0 if whole_bus else 1))
+    eventually(lambda: not bridge.json("status")["problems"])
+
+
+def test_a_pull_that_leads_back_to_its_source_is_refused(make_bridge):
+    def check(*pulls, status):
+        far = {"name": "Far", "kind": "jms", "pull": [{"from": a, "to": b} for a, b in pulls]}
+        aliases = [{"name": name, "target": name, "target_bus": "Far"} for name in "XY"]
+        bridge = make_bridge(bus("A", foreign=[far], aliases=aliases), start=False)
+        return bridge.cli("config", "check", status=status).stderr
+
+    assert "loop: 'X' -> 'X'" in check(("X", "X"), status=2)
+    assert "loop: 'X' -> 'Y' -> 'X'" in check(("X", "Y"), ("Y", "queue://X?busName=Far"), status=2)
+    assert "loop" in check(("topic://t", "topic://?busName=Far"), status=2)
+    check(("X", "Y"), ("topic://t", "topic://u?busName=Far"), status=0)
+
+
+def test_the_hop_limit_ends_a_loop_inside_the_broker(make_pair):
+    broker, bridge = make_pair(top="limits: {hops: 6}", pull=[{"from": "IN", "to": OUT}])
+    broker.queues["OUT"] = broker.queues["IN"]
+    broker.put("IN", encoded("round"))
+    (dead,) = receive(bridge.connect(), EXCEPTIONS, 1)
+    assert (dead.body, reason(dead)[0], len(broker.offered)) == ("round", 43, 3)

@@ -5,7 +5,7 @@ import time
 import pytest
 import rawamqp as amqp
 from ledger import Ledger, Producer
-from linking import EXCEPTIONS, bodies, bus, link, reason, receive, send, wait_error, wait_link
+from linking import bodies, bus, link, receive, send, wait_error
 from proton import Message
 from rawamqp import Described, Symbol
 
@@ -16,7 +16,7 @@ def symbols(**pairs):
     return {Symbol(f"busbridge-{key}"): value for key, value in pairs.items()}
 
 
-class Far(amqp.Client):
+class Partner(amqp.Client):
     def __init__(self, bridge, protocol=1):
         super().__init__(bridge.port)
         self.open(properties=symbols(bus="Far", protocol=protocol))
@@ -35,10 +35,12 @@ class Far(amqp.Client):
                 pass
         return attach[1]
 
-    def attach_lane(self, address="queue://Q?busName=A", run="run-1"):
+    def attach_queue(self, address="queue://Q?busName=A", run="run-1"):
         """Returns the bridge's properties."""
         ends = [amqp.source(None), amqp.target(address), None, None, 0, None, None, None]
-        self.write(amqp.frame(amqp.ATTACH, ["lane", 0, False, None, None, *ends, symbols(run=run)]))
+        self.write(
+            amqp.frame(amqp.ATTACH, ["xmitq", 0, False, None, None, *ends, symbols(run=run)])
+        )
         properties = self.expect(amqp.ATTACH).fields[13]
         self.expect(amqp.FLOW)
         return properties
@@ -64,50 +66,50 @@ def tag(number, level):
 
 @pytest.fixture
 def with_connector(make_bridge):
-    far = {"name": "Far", "kind": "jms", "pull": [{"from": "IN", "to": "Q"}]}
-    return make_bridge(bus("A", ["Q"], [far]))
+    partner = {"name": "Far", "kind": "jms", "pull": [{"from": "IN", "to": "Q"}]}
+    return make_bridge(bus("A", ["Q"], [partner]))
 
 
 def test_marks_outlive_a_crash_and_go_with_a_close(make_bridge):
     bridge = make_bridge(bus("A", ["Q"]))
-    with Far(bridge) as far:
-        assert far.attach_lane()["busbridge-marks"] == []
+    with Partner(bridge) as partner:
+        assert partner.attach_queue()["busbridge-marks"] == []
         for number, level in (70, 4), (65, 9), (71, 4):
-            assert far.carry(tag(number, level)) == ACCEPTED
+            assert partner.carry(tag(number, level)) == ACCEPTED
     bridge.kill()
 
-    with Far(bridge.start()) as older, Far(bridge) as newer:
-        assert older.attach_lane(run="run-2")["busbridge-taken"] == 3
+    with Partner(bridge.start()) as older, Partner(bridge) as newer:
+        assert older.attach_queue(run="run-2")["busbridge-taken"] == 3
         older.carry(tag(200, 9))
-        assert newer.attach_lane()["busbridge-marks"] == [[4, "run-1", 71], [9, "run-2", 200]]
+        assert newer.attach_queue()["busbridge-marks"] == [[4, "run-1", 71], [9, "run-2", 200]]
         assert older.refusal().condition == "amqp:link:stolen"
         newer.detach(0, closed=True)
-        assert newer.attach_lane()["busbridge-marks"] == []
+        assert newer.attach_queue()["busbridge-marks"] == []
     assert bridge.depth("Q") == 4
 
 
 def test_mistakes_are_named(make_bridge):
     bridge = make_bridge(bus("A", ["Q"]))
     with pytest.raises(amqp.Refused, match="link protocol 2"):
-        Far(bridge, protocol=2).refusal()
-    with Far(bridge) as far, pytest.raises(amqp.Refused, match="busbridge-run"):
-        far.attach_lane(run="")
-    with Far(bridge) as far, pytest.raises(amqp.Refused, match="cannot consume"):
-        far.attach(amqp.source("Q"))
+        Partner(bridge, protocol=2).refusal()
+    with Partner(bridge) as partner, pytest.raises(amqp.Refused, match="busbridge-run"):
+        partner.attach_queue(run="")
+    with Partner(bridge) as partner, pytest.raises(amqp.Refused, match="cannot consume"):
+        partner.attach(amqp.source("Q"))
     for bad in (b"short", tag(1, 10), tag(2**63, 1)):
-        with Far(bridge) as far, pytest.raises(amqp.Refused, match="tag"):
-            far.attach_lane()
-            far.carry(bad)
+        with Partner(bridge) as partner, pytest.raises(amqp.Refused, match="tag"):
+            partner.attach_queue()
+            partner.carry(bad)
     assert bridge.depth("Q") == 0
 
 
 def test_a_batch_that_comes_again_is_dropped(with_connector):
     def pull(*batches):
-        with Far(with_connector) as far:
-            handle = far.answer_attach("IN")
+        with Partner(with_connector) as partner:
+            handle = partner.answer_attach("IN")
             for batch, ids in enumerate(batches):
                 for name in ids:
-                    far.send(handle, text(name, id=name, batch=batch))
+                    partner.send(handle, text(name, id=name, batch=batch))
 
     pull("ab", "cd")
     with_connector.kill()
@@ -118,33 +120,16 @@ def test_a_batch_that_comes_again_is_dropped(with_connector):
     assert with_connector.depth("Q") == 0
 
 
-def test_replies_and_failures_from_the_connector(with_connector):
-    with Far(with_connector) as far:
-        handle = far.answer_attach("$replies")
-        far.send(handle, text("reply", to="queue://Q?busName=A", batch=1))
-        far.send(handle, text("rest", to="Q", failure="class is not allowed", batch=1))
-        far.write(amqp.frame(amqp.CLOSE, [Described(amqp.ERROR, [Symbol("x:y"), "no provider"])]))
+def test_replies_and_errors_from_the_connector(with_connector):
+    with Partner(with_connector) as partner:
+        handle = partner.answer_attach("$replies")
+        partner.send(handle, text("reply", to="queue://Q?busName=A", batch=1))
+        partner.write(
+            amqp.frame(amqp.CLOSE, [Described(amqp.ERROR, [Symbol("x:y"), "no provider"])])
+        )
         wait_error(with_connector, "Far", "no provider")
     assert link(with_connector, "Far")["state"] == "waiting"
     assert bodies(receive(with_connector.connect(), "Q", 1)) == ["reply"]
-    (dead,) = receive(with_connector.connect(), EXCEPTIONS, 1)
-    assert (dead.body, reason(dead)[1]) == ("rest", "class is not allowed")
-
-
-def test_a_rejection_is_settled_only_once_it_is_safe(with_connector):
-    address = "queue://OUT?busName=Far"
-    send(with_connector.connect(), address, "odd")
-    with Far(with_connector) as far:
-        far.credit(far.answer_attach(address, marks=[]), 1)
-        number = far.expect(amqp.TRANSFER).fields[1]
-        why = Described(amqp.ERROR, [Symbol("amqp:decode-error"), "no JMS form"])
-        outcome = Described(amqp.REJECTED, [why])
-        far.write(amqp.frame(amqp.DISPOSITION, [True, number, None, False, outcome]))
-        while not far.expect(amqp.DISPOSITION).fields[3]:
-            pass
-        with_connector.kill()
-    wait_link(with_connector.start(), "Far", depth=0)
-    assert "no JMS form" in reason(receive(with_connector.connect(), EXCEPTIONS, 1)[0])[1]
 
 
 def test_the_window_starts_small_and_grows_with_the_round_trip(with_connector):
@@ -152,14 +137,14 @@ def test_the_window_starts_small_and_grows_with_the_round_trip(with_connector):
     with Producer(Ledger(), [with_connector.port], f"{address}&priority=0") as producer:
         producer.allow(5000)
         producer.wait()
-    with Far(with_connector) as far:
-        far.credit(far.answer_attach(address, marks=[]), 10_000)
+    with Partner(with_connector) as partner:
+        partner.credit(partner.answer_attach(address, marks=[]), 10_000)
         for _ in range(1024):
-            far.expect(amqp.TRANSFER)
+            partner.expect(amqp.TRANSFER)
         send(with_connector.connect(), address, "urgent", priority=9)
         time.sleep(0.05)
-        far.write(amqp.frame(amqp.DISPOSITION, [True, 0, None, True, ACCEPTED]))
-        levels = [far.expect(amqp.TRANSFER).fields[2][8] for _ in range(5001 - 1024)]
+        partner.write(amqp.frame(amqp.DISPOSITION, [True, 0, None, True, ACCEPTED]))
+        levels = [partner.expect(amqp.TRANSFER).fields[2][8] for _ in range(5001 - 1024)]
     assert levels[0] == 9
 
 
@@ -167,8 +152,8 @@ def test_ids_rise_when_durable_and_other_messages_mix(with_connector):
     address = "queue://OUT?busName=Far"
     client = with_connector.connect()
     send(client, address, "first")
-    with Far(with_connector) as far:
-        far.credit(far.answer_attach(address, marks=[]), 1000)
+    with Partner(with_connector) as partner:
+        partner.credit(partner.answer_attach(address, marks=[]), 1000)
         send(client, address, *(Message(n, durable=n % 3 == 0) for n in range(300)))
-        tags = [far.expect(amqp.TRANSFER).fields[2] for _ in range(301)]
+        tags = [partner.expect(amqp.TRANSFER).fields[2] for _ in range(301)]
     assert tags == sorted(set(tags))

@@ -1,11 +1,12 @@
 """Publishing to a foreign topic space, and topic space mappings."""
 
 import contextlib
+import sqlite3
 
 import pytest
 from harness import eventually, free_port
 from ledger import Proxy
-from linking import at, bodies, bus, link, send, take, to, wait_error
+from linking import at, bodies, bus, link, send, take, to, wait_error, wait_link, wait_problem
 from proton import Timeout
 
 SPACE = [{"name": "S"}]
@@ -82,7 +83,7 @@ def test_interest_passes_along_a_chain(make_buses):
 )
 def test_a_cycle_does_not_echo(make_buses, mapped):
     clients = make_buses(mapped)
-    # Interest travels whole, so once a later subscription is heard of, so is this one.
+    # Interest travels in order, so once a later subscription is heard of, so is this one.
     subscribers = [client.create_receiver(topic("t"), credit=50) for client in clients]
     for n, client in enumerate(clients):
         for m, publisher in enumerate(clients):
@@ -159,3 +160,112 @@ def test_a_mapping_says_what_is_missing_and_takes_its_proxy_along(make_bridge):
     near.configure(bus("A", foreign=[to("B", far)], topic_spaces=SPACE))
     near.cli("config", "apply")
     eventually(lambda: not far.json("subscription", "list"), "the proxy to go")
+
+
+@pytest.mark.parametrize(
+    "mapped",
+    [{"D": "BC", "B": "A", "C": "A", "A": ""}, {"D": "BE", "B": "A", "E": "C", "C": "A", "A": ""}],
+    ids=["even", "uneven"],
+)
+def test_a_diamond_delivers_once(make_buses, mapped):
+    clients = dict(zip(mapped, make_buses(mapped)))
+    subscriber = clients["D"].create_receiver(topic("t"), credit=100)
+    # Interest has reached A by each way once a later subscription on that way is heard of.
+    for name in mapped["D"]:
+        wait_interest(clients[name], subscriber, "t")
+        wait_interest(clients["A"], clients[name].create_receiver(topic(name), credit=10), name)
+    send(clients["A"], topic("t"), *range(20))
+    assert bodies(take(subscriber, 20)) == list(range(20))
+    for name in mapped["D"]:
+        wait_interest(
+            clients["A"], clients[name].create_receiver(topic(name * 2), credit=10), name * 2
+        )
+        send(clients[name], topic("t"), name)
+        assert bodies(take(subscriber, 1)) == [name]
+
+
+def test_a_diamond_delivers_once_across_a_crash_when_one_way_lags(make_bridge):
+    a = make_bridge(bus("A", topic_spaces=SPACE))
+    b, c = (make_bridge(bus(n, foreign=[to("A", a, **MAPPED)], topic_spaces=SPACE)) for n in "BC")
+    d = make_bridge(
+        bus("D", foreign=[to("B", b, **MAPPED), to("C", c, **MAPPED)], topic_spaces=SPACE)
+    )
+    d.cli("subscription", "create", "kept", "t?topicSpace=S")
+    eventually(
+        lambda: (
+            send(a.connect(), topic("t"), "probe")
+            or all(row["enqueued"] for row in a.json("subscription", "list"))
+            and len(a.json("subscription", "list")) == 2
+        )
+    )
+
+    def waiting(bridge):
+        return sum(row["depth"] for row in bridge.json("subscription", "list"))
+
+    eventually(lambda: waiting(a) == waiting(b) == waiting(c) == 0)
+    before = waiting(d)
+    d.cli("link", "stop", "C")
+    send(a.connect(), topic("t"), *range(100))
+    eventually(lambda: waiting(d) == before + 100 and waiting(c) == 100 and waiting(b) == 0)
+    wait_problem(c, "keeps 100 publications for 'D/S'")
+    d.kill()
+    d.start().cli("link", "start", "C")
+    eventually(lambda: waiting(c) == 0)
+    assert waiting(d) == before + 100
+
+
+def test_a_new_subscription_costs_the_same_however_many_there_are(make_bridge):
+    far = make_bridge(bus("B", topic_spaces=SPACE))
+    with Proxy(far.port) as proxy:
+        near = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
+        client, publisher = near.connect(), far.connect()
+        for number in range(1500):
+            client.container.create_receiver(client.conn, topic(f"customers/{number}"))
+        wait_interest(publisher, client.create_receiver(topic("first"), credit=10), "first")
+        before = proxy.forwarded
+        late = client.create_receiver(topic("second"), credit=10)
+        wait_interest(publisher, late, "second")
+        assert proxy.forwarded - before < 5000
+
+        far.kill()
+        late.close()
+        (row,) = far.start().json("subscription", "list")
+
+        def patterns():
+            return far.json("subscription", "show", row["id"])["interest"]
+
+        eventually(lambda: len(patterns()) == 1501)
+
+
+def test_a_full_subscription_holds_up_no_other_topic(make_bridge):
+    far = make_bridge(bus("B", topic_spaces=[{"name": "S", "max_depth": 10}]))
+    near = make_bridge(bus("A", foreign=[to("B", far)]))
+    far.cli("subscription", "create", "gone", "old?topicSpace=S")
+    live = far.connect().create_receiver(topic("live"), credit=10)
+    send(near.connect(), topic("old") + "&busName=B", *range(25))
+    send(near.connect(), topic("live") + "&busName=B", "through")
+    assert bodies(take(live, 1)) == ["through"]
+    wait_link(near, "B", depth=0)
+    wait_problem(far, "15 messages from links wait in the overflow of subscription 'gone'")
+
+    far.kill()
+    gone = far.start().connect().create_receiver("dsub://old?topicSpace=S", name="gone", credit=5)
+    assert bodies(take(gone, 25)) == list(range(25))
+
+
+def test_a_proxy_goes_with_its_foreign_bus_when_that_is_reached_later(make_bridge):
+    far = make_bridge(bus("B", topic_spaces=SPACE))
+    near = make_bridge(bus("A", foreign=[to("B", far, **MAPPED)], topic_spaces=SPACE))
+    wait_interest(far.connect(), near.connect().create_receiver(topic("t"), credit=10), "t")
+    far.stop()
+    near.configure(bus("A", topic_spaces=SPACE))
+    near.cli("config", "apply")
+    wait_problem(near, "has yet to remove 1 of its subscriptions")
+    near.stop()
+    far.start()
+    near.start()
+    eventually(lambda: not far.json("subscription", "list"), "the proxy to go")
+    eventually(lambda: not near.json("link", "list"), "the foreign bus to go")
+    near.stop()
+    with contextlib.closing(sqlite3.connect(near.folder / "data/store.db")) as store:
+        assert store.execute("SELECT kind FROM records WHERE kind LIKE 'link-%'").fetchall() == []

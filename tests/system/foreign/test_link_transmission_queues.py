@@ -2,9 +2,10 @@
 
 import random
 
+import pytest
 import rawamqp as amqp
 from harness import eventually, free_port
-from ledger import Findings, Ledger, Producer, drain
+from ledger import Findings, Ledger, Producer, Proxy, drain
 from linking import (
     EXCEPTIONS,
     at,
@@ -65,7 +66,7 @@ def test_a_backlog_crosses_by_priority_and_unchanged_after_a_kill(make_bridge):
     assert receive_whole(far.port, "Odd", 3) == odd[::-1]
 
 
-def test_the_lane_itself_sends_by_priority(make_bridge):
+def test_the_transmission_queue_itself_sends_by_priority(make_bridge):
     """The far queue has room for one, so it cannot be what sorts them."""
     far = make_bridge(bus("B", [{"name": "Q", "max_depth": 1}]), start=False)
     near = make_bridge(bus("A", foreign=[to("B", far)]))
@@ -154,7 +155,7 @@ def test_two_links_that_race_for_a_full_queue_keep_their_order(make_bridge):
         assert [n for source, n in got if source == name] == list(range(100))
 
 
-def test_more_lanes_than_a_connection_has_links_take_turns(make_bridge):
+def test_more_queues_than_a_connection_has_links_share_them(make_bridge):
     names = [f"Q{n}" for n in range(9)]
     far = make_bridge(bus("B", names), top="limits: {links: 9}", start=False)
     near = make_bridge(bus("A", foreign=[to("B", far)]), top="limits: {links: 20}")
@@ -167,7 +168,7 @@ def test_more_lanes_than_a_connection_has_links_take_turns(make_bridge):
     assert "limits.links" not in near.log()
 
 
-def test_what_the_far_bridge_cannot_read_is_kept(make_bridge):
+def test_what_the_foreign_bridge_cannot_read_is_kept(make_bridge):
     far = make_bridge(bus("B", ["Q"]), top="limits: {message_size: 64KiB, nesting: 8}")
     near = make_bridge(bus("A", foreign=[to("B", far)]))
     nested = "deep"
@@ -185,14 +186,72 @@ def test_what_the_far_bridge_cannot_read_is_kept(make_bridge):
     assert "could not be read" in reason(unread)[1]
 
 
-def test_a_message_expires_on_its_lane(make_bridge):
+def test_expiry_is_counted_beyond_the_transmission_queue(make_bridge):
     far = make_bridge(bus("B", ["Q"]), start=False)
     near = make_bridge(bus("A", foreign=[to("B", far)]))
     send(near.connect(), "queue://Q?busName=B", Message("stale", ttl=0.05), "fresh")
-    wait_link(near, "B", depth=1)
-    far.start()
-    wait_depth(far, "Q", 1)
-    assert bodies(receive(far.connect(), "Q", 1)) == ["fresh"]
+    wait_link(near, "B", depth=1, expired=1)
+    assert bodies(receive(far.start().connect(), "Q", 1)) == ["fresh"]
+    wait_link(near, "B", lanes=[], expired=1)
+    assert near.json("status")["expired"] == 1
+
+
+def test_blocked_queues_make_way_for_others(make_bridge):
+    full = [{"name": f"Q{n}", "max_depth": 1} for n in range(3)]
+    far = make_bridge(bus("B", [*full, "Open"]))
+    near = make_bridge(bus("A", foreign=[to("B", far)]), top="limits: {links: 8}")
+    for queue in full:
+        send(near.connect(), f"queue://{queue['name']}?busName=B", 1, 2)
+    send(near.connect(), "queue://Open?busName=B", "through")
+    assert bodies(receive(far.connect(), "Open", 1)) == ["through"]
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["applied", "restarted"])
+@pytest.mark.parametrize("late", [False, True], ids=["unanswered", "still on its way"])
+def test_once_only_holds_when_a_direct_link_becomes_indirect(make_bridge, restart, late):
+    c = make_bridge(bus("C", ["Q"]))
+    b = make_bridge(bus("B", foreign=[to("C", c)]))
+    address = "queue://Q?busName=C"
+    with Proxy(c.port) as proxy:
+        a = make_bridge(bus("A", foreign=[to("B", b), to("C", proxy)]))
+        send(a.connect(), address, 0)
+        wait_link(a, "C", depth=0)
+        proxy.stall(1.5) if late else proxy.deafen()
+        send(a.connect(), address, *range(1, 50))
+        if not late:
+            wait_depth(c, "Q", 50)
+        if restart:
+            a.kill()
+        a.configure(bus("A", foreign=[to("B", b), {"name": "C", "next_hop": "B"}]))
+        a.start() if restart else a.cli("config", "apply")
+        wait_link(a, "C", depth=0)
+        send(a.connect(), address, 50)
+        eventually(lambda: not proxy.flows)
+    assert bodies(receive(c.connect(), "Q", 51)) == list(range(51))
+    wait_link(b, "C", depth=0)
+    assert c.depth("Q") == 0
+
+
+def test_a_link_that_becomes_direct_again_loses_nothing(make_bridge):
+    c = make_bridge(bus("C", ["Q"]))
+    b = make_bridge(bus("B", foreign=[to("C", c)]))
+    direct = bus("A", foreign=[to("B", b), to("C", c)])
+    a = make_bridge(direct)
+    b.cli("link", "stop", "C")
+    send(a.connect(), "queue://Q?busName=C", "first")
+    wait_link(a, "C", depth=0)
+    c.stop()
+    send(a.connect(), "queue://Q?busName=C", "by way of B")
+    a.configure(bus("A", foreign=[to("B", b), {"name": "C", "next_hop": "B"}]))
+    a.cli("config", "apply")
+    wait_link(b, "C", depth=1)
+    c.start()
+    a.configure(direct)
+    a.cli("config", "apply")
+    send(a.connect(), "queue://Q?busName=C", "direct")
+    wait_depth(c, "Q", 2)
+    b.cli("link", "start", "C")
+    assert bodies(receive(c.connect(), "Q", 3)) == ["first", "direct", "by way of B"]
 
 
 def test_a_delayed_message_does_not_let_a_mark_pass_it(make_bridge):

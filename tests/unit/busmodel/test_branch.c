@@ -107,11 +107,11 @@ Test(branch, a_links_position_cannot_pass_a_hidden_send)
     g_strlcpy(mark->incarnation, broker_incarnation(test_bus->broker), sizeof mark->incarnation);
     mark->id = queue_next(queue, &(QueueCursor){0})->id;
 
-    sequence_drop_arrived(queue, marks);
+    marks_drop_arrived(queue, marks);
     pass_time(10000);
     complete(XID, true);
     run();
-    sequence_drop_arrived(queue, marks);
+    marks_drop_arrived(queue, marks);
     cr_expect_eq(queue_depth(queue), 1);
     cr_expect_gt(queue_next(queue, &(QueueCursor){0})->id, mark->id);
 }

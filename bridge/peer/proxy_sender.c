@@ -1,10 +1,8 @@
-#include "bridge/foreign/proxy.h"
-#include "bridge/foreign/protocol.h"
-#include "bridge/foreign/sender.h"
-#include "busmodel/foreign/interest.h"
+#include "bridge/peer/proxy_sender.h"
+#include "bridge/peer/protocol.h"
+#include "bridge/peer/sender.h"
+#include "busmodel/mapping/proxy.h"
 #include "busmodel/topology/attributes.h"
-
-enum { PROXY_WINDOW = 16384 };
 
 static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Disposition *disposition)
 {
@@ -35,14 +33,14 @@ bool proxy_serve(Peer *peer, const Attach *attach, GError **error)
                         "a mapping's attach needs " KEY_REMOTE ", " KEY_LOCAL " and " KEY_MARKS);
     if (!name_check(DEFINITION_TOPIC_SPACE, local, error))
         return false;
-    Subscription *proxy = interest_open_proxy(connection->bus, &connection->identity, peer->name,
-                                              remote, local, error);
+    Subscription *proxy =
+        proxy_open(connection->bus, &connection->identity, peer->name, remote, local, error);
     if (proxy == NULL)
         return false;
 
     Sender *sender = g_new(Sender, 1);
     g_autoptr(GError) failure = NULL;
-    sender_bind(sender, &PROXY_CALLS, connection, attach, PROXY_WINDOW);
+    sender_bind(sender, &PROXY_CALLS, connection, attach);
     sender->outgoing.consumer.label = peer->name;
     if (!outgoing_link_start(&sender->outgoing, proxy->queue, NULL, &failure)) {
         amqp_link_end(&sender->outgoing.link, false, condition_of(failure), failure->message);

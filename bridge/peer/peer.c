@@ -1,9 +1,9 @@
-#include "bridge/foreign/interest_sender.h"
-#include "bridge/foreign/protocol.h"
-#include "bridge/foreign/proxy.h"
-#include "bridge/foreign/receiver.h"
+#include "bridge/peer/peer.h"
+#include "bridge/peer/protocol.h"
 #include "busmodel/base/host_port.h"
+#include "busmodel/security/access.h"
 #include "busmodel/topology/attributes.h"
+#include "busmodel/topology/remote_address.h"
 
 static void send_open(Peer *peer, const char *container, const char *hostname)
 {
@@ -33,9 +33,9 @@ static bool check_answer(const Peer *peer, const Open *open, GError **error)
     g_autofree char *name = property_text(&open->properties, KEY_BUS);
     if (name == NULL)
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
-                        "the far side is not busbridge: set the foreign bus's `kind`");
+                        "the foreign side is not busbridge: set the foreign bus's `kind`");
     if (strcmp(name, peer->name) != 0)
-        return bus_fail(error, BUS_ERROR_NOT_FOUND, "the far side is bus '%s', not '%s'", name,
+        return bus_fail(error, BUS_ERROR_NOT_FOUND, "the foreign side is bus '%s', not '%s'", name,
                         peer->name);
     return check_version(open, error);
 }
@@ -55,98 +55,89 @@ static void on_opened(Connection *connection, const Open *open)
         return;
     }
     peer->open = true;
-    foreign_link_connected(peer->foreign_link, peer);
+    peer->calls->opened(peer->owner, peer);
 }
 
 static bool on_attached(Connection *connection, const Attach *attach, GError **error)
 {
     Peer *peer = connection->owner;
-    bool sends = attach->sends;
-    const char *address = sends ? attach->source.address : attach->target.address;
+    return peer->peers->serve(peer, attach, error);
+}
 
-    if (!peer->link_protocol || !peer->open || address == NULL)
-        return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "a foreign bus link serves no such attach");
-    if (!sends && strcmp(address, NODE_CONTROL) == 0)
-        return interest_sender_serve(peer, attach);
-    if (!sends)
-        return receiver_serve_xmitq(peer, attach, address, error);
-    if (strcmp(address, NODE_MAPPING) == 0)
-        return proxy_serve(peer, attach, error);
-    return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "another bus cannot consume from '%s'", address);
+static void tell_owner(Peer *peer, const char *why)
+{
+    if (peer->owner != NULL)
+        peer->calls->lost(g_steal_pointer(&peer->owner), peer, why);
 }
 
 static void on_closed(Connection *connection, const char *why)
 {
     Peer *peer = connection->owner;
 
-    if (peer->foreign_link != NULL)
-        foreign_link_lost(peer->foreign_link, why);
-    g_queue_unlink(&peer->foreign_links->peers, &peer->node);
+    tell_owner(peer, why);
+    list_leave(&peer->peers->all, &peer->node);
     g_free(peer->name);
     g_free(peer);
 }
 
 static const ConnectionCalls PEER_CALLS = {on_opened, on_attached, on_closed};
 
-static Peer *peer_new(ForeignLinks *foreign_links, const char *name)
+static Peer *peer_new(Peers *peers, const char *name)
 {
     Peer *peer = g_new(Peer, 1);
-    *peer = (Peer){.foreign_links = foreign_links, .name = g_strdup(name), .node.data = peer};
-    g_queue_push_tail_link(&foreign_links->peers, &peer->node);
+    *peer = (Peer){.peers = peers, .name = g_strdup(name)};
+    list_join(&peers->all, &peer->node, peer);
     return peer;
 }
 
-Peer *peer_dialled(ForeignLink *foreign_link, Stream *stream)
+Peer *peer_connected(Peers *peers, const ForeignBus *foreign, const char *url, Stream *stream,
+                     const PeerCalls *calls, void *owner)
 {
-    Peer *peer = peer_new(foreign_link->foreign_links, foreign_link->foreign->name);
-    const char *user = definition_text(foreign_link->definition, "peer_user");
+    Peer *peer = peer_new(peers, foreign->name);
+    const char *user = definition_text(foreign->definition, "peer_user");
 
-    peer->foreign_link = foreign_link;
-    peer->dialled = true;
-    peer->link_protocol = foreign_link->profile->link_protocol;
-    peer->connection =
-        connection_new(foreign_link->foreign_links->network, stream, (Bytes){0}, &PEER_CALLS, peer);
-    peer->connection->bus = foreign_link->foreign->bus;
+    peer->calls = calls;
+    peer->owner = owner;
+    peer->outbound = true;
+    peer->link_protocol = foreign->profile->link_protocol;
+    peer->connection = connection_new(peers->network, stream, (Bytes){0}, &PEER_CALLS, peer);
+    peer->connection->bus = foreign->bus;
     peer->connection->role = "link";
     /* What it sends or subscribes to here, it does with that user's roles. */
     peer->connection->identity.user = g_strdup(user ? user : peer->name);
 
-    g_auto(HostPort) dialled = {0};
-    host_port_parse_url(foreign_link_url(foreign_link), &dialled, NULL);
-    g_autofree char *hostname = profile_hostname(foreign_link->definition);
+    g_auto(HostPort) address = {0};
+    host_port_parse_url(url, &address, NULL);
+    g_autofree char *hostname = remote_hostname(foreign->definition);
     /* The same at each start, because brokers know durable subscriptions by it. */
-    g_autofree char *container =
-        g_strjoin(".", "busbridge", foreign_link->foreign->bus->name, peer->name, NULL);
-    send_open(peer, container, hostname ? hostname : dialled.host);
+    g_autofree char *container = g_strjoin(".", "busbridge", foreign->bus->name, peer->name, NULL);
+    send_open(peer, container, hostname ? hostname : address.host);
     return peer;
-}
-
-static ForeignLink *inbound_link(const Peer *peer)
-{
-    ForeignBus *foreign = bus_foreign(peer->connection->bus, peer->name);
-    ForeignLink *foreign_link = foreign ? foreign->foreign_link : NULL;
-    return foreign_link != NULL && foreign_link->mode == LINK_INBOUND ? foreign_link : NULL;
 }
 
 static bool check_caller(const Peer *peer, GError **error)
 {
     const Connection *connection = peer->connection;
-    const ForeignLink *foreign_link = inbound_link(peer);
+    const ForeignBus *foreign = bus_foreign(connection->bus, peer->name);
 
     if (!access_check_peer(connection->bus, &connection->identity, peer->name, error))
         return false;
-    return foreign_link == NULL || !foreign_link->stopped ||
+    return foreign == NULL || foreign->mode != FOREIGN_INBOUND || !foreign->stopped ||
            bus_fail(error, BUS_ERROR_NOT_ALLOWED, "bus '%s' has stopped its link with '%s'",
                     connection->bus->name, peer->name);
 }
 
-bool peer_adopt(ForeignLinks *foreign_links, Connection *connection, const Open *open)
+bool peer_recognise(const Open *open)
 {
     g_autofree char *name = property_text(&open->properties, KEY_BUS);
-    if (name == NULL)
-        return false;
+    return name != NULL;
+}
 
-    Peer *peer = peer_new(foreign_links, name);
+Peer *peer_accept(Peers *peers, Connection *connection, const Open *open)
+{
+    g_autofree char *name = property_text(&open->properties, KEY_BUS);
+    Peer *peer = peer_new(peers, name);
+
     peer->link_protocol = true;
     peer->connection = connection;
     connection->calls = &PEER_CALLS;
@@ -158,25 +149,21 @@ bool peer_adopt(ForeignLinks *foreign_links, Connection *connection, const Open 
     if (!name_check(DEFINITION_BUS, name, &error) || !check_version(open, &error) ||
         !check_caller(peer, &error)) {
         peer_close(peer, condition_of(error), error->message);
-        return true;
+        return NULL;
     }
     peer->open = true;
-    ForeignLink *foreign_link = inbound_link(peer);
-    if (foreign_link != NULL)
-        foreign_link_connected(foreign_link, peer);
-    return true;
+    return peer;
 }
 
 void peer_check_again(Peer *peer)
 {
     g_autoptr(GError) error = NULL;
-    if (!peer->dialled && !check_caller(peer, &error))
+    if (!peer->outbound && !check_caller(peer, &error))
         peer_close(peer, condition_of(error), error->message);
 }
 
 void peer_close(Peer *peer, const char *condition, const char *why)
 {
-    if (peer->foreign_link != NULL)
-        foreign_link_lost(g_steal_pointer(&peer->foreign_link), why);
+    tell_owner(peer, why);
     connection_close(peer->connection, condition, why);
 }

@@ -1,4 +1,4 @@
-#include "bridge/foreign/protocol.h"
+#include "bridge/peer/protocol.h"
 
 static const struct {
     EnvelopeField field;
@@ -7,6 +7,7 @@ static const struct {
     {ENVELOPE_TOPIC, ANNOTATION_TOPIC},
     {ENVELOPE_VIA, "x-opt-busbridge-via"},
     {ENVELOPE_SEEN, "x-opt-busbridge-seen"},
+    {ENVELOPE_REROUTED, "x-opt-busbridge-rerouted"},
 };
 
 void property_put_text(WireMap *properties, const char *key, const char *text)

@@ -1,29 +1,27 @@
-/* bridge/foreign/protocol.h: the names and encodings of docs/link-protocol.md. */
+/* bridge/peer/protocol.h: the names and encodings of docs/link-protocol.md. */
 #pragma once
 #include "bridge/amqp/link.h"
+#include "busmodel/foreign/forward.h"
 #include "busmodel/foreign/high_water_marks.h"
 
-enum { PROTOCOL_VERSION = 1 };
+enum { PROTOCOL_VERSION = 1, CONTROL_MESSAGE_BYTES = 8 << 20 };
 
 #define KEY_PROTOCOL "busbridge-protocol"
 #define KEY_BUS "busbridge-bus"
-#define KEY_NAME "busbridge-name"
 #define KEY_INCARNATION "busbridge-run"
 #define KEY_MARKS "busbridge-marks"
 #define KEY_TAKEN "busbridge-taken"
 #define KEY_CLOSED "busbridge-closed"
 #define KEY_REMOTE "busbridge-remote"
 #define KEY_LOCAL "busbridge-local"
+#define KEY_CHANGES "busbridge-changes"
+#define KEY_UNSUBSCRIBE "busbridge-unsubscribe"
 
-#define ANNOTATION_TOPIC "x-opt-busbridge-topic"
 #define ANNOTATION_ID "x-opt-busbridge-id"
 #define ANNOTATION_BATCH "x-opt-busbridge-batch"
 #define ANNOTATION_TO "x-opt-busbridge-to"
-#define ANNOTATION_FAILURE "x-opt-busbridge-failure"
 
 #define NODE_CONTROL "$busbridge/control"
-#define NODE_MAPPING "$busbridge/mapping"
-#define NODE_REPLIES "$replies"
 
 /* Each adds a pair to the properties of a link or connection. */
 void property_put_text(WireMap *properties, const char *key, const char *text);
@@ -38,7 +36,7 @@ bool property_marks(const WireValue *properties, HighWaterMark marks[PRIORITY_LE
 /* A delivery annotation, likewise. */
 char *annotation_text(const Message *message, const char *key);
 
-/* Appends the delivery annotations that carry the message's notes, if it has any. */
+/* Appends the delivery annotations that carry the message's envelope, if it needs any. */
 void envelope_annotations_put(const Message *message, GByteArray *out);
 void envelope_annotations_take(Message *message);
 

@@ -1,16 +1,17 @@
-#include "bridge/foreign/sender.h"
-#include "bridge/foreign/foreign_link.h"
-#include "bridge/foreign/protocol.h"
+#include "bridge/peer/sender.h"
 
-/* Enough to fill the foreign side's commits, and 100,000 a second for the time on the wire. */
-enum { WINDOW_BASE = 1024, MICROSECONDS_PER_MESSAGE = 10 };
+#include "bridge/peer/protocol.h"
+
+/* The window is WINDOW_BASE, which keeps the receiver's commits full, plus what 100,000 messages a
+ * second put on the wire in one round trip. */
+enum { WINDOW_BASE = 1024, ONCE_ONLY_WINDOW = 16384, MICROSECONDS_PER_MESSAGE = 10 };
 
 static void update_suspension(Sender *sender)
 {
     int64_t window =
         MIN(WINDOW_BASE + sender->round_trip / MICROSECONDS_PER_MESSAGE, sender->max_window);
-    bool suspended = sender->paused || sender->awaiting_fence || sender->refusal != NULL ||
-                     sender->in_flight >= window;
+    bool suspended =
+        sender->awaiting_fence || sender->refusal != NULL || sender->in_flight >= window;
     if (suspended != sender->outgoing.suspended)
         outgoing_link_suspend(&sender->outgoing, suspended);
 }
@@ -24,9 +25,9 @@ static void on_committed(Waiter *waiter)
 }
 
 void sender_bind(Sender *sender, const OutgoingLinkCalls *calls, Connection *connection,
-                 const Attach *attach, uint32_t max_window)
+                 const Attach *attach)
 {
-    *sender = (Sender){.paused = true, .max_window = max_window, .commit.wake = on_committed};
+    *sender = (Sender){.commit.wake = on_committed};
     outgoing_link_bind(&sender->outgoing, calls, connection, attach);
     sender->outgoing.suspended = true;
 }
@@ -35,12 +36,6 @@ void sender_clear(Sender *sender)
 {
     waiter_cancel(&sender->commit);
     g_clear_pointer(&sender->refusal, g_free);
-}
-
-void sender_pause(Sender *sender, bool paused)
-{
-    sender->paused = paused;
-    update_suspension(sender);
 }
 
 void sender_set_window(Sender *sender, uint32_t max_window)
@@ -57,7 +52,7 @@ void sender_track(Sender *sender, OutgoingMessage *prepared)
 
     if (limit != 0 && size > limit) {
         sender->refusal =
-            g_strdup_printf("the message has %" G_GUINT64_FORMAT " bytes, and the far "
+            g_strdup_printf("the message has %" G_GUINT64_FORMAT " bytes, and the foreign "
                             "side takes at most %" G_GUINT64_FORMAT,
                             size, limit);
         prepared->refusal = sender->refusal;
@@ -97,26 +92,21 @@ bool sender_disposition_once_only(Sender *sender, Entry *entry, const Dispositio
         sender_settle(sender, entry, OUTCOME_ACCEPTED, NULL);
         return true;
     }
-    if (disposition->state == AMQP_REJECTED) {
-        g_autofree char *reason = condition_text(disposition->condition, disposition->description);
-        sender_settle(sender, entry, OUTCOME_REJECTED, reason);
-        return false;
-    }
     /* Sent again on this attach it would be out of order; the marks of the next one decide. */
     sender_settle(sender, entry, OUTCOME_RELEASED, NULL);
     amqp_link_end(&sender->outgoing.link, false, "amqp:illegal-state",
-                  "a delivery was neither accepted nor rejected");
+                  "a delivery was not accepted");
     return false;
 }
 
 bool sender_resume(Sender *sender, const HighWaterMark marks[PRIORITY_LEVELS])
 {
-    bool known = sequence_drop_arrived(sender->outgoing.consumer.queue, marks);
-    /* A commit shows that this process still owned a shared store once the transmission queue was
-     * its own. Whoever takes over later attaches later, and so evicts this link. */
+    bool known = marks_drop_arrived(sender->outgoing.consumer.queue, marks);
+    /* Sending waits for one commit, which a process that has lost a shared store cannot make.
+     * The process that took the store attaches later, and so evicts this link. */
     sender->awaiting_fence = true;
     commit_after(broker_commits(sender->outgoing.link.connection->network->broker),
                  &sender->commit);
-    sender_pause(sender, false);
+    sender_set_window(sender, ONCE_ONLY_WINDOW);
     return known;
 }

@@ -1,6 +1,0 @@
-/* bridge/foreign/proxy.h: sends a proxy subscription to the bus whose subscribers it stands for. */
-#pragma once
-#include "bridge/foreign/peer.h"
-
-/* Answers a peer's attach of a mapping. */
-bool proxy_serve(Peer *peer, const Attach *attach, GError **error);

@@ -1,0 +1,139 @@
+#include "bridge/foreign/reply_queue.h"
+#include "bridge/amqp/incoming_link.h"
+#include "bridge/foreign/managed_link.h"
+#include "busmodel/foreign/adapt.h"
+#include "busmodel/foreign/forward.h"
+
+enum { IDLE_SECONDS = 3600, REFUSED_SECONDS = 60, WINDOW = 256 };
+
+typedef struct {
+    ManagedLink managed;
+    IncomingLink incoming;
+    InboundRoute route;
+    char *local, *remote;
+    bool refused;
+    unsigned idle_seconds;
+} ReplyQueue;
+
+static ReplyQueue *owner_of(IncomingLink *incoming)
+{
+    return OWNER_OF(incoming, ReplyQueue, incoming);
+}
+
+static void warn(ForeignLink *foreign_link)
+{
+    foreign_link_warn(foreign_link,
+                      "replies to some requests cannot come back: the broker makes no temporary "
+                      "queue for them, and no pull leads to their reply-to");
+}
+
+static void on_message(IncomingLink *incoming, Message *message, Delivery *delivery)
+{
+    ReplyQueue *queue = owner_of(incoming);
+    g_autoptr(Message) adapted = adapt_pulled(queue->managed.foreign_link->foreign, NULL, message);
+    g_autoptr(GError) error = NULL;
+
+    queue->idle_seconds = 0;
+    if (forward_arrive(&queue->route, adapted, &error))
+        incoming_link_accept(incoming, delivery, true);
+    else
+        delivery_settle(delivery, AMQP_RELEASED);
+}
+
+static void on_opened(IncomingLink *incoming, const Attach *answer)
+{
+    ReplyQueue *queue = owner_of(incoming);
+    g_free(queue->remote);
+    queue->remote = g_strdup(answer->source.address);
+    queue->refused = queue->remote == NULL;
+    managed_link_opened(&queue->managed);
+}
+
+static void on_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
+{
+    ReplyQueue *queue = owner_of(incoming);
+
+    queue->refused = queue->remote == NULL && why != NULL;
+    if (queue->refused) {
+        g_autofree char *text = condition_text(why->name, why->description);
+        foreign_link_fail(queue->managed.foreign_link, "%s: %s", queue->managed.label, text);
+    }
+    g_clear_pointer(&queue->remote, g_free);
+    inbound_route_clear(&queue->route);
+    /* Not attached again until a request needs it: the broker would give it another name. */
+    queue->managed.link = NULL;
+    queue->managed.working = false;
+}
+
+static void attach(ReplyQueue *queue)
+{
+    static const IncomingLinkCalls CALLS = {
+        .message = on_message, .opened = on_opened, .ended = on_ended};
+    const ForeignBus *foreign = queue->managed.foreign_link->foreign;
+    Connection *connection = managed_link_connection(&queue->managed);
+    Attach attach = managed_link_attach(&queue->managed, &queue->incoming.link, false, NULL);
+
+    attach.source = (Terminus){
+        .dynamic = true, .expiry = EXPIRY_LINK_DETACH, .own_capabilities = "temporary-queue"};
+    /* The requester chose the address, so the link's user needs a role there. */
+    inbound_route_init(&queue->route, foreign->bus, &connection->identity, foreign->name,
+                       queue->local);
+    queue->route.overflows = true;
+    queue->idle_seconds = 0;
+    queue->incoming = (IncomingLink){0};
+    incoming_link_bind(&queue->incoming, &CALLS, connection, &attach);
+    queue->incoming.window = WINDOW;
+    incoming_link_open(&queue->incoming);
+}
+
+static void reply_queue_free(ManagedLink *managed)
+{
+    ReplyQueue *queue = OWNER_OF(managed, ReplyQueue, managed);
+    if (managed->link != NULL)
+        amqp_link_end(managed->link, true, NULL, NULL);
+    managed_link_clear(managed);
+    g_free(queue->local);
+    g_free(queue);
+}
+
+static void tick(ManagedLink *managed)
+{
+    ReplyQueue *queue = OWNER_OF(managed, ReplyQueue, managed);
+    const Limits *limits = foreign_link_network(managed->foreign_link)->limits;
+
+    queue->idle_seconds++;
+    if (managed->link != NULL && !managed->working &&
+        queue->idle_seconds > limits->handshake_seconds)
+        queue->refused = true;
+    if (queue->refused ? queue->idle_seconds > REFUSED_SECONDS
+                       : managed->link == NULL || queue->idle_seconds > IDLE_SECONDS ||
+                             !inbound_route_exists(&queue->route))
+        reply_queue_free(managed);
+}
+
+bool reply_queue_for(ForeignLink *foreign_link, const char *local, const char **remote)
+{
+    static const ManagedLinkCalls CALLS = {.free = reply_queue_free, .tick = tick};
+    g_autofree char *label = g_strdup_printf("replies for '%s'", local);
+    ManagedLink *managed = managed_link_find(foreign_link, label);
+
+    *remote = NULL;
+    if (managed == NULL && foreign_link->profile->temporary_queues &&
+        foreign_link->peer->connection->links.length <
+            foreign_link_network(foreign_link)->limits->links / 2) {
+        ReplyQueue *made = g_new(ReplyQueue, 1);
+        *made = (ReplyQueue){.local = g_strdup(local)};
+        managed_link_init(managed = &made->managed, &CALLS, foreign_link, label);
+    }
+    ReplyQueue *queue = managed ? OWNER_OF(managed, ReplyQueue, managed) : NULL;
+    if (queue == NULL || queue->refused) {
+        warn(foreign_link);
+        return true;
+    }
+    if (managed->link == NULL)
+        attach(queue);
+    if (queue->remote != NULL)
+        queue->idle_seconds = 0;
+    *remote = queue->remote;
+    return queue->remote != NULL;
+}

@@ -1,0 +1,99 @@
+#include "busmodel/foreign/reroute.h"
+#include "busmodel/bus/state.h"
+#include "busmodel/foreign/high_water_marks.h"
+
+/* Enough of an incarnation's token to tell it from the others. */
+enum { TOKEN_PREFIX = 13 };
+
+static json_t *stamps_of(const Message *message)
+{
+    const char *text = message->envelope[ENVELOPE_REROUTED];
+    json_t *stamps = text ? json_loads(text, 0, NULL) : NULL;
+    if (json_is_array(stamps))
+        return stamps;
+    json_decref(stamps);
+    return json_array();
+}
+
+/* The senders that can have sent the entry: for each incarnation, the number in its tokens stays
+ * below the one given. That leaves out this process from now on. If the link becomes direct again,
+ * the marks that it then leaves say nothing about this message. */
+static json_t *possible_senders(const Broker *broker, uint64_t entry)
+{
+    g_autoptr(GPtrArray) tokens = broker_incarnations_knowing(broker, entry);
+    json_t *senders = json_object();
+
+    for (guint i = 0; i < tokens->len; i++) {
+        g_autofree char *prefix = g_strndup(tokens->pdata[i], TOKEN_PREFIX);
+        bool current = strcmp(tokens->pdata[i], broker->incarnation) == 0;
+        json_object_set_new(senders, prefix,
+                            json_integer(current ? broker->reroutings : UINT32_MAX));
+    }
+    return senders;
+}
+
+void reroute_stamp(const TransmissionQueue *xmitq, uint64_t entry, const char *stable_id,
+                   Message *copy)
+{
+    const Bus *bus = xmitq->first_hop->bus;
+    json_auto_t *stamps = stamps_of(copy);
+
+    json_array_append_new(
+        stamps, json_pack("{ss ss ss sI so ss}", "address", xmitq->address, "from", bus->name, "to",
+                          xmitq->first_hop->name, "id", (json_int_t)entry, "runs",
+                          possible_senders(bus->broker, entry), "stable_id", stable_id));
+    g_autofree char *text = json_dumps(stamps, JSON_COMPACT);
+    message_envelope_set(copy, ENVELOPE_REROUTED, text);
+}
+
+static bool names_sender(const json_t *senders, const char *token)
+{
+    if (token == NULL)
+        return false;
+    g_autofree char *prefix = g_strndup(token, TOKEN_PREFIX);
+    const char *dot = strchr(token, '.');
+    return (dot ? g_ascii_strtoll(dot + 1, NULL, 10) : 0) <
+           json_integer_value(json_object_get(senders, prefix));
+}
+
+static bool is_marked(const Bus *bus, const char *address, int level, json_t *stamp)
+{
+    const char *stamped, *from, *to;
+    json_int_t id;
+    json_t *senders;
+    if (json_unpack(stamp, "{ss ss ss sI so}", "address", &stamped, "from", &from, "to", &to, "id",
+                    &id, "runs", &senders) != 0 ||
+        strcmp(to, bus->name) != 0 || strcmp(stamped, address) != 0)
+        return false;
+
+    g_autofree char *key = marks_key(bus, from, address);
+    HighWaterMarks *in_use = marks_in_use(bus->broker, key);
+    if (in_use != NULL && names_sender(senders, in_use->sender))
+        in_use->evict(in_use, "its messages now come by another route");
+    HighWaterMark mark = marks_read(bus->broker, key, level);
+    return names_sender(senders, mark.incarnation) && (uint64_t)id <= mark.id;
+}
+
+bool reroute_has_arrived(const Bus *bus, const char *address, const Message *message)
+{
+    json_auto_t *stamps = stamps_of(message);
+    size_t i;
+    json_t *stamp;
+    json_array_foreach (stamps, i, stamp)
+        if (is_marked(bus, address, message_level(message), stamp))
+            return true;
+    return false;
+}
+
+char *reroute_stable_id(const Message *message, const char *foreign_bus)
+{
+    if (message->envelope[ENVELOPE_REROUTED] == NULL)
+        return NULL;
+    json_auto_t *stamps = stamps_of(message);
+    size_t i;
+    json_t *stamp;
+    json_array_foreach (stamps, i, stamp)
+        if (g_strcmp0(json_string_value(json_object_get(stamp, "to")), foreign_bus) == 0)
+            return g_strdup(json_string_value(json_object_get(stamp, "stable_id")));
+    return NULL;
+}

@@ -1,0 +1,19 @@
+/* busmodel/routing/overflow.h: where messages from a link wait for a full queue, when they can be
+ * neither refused nor left on the link without holding up others.
+ *
+ * An overflow is a second queue with the same owner. It empties into the first as that has room. */
+#pragma once
+#include "busmodel/queue/queue.h"
+
+/* Where a message for `queue` must go to keep its order: the overflow, if `queue` is `full` or
+ * others wait there already; else `queue` itself. */
+Queue *overflow_choose(Queue *queue, bool full);
+
+static inline uint64_t overflow_depth(const Queue *queue)
+{
+    return queue->overflow ? queue_depth(queue->overflow) : 0;
+}
+
+#define RECORD_OVERFLOW "overflow"
+bool overflow_restore(Broker *broker, json_t *record);
+void overflows_start(Broker *broker); /* Once the messages are restored. */
