@@ -5,8 +5,8 @@
 #include "busmodel/foreign/publication_filter.h"
 #include "busmodel/foreign/reroute.h"
 #include "busmodel/queue/budget.h"
-#include "busmodel/routing/overflow.h"
 #include "busmodel/routing/dead_letter.h"
+#include "busmodel/routing/overflow.h"
 
 static bool names_unknown_bus(const Bus *bus, const char *text)
 {

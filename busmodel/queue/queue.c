@@ -58,7 +58,7 @@ void queue_delete(Queue *queue, const char *reason)
 {
     Broker *broker = queue->bus->broker;
     if (queue->overflow != NULL)
-queue_delete(queue->overflow, reason);
+        queue_delete(queue->overflow, reason);
     queue_wake_room_waiters(queue);
     queue_evict_consumers(queue, BUS_ERROR_NOT_FOUND, reason);
     if (queue_depth(queue) > 0)

@@ -34,7 +34,7 @@ struct Queue {
     uint64_t enqueued, dequeued, expired, dead_lettered; /* Since start. */
     GQueue consumers;
     GQueue room_waiters;
-    Queue *overflow; /* See routing/overflow.h; made on first use, and deleted with this. */
+    Queue *overflow;    /* See routing/overflow.h; made on first use, and deleted with this. */
     GHashTable *hidden; /* Prepared sends, with the state that each will have; made on first use. */
 
     Dispatch *dispatch;              /* While it has consumers. */

@@ -39,14 +39,19 @@ static void on_deleted(void *context)
 static void start(Queue *target)
 {
     Drain *drain = g_new(Drain, 1);
-    *drain = (Drain){.transfer = {.label = target->label, .step = move_on, .await_room = await_room, .evicted = on_deleted, .context = drain},
+    *drain = (Drain){.transfer = {.label = target->label,
+                                  .step = move_on,
+                                  .await_room = await_room,
+                                  .evicted = on_deleted,
+                                  .context = drain},
                      .target = target};
     transfer_start(&drain->transfer, target->overflow, NULL);
 }
 
 static void overflow_new(Queue *target, uint64_t id)
 {
-    Queue *queue = queue_new(target->bus, id, g_strconcat("the overflow of ", target->label, NULL), target->durable);
+    Queue *queue = queue_new(target->bus, id, g_strconcat("the overflow of ", target->label, NULL),
+                             target->durable);
     queue->destination = target->destination;
     queue->subscription = target->subscription;
     queue->is_overflow = true;
@@ -62,7 +67,9 @@ Queue *overflow_choose(Queue *queue, bool full)
     if (queue->overflow == NULL) {
         overflow_new(queue, 0);
         if (queue->durable)
-            queue_put_record(queue->overflow, RECORD_OVERFLOW, json_pack("[II]", (json_int_t)queue->overflow->id, (json_int_t)queue->id));
+            queue_put_record(
+                queue->overflow, RECORD_OVERFLOW,
+                json_pack("[II]", (json_int_t)queue->overflow->id, (json_int_t)queue->id));
         start(queue);
     }
     return queue->overflow;

@@ -294,9 +294,8 @@ void subscription_leave(Subscription *subscription, bool closed)
 void subscription_check_backlog(Subscription *subscription)
 {
     Broker *broker = subscription->space->bus->broker;
-    const Queue *queue = overflow_depth(subscription->queue) > 0
-                             ? subscription->queue->overflow
-                             : subscription->queue;
+    const Queue *queue = overflow_depth(subscription->queue) > 0 ? subscription->queue->overflow
+                                                                 : subscription->queue;
     if (!budget_is_hoarding(broker->budget, queue->entries.bytes, queue_depth(queue)))
         return;
     subscription->overgrown = true;
