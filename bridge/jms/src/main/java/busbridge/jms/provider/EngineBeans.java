@@ -1,7 +1,5 @@
 package busbridge.jms.provider;
 
-import busbridge.common.Reflection;
-
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -11,6 +9,7 @@ import java.util.Set;
 import javax.management.JMException;
 import javax.management.MBeanServer;
 import javax.management.ObjectName;
+import javax.management.openmbean.CompositeData;
 
 /** What the MBeans of a Liberty messaging engine in this server say. */
 public final class EngineBeans {
@@ -20,14 +19,14 @@ public final class EngineBeans {
         public final List<String> topics;
         public final long depth;
 
-        Subscription(String topicSpace, Object bean) throws ReflectiveOperationException {
-            String[] all = (String[]) Reflection.call(bean, "getTopics");
-            String text = (String) Reflection.call(bean, "getSelector");
+        Subscription(String topicSpace, CompositeData bean) {
+            String[] all = (String[]) bean.get("topics");
+            String text = (String) bean.get("selector");
             this.topicSpace = topicSpace;
-            name = (String) Reflection.call(bean, "getSubscriberId");
+            name = (String) bean.get("subscriberId");
             selector = text == null || text.isEmpty() ? null : text;
             topics = Arrays.asList(all == null ? new String[0] : all);
-            depth = (Long) Reflection.call(bean, "getDepth");
+            depth = (Long) bean.get("depth");
         }
     }
 
@@ -50,20 +49,19 @@ public final class EngineBeans {
         return (Long) server.getAttribute(queue, "Depth");
     }
 
-    public long countInState(ObjectName queue, String state)
-            throws JMException, ReflectiveOperationException {
+    public long countInState(ObjectName queue, String state) throws JMException {
         long count = 0;
         for (Object message : list(queue, "listQueuedMessages")) {
-            count += state.equals(Reflection.call(message, "getState")) ? 1 : 0;
+            count += state.equals(((CompositeData) message).get("state")) ? 1 : 0;
         }
         return count;
     }
 
-    public List<Subscription> subscriptions() throws JMException, ReflectiveOperationException {
+    public List<Subscription> subscriptions() throws JMException {
         List<Subscription> found = new ArrayList<>();
         for (ObjectName space : beans("Topic")) {
             for (Object bean : list(space, "listSubscriptions")) {
-                found.add(new Subscription(name(space), bean));
+                found.add(new Subscription(name(space), (CompositeData) bean));
             }
         }
         return found;

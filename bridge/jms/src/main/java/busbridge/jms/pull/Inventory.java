@@ -59,7 +59,6 @@ final class Inventory {
             }
         } catch (JMSException
                 | JMException
-                | ReflectiveOperationException
                 | IOException
                 | InterruptedException
                 | RuntimeException
@@ -68,8 +67,7 @@ final class Inventory {
         }
     }
 
-    private Map<String, Object> report()
-            throws JMSException, JMException, ReflectiveOperationException, InterruptedException {
+    private Map<String, Object> report() throws JMSException, JMException, InterruptedException {
         Map<String, Object> report = new LinkedHashMap<>();
         long since =
                 System.currentTimeMillis() - TimeUnit.SECONDS.toMillis(settings.requestSeconds);
@@ -87,7 +85,7 @@ final class Inventory {
         return report;
     }
 
-    private List<Object> queues() throws JMSException, JMException, ReflectiveOperationException {
+    private List<Object> queues() throws JMSException, JMException {
         List<String> pulled = new ArrayList<>();
         for (Puller puller : pullers) {
             pulled.add(puller.consumedQueue());
@@ -109,7 +107,7 @@ final class Inventory {
 
     private Map<String, Object> queue(
             Connection connection, ObjectName queue, String name, int ownConsumers)
-            throws JMException, ReflectiveOperationException {
+            throws JMException {
         Map<String, Object> row = new LinkedHashMap<>();
         long depth = beans.depth(queue);
         row.put("name", name);
@@ -129,8 +127,7 @@ final class Inventory {
         return row;
     }
 
-    private List<Object> subscriptions()
-            throws JMException, ReflectiveOperationException, InterruptedException {
+    private List<Object> subscriptions() throws JMException, InterruptedException {
         List<Object> rows = new ArrayList<>();
         for (EngineBeans.Subscription found : beans.subscriptions()) {
             Puller puller =

@@ -59,16 +59,6 @@ public final class PullPool {
         session.pullers.remove(puller);
     }
 
-    /** `puller` has no consumer. It comes back if every session is stalled. */
-    synchronized void move(PullSession from, Puller puller) {
-        List<Puller> together =
-                from.pullers.stream()
-                        .filter(other -> other.key().equals(puller.key()))
-                        .collect(Collectors.toList());
-        from.pullers.removeAll(together);
-        together.forEach(this::place);
-    }
-
     synchronized boolean retireIfEmpty(PullSession session) {
         if (session.pullers.isEmpty()) {
             sessions.remove(session);
@@ -111,14 +101,9 @@ public final class PullPool {
                 sessions.stream()
                         .filter(session -> !session.isExclusive)
                         .collect(Collectors.toList());
-        long running = shared.stream().filter(session -> !session.isStalled).count();
-        if (2 * running < settings.pullConnections && shared.size() < settings.pullConnections) {
+        if (shared.size() < settings.pullConnections) {
             return null;
         }
-        return shared.stream()
-                .min(
-                        Comparator.comparing((PullSession session) -> session.isStalled)
-                                .thenComparing(session -> session.pullers.size()))
-                .orElse(null);
+        return Collections.min(shared, Comparator.comparing(session -> session.pullers.size()));
     }
 }

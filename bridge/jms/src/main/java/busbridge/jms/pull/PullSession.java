@@ -24,16 +24,13 @@ import javax.jms.Session;
  * transaction.
  */
 final class PullSession implements Runnable {
-    private static final long POLL_MILLIS = 200, STALL_MILLIS = 1000;
+    private static final long POLL_MILLIS = 200;
 
     /** Changed only under the pool's lock. */
     final List<Puller> pullers = new CopyOnWriteArrayList<>();
 
     /** Its connection carries one subscription's client id, so it takes no other pull. */
     final boolean isExclusive;
-
-    /** Its transaction waits for room on the bridge. */
-    volatile boolean isStalled;
 
     private final PullPool pool;
     private final Provider provider;
@@ -54,7 +51,7 @@ final class PullSession implements Runnable {
         do {
             boolean busy = false;
             for (Puller puller : pullers) {
-                busy |= pullers.contains(puller) && serve(puller);
+                busy |= serve(puller);
             }
             pause = busy ? 1 : Math.min(2 * pause, POLL_MILLIS);
             if (pullers.isEmpty()) {
@@ -84,7 +81,9 @@ final class PullSession implements Runnable {
             if (!puller.sendBatch(wait, codec, exceptions)) {
                 return false;
             }
-            commit(puller);
+            puller.link.awaitAccepted();
+            session.commit();
+            puller.committed();
         } catch (JMSException
                 | IOException
                 | InterruptedException
@@ -97,24 +96,6 @@ final class PullSession implements Runnable {
             }
         }
         return true;
-    }
-
-    private void commit(Puller puller) throws JMSException, IOException, InterruptedException {
-        try {
-            while (!puller.link.awaitAccepted(STALL_MILLIS)) {
-                isStalled = true;
-                for (Puller other : pullers) {
-                    if (pullers.contains(other) && !other.key().equals(puller.key())) {
-                        other.closeConsumer();
-                        pool.move(this, other);
-                    }
-                }
-            }
-        } finally {
-            isStalled = false;
-        }
-        session.commit();
-        puller.committed();
     }
 
     private static boolean concernsOnlyTheSource(Throwable failure) {

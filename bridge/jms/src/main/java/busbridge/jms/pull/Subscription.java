@@ -80,7 +80,7 @@ final class Subscription {
             if (!beans.arePresent()) {
                 throw new InvalidDestinationException(
                         "a subscription can be moved only by a connector in the messaging engine's"
-                            + " own Liberty server");
+                                + " own Liberty server");
             }
             for (EngineBeans.Subscription found : beans.subscriptions()) {
                 if (!fullName().equals(found.name)) {
@@ -94,13 +94,13 @@ final class Subscription {
                 throw new InvalidDestinationException(
                         String.format(
                                 "the subscription %s has the topic %s in %s and the selector [%s];"
-                                    + " create it with the same",
+                                        + " create it with the same",
                                 fullName(),
                                 found.topics,
                                 found.topicSpace,
                                 Objects.toString(found.selector, "")));
             }
-        } catch (JMException | ReflectiveOperationException failure) {
+        } catch (JMException failure) {
             throw new JMSException("cannot list the subscriptions: " + Failures.describe(failure));
         }
         throw new InvalidDestinationException("there is no subscription " + fullName());
