@@ -38,12 +38,15 @@ const Attribute TOP_KEYS[] = {
 };
 
 const Attribute LISTENER_KEYS[] = {
-    {"url", ATTRIBUTE_URL, .required = true, .help = "amqp://HOST:PORT, or amqps:// for TLS"},
+    {"url", ATTRIBUTE_URL, .required = true,
+     .help = "amqp://HOST:PORT, amqps:// for TLS, or ws:// and wss:// for WebSocket"},
     {"bus", ATTRIBUTE_NAME, .help = "The local bus of its clients; optional when there is one bus"},
     {"dialect", ATTRIBUTE_CHOICE, .fallback = "standard", .choices = DIALECTS,
      .help = "Which conventions its clients follow"},
     {"anonymous", ATTRIBUTE_FLAG, .fallback = "false",
      .help = "Admit clients without login even when users exist"},
+    {"origins", ATTRIBUTE_ORIGIN, .list = true,
+     .help = "The sites whose pages may connect over WebSocket"},
     {0},
 };
 

@@ -26,6 +26,7 @@ static void listener_free(void *pointer)
     ListenerSettings *listener = pointer;
     g_free(listener->url);
     g_free(listener->bus);
+    json_decref(listener->origins);
     host_port_clear(&listener->address);
     tls_clear(&listener->tls);
     g_free(listener);
@@ -116,6 +117,7 @@ static void read_listener(Reader *reader, const YamlNode *entry, Settings *setti
     ListenerSettings *listener = add_listener(settings, url ? url : "", text_in(values, "bus"));
     listener->mqlight = g_strcmp0(text_in(values, "dialect"), "mqlight") == 0;
     listener->anonymous = json_is_true(json_object_get(values, "anonymous"));
+    listener->origins = json_incref(json_object_get(values, "origins"));
     listener->tls = read_tls(reader, entry, values, listener->address.tls);
     if (!json_is_null(json_object_get(values, "bus")))
         choose_bus(reader, entry, listener, buses);
@@ -124,9 +126,15 @@ static void read_listener(Reader *reader, const YamlNode *entry, Settings *setti
         return;
     }
     claim_address(reader, taken, &listener->address, reader_position(entry, "url"));
+    if (listener->origins && !listener->address.websocket)
+        report_add(reader->errors, reader_position(entry, "url"),
+                   "start the url with ws:// or wss://",
+                   "a listener has origins but does not use WebSocket");
     const TlsSettings *tls = &listener->tls;
     if (!listener->address.tls && (tls->certificate_file || tls->key_file || tls->ca_file))
-        report_add(reader->errors, reader_position(entry, "url"), "start the url with amqps://",
+        report_add(reader->errors, reader_position(entry, "url"),
+                   listener->address.websocket ? "start the url with wss://"
+                                               : "start the url with amqps://",
                    "a listener has TLS files but does not use TLS");
 }
 

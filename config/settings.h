@@ -9,7 +9,8 @@ typedef struct {
     HostPort address;
     char *bus; /* Always set, except by settings_load_location. */
     bool mqlight;
-    bool anonymous; /* It admits clients without login even when users exist. */
+    bool anonymous;  /* It admits clients without login even when users exist. */
+    json_t *origins; /* An array, or NULL. */
     TlsSettings tls;
 } ListenerSettings;
 

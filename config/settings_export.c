@@ -134,6 +134,8 @@ static json_t *listeners_to_json(const GPtrArray *listeners)
         put_text(entry, "dialect", listener->mqlight ? "mqlight" : NULL);
         if (listener->anonymous)
             json_object_set_new(entry, "anonymous", json_true());
+        if (listener->origins)
+            json_object_set(entry, "origins", listener->origins);
         json_array_append_new(entries, with_tls(entry, &listener->tls));
     }
     return entries;

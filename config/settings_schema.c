@@ -31,7 +31,9 @@ static json_t *item_schema(const Attribute *attribute)
     case ATTRIBUTE_CHOICE:
         return choice_schema(attribute);
     case ATTRIBUTE_URL:
-        return json_pack("{ss ss}", "type", "string", "pattern", "^amqps?://[^@]+$");
+        return json_pack("{ss ss}", "type", "string", "pattern", "^(amqps?|wss?)://[^@]+$");
+    case ATTRIBUTE_ORIGIN:
+        return json_pack("{ss ss}", "type", "string", "pattern", "^https?://[^@]+$");
     case ATTRIBUTE_NAME:
         return name_schema();
     default:

@@ -10,7 +10,7 @@ const Parameter CLIENT_OPTIONS[] = {
     {.name = "bus", .placeholder = "BUS", .help = "The bus to connect to (default the listener's)"},
     {.name = "url",
      .placeholder = "URL",
-     .help = "amqp://HOST:PORT or amqps://HOST:PORT (default the file's listener)"},
+     .help = "amqp://HOST:PORT, amqps://, ws:// or wss:// (default the file's listener)"},
     {.name = "user", .placeholder = "NAME", .help = "The user to log in as"},
     {.name = "password_file", .placeholder = "FILE", .help = "A file with that user's password"},
     {.name = "ca_file",
@@ -175,8 +175,10 @@ static char *url_of(const HostPort *address)
     const char *host = g_str_equal(address->host, "0.0.0.0") ? "127.0.0.1"
                        : g_str_equal(address->host, "::")    ? "::1"
                                                              : address->host;
-    return g_strdup_printf(strchr(host, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
-                           address->tls ? "amqps" : "amqp", host, address->port);
+    g_autofree char *authority =
+        host_port_format(&(HostPort){.host = (char *)host, .port = address->port});
+    return g_strconcat(address->websocket ? "ws" : "amqp", address->tls ? "s://" : "://", authority,
+                       address->path, NULL);
 }
 
 static bool choose_server(CliClient *client, GError **error)

@@ -2,6 +2,7 @@
 #include "bridge/listener/handshake.h"
 #include "bridge/net/socket.h"
 #include "bridge/net/tls_layer.h"
+#include "bridge/net/websocket.h"
 #include "busmodel/security/login_settings.h"
 #include <errno.h>
 #include <event2/listener.h>
@@ -100,6 +101,9 @@ static void on_accept(struct evconnlistener *source, evutil_socket_t socket, str
         SSL_set_max_proto_version(tls, TLS1_2_VERSION);
     if (tls)
         stream_push_tls(stream, tls);
+    if (listening->listener->address.websocket)
+        stream_push_websocket_server(stream, &listening->listener->address,
+                                     listening->listener->origins);
     handshake_start(&acceptor->pending, stream, acceptor->listeners, listening->listener);
     if (acceptor->pending.handshakes.length >= HANDSHAKES_MAX)
         make_room(listening);
@@ -163,7 +167,7 @@ bool acceptor_check_listener(const ListenerSettings *listener, bool login_is_on,
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                         "a listener that is not on loopback needs login: remove 'anonymous'");
     return exposure_check(&listener->address, login_is_on,
-                          "use amqps:// with certificate_file and key_file", error);
+                          "use amqps:// or wss:// with certificate_file and key_file", error);
 }
 
 /* A reference to the socket at `address`, opened if need be; or NULL with errno set. */

@@ -147,6 +147,8 @@ static void take_header(Handshake *handshake, Bytes header)
         wire_put_raw(handshake->sasl.output, PROTOCOL_SASL);
         refuse(handshake, header.data[0] == TLS_HANDSHAKE_RECORD
                               ? "the client speaks TLS, and this listener does not"
+                          : memcmp(header.data, "GET ", strlen("GET ")) == 0
+                              ? "the client speaks HTTP or WebSocket, and this listener does not"
                               : "the client does not speak AMQP 1.0");
     }
 }

@@ -1,7 +1,10 @@
 #include "bridge/net/connect.h"
+#include "bridge/base/secret.h"
 #include "bridge/net/resolver.h"
 #include "bridge/net/socket.h"
 #include "bridge/net/tls_layer.h"
+#include "bridge/net/tunnel.h"
+#include "bridge/net/websocket.h"
 #include <errno.h>
 #include <openssl/ssl.h>
 #include <unistd.h>
@@ -10,8 +13,9 @@ struct Connecting {
     struct event_base *base;
     const ConnectCalls *calls;
     void *context;
-    HostPort address;
-    SSL *tls; /* Until the stream has it. */
+    HostPort address, proxy; /* The proxy has no host if there is none. */
+    Secret *proxy_credentials;
+    SSL *tls, *proxy_tls; /* Until the stream has them. */
     int timeout_seconds;
     struct event *deadline;
     GError *refusal; /* Of a request that is bad in itself; reported by the deadline. */
@@ -38,9 +42,17 @@ void connect_free(Connecting *connecting)
     abandon_socket(connecting);
     event_free(connecting->deadline);
     SSL_free(connecting->tls);
+    SSL_free(connecting->proxy_tls);
+    secret_free(connecting->proxy_credentials);
+    host_port_clear(&connecting->proxy);
     g_clear_error(&connecting->refusal);
     host_port_clear(&connecting->address);
     g_free(connecting);
+}
+
+static const HostPort *first_hop(const Connecting *connecting)
+{
+    return connecting->proxy.host ? &connecting->proxy : &connecting->address;
 }
 
 static void hand_over(Connecting *connecting)
@@ -48,8 +60,14 @@ static void hand_over(Connecting *connecting)
     Stream *stream = stream_new(connecting->base, connecting->socket, connecting->trying->ai_addr);
 
     connecting->socket = -1;
+    if (connecting->proxy_tls)
+        stream_push_tls(stream, g_steal_pointer(&connecting->proxy_tls));
+    if (connecting->proxy.host)
+        stream_push_tunnel(stream, &connecting->address, connecting->proxy_credentials);
     if (connecting->tls)
         stream_push_tls(stream, g_steal_pointer(&connecting->tls));
+    if (connecting->address.websocket)
+        stream_push_websocket_client(stream, &connecting->address);
     connecting->calls->connected(connecting->context, stream);
 }
 
@@ -88,7 +106,9 @@ static void try_addresses(Connecting *connecting, int last_failure)
         }
         last_failure = errno;
     }
-    connecting->calls->failed(connecting->context, g_strerror(last_failure));
+    g_autofree char *why = g_strconcat(connecting->proxy.host ? "cannot reach the proxy: " : "",
+                                       g_strerror(last_failure), NULL);
+    connecting->calls->failed(connecting->context, why);
 }
 
 static void on_resolved(void *context, HostTable *hosts)
@@ -98,7 +118,7 @@ static void on_resolved(void *context, HostTable *hosts)
 
     connecting->resolving = NULL;
     connecting->hosts = host_table_ref(hosts);
-    connecting->trying = host_table_find(hosts, &connecting->address, &error);
+    connecting->trying = host_table_find(hosts, first_hop(connecting), &error);
     if (connecting->trying)
         try_addresses(connecting, 0);
     else
@@ -117,6 +137,23 @@ static void on_deadline(evutil_socket_t unused, short what, void *context)
     connecting->calls->failed(connecting->context, why);
 }
 
+static bool prepare_proxy(Connecting *connecting, const ProxySettings *settings, GError **error)
+{
+    HostPort *proxy = &connecting->proxy;
+
+    if (!host_port_parse_as(URL_HTTP, settings->url, proxy, error))
+        return false;
+    if (settings->password_file) {
+        g_autoptr(Secret) password = secret_read(settings->password_file, error);
+        if (password == NULL)
+            return false;
+        connecting->proxy_credentials = g_strconcat(settings->user, ":", password, NULL);
+    }
+    return !proxy->tls ||
+           (connecting->proxy_tls = tls_client_session(
+                &(TlsSettings){.ca_file = (char *)settings->ca_file}, proxy->host, error));
+}
+
 static bool begin(Connecting *connecting, const ConnectRequest *request, GError **error)
 {
     const HostPort *address = request->address;
@@ -125,8 +162,10 @@ static bool begin(Connecting *connecting, const ConnectRequest *request, GError 
     if (address->tls &&
         !(connecting->tls = tls_client_session(&request->tls, address->host, error)))
         return false;
+    if (request->proxy.url && !prepare_proxy(connecting, &request->proxy, error))
+        return false;
     HostTable *hosts = host_table_new();
-    host_table_add(hosts, address);
+    host_table_add(hosts, first_hop(connecting));
     connecting->resolving = host_table_resolve(connecting->base, hosts, on_resolved, connecting);
     return connecting->resolving || bus_fail(error, BUS_ERROR_SYSTEM, "%s", g_strerror(errno));
 }

@@ -6,8 +6,15 @@
 
 typedef struct Connecting Connecting;
 
+/* An HTTP CONNECT proxy. */
+typedef struct {
+    const char *url; /* NULL for none. */
+    const char *user, *password_file, *ca_file;
+} ProxySettings;
+
 typedef struct {
     const HostPort *address;
+    ProxySettings proxy;
     TlsSettings tls;
     int timeout_seconds; /* For the whole exchange, from the start until connect_free. */
 } ConnectRequest;

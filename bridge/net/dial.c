@@ -1,6 +1,5 @@
 #include "bridge/net/dial.h"
 #include "bridge/base/secret.h"
-#include "bridge/net/connect.h"
 #include "bridge/net/sasl.h"
 
 typedef enum { STEP_HEADER, STEP_MECHANISMS, STEP_OUTCOME } DialStep;
@@ -11,7 +10,7 @@ struct Dial {
     HostPort address;
     char *user;
     Secret *password;
-    bool has_certificate;
+    bool has_certificate, by_proxy;
     Connecting *connecting;
 
     DialStep step;
@@ -117,7 +116,8 @@ static void advance(void *context, bool readable, bool writable)
     if (dial->step == STEP_OUTCOME && sasl_flush(sasl) &&
         sasl_read_frame(sasl, AMQP_SASL_OUTCOME, fields))
         take_outcome(dial, &fields[0]);
-    else if (sasl->failure && dial->step == STEP_HEADER && !dial->address.tls)
+    else if (sasl->failure && dial->step == STEP_HEADER && !dial->address.tls &&
+             !dial->address.websocket && !dial->by_proxy)
         fail(dial, "%s before answering (does it expect amqps://?)", sasl->failure);
     else if (sasl->failure)
         fail(dial, "%s", sasl->failure);
@@ -144,7 +144,7 @@ static bool read_password(Dial *dial, const char *path, GError **error)
         return bus_fail(error, BUS_ERROR_INVALID, "a password file needs a user");
     if (!host_port_is_private(&dial->address))
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
-                        "a password is sent only over TLS or loopback: use amqps://");
+                        "a password is sent only over TLS or loopback: use amqps:// or wss://");
     return (dial->password = secret_read(path, error)) != NULL;
 }
 
@@ -166,9 +166,13 @@ Dial *dial_start(struct event_base *base, const DialRequest *request, DialDone *
     Dial *dial = g_new(Dial, 1);
     GError *refusal = NULL;
 
-    *dial = (Dial){.done = done, .context = context, .user = g_strdup(request->user)};
+    *dial = (Dial){.done = done,
+                   .context = context,
+                   .user = g_strdup(request->user),
+                   .by_proxy = request->proxy.url != NULL};
     prepare(dial, request, &refusal);
     ConnectRequest target = {.address = &dial->address,
+                             .proxy = request->proxy,
                              .tls = request->tls,
                              .timeout_seconds = request->timeout_seconds};
     dial->connecting = connect_start(base, &target, refusal, &CALLS, dial);

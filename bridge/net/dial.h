@@ -1,8 +1,6 @@
 /* bridge/net/dial.h: connects to an AMQP peer and logs in with SASL, without blocking. */
 #pragma once
-#include "bridge/net/stream.h"
-#include "busmodel/base/host_port.h"
-#include <event2/event.h>
+#include "bridge/net/connect.h"
 
 typedef struct Dial Dial;
 
@@ -11,6 +9,7 @@ typedef struct {
     const char *user; /* NULL logs in by certificate if there is one, else anonymously. */
     const char *password_file;
     TlsSettings tls;
+    ProxySettings proxy;
     int timeout_seconds;
 } DialRequest;
 

@@ -49,7 +49,7 @@ static bool has_buffered_input(const Stream *stream)
     if (!stream->want_read)
         return false;
     for (const StreamLayer *layer = stream->top; layer; layer = layer->below)
-        if (layer->calls->has_input && layer->calls->has_input(layer))
+        if (layer->unread || (layer->calls->has_input && layer->calls->has_input(layer)))
             return true;
     return stream->error != NULL;
 }
@@ -169,6 +169,48 @@ StreamLayer *stream_find_layer(const Stream *stream, const StreamLayerCalls *cal
     return layer;
 }
 
+ssize_t layer_read_below(StreamLayer *layer, void *buffer, size_t size)
+{
+    StreamLayer *below = layer->below;
+    if (below->unread == NULL)
+        return below->calls->read(below, buffer, size);
+
+    size = MIN(size, below->unread->len);
+    memcpy(buffer, below->unread->data, size);
+    if (g_byte_array_remove_range(below->unread, 0, (guint)size)->len == 0)
+        g_clear_pointer(&below->unread, g_byte_array_unref);
+    return (ssize_t)size;
+}
+
+void layer_unread_below(StreamLayer *layer, Bytes bytes)
+{
+    GByteArray **unread = &layer->below->unread;
+
+    if (bytes.size > 0)
+        *unread = g_byte_array_prepend(*unread ? *unread : g_byte_array_new(), bytes.data,
+                                       (guint)bytes.size);
+}
+
+ssize_t layer_await_input(StreamLayer *layer)
+{
+    layer->stream->blocked_on = EV_READ;
+    return 0;
+}
+
+ssize_t layer_flush_below(StreamLayer *layer, GByteArray **output)
+{
+    while (*output) {
+        ssize_t written = layer_write_below(layer, (*output)->data, (*output)->len);
+        if (written <= 0)
+            return written;
+        if ((size_t)written == (*output)->len)
+            g_clear_pointer(output, g_byte_array_unref);
+        else
+            g_byte_array_remove_range(*output, 0, (guint)written);
+    }
+    return 1;
+}
+
 ssize_t stream_read(Stream *stream, void *buffer, size_t size)
 {
     if (stream->error || size == 0)
@@ -236,6 +278,7 @@ void stream_free(Stream *stream)
     stream_shutdown(stream);
     for (StreamLayer *layer; (layer = stream->top)->below;) {
         stream->top = layer->below;
+        g_clear_pointer(&layer->below->unread, g_byte_array_unref);
         layer->calls->clear(layer);
         g_free(layer);
     }

@@ -7,16 +7,17 @@ static const struct {
     const char *name;
     UrlKind kind;
     int port;
-    bool tls;
+    bool tls, websocket;
 } SCHEMES[] = {
-    {"amqp", URL_AMQP, 5672, false}, {"amqps", URL_AMQP, 5671, true},
-    {"ldap", URL_LDAP, 389, false},  {"ldaps", URL_LDAP, 636, true},
-    {"http", URL_HTTP, 80, false},   {"https", URL_HTTP, 443, true},
+    {"amqp", URL_AMQP, 5672, false, false}, {"amqps", URL_AMQP, 5671, true, false},
+    {"ws", URL_AMQP, 80, false, true},      {"wss", URL_AMQP, 443, true, true},
+    {"ldap", URL_LDAP, 389, false, false},  {"ldaps", URL_LDAP, 636, true, false},
+    {"http", URL_HTTP, 80, false, false},   {"https", URL_HTTP, 443, true, false},
 };
 
 static const char *const EXPECTED[] = {
-    [URL_AMQP] =
-        "amqp://HOST:PORT or amqps://HOST:PORT, with a port from 1 to 65535 and nothing after it",
+    [URL_AMQP] = "amqp://HOST:PORT or amqps://HOST:PORT, with a port from 1 to 65535 and nothing "
+                 "after it; or ws:// or wss://, perhaps with a path",
     [URL_LDAP] = "ldaps://HOST:PORT or ldap://HOST:PORT, with nothing after it",
     [URL_HTTP] = "an https:// or http:// URL",
 };
@@ -59,9 +60,10 @@ bool host_port_parse_as(UrlKind kind, const char *url, HostPort *out, GError **e
                         kind == URL_AMQP ? "; use user and password_file" : "");
     for (size_t i = 0; i < G_N_ELEMENTS(SCHEMES); i++) {
         if (SCHEMES[i].kind != kind || g_strcmp0(g_uri_peek_scheme(url), SCHEMES[i].name) != 0 ||
-            !split(url, kind == URL_HTTP, kind == URL_HTTP, out))
+            !split(url, kind == URL_HTTP || SCHEMES[i].websocket, kind == URL_HTTP, out))
             continue;
         out->tls = SCHEMES[i].tls;
+        out->websocket = SCHEMES[i].websocket;
         if (out->port < 0)
             out->port = SCHEMES[i].port;
         return true;

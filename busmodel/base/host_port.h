@@ -5,7 +5,7 @@
 typedef struct {
     char *host; /* An IPv6 address has no brackets. */
     int port;
-    bool tls;
+    bool tls, websocket;
     char *path; /* Escaped, with any query; NULL if the URL has none. */
 } HostPort;
 
@@ -16,7 +16,8 @@ typedef struct {
     char *ca_file; /* The only authority for the other side's certificate; or NULL. */
 } TlsSettings;
 
-/* amqp://HOST[:PORT] or amqps://…. Credentials in it are refused, and never quoted. */
+/* amqp://HOST[:PORT], amqps://…, or ws:// or wss:// with any path. Credentials in it are refused,
+ * and never quoted. */
 bool host_port_parse_url(const char *url, HostPort *out, GError **error);
 /* The same for any kind of URL. */
 bool host_port_parse_as(UrlKind kind, const char *url, HostPort *out, GError **error);

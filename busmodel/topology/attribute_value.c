@@ -109,6 +109,10 @@ static bool check_text(AttributeType type, const char *text, GError **error)
         return check_address(text, error);
     case ATTRIBUTE_URL:
         return host_port_parse_url(text, &address, error);
+    case ATTRIBUTE_ORIGIN:
+        return host_port_parse_as(URL_HTTP, text, &address, error) &&
+               (!address.path ||
+                bus_fail(error, BUS_ERROR_INVALID, "expected nothing after the port"));
     default:
         return true;
     }

@@ -8,7 +8,8 @@ typedef enum {
     ATTRIBUTE_TEXT,
     ATTRIBUTE_NAME, /* Of a bus, a destination or a user. */
     ATTRIBUTE_ADDRESS,
-    ATTRIBUTE_URL,       /* amqp:// or amqps://, without credentials. */
+    ATTRIBUTE_URL,       /* Of an AMQP peer, without credentials. */
+    ATTRIBUTE_ORIGIN,    /* http:// or https://, with a host and perhaps a port. */
     ATTRIBUTE_FILE,      /* A path, which the file's loader makes absolute. */
     ATTRIBUTE_PRINCIPAL, /* A user name, `group:NAME` or `everyone`. */
     ATTRIBUTE_CHOICE,

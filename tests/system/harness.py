@@ -64,7 +64,8 @@ class Bridge:
     """One process with its own folder.
 
     `buses` is the YAML list under `buses:`. `top` is more top-level YAML. `listeners` holds extra
-    keys for each listener, such as [{"bus": "A"}, {"dialect": "mqlight"}].
+    keys for each listener, such as [{"bus": "A"}, {"dialect": "mqlight"}]; a
+    "scheme" of "ws" there makes it a WebSocket listener.
     """
 
     def __init__(self, folder, buses, top="", listeners=({},), port=None, env=None, binary=BINARY):
@@ -76,7 +77,7 @@ class Bridge:
         self.listeners = listeners
         self.ports = [port or free_port()] + [free_port() for _ in listeners[1:]]
         self.urls = [
-            f"{'amqps' if 'certificate_file' in keys else 'amqp'}://127.0.0.1:{port}"
+            f"{keys.get('scheme', 'amqp')}{'s' * ('certificate_file' in keys)}://127.0.0.1:{port}"
             for port, keys in zip(self.ports, listeners)
         ]
         self.port, self.url = self.ports[0], self.urls[0]
@@ -87,6 +88,8 @@ class Bridge:
 
     def configure(self, buses, top=""):
         listeners = [{"url": url, **keys} for url, keys in zip(self.urls, self.listeners)]
+        for keys in listeners:
+            keys.pop("scheme", None)
         self.config.write_text(
             f"data_dir: data\n{textwrap.dedent(top)}\nlisteners: {json.dumps(listeners)}\n"
             f"buses:\n{textwrap.indent(textwrap.dedent(buses), '  ')}\n"
