@@ -1,6 +1,6 @@
 #include "bridge/login/key_set.h"
 #include "bridge/base/clock.h"
-#include "bridge/net/download.h"
+#include "bridge/login/download.h"
 
 enum {
     DOCUMENT_MAX = 1 << 20,

@@ -1,5 +1,4 @@
 #include "bridge/login/ldap_session.h"
-#include "bridge/net/socket.h"
 #include <errno.h>
 #include <openldap.h>
 

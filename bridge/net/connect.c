@@ -1,7 +1,6 @@
 #include "bridge/net/connect.h"
 #include "bridge/base/secret.h"
 #include "bridge/net/resolver.h"
-#include "bridge/net/socket.h"
 #include "bridge/net/tls_layer.h"
 #include "bridge/net/tunnel.h"
 #include "bridge/net/websocket.h"

@@ -1,4 +1,4 @@
-#include "bridge/net/socket.h"
+#include "bridge/net/stream.h"
 #include "bridge/net/stream_layer.h"
 #include <errno.h>
 #include <netdb.h>

@@ -1,9 +1,17 @@
 /* bridge/net/stream.h: a connected, non-blocking socket, under any layers such as TLS. */
 #pragma once
 #include "busmodel/base/base.h"
-#include <sys/types.h>
+#include <event2/event.h>
+#include <sys/socket.h>
 
 typedef struct Stream Stream;
+
+/* Takes the non-blocking `socket`. */
+Stream *stream_new(struct event_base *base, int socket, const struct sockaddr *peer);
+int stream_socket(const Stream *stream);
+
+/* As HOST:PORT, for the caller to free. */
+char *socket_address_text(const struct sockaddr *address);
 
 /* Level-triggered, counting what the layers have buffered. The callback may free the stream. */
 typedef void StreamReady(void *context, bool readable, bool writable);
@@ -12,7 +20,8 @@ void stream_set_callback(Stream *stream, StreamReady *ready, void *context);
 void stream_want(Stream *stream, bool read, bool write);
 
 /* These return the bytes moved, 0 if it would block, or -1 once the stream has ended. After a
- * short write, the rest is offered again, perhaps from another address and with more behind it. */
+ * short write, the rest must be offered again, perhaps from another address and with more behind
+ * it. */
 ssize_t stream_read(Stream *stream, void *buffer, size_t size);
 ssize_t stream_write(Stream *stream, const void *data, size_t size);
 

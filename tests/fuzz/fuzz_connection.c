@@ -9,7 +9,7 @@
 #include "bridge/client/client.h"
 #include "bridge/foreign/foreign_links.h"
 #include "bridge/net/sasl.h"
-#include "bridge/net/socket.h"
+#include "bridge/net/stream.h"
 #include "bridge/server/accept.h"
 #include "busmodel/broker/restore.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,5 @@
 /* The first byte picks the layers and the size of reads. The rest is what the peer sends. */
-#include "bridge/net/socket.h"
+#include "bridge/net/stream.h"
 #include "bridge/net/tunnel.h"
 #include "bridge/net/websocket.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,4 +1,4 @@
-#include "bridge/net/download.h"
+#include "bridge/login/download.h"
 #include "bridge/net/http_message.h"
 
 enum { HTTP_STATUS_OK = 200, READ_SIZE = 16 << 10 };

@@ -1,4 +1,4 @@
-/* bridge/net/download.h: gets one small document over HTTP, without blocking. */
+/* bridge/login/download.h: gets one small document over HTTP, without blocking. */
 #pragma once
 #include "bridge/net/connect.h"
 
