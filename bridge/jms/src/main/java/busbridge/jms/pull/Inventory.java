@@ -55,7 +55,7 @@ final class Inventory {
             link.open();
             if (link.awaitCredit(WAIT_MILLIS) > 0) {
                 link.send(message.encode(new Codec()));
-                link.awaitAccepted(0);
+                link.awaitAccepted();
             }
         } catch (JMSException
                 | JMException

@@ -95,7 +95,7 @@ public final class PullLink extends AmqpLink {
         }
     }
 
-    /** Takes `bytes`. Only one thread at a time calls this and awaitAccepted. */
+    /** Takes `bytes`. Only its session's thread calls this and awaitAccepted. */
     void send(byte[] bytes) throws IOException {
         chunk.add(bytes);
         chunkBytes += bytes.length;
@@ -119,22 +119,17 @@ public final class PullLink extends AmqpLink {
         chunkBytes = 0;
     }
 
-    /** False if the bridge has not committed all that was sent within `millis`. */
-    boolean awaitAccepted(long millis) throws IOException, InterruptedException {
-        if (!chunk.isEmpty()) {
-            sendChunk();
-        }
+    /** Returns once the bridge has committed all that was sent. */
+    void awaitAccepted() throws IOException, InterruptedException {
+        sendChunk();
         synchronized (bridge) {
-            if (!bridge.await(
-                    () -> unanswered.isEmpty() || !isAttached() || isAnswered(unanswered.peek()),
-                    millis)) {
-                return false;
-            }
-            if (!unanswered.isEmpty()) {
+            while (!unanswered.isEmpty()) {
                 checkAttached();
-                throw new IOException("the bridge did not accept a message");
+                if (isAnswered(unanswered.peek())) {
+                    throw new IOException("the bridge did not accept a message");
+                }
+                bridge.wait();
             }
-            return true;
         }
     }
 

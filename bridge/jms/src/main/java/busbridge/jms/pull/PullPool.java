@@ -12,15 +12,16 @@ import busbridge.jms.state.StateQueue;
 import org.apache.qpid.proton.engine.Sender;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 
 /**
- * Spreads the pulls over a bounded number of connections. Half of them are kept in reserve: a pull
- * that waits for room on the bridge keeps its transaction open, so its neighbours move away. The
- * bridge's monitor is never taken while this one is held.
+ * Spreads the pulls over a bounded number of connections. The bridge never leaves a batch waiting
+ * for room, so a full destination holds up no neighbour. The bridge's monitor is never taken while
+ * this one is held.
  */
 public final class PullPool {
     private final Settings settings;

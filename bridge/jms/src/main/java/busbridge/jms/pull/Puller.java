@@ -33,8 +33,8 @@ import javax.jms.Session;
 import javax.jms.Topic;
 
 /**
- * Feeds one pull from whichever session it is on. A batch is committed on the provider only once
- * the bridge has it. Any failure ends the link, which is how the bridge knows to expect repeats.
+ * Feeds one pull from a shared session. A batch is committed on the provider only once the bridge
+ * has it. Any failure ends the link, which is how the bridge knows to expect repeats.
  */
 final class Puller {
     /** Large, because the provider and the bridge each idle while the other commits. */
@@ -126,7 +126,7 @@ final class Puller {
         return consumer != null;
     }
 
-    /** It may be opened again on any session. */
+    /** It may be opened again. */
     void closeConsumer() {
         try {
             if (consumer != null) {

@@ -66,7 +66,7 @@ public final class Settings {
         objectClasses = list("object_classes");
         rememberedRequests = number("remembered_requests", 100_000);
         requestSeconds = number("request_seconds", 300);
-        pullConnections = number("pull_connections", 32);
+        pullConnections = number("pull_connections", 16);
 
         for (String key : new TreeSet<>(unread.stringPropertyNames())) {
             if (key.startsWith(JNDI_PREFIX)) {
