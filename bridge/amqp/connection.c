@@ -402,6 +402,7 @@ static void connection_free(Connection *connection)
     g_clear_pointer(&io->unread, g_byte_array_unref);
     g_clear_pointer(&io->awaiting_commit, g_ptr_array_unref);
     wire_map_clear(&connection->properties);
+    g_free(connection->listener);
     g_free(connection->container);
     g_free(connection->remote_container);
     identity_clear(&connection->identity);

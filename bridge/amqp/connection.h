@@ -57,6 +57,7 @@ struct Connection {
     Identity identity;
     const char *refusal;   /* The one condition that the peer takes as final for a link; or NULL. */
     const char *role;      /* For lists: "client", "mqlight" or "link". */
+    char *listener;        /* The URL that accepted it; NULL if we made it. Freed here. */
     bool may_be_anonymous; /* Its listener allows that even when users exist. */
     int64_t since;         /* Epoch milliseconds. */
     uint64_t received, sent; /* Messages. */

@@ -63,10 +63,9 @@ static bool claim_id(Client *client)
 static bool may_connect(const Client *client, GError **error)
 {
     const Connection *connection = client->connection;
-    if (connection->identity.user == NULL && !connection->may_be_anonymous &&
-        access_enforced(connection->bus->broker))
-        return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "anonymous access is off: log in");
-    return access_check(connection->bus, &connection->identity, ROLE_CONNECT, NULL, 0, NULL, error);
+    return access_check_login(connection->bus->broker, &connection->identity,
+                              connection->may_be_anonymous, error) &&
+           access_check(connection->bus, &connection->identity, ROLE_CONNECT, NULL, 0, NULL, error);
 }
 
 static void answer_open(Client *client, const Open *open)

@@ -60,6 +60,27 @@ static void watch_expiry(Server *server, int64_t expires)
     evtimer_add(server->token_timer, &(struct timeval){.tv_usec = wait * 1000});
 }
 
+/* By the settings in force, which may be newer than those that a login began with. */
+static bool admits_anonymous(const Server *server, const char *url)
+{
+    const GPtrArray *listeners = server->runtime.settings->listeners;
+    for (guint i = 0; i < listeners->len; i++) {
+        const ListenerSettings *listener = listeners->pdata[i];
+        if (g_strcmp0(listener->url, url) == 0)
+            return listener->anonymous;
+    }
+    return false;
+}
+
+void server_review_listeners(Server *server)
+{
+    for (GList *node = server->runtime.network.connections.head; node != NULL; node = node->next) {
+        Connection *connection = node->data;
+        connection->may_be_anonymous = admits_anonymous(server, connection->listener);
+    }
+    clients_review(&server->runtime.network);
+}
+
 void server_accept(Server *server, const AcceptedClient *accepted)
 {
     static const ConnectionCalls CALLS = {.opened = on_opened, .closed = on_closed};
@@ -79,5 +100,6 @@ void server_accept(Server *server, const AcceptedClient *accepted)
     connection->identity = identity_copy(accepted->who);
     if (accepted->who->expires != 0)
         watch_expiry(server, accepted->who->expires);
-    connection->may_be_anonymous = listener->anonymous;
+    connection->listener = g_strdup(listener->url);
+    connection->may_be_anonymous = admits_anonymous(server, listener->url);
 }

@@ -4,3 +4,6 @@
 #include "bridge/server/server.h"
 
 void server_accept(Server *server, const AcceptedClient *accepted);
+
+/* After a change of settings: closes the anonymous clients that are no longer admitted. */
+void server_review_listeners(Server *server);

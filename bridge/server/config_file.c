@@ -1,6 +1,7 @@
 #include "bridge/server/config_file.h"
 #include "bridge/admin/stats.h"
 #include "bridge/base/log.h"
+#include "bridge/server/accept.h"
 #include "busmodel/broker/applied_file.h"
 #include "busmodel/security/login_settings.h"
 #include "store/maintenance.h"
@@ -86,6 +87,7 @@ static void adopt_settings(Server *server, Settings *settings)
     }
     settings_free(server->runtime.settings);
     server->runtime.settings = settings;
+    server_review_listeners(server);
 }
 
 bool config_file_apply(Runtime *runtime, Settings *settings, HostTable *hosts, GError **error)

@@ -21,6 +21,18 @@ bool access_enforced(const Broker *broker)
            broker_record(broker, RECORD_LOGIN, "tokens");
 }
 
+/* A deleted user's connections end even if login is off now: they may have come from the network.
+ */
+bool access_check_login(const Broker *broker, const Identity *who, bool anonymous, GError **error)
+{
+    if (who->user != NULL)
+        return identity_is_current(broker, who) ||
+               bus_fail(error, BUS_ERROR_UNAUTHORIZED,
+                        "user '%s' was deleted, or its login has ended", who->user);
+    return anonymous || !access_enforced(broker) ||
+           bus_fail(error, BUS_ERROR_UNAUTHORIZED, "anonymous access is off: log in");
+}
+
 static bool is_exempt(const Bus *bus, const Identity *who)
 {
     return who == NULL || !access_enforced(bus->broker);
@@ -182,6 +194,8 @@ bool access_may_receive_topic(const Destination *space, const Identity *who, con
  * or any user could claim to be the bus of that name. */
 bool access_check_peer(const Bus *bus, const Identity *who, const char *peer, GError **error)
 {
+    if (who != NULL && !access_check_login(bus->broker, who, true, error))
+        return false;
     if (is_exempt(bus, who))
         return true;
 

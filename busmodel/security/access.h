@@ -15,6 +15,9 @@ typedef enum {
 /* Whether login is on: a user exists, or a directory or tokens are configured. */
 bool access_enforced(const Broker *broker);
 
+/* Whether the login of a connection still stands. `anonymous` is its listener's setting. */
+bool access_check_login(const Broker *broker, const Identity *who, bool anonymous, GError **error);
+
 /* `path` holds the definitions that an address passed through, in order: aliases, then the queue
  * or topic space, or the foreign destination (if any) and foreign bus. It is empty for a role on
  * the bus itself. The first that sets the role decides, else the bus. `topic` is the published

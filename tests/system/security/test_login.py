@@ -91,6 +91,36 @@ def test_the_first_user_and_a_deletion_close_connections_that_lose_their_right(m
     assert outcome(bridge, "bob", password_of("bob")) == WRONG
 
 
+def test_deleting_the_last_user_closes_that_users_connections(make_bridge):
+    bridge = make_bridge(BUS)
+    add_user(bridge, "alice")
+    with logged_in(bridge, "alice") as opened, Client(bridge.port) as unopened:
+        assert unopened.login("alice", password_of("alice")) == OK
+        bridge.cli("user", "delete", "alice", "--force")
+        unopened.write(amqp.AMQP_HEADER, amqp.open_frame())
+        for client in (opened, unopened):
+            assert "unauthorized-access: user 'alice' was deleted" in str(client.refusal())
+
+
+def test_turning_anonymous_access_off_reaches_open_connections(make_bridge):
+    bridge = make_bridge(BUS, listeners=[{"anonymous": True}])
+    add_user(bridge, "alice")
+    with (
+        logged_in(bridge, None) as anonymous,
+        logged_in(bridge, "alice") as alice,
+        Client(bridge.port) as logging_in,
+    ):
+        assert "ANONYMOUS" in logging_in.mechanisms()
+        bridge.listeners = [{}]
+        bridge.configure(BUS)
+        bridge.cli("config", "apply")
+        logging_in.write(frame(amqp.SASL_INIT, [Symbol("ANONYMOUS")]))
+        logging_in.write(amqp.AMQP_HEADER, amqp.open_frame())
+        for client in (anonymous, logging_in):
+            assert "anonymous access is off" in client.refusal().description
+        alice.attach(amqp.source("Q"))
+
+
 def test_a_pipelined_handshake_works(bridge):
     with Client(bridge.port) as client:
         login = amqp.plain("alice", password_of("alice"))
