@@ -1,11 +1,16 @@
 find_library(PROTON_LIBRARY qpid-proton REQUIRED) # Debian's pkg-config file has a wrong path.
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core libevent_extra libevent_openssl)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl)
+pkg_check_modules(LDAP REQUIRED IMPORTED_TARGET ldap>=2.5 lber)
+pkg_check_modules(JOSE REQUIRED IMPORTED_TARGET jose)
+find_library(WSLAY_LIBRARY wslay REQUIRED) # Debian has no pkg-config file for these two.
+find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 add_compile_definitions(BUSBRIDGE_DEFAULT_CONFIG="/etc/busbridge/busbridge.yaml")
 
 add_folder(base busmodel_base Threads::Threads)
 add_folder(net bridge_base busmodel_message PkgConfig::EVENT PkgConfig::OPENSSL)
-add_folder(login bridge_net busmodel_security)
+target_link_libraries(bridge_net PRIVATE ${HTTP_PARSER_LIBRARY} ${WSLAY_LIBRARY})
+add_folder(login bridge_net busmodel_security PkgConfig::LDAP PkgConfig::JOSE)
 add_folder(listener bridge_login config)
 add_folder(amqp bridge_net busmodel_broker)
 target_link_libraries(bridge_amqp PRIVATE ${PROTON_LIBRARY})

@@ -203,15 +203,16 @@ static bool belongs_to(const Definition *part, const Definition *whole)
 }
 
 /* NULL if what is left would not be valid. */
-static Topology *topology_without(const Topology *current, const Definition *doomed, GError **error)
+static Topology *topology_without(const Topology *current, const Definition *deleted,
+                                  GError **error)
 {
     g_autoptr(Topology) next = topology_copy(current);
     EACH_VALUE (Definition, definition, current->definitions)
-        if (g_str_equal(definition->key, doomed->key) || belongs_to(definition, doomed))
+        if (g_str_equal(definition->key, deleted->key) || belongs_to(definition, deleted))
             topology_remove(next, definition);
     if (topology_validate(next, error))
         return g_steal_pointer(&next);
-    g_autofree char *what = describe(doomed);
+    g_autofree char *what = describe(deleted);
     g_prefix_error(error, "%s is still needed; without it:\n", what);
     return NULL;
 }
@@ -219,10 +220,10 @@ static Topology *topology_without(const Topology *current, const Definition *doo
 static bool finish_delete(AdminCall *call, GError **error)
 {
     const Scan *scan = call->state;
-    const Definition *doomed = scan->data;
+    const Definition *deleted = scan->data;
     /* A drained orphan may have gone by itself. */
     const Definition *current =
-        g_hash_table_lookup(broker_topology(call->broker)->definitions, doomed->key);
+        g_hash_table_lookup(broker_topology(call->broker)->definitions, deleted->key);
     uint64_t messages = scan->visited;
     if (!scan_check_deletable(scan, error))
         return false;
@@ -237,34 +238,34 @@ static bool finish_delete(AdminCall *call, GError **error)
     call_answer_summary(call, "Deleted %s with %" PRIu64 " message%s", scan->label, messages,
                         plural(messages));
     row_put_number(call->result, "messages", messages);
-    return doomed->origin != ORIGIN_FILE || doomed->orphaned || call_note(call, FILE_NOTE);
+    return deleted->origin != ORIGIN_FILE || deleted->orphaned || call_note(call, FILE_NOTE);
 }
 
 /* Its messages go first, in slices, as dropping a long backlog at once would stall the store. */
-static bool delete (AdminCall *call, Definition *doomed, GError **error)
+static bool start_deletion(AdminCall *call, Definition *deleted, GError **error)
 {
     static const ScanCalls calls = {
         .skips_taken = true, .visit = scan_remove, .finish = finish_delete};
-    g_autoptr(Topology) next = topology_without(broker_topology(call->broker), doomed, error);
-    g_autofree char *what = describe(doomed);
+    g_autoptr(Topology) next = topology_without(broker_topology(call->broker), deleted, error);
+    g_autofree char *what = describe(deleted);
     Scan *scan = next ? scan_new(call, what, error) : NULL;
     if (!scan)
         return false;
 
-    const Bus *bus = broker_bus(call->broker, doomed->bus);
-    if (doomed->kind == DEFINITION_BUS) {
+    const Bus *bus = broker_bus(call->broker, deleted->bus);
+    if (deleted->kind == DEFINITION_BUS) {
         EACH_VALUE (Queue, queue, broker_queues(call->broker))
             if (queue->bus == bus)
                 scan_add_queue(scan, queue);
-    } else if (doomed->kind != DEFINITION_FOREIGN_DESTINATION) {
-        scan_add_destination(scan, bus_destination(bus, doomed->name));
+    } else if (deleted->kind != DEFINITION_FOREIGN_DESTINATION) {
+        scan_add_destination(scan, bus_destination(bus, deleted->name));
     }
     if (!scan_check_deletable(scan, error))
         return false;
     if (!call_flag(call, "force"))
         return call_ask(call, scan->total, "Delete %s with %" PRIu64 " message%s?", what,
                         scan->total, plural(scan->total));
-    scan->data = definition_ref(doomed);
+    scan->data = definition_ref(deleted);
     scan->free_data = (GDestroyNotify)definition_unref;
     return scan_start(scan, &calls);
 }
@@ -272,19 +273,19 @@ static bool delete (AdminCall *call, Definition *doomed, GError **error)
 static bool delete_destination(AdminCall *call, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    Definition *doomed = named_destination(call, &failure);
-    if (!doomed && failure->code == BUS_ERROR_NOT_FOUND && call_flag(call, "if_exists"))
+    Definition *deleted = named_destination(call, &failure);
+    if (!deleted && failure->code == BUS_ERROR_NOT_FOUND && call_flag(call, "if_exists"))
         return call_answer_summary(call, "Nothing to delete");
-    if (!doomed) {
+    if (!deleted) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
     }
-    if (doomed->kind != DEFINITION_FOREIGN_DESTINATION &&
-        (g_str_equal(doomed->name, DEFAULT_TOPIC_SPACE) ||
-         g_str_equal(doomed->name, SYSTEM_EXCEPTION_DESTINATION)))
+    if (deleted->kind != DEFINITION_FOREIGN_DESTINATION &&
+        (g_str_equal(deleted->name, DEFAULT_TOPIC_SPACE) ||
+         g_str_equal(deleted->name, SYSTEM_EXCEPTION_DESTINATION)))
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
-                        "every bus has '%s'; it can be purged but not deleted", doomed->name);
-    return delete (call, doomed, error);
+                        "every bus has '%s'; it can be purged but not deleted", deleted->name);
+    return start_deletion(call, deleted, error);
 }
 
 const Operation destination_delete_operation = {
@@ -303,14 +304,14 @@ const Operation destination_delete_operation = {
 
 static bool delete_bus(AdminCall *call, GError **error)
 {
-    Definition *doomed = named_bus(call, error);
-    if (!doomed)
+    Definition *deleted = named_bus(call, error);
+    if (!deleted)
         return false;
-    if (doomed->origin == ORIGIN_FILE && !doomed->orphaned)
+    if (deleted->origin == ORIGIN_FILE && !deleted->orphaned)
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
                         "the configuration file defines bus '%s'; remove it there and apply",
-                        doomed->name);
-    return delete (call, doomed, error);
+                        deleted->name);
+    return start_deletion(call, deleted, error);
 }
 
 const Operation bus_delete_operation = {
