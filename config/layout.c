@@ -1,4 +1,5 @@
 #include "config/layout.h"
+#include "busmodel/topology/dialect.h"
 
 const LayoutSection SECTIONS[] = {
     {"buses", DEFINITION_BUS, DEFINITION_KINDS, "name", NULL, "The buses of this process"},
@@ -23,7 +24,6 @@ static const char *const LOG_LEVEL_NAMES[] = {"debug", "info", "warning", "error
 static const GLogLevelFlags LOG_LEVELS[] = {G_LOG_LEVEL_DEBUG, G_LOG_LEVEL_INFO,
                                             G_LOG_LEVEL_WARNING, G_LOG_LEVEL_CRITICAL};
 static const char *const LOG_FORMATS[] = {"text", "json", NULL};
-static const char *const DIALECTS[] = {"standard", "mqlight", NULL};
 
 const Attribute TOP_KEYS[] = {
     {"data_dir", ATTRIBUTE_FILE, .fallback = "data",
@@ -41,7 +41,7 @@ const Attribute LISTENER_KEYS[] = {
     {"url", ATTRIBUTE_URL, .required = true,
      .help = "amqp://HOST:PORT, amqps:// for TLS, or ws:// and wss:// for WebSocket"},
     {"bus", ATTRIBUTE_NAME, .help = "The local bus of its clients; optional when there is one bus"},
-    {"dialect", ATTRIBUTE_CHOICE, .fallback = "standard", .choices = DIALECTS,
+    {"dialect", ATTRIBUTE_CHOICE, .fallback = "standard", .choices = DIALECT_NAMES,
      .help = "Which conventions its clients follow"},
     {"anonymous", ATTRIBUTE_FLAG, .fallback = "false",
      .help = "Admit clients without login even when users exist"},

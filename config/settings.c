@@ -97,6 +97,7 @@ static void choose_bus(Reader *reader, const YamlNode *entry, ListenerSettings *
 static ListenerSettings *add_listener(Settings *settings, const char *url, const char *bus)
 {
     ListenerSettings *listener = g_new0(ListenerSettings, 1);
+    listener->dialect = dialect_named(NULL);
     listener->url = g_strdup(url);
     listener->bus = g_strdup(bus);
     host_port_parse_url(url, &listener->address, NULL);
@@ -115,7 +116,7 @@ static void read_listener(Reader *reader, const YamlNode *entry, Settings *setti
         report_add(reader->errors, entry->position, NULL, "a listener needs the key 'url'");
 
     ListenerSettings *listener = add_listener(settings, url ? url : "", text_in(values, "bus"));
-    listener->mqlight = g_strcmp0(text_in(values, "dialect"), "mqlight") == 0;
+    listener->dialect = dialect_named(text_in(values, "dialect"));
     listener->anonymous = json_is_true(json_object_get(values, "anonymous"));
     listener->origins = json_incref(json_object_get(values, "origins"));
     listener->tls = read_tls(reader, entry, values, listener->address.tls);

@@ -2,13 +2,14 @@
 #pragma once
 #include "busmodel/base/configured_limits.h"
 #include "busmodel/base/host_port.h"
+#include "busmodel/topology/dialect.h"
 #include "busmodel/topology/topology.h"
 
 typedef struct {
     char *url;
     HostPort address;
     char *bus; /* Always set, except by settings_load_location. */
-    bool mqlight;
+    const ListenerDialect *dialect;
     bool anonymous;  /* It admits clients without login even when users exist. */
     json_t *origins; /* An array, or NULL. */
     TlsSettings tls;

@@ -131,7 +131,8 @@ static json_t *listeners_to_json(const GPtrArray *listeners)
         json_t *entry = json_object();
         put_text(entry, "url", listener->url);
         put_text(entry, "bus", listener->bus);
-        put_text(entry, "dialect", listener->mqlight ? "mqlight" : NULL);
+        put_text(entry, "dialect",
+                 listener->dialect == dialect_named(NULL) ? NULL : listener->dialect->name);
         if (listener->anonymous)
             json_object_set_new(entry, "anonymous", json_true());
         if (listener->origins)

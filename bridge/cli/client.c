@@ -166,7 +166,7 @@ static void on_timeout(evutil_socket_t fd, short what, void *context)
 /* The standard dialect counts for most, then the bus, then needing no certificate. */
 static int listener_rank(const ListenerSettings *listener, const char *bus)
 {
-    return 4 * !listener->mqlight + 2 * (g_strcmp0(listener->bus, bus) == 0) +
+    return 4 * !listener->dialect->topics_by_default + 2 * (g_strcmp0(listener->bus, bus) == 0) +
            !listener->address.tls;
 }
 

@@ -95,8 +95,8 @@ static void on_accept(struct evconnlistener *source, evutil_socket_t socket, str
     }
     Stream *stream = stream_new(acceptor->pending.base, socket, peer);
     SSL *tls = listening->tls ? tls_server_session(listening->tls) : NULL;
-    /* IBM's Java client offers TLS 1.3 but cannot read it. */
-    if (tls && listening->listener->mqlight)
+
+    if (tls && listening->listener->dialect->tls_1_2_only)
         SSL_set_max_proto_version(tls, TLS1_2_VERSION);
     if (tls)
         stream_push_tls(stream, tls);

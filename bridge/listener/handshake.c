@@ -143,6 +143,10 @@ static void take_header(Handshake *handshake, Bytes header)
         handshake->skipped_sasl = true;
         handshake->who.user = certified_user(handshake);
         handshake->step = STEP_ACCEPT;
+        if (handshake->who.user == NULL && !allows_anonymous(handshake)) {
+            wire_put_raw(handshake->sasl.output, PROTOCOL_SASL);
+            refuse(handshake, "anonymous access is off, and the client skipped SASL");
+        }
     } else {
         wire_put_raw(handshake->sasl.output, PROTOCOL_SASL);
         refuse(handshake, header.data[0] == TLS_HANDSHAKE_RECORD

@@ -5,7 +5,7 @@
 
 typedef struct {
     Server *server;
-    bool mqlight;
+    const ListenerDialect *dialect;
 } Unopened;
 
 static void on_opened(Connection *connection, const Open *open)
@@ -17,7 +17,8 @@ static void on_opened(Connection *connection, const Open *open)
         connection->bus = named;
 
     if (!foreign_links_adopt(server->runtime.foreign_links, connection, open))
-        client_adopt(connection, open, server->clients, unopened->mqlight);
+        client_adopt(connection, open, server->clients,
+                     unopened->dialect == dialect_named("mqlight"));
 }
 
 static void on_closed(Connection *connection, const char *why)
@@ -92,11 +93,11 @@ void server_accept(Server *server, const AcceptedClient *accepted)
         return;
     }
     Unopened *unopened = g_new(Unopened, 1);
-    *unopened = (Unopened){server, listener->mqlight};
+    *unopened = (Unopened){server, listener->dialect};
     Connection *connection = connection_new(&server->runtime.network, accepted->stream,
                                             accepted->unread, &CALLS, unopened);
     connection->bus = bus;
-    connection->role = listener->mqlight ? "mqlight" : "client";
+    connection->role = listener->dialect->role;
     connection->identity = identity_copy(accepted->who);
     if (accepted->who->expires != 0)
         watch_expiry(server, accepted->who->expires);

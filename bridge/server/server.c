@@ -224,6 +224,19 @@ static bool wait_for_store(Server *server, GError **error)
     return true;
 }
 
+void server_start_links(Server *server)
+{
+    server->runtime.foreign_links = foreign_links_new(&server->runtime.network);
+    broker_set_hooks(server->runtime.broker, (BrokerHooks){
+                                                 .xmitq_added = on_xmitq_added,
+                                                 .foreign_bus_removed = on_foreign_bus_removed,
+                                                 .bus_removed = on_bus_removed,
+                                                 .topology_changed = on_topology_changed,
+                                                 .interest_changed = on_interest_changed,
+                                                 .context = server,
+                                             });
+}
+
 static bool start_serving(Server *server, GError **error)
 {
     if (!load(server, error))
@@ -235,15 +248,7 @@ static bool start_serving(Server *server, GError **error)
     if (!acceptor_configure(server->runtime.acceptor, server->runtime.settings, hosts, error) ||
         !console_configure(server->console, server->runtime.settings, hosts, error))
         return false;
-    server->runtime.foreign_links = foreign_links_new(&server->runtime.network);
-    broker_set_hooks(server->runtime.broker, (BrokerHooks){
-                                                 .xmitq_added = on_xmitq_added,
-                                                 .foreign_bus_removed = on_foreign_bus_removed,
-                                                 .bus_removed = on_bus_removed,
-                                                 .topology_changed = on_topology_changed,
-                                                 .interest_changed = on_interest_changed,
-                                                 .context = server,
-                                             });
+    server_start_links(server);
     config_file_log_orphans(server->runtime.broker);
 
     for (guint i = 0; i < server->runtime.settings->listeners->len; i++) {

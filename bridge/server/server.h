@@ -34,6 +34,8 @@ bool server_run(Settings *settings, GError **error);
  * The file is applied unless it removes something. Takes `settings`. Drive it with server_iterate.
  */
 Server *server_open_offline(Settings *settings, ServerMode mode, GError **error);
+/* Starts the links to foreign buses, and has connections follow changes in the model. */
+void server_start_links(Server *server);
 /* Waits for events, handles them, commits and dispatches. False once the store has failed. */
 bool server_iterate(Server *server, GError **error);
 /* Commits what is left, and frees. */

@@ -234,7 +234,7 @@ Subscription *subscription_open(const Route *route, const SubscriptionRequest *r
                      request->name, KINDS[existing->kind].name);
             return NULL;
         }
-        if (existing->ends_at != 0 && existing->ends_at <= broker->now) {
+        if (existing->ends_at != 0 && existing->deadline <= broker->monotonic) {
             subscription_delete(existing, "its ttl ran out");
         } else if (existing->space == space && g_strcmp0(existing->pattern, pattern) == 0 &&
                    g_strcmp0(selector_of(existing), request->selector) == 0 &&
@@ -274,6 +274,8 @@ static void count_down(Subscription *subscription)
         subscription->ends_at = broker->now + (int64_t)subscription->ttl * 1000;
         save(subscription);
     }
+    subscription->deadline = broker->monotonic + MIN(subscription->ends_at - broker->now,
+                                                     (int64_t)subscription->ttl * 1000);
 }
 
 void subscription_leave(Subscription *subscription, bool closed)
@@ -322,7 +324,7 @@ void subscriptions_sweep(Broker *broker)
         next = node->next;
         if (subscription->overgrown)
             end_overgrown(subscription);
-        else if (subscription->ends_at <= broker->now)
+        else if (subscription->deadline <= broker->monotonic)
             subscription_delete(subscription, "its ttl ran out");
     }
 }

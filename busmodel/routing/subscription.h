@@ -42,8 +42,9 @@ struct Subscription {
     AccessCache access;
     bool trusted; /* Last opened by the bridge, or before any user existed: no role is checked. */
     uint32_t ttl; /* MQ Light: seconds that it outlives its last subscriber. */
-    int64_t ends_at; /* While that counts down; epoch milliseconds. */
-    bool overgrown;  /* It ends at the next sweep. */
+    int64_t ends_at;  /* While that counts down: the date, which is stored; else 0. */
+    int64_t deadline; /* The same on the monotonic clock. */
+    bool overgrown;   /* It ends at the next sweep. */
     Queue *queue;
 
     TopicBinding *binding; /* Of `pattern`; or NULL. */

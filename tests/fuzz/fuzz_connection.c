@@ -1,18 +1,16 @@
-/* Two connections talk to the frame screen, Proton, the client and link handlers and the model,
- * over socket pairs and with commits that are instant.
+/* Two connections talk to a real server, with its own loop and a store in a temporary folder, over
+ * socket pairs.
  *
  * The input is steps separated by SEPARATOR. Each is a byte of flags and the body of one frame. */
 #include "bridge/amqp/frame_validator.h"
-#include "bridge/amqp/incoming_link.h"
-#include "bridge/base/clock.h"
 #include "bridge/base/log.h"
-#include "bridge/client/client.h"
-#include "bridge/foreign/foreign_links.h"
 #include "bridge/net/sasl.h"
 #include "bridge/net/stream.h"
 #include "bridge/server/accept.h"
-#include "busmodel/broker/restore.h"
+#include "bridge/server/loop.h"
 #include "tests/fuzz/fuzz.h"
+#include <errno.h>
+#include <ftw.h>
 #include <netinet/in.h>
 #include <unistd.h>
 
@@ -21,15 +19,18 @@
 enum {
     FLAG_SECOND_CONNECTION = 1,
     FLAG_SECOND_CHANNEL = 2,
-    FLAG_NO_COMMIT = 4,
-    FLAG_NO_TURN = 8, /* The next step arrives in the same read. */
+    FLAG_NO_COMMIT = 4,    /* The next step does not wait for the store. */
+    FLAG_NO_ITERATION = 8, /* The next step arrives in the same read. */
     FLAG_UNFRAMED = 16,
     FLAG_HANG_UP = 32,
+    FLAG_PADDED = 64, /* Zeros follow, enough for a large message. */
 };
+
+enum { PADDING = 300 << 10, SETTLING_ITERATIONS = 64 };
 
 static const char CONFIGURATION[] =
     "limits: {links: 12, subscriptions: 6, unsettled: 3, transaction_messages: 4,\n"
-    "         message_size: 2KiB}\n"
+    "         message_size: 400KiB, frame_size: 512KiB, free_disk: 1MiB}\n"
     "listeners:\n"
     "  - {url: 'amqp://127.0.0.1:1', bus: A}\n"
     "  - {url: 'amqp://127.0.0.1:2', bus: A, dialect: mqlight}\n"
@@ -40,93 +41,35 @@ static const char CONFIGURATION[] =
     "    foreign_buses: [{name: B}, {name: C, inbound: true}]\n"
     "  - {name: B, queues: [{name: Q}]}\n";
 
-/* Stands in for the store: each stored message's bytes, by a pointer to its entry id. */
-static GHashTable *stored;
-
-static bool page(void *context, uint64_t segment, Message *messages[SEGMENT_SLOTS], GError **error)
+static void iterate(Server *server, bool waits)
 {
-    for (unsigned slot = 0; slot < SEGMENT_SLOTS; slot++) {
-        const GByteArray *bytes = g_hash_table_lookup(stored, &(uint64_t){ENTRY_ID(segment, slot)});
-        messages[slot] = bytes ? message_from_stored((Bytes){bytes->data, bytes->len}) : NULL;
-    }
-    return true;
+    server->loop->busy = !waits;
+    g_assert(server_iterate(server, NULL));
 }
 
-static void store_segment(gpointer item, gpointer unused)
+/* Until the store has answered and nothing is left to do at once. */
+static void settle(Server *server)
 {
-    const Segment *segment = item;
-
-    for (unsigned slot = 0; slot < segment->count; slot++) {
-        if (segment->messages[slot] == NULL)
-            continue;
-        uint64_t id = ENTRY_ID(segment->id, slot);
-        GByteArray *bytes = g_byte_array_new();
-        message_put_envelope(segment->messages[slot], bytes);
-        wire_put_raw(bytes, message_tail(segment->messages[slot]));
-        g_hash_table_insert(stored, g_memdup2(&id, sizeof id), bytes);
-    }
+    iterate(server, false);
+    for (int i = 0; i < SETTLING_ITERATIONS && (server->loop->busy || server->loop->committing);
+         i++)
+        iterate(server, !server->loop->busy);
 }
 
-static void on_xmitq_added(void *server, TransmissionQueue *xmitq)
+static Server *start_server(const char *folder)
 {
-    foreign_links_xmitq_added(((Server *)server)->runtime.foreign_links, xmitq);
+    log_configure(G_LOG_LEVEL_CRITICAL, false);
+    g_autofree char *path = g_build_filename(folder, "busbridge.yaml", NULL);
+    Server *server = server_open_offline(settings_parse(path, bytes_of(CONFIGURATION), NULL),
+                                         SERVER_SERVING, NULL);
+    g_assert(server != NULL);
+    server_start_links(server);
+    return server;
 }
 
-static void commit(Broker *broker)
+static int remove_file(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
-    if (!commit_is_needed(broker_commits(broker)))
-        return;
-    Batch *batch = commit_seal(broker_commits(broker));
-    g_ptr_array_foreach(batch->segments, store_segment, NULL);
-    commit_complete(broker_commits(broker), batch);
-}
-
-static void iterate(Server *server, bool commits)
-{
-    event_base_loop(server->runtime.base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
-    if (commits)
-        commit(server->runtime.broker);
-    broker_work(server->runtime.broker);
-    incoming_links_replenish(&server->runtime.network);
-    network_flush(&server->runtime.network);
-}
-
-static void set_up(Server *server)
-{
-    static Settings *settings;
-    if (settings == NULL) {
-        settings = settings_parse("/fuzz/bus.yaml", bytes_of(CONFIGURATION), NULL);
-        log_configure(G_LOG_LEVEL_CRITICAL, false);
-    }
-    stored = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
-                                   (GDestroyNotify)g_byte_array_unref);
-    Broker *broker = broker_new(&settings->limits, clock_now());
-    broker_start(broker);
-    broker_apply(broker, topology_copy(settings->topology));
-    commit(broker);
-
-    *server =
-        (Server){.runtime = {.base = event_base_new(), .settings = settings, .broker = broker},
-                 .clients = name_table_new(NULL, NULL)};
-    server->runtime.network =
-        (Network){.base = server->runtime.base, .limits = broker_limits(broker), .broker = broker};
-    server->runtime.foreign_links = foreign_links_new(&server->runtime.network);
-    broker_set_store(broker, (StoreHooks){.page = page});
-    broker_set_hooks(broker, (BrokerHooks){.xmitq_added = on_xmitq_added, .context = server});
-}
-
-static void tear_down(Server *server)
-{
-    broker_set_hooks(server->runtime.broker, (BrokerHooks){0});
-    foreign_links_free(server->runtime.foreign_links);
-    network_clear(&server->runtime.network);
-    commit(server->runtime.broker);
-    g_assert_cmpuint(broker_budget(server->runtime.broker)->arriving, ==, 0);
-    broker_free(server->runtime.broker);
-    g_assert_cmpuint(message_memory(), ==, 0);
-    g_hash_table_unref(server->clients);
-    g_hash_table_unref(stored);
-    event_base_free(server->runtime.base);
+    return remove(path);
 }
 
 /* Returns the client's end. */
@@ -139,6 +82,7 @@ static int connect_client(Server *server, int listener)
     server_accept(server, &(AcceptedClient){
                               .stream = stream_new(server->runtime.base, ends[0], (void *)&peer),
                               .listener = server->runtime.settings->listeners->pdata[listener],
+                              .who = &(Identity){0},
                               .unread = PROTOCOL_AMQP,
                           });
     return ends[1];
@@ -154,22 +98,38 @@ static Bytes take_step(Bytes *input)
     return step;
 }
 
-static void send_step(int socket, uint8_t flags, Bytes body)
+static void send_all(Server *server, int socket, Bytes bytes)
 {
-    size_t size = FRAME_HEADER_SIZE + body.size;
+    for (int tries = 0; bytes.size > 0 && tries < SETTLING_ITERATIONS; tries++) {
+        ssize_t sent = send(socket, bytes.data, bytes.size, MSG_NOSIGNAL);
+        if (sent > 0)
+            bytes = (Bytes){bytes.data + sent, bytes.size - (size_t)sent};
+        else if (errno == EAGAIN)
+            settle(server);
+        else
+            return;
+    }
+}
+
+static void send_step(Server *server, int socket, uint8_t flags, Bytes body)
+{
+    static const uint8_t ZEROS[PADDING];
+    Bytes padding = {ZEROS, flags & FLAG_PADDED ? PADDING : 0};
+    size_t size = FRAME_HEADER_SIZE + body.size + padding.size;
     uint8_t header[] = {0, size >> 16, size >> 8, size, 2, 0, 0, !!(flags & FLAG_SECOND_CHANNEL)};
 
     if (!(flags & FLAG_UNFRAMED))
-        send(socket, header, sizeof header, MSG_NOSIGNAL);
-    send(socket, body.data, body.size, MSG_NOSIGNAL);
+        send_all(server, socket, (Bytes){header, sizeof header});
+    send_all(server, socket, body);
+    send_all(server, socket, padding);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    Server server;
+    g_autofree char *folder = g_dir_make_tmp("fuzz-XXXXXX", NULL);
+    Server *server = start_server(folder);
     int sockets[2] = {-1, -1};
 
-    set_up(&server);
     for (Bytes input = {data, size}; input.size > 0;) {
         Bytes step = take_step(&input);
         if (step.size == 0)
@@ -177,17 +137,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         uint8_t flags = step.data[0];
         int which = flags & FLAG_SECOND_CONNECTION;
         if (sockets[which] < 0)
-            sockets[which] = connect_client(&server, which);
-        send_step(sockets[which], flags, (Bytes){step.data + 1, step.size - 1});
+            sockets[which] = connect_client(server, which);
+        send_step(server, sockets[which], flags, (Bytes){step.data + 1, step.size - 1});
         if (flags & FLAG_HANG_UP) {
             close(sockets[which]);
             sockets[which] = -1;
         }
-        if (!(flags & FLAG_NO_TURN))
-            iterate(&server, !(flags & FLAG_NO_COMMIT));
+        if (flags & FLAG_NO_ITERATION)
+            continue;
+        if (flags & FLAG_NO_COMMIT)
+            iterate(server, false);
+        else
+            settle(server);
     }
-    iterate(&server, true);
-    tear_down(&server);
+    settle(server);
+    g_assert(server_close(server, NULL));
+    g_assert_cmpuint(message_memory(), ==, 0);
+    nftw(folder, remove_file, 4, FTW_DEPTH | FTW_PHYS);
     for (int i = 0; i < 2; i++)
         if (sockets[i] >= 0)
             close(sockets[i]);

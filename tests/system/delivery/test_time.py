@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import rawamqp as amqp
 from harness import eventually
-from rawamqp import Raw, section
+from rawamqp import Client, Raw, section
 from secure import logged_in
 from web import Web
 from xa_client import ask, prepare, xid
@@ -89,3 +89,36 @@ def test_a_prepared_transaction_never_times_out_but_shows_its_age(stepped):
     with logged_in(bridge, None) as client:
         ask(client, "commit", xid(1))
     assert (bridge.depth("Q"), bridge.json("status")["in_doubt"]) == (1, 0)
+
+
+def test_a_step_forward_runs_out_no_time_out(stepped):
+    bridge, step = stepped(top="limits: {handshake_seconds: 100, idle_seconds: 100}")
+    with logged_in(bridge, None) as client, Client(bridge.port) as logging_in:
+        link = client.attach(amqp.target("Q"))
+        client.send(link, amqp.message())
+        assert len(client.drain(client.attach(amqp.source("Q")))) == 1
+        transaction = client.declare()
+        client.send(link, amqp.message(), transaction)
+        lasting = amqp.source("private:t")
+        lasting.value[3] = 100
+        client.detach(client.attach(lasting), closed=False)
+        logging_in.mechanisms()
+
+        step(600)
+        client.commit(transaction)
+        logging_in.write(amqp.plain("a", "b"))
+        logging_in.open(container="late")
+        assert len(bridge.json("subscription", "list")) == 1
+        assert bridge.json("destination", "show", "Q")["in_flight"] == 1
+
+
+def test_a_step_back_holds_up_no_time_out(stepped):
+    bridge, step = stepped(top="limits: {transaction_seconds: 1}")
+    with logged_in(bridge, None) as client:
+        client.send(client.attach(amqp.target("Q")), amqp.message(), client.declare())
+        lasting = amqp.source("private:t")
+        lasting.value[3] = 1
+        client.detach(client.attach(lasting), closed=False)
+        step(-DAY)
+        eventually(lambda: "transaction_seconds" in bridge.log())
+        eventually(lambda: bridge.json("subscription", "list") == [])

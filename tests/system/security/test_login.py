@@ -8,7 +8,7 @@ import pytest
 import rawamqp as amqp
 from harness import eventually
 from proton import ConnectionException, Message
-from rawamqp import Client, Refused, Symbol, frame
+from rawamqp import Client, Symbol, frame
 from secure import add_user, logged_in, password_of
 
 OK, WRONG, THROTTLED = 0, 1, 4
@@ -56,8 +56,9 @@ def test_a_user_turns_anonymous_access_off_unless_the_listener_asks(bridge):
         assert client.mechanisms() == ["PLAIN"]
         client.write(frame(amqp.SASL_INIT, [Symbol("ANONYMOUS")]))
         assert client.expect(amqp.OUTCOME).fields[0] == WRONG
-    with pytest.raises(Refused, match="unauthorized-access: anonymous access is off"):
-        logged_in(bridge, None)
+    with Client(bridge.port) as client:
+        client.write(amqp.AMQP_HEADER, amqp.open_frame())
+        assert client.wait_closed() == amqp.SASL_HEADER
     with pytest.raises(ConnectionException):
         bridge.connect(reconnect=False)
 

@@ -136,12 +136,14 @@ def test_a_listener_for_the_network_never_runs_open(make_bridge, authority):
     assert "no user exists" in bridge.cli("serve", status=2).stderr
     add_user(bridge, "alice")
     bridge.start()
-    logged_in(bridge, "alice", tls=authority.context()).close()
-    bridge.cli("user", "delete", "alice", "--force")
+    with logged_in(bridge, "alice", tls=authority.context()) as alice:
+        bridge.cli("user", "delete", "alice", "--force")
+        assert alice.refusal().condition == "amqp:unauthorized-access"
     with Client(bridge.port, authority.context()) as client:
         assert client.login("any", "thing") == 1
-    with pytest.raises(Refused, match="anonymous access is off"):
-        logged_in(bridge, None, tls=authority.context())
+    with Client(bridge.port, authority.context()) as client:
+        client.write(amqp.AMQP_HEADER)
+        assert client.take(8) == amqp.SASL_HEADER
 
 
 def send_to_far(make_bridge, url, env=None, **keys):

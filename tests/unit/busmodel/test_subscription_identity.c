@@ -76,3 +76,13 @@ Test(subscription_identity, a_link_name_alone_finds_a_durable_one)
     cr_expect_null(subscription_of_link_name(bus, "other", "s"));
     cr_expect_null(subscription_of_link_name(bus, "app", "v"));
 }
+Test(subscription_identity, an_mqlight_ttl_runs_on_the_monotonic_clock)
+{
+    subscription_leave(subscribe("private:t", (SubscriberLink){.timeout = 60}), false);
+    broker_set_time(broker, (Clock){.wall = START_TIME + 600000, .monotonic = 59000});
+    work_until_idle(broker);
+    cr_expect_not_null(subscription_find(bus, SUBSCRIPTION_MQLIGHT_PRIVATE, "app", "t"));
+    broker_set_time(broker, (Clock){.wall = START_TIME - 600000, .monotonic = 61000});
+    work_until_idle(broker);
+    cr_expect_null(subscription_find(bus, SUBSCRIPTION_MQLIGHT_PRIVATE, "app", "t"));
+}

@@ -47,7 +47,8 @@ static void expect_everything(const Settings *settings)
     cr_expect_arr_eq(&settings->limits, &limits, sizeof limits);
 
     const ListenerSettings *listener = settings->listeners->pdata[0];
-    cr_expect(listener->address.port == 5671 && listener->mqlight && listener->anonymous);
+    cr_expect(listener->address.port == 5671 && listener->dialect == dialect_named("mqlight") &&
+              listener->anonymous);
     cr_expect_str_eq(listener->bus, "B");
     cr_expect_str_eq(listener->tls.ca_file, "/etc/ca.pem");
 
