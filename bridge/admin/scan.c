@@ -1,6 +1,7 @@
 #include "bridge/admin/scan.h"
 #include "bridge/admin/message_view.h"
 #include "bridge/admin/stats.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/queue/pager.h"
 #include "busmodel/transaction/branch.h"
@@ -138,8 +139,9 @@ static Scan *scan_of_link(AdminCall *call, Bus *bus, const char *name, GError **
     Scan *scan = scan_new(call, label, error);
     if (!scan)
         return NULL;
-    EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs)
-        scan_add_queue(scan, xmitq->queue);
+    g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
+    for (guint i = 0; i < xmitqs->len; i++)
+        scan_add_queue(scan, ((TransmissionQueue *)xmitqs->pdata[i])->queue);
     g_array_sort(scan->queues, compare_ids);
     return scan;
 }

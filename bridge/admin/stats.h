@@ -1,5 +1,6 @@
 /* bridge/admin/stats.h: the counts of one or more queues, and other values of result rows. */
 #pragma once
+#include "busmodel/base/text.h"
 #include "busmodel/queue/queue.h"
 
 typedef enum {
@@ -44,8 +45,3 @@ void row_put_number(json_t *row, const char *key, uint64_t number);
 /* NULL puts null, and bytes that are not UTF-8 are replaced. */
 void row_put_text(json_t *row, const char *key, const char *text);
 void row_put_origin(json_t *row, const Definition *definition);
-
-static inline const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}

@@ -261,7 +261,17 @@ static void incoming_link_flow(AmqpLink *link)
 {
     IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
     incoming->credit = CLAMP(pn_link_credit(link->proton), 0, incoming->credit);
+    if (incoming->calls->drained != NULL && pn_link_drained(link->proton) > 0)
+        incoming->calls->drained(incoming);
     grant_credit(incoming);
+}
+
+void incoming_link_set_drain(IncomingLink *incoming, bool drain)
+{
+    if (pn_link_get_drain(incoming->link.proton) == drain)
+        return;
+    pn_link_set_drain(incoming->link.proton, drain);
+    connection_touch(incoming->link.connection);
 }
 
 static void incoming_link_ended(AmqpLink *link, DetachCause cause, const Condition *why,

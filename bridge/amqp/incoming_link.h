@@ -14,6 +14,8 @@ typedef struct {
     /* Caps the outstanding credit. It is asked again on each pass of the event loop, unless it has
      * the link's `room` wait for a queue. May be NULL. */
     uint32_t (*room)(IncomingLink *incoming);
+    /* After incoming_link_set_drain: the sender had nothing more. May be NULL. */
+    void (*drained)(IncomingLink *incoming);
     void (*opened)(IncomingLink *incoming,
                    const Attach *answer); /* As in AmqpLinkCalls; may be NULL. */
     /* As in AmqpLinkCalls. Acceptances that wait for their commit still follow it. */
@@ -43,6 +45,9 @@ void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,
                         Connection *connection, const Attach *attach);
 /* Opens the link, and grants credit. */
 void incoming_link_open(IncomingLink *incoming);
+
+/* Asks the sender to give its credit back when it has nothing to send. */
+void incoming_link_set_drain(IncomingLink *incoming, bool drain);
 
 /* With `after_commit`, only once everything changed so far is synced. */
 void incoming_link_accept(IncomingLink *incoming, Delivery *delivery, bool after_commit);

@@ -171,17 +171,32 @@ const Command config_schema_command = {
     .run = print_schema,
 };
 
+/* Into the current folder. `text` may be NULL. */
+static bool write_beside(const char *name, const char *text, GError **error)
+{
+    if (text == NULL)
+        return true;
+    if (!g_file_set_contents(name, text, -1, error))
+        return false;
+    print_line(stderr, "wrote %s", name);
+    return true;
+}
+
 static bool import_files(Invocation *invocation, GError **error)
 {
     const char *jndi = given_text(invocation, "jndi");
     g_autoptr(Import) import =
-        import_websphere(given_text(invocation, "path"), given_text(invocation, "bus"), error);
+        import_websphere(given_text(invocation, "path"), given_text(invocation, "bus"),
+                         given_text(invocation, "side_by_side"), error);
     if (!import || (jndi && !g_file_set_contents(jndi, import->jndi, -1, error)))
         return false;
     const char *adapter = given_text(invocation, "adapter");
     if (adapter && !import->adapter)
         return bus_fail(error, BUS_ERROR_INVALID, "--adapter is for a Liberty server, not a cell");
     if (adapter && !g_file_set_contents(adapter, import->adapter, -1, error))
+        return false;
+    if (!write_beside("busbridge-connector.properties", import->connector_settings, error) ||
+        !write_beside("busbridge-connector.xml", import->connector_xml, error))
         return false;
     fputs(import->yaml, stdout);
     fputs(import->notes, stderr);
@@ -200,6 +215,10 @@ const Command config_import_command = {
                     {.name = "bus",
                      .placeholder = "NAME",
                      .help = "The name for Liberty's bus (default defaultBus)"},
+                    {.name = "side_by_side",
+                     .placeholder = "NAME",
+                     .help = "Leave the destinations on the old bus NAME, and write the "
+                             "connector's files"},
                     {.name = "jndi",
                      .placeholder = "FILE",
                      .help = "Also write a jndi.properties for Qpid JMS"},

@@ -1,5 +1,6 @@
 #include "bridge/foreign/describe.h"
 #include "bridge/foreign/mapping_link.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/foreign/remote_subscriptions.h"
 #include "busmodel/mapping/mapping.h"
@@ -14,9 +15,12 @@ LinkState link_state(const ForeignBus *foreign, bool running)
         return LINK_STOPPED;
     if (!running)
         return LINK_OFFLINE;
-    if (foreign->mode == FOREIGN_IN_PROCESS || foreign_link_is_up(link))
+    for (guint i = 0; i < foreign->engines->len; i++)
+        if (engine_at(foreign, i)->connected)
+            return LINK_UP;
+    if (foreign->mode == FOREIGN_IN_PROCESS || (link != NULL && foreign_link_is_up(link)))
         return LINK_UP;
-    if (foreign->mode == FOREIGN_INBOUND)
+    if (foreign->mode == FOREIGN_INBOUND || link == NULL)
         return LINK_WAITING;
     return link->attempt != NULL || link->peer != NULL ? LINK_CONNECTING : LINK_DOWN;
 }
@@ -62,6 +66,12 @@ static void put_state(json_t *row, bool link_up, const ManagedLink *managed, con
                         link_up && managed ? seconds_until(managed->timer) : json_null());
 }
 
+static void put_engine(json_t *row, const ForeignBus *engine)
+{
+    if (engine->cluster != NULL)
+        json_object_set_new(row, "engine", json_string(engine->engine_id));
+}
+
 static const char *xmitq_problem(const TransmissionQueue *xmitq)
 {
     return xmitq->transmitter ? managed_link_problem(xmitq->transmitter) : forwarder_problem(xmitq);
@@ -75,10 +85,12 @@ static gint by_address(gconstpointer a, gconstpointer b)
 /* An indirect route's transmission queues are among its first hop's. */
 static GList *xmitqs_of(const ForeignBus *foreign)
 {
-    if (foreign->mode != FOREIGN_INDIRECT)
-        return g_hash_table_get_values(foreign->xmitqs);
-
     GList *xmitqs = NULL;
+    for (guint i = 0; i < foreign->engines->len; i++)
+        xmitqs = g_list_concat(xmitqs_of(foreign->engines->pdata[i]), xmitqs);
+    if (foreign->mode != FOREIGN_INDIRECT)
+        return g_list_concat(g_hash_table_get_values(foreign->xmitqs), xmitqs);
+
     EACH_VALUE (ForeignBus, hop, foreign->bus->foreign_buses)
         EACH_VALUE (TransmissionQueue, xmitq, hop->xmitqs)
             if (hop == foreign || strcmp(xmitq->target_bus, foreign->name) == 0)
@@ -113,6 +125,7 @@ static void put_xmitqs(const ForeignBus *foreign, bool running, json_t *out)
         json_t *row = json_pack("{so sI so}", "address", text_or_null(xmitq->address), "depth",
                                 waiting, "oldest_seconds", age_or_null(age));
         bool served = is_served(xmitq, running);
+        put_engine(row, xmitq->first_hop);
         if (running)
             put_state(row, served, xmitq->transmitter,
                       served || xmitq->transmitter == NULL
@@ -168,8 +181,29 @@ static void put_connection(const ForeignLink *link, json_t *out)
             continue;
         json_t *row = json_object();
         managed->calls->describe(managed, row);
+        put_engine(row, link->foreign);
         put_state(row, foreign_link_is_up(link), managed, managed_link_problem(managed));
         json_array_append_new(json_object_get(out, managed->calls->group), row);
+    }
+}
+
+static void put_engines(const ForeignBus *cluster, bool running, json_t *out)
+{
+    json_t *rows = json_array();
+    json_object_set_new(out, "engines", rows);
+    for (guint i = 0; i < cluster->engines->len; i++) {
+        const ForeignBus *engine = cluster->engines->pdata[i];
+        const ForeignLink *link = engine->foreign_link;
+        json_auto_t *own = link_describe(engine, running);
+        json_array_append_new(
+            rows, json_pack("{ss sO ss? sO sO}", "id", engine->engine_id, "state",
+                            json_object_get(own, "state"), "peer",
+                            engine->connected ? stream_peer(link->peer->connection->stream) : NULL,
+                            "depth", json_object_get(own, "depth"), "last_error",
+                            json_object_get(own, "last_error")));
+        json_array_extend(json_object_get(out, "pulls"), json_object_get(own, "pulls"));
+        if (!engine->connected)
+            json_object_set(out, "last_error", json_object_get(own, "last_error"));
     }
 }
 
@@ -188,6 +222,8 @@ json_t *link_describe(const ForeignBus *foreign, bool running)
         put_mappings(foreign, json_object_get(out, "mappings"));
     if (foreign->foreign_link != NULL)
         put_connection(foreign->foreign_link, out);
+    if (foreign->engines->len > 0)
+        put_engines(foreign, running, out);
     return out;
 }
 
@@ -210,8 +246,10 @@ static void add_state(GPtrArray *lines, const char *name, const ForeignBus *fore
         depth += queue_depth(xmitq->queue);
         stalled |= xmitq_is_stalled(xmitq);
     }
-    const char *reason = state == LINK_STOPPED                ? "'link start' resumes it"
-                         : link->error != NULL                ? link->error
+    const char *reason = state == LINK_STOPPED ? "'link start' resumes it"
+                         : foreign->cluster != NULL
+                             ? "if it will not come back, run 'link forget-engine'"
+                         : link != NULL && link->error != NULL ? link->error
                          : state == LINK_WAITING && depth > 0 ? "the foreign side has not connected"
                          : stalled                            ? "the foreign side has not answered"
                                                               : NULL;
@@ -233,8 +271,13 @@ GPtrArray *link_problems(const ForeignBus *foreign)
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
     const ForeignLink *link = foreign->foreign_link;
     LinkState state = link_state(foreign, true);
-    g_autofree char *name =
-        g_strdup_printf("the link from '%s' to '%s'", foreign->bus->name, foreign->name);
+    g_autofree char *name = g_strdup_printf("the link from '%s' to '%s'%s%s", foreign->bus->name,
+                                            foreign->name, foreign->cluster ? ", engine " : "",
+                                            foreign->cluster ? foreign->engine_id : "");
+
+    for (guint i = 0; !foreign->stopped && i < foreign->engines->len; i++)
+        if (!engine_at(foreign, i)->forgotten)
+            g_ptr_array_extend_and_steal(lines, link_problems(engine_at(foreign, i)));
 
     if (link != NULL && link->warning != NULL)
         g_ptr_array_add(lines, g_strdup_printf("%s: %s", name, link->warning));

@@ -74,6 +74,7 @@ static void on_peer_lost(void *owner, const Peer *peer, const char *why)
     ForeignLink *link = owner;
 
     link->peer = NULL;
+    link->foreign->connected = false;
     if (link->mode != FOREIGN_OUTBOUND) {
         foreign_link_fail(link, "%s", why);
         return;
@@ -124,6 +125,7 @@ void foreign_link_disconnect(ForeignLink *link, const char *condition, const cha
     link->calls->disconnecting(link);
     Peer *peer = g_steal_pointer(&link->peer);
     peer->owner = NULL;
+    link->foreign->connected = false;
     peer_close(peer, condition, why);
 }
 
@@ -135,6 +137,7 @@ void foreign_link_use(ForeignLink *link, Peer *peer)
     link->peer = peer;
     link->connected_at = now_of(link);
     link->counts_compared = false;
+    link->foreign->connected = true;
     peer->calls = &PEER_CALLS;
     peer->owner = link;
     g_message("link from '%s' to '%s': connected with %s", link->foreign->bus->name,
@@ -170,13 +173,13 @@ ForeignLink *foreign_link_new(Peers *peers, ForeignBus *foreign, const ForeignLi
     foreign->foreign_link = link;
 
     LinkCounters counters;
-    counters_init(&counters, foreign->bus, foreign->name, COUNTER_SENDER);
+    counters_init(&counters, foreign->bus, foreign->key, COUNTER_SENDER);
     link->xmitqs_closed = counters_read(&counters).closed;
     counters_clear(&counters);
 
     if (link->mode == FOREIGN_OUTBOUND && !link->stopped)
         timer_start(link->timer, 0);
-    if (link->mode == FOREIGN_INBOUND && !link->stopped)
+    if (link->mode == FOREIGN_INBOUND && !link->stopped && !link->profile->connector)
         find_caller(link);
     return link;
 }

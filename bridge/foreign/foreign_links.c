@@ -6,6 +6,7 @@
 #include "bridge/foreign/push.h"
 #include "bridge/foreign/unsubscriber.h"
 #include "bridge/peer/serve.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/routing/transmission_queue.h"
 
 struct ForeignLinks {
@@ -14,11 +15,63 @@ struct ForeignLinks {
     struct event *tick;
 };
 
+/* A connector that cannot reach its provider connects only to say so, and knows no engine. */
+static void on_report(void *owner, const Peer *peer, const char *why)
+{
+    const ForeignBus *foreign = bus_foreign(peer->connection->bus, peer->name);
+    for (guint i = 0; foreign != NULL && i < engine_count(foreign); i++) {
+        const ForeignBus *engine = engine_at(foreign, i);
+        if (engine->foreign_link != NULL && (engine->cluster == NULL || !engine->connected))
+            foreign_link_fail(engine->foreign_link, "%s", why);
+    }
+}
+
+/* The foreign bus whose link an accepted peer would be; or NULL. */
+static ForeignBus *foreign_bus_of(const Peer *peer)
+{
+    ForeignBus *foreign = bus_foreign(peer->connection->bus, peer->name);
+    return foreign != NULL && foreign->mode == FOREIGN_INBOUND ? foreign : NULL;
+}
+
+static void assign(ForeignLinks *links, Peer *peer, ForeignBus *foreign)
+{
+    static const PeerCalls REPORT_CALLS = {.lost = on_report};
+    g_autoptr(GError) error = NULL;
+
+    if (foreign->profile->connector && g_strcmp0(peer->engine, "") == 0) {
+        peer->calls = &REPORT_CALLS;
+        peer->owner = links;
+        return;
+    }
+    const ForeignBus *engine =
+        foreign->profile->connector ? engines_admit(foreign, peer->engine, &error) : foreign;
+    if (engine == NULL) {
+        g_warning("link from '%s' to '%s': %s", foreign->bus->name, foreign->name, error->message);
+        peer_close(peer, condition_of(error), error->message);
+    } else if (engine->foreign_link != NULL) {
+        foreign_link_use(engine->foreign_link, peer);
+    }
+}
+
+/* One at a time, as admitting an engine can close other connections. */
+static void assign_early_connector(ForeignLinks *links)
+{
+    for (GList *at = links->peers.all.head; at != NULL; at = at->next) {
+        Peer *peer = at->data;
+        ForeignBus *foreign = peer->owner == NULL && !peer->outbound ? foreign_bus_of(peer) : NULL;
+        if (foreign != NULL && foreign->profile->connector) {
+            assign(links, peer, foreign);
+            return;
+        }
+    }
+}
+
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     ForeignLinks *links = context;
     for (GList *at = links->all.head; at != NULL; at = at->next)
         managed_links_tick(at->data);
+    assign_early_connector(links);
 }
 
 ForeignLinks *foreign_links_new(Network *network)
@@ -56,9 +109,9 @@ bool foreign_links_adopt(ForeignLinks *links, Connection *connection, const Open
     if (!peer_recognise(open))
         return false;
     Peer *peer = peer_accept(&links->peers, connection, open);
-    const ForeignBus *foreign = peer ? bus_foreign(connection->bus, peer->name) : NULL;
-    if (foreign != NULL && foreign->mode == FOREIGN_INBOUND && foreign->foreign_link != NULL)
-        foreign_link_use(foreign->foreign_link, peer);
+    ForeignBus *foreign = peer ? foreign_bus_of(peer) : NULL;
+    if (foreign != NULL)
+        assign(links, peer, foreign);
     return true;
 }
 
@@ -79,7 +132,11 @@ void foreign_links_bus_removed(ForeignLinks *links, ForeignBus *foreign)
 
 static void refresh(ForeignLinks *links, ForeignBus *foreign)
 {
-    bool connects = foreign->mode == FOREIGN_OUTBOUND || foreign->mode == FOREIGN_INBOUND;
+    bool connects = (foreign->mode == FOREIGN_OUTBOUND || foreign->mode == FOREIGN_INBOUND) &&
+                    foreign->engines->len == 0 && !foreign->forgotten;
+
+    for (guint i = 0; i < foreign->engines->len; i++)
+        refresh(links, foreign->engines->pdata[i]);
 
     if (!connects)
         foreign_links_bus_removed(links, foreign);

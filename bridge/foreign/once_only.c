@@ -99,7 +99,9 @@ static void start(ManagedLink *managed)
     if (!transmitter_attach(&once->transmitter, &CALLS, &target))
         return;
 
-    counters_init(&once->counters, foreign->bus, foreign->name, COUNTER_SENDER);
+    counters_init(&once->counters, foreign->bus, foreign->key, COUNTER_SENDER);
+    if (foreign->profile->connector)
+        property_put_count(&managed->link->properties, KEY_REPORT_IDS, 1);
     g_autofree char *token = marks_sender_token(foreign->bus->broker);
     property_put_text(&managed->link->properties, KEY_INCARNATION, token);
     property_put_count(&managed->link->properties, KEY_CLOSED,

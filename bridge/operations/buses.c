@@ -5,6 +5,7 @@
 #include "bridge/foreign/describe.h"
 #include "bridge/foreign/foreign_links.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/routing/route.h"
 
@@ -207,4 +208,33 @@ const Operation link_start_operation = {
     .traits = OPERATION_CHANGES,
     .parameters = LINK_PARAMETERS,
     .run = start_link,
+};
+
+static bool forget_engine(AdminCall *call, GError **error)
+{
+    ForeignBus *foreign = named_link(call, ROLE_ADMINISTER, error);
+    const char *id = call_text(call, "engine");
+    if (foreign == NULL)
+        return false;
+    if (!call_flag(call, "force"))
+        return call_ask(call, 0,
+                        "Send the messages of engine %s to the others, though it may have some of "
+                        "them already?",
+                        id);
+    return engines_forget(foreign, id, error) &&
+           call_answer_summary(call, "Forgot engine %s of foreign bus '%s'", id, foreign->name);
+}
+
+const Operation link_forget_engine_operation = {
+    .name = "link forget-engine",
+    .summary = "Give up on a messaging engine that will not come back",
+    .details = "What waited for it goes to the other engines of the foreign bus.",
+    .traits = OPERATION_CHANGES | OPERATION_CONFIRMS,
+    .parameters =
+        (const Parameter[]){PARAMETER_WORD("name", "NAME", "The foreign bus"),
+                            PARAMETER_WORD("engine", "ENGINE", "Its id, from 'link show'"),
+                            PARAMETER_BUS,
+                            PARAMETER_FORCE,
+                            {0}},
+    .run = forget_engine,
 };

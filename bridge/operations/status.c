@@ -5,6 +5,7 @@
 #include "bridge/base/clock.h"
 #include "bridge/foreign/describe.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/migration/move.h"
 #include "busmodel/queue/consumer.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/transaction/branch.h"
@@ -58,6 +59,13 @@ static void add_queue_problems(json_t *problems, const Queue *queue)
     const Destination *destination = queue->destination;
     uint64_t depth = queue_depth(queue);
 
+    if (queue->is_held)
+        return;
+    g_autofree char *wait = queue->move ? move_describe_wait(move_of(queue)) : NULL;
+    if (wait != NULL)
+        add_problem(problems, "%s on bus '%s' is %s, and %" PRIu64 " new messages wait for %s",
+                    queue->label, queue->bus->name, move_phase_name(move_of(queue)->phase),
+                    queue_depth(queue->move->held), wait);
     if (queue->is_overflow) {
         if (depth > 0)
             add_problem(problems, "%" PRIu64 " message%s from links wait%s in %s on bus '%s'",

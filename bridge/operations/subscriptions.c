@@ -4,6 +4,7 @@
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/mapping/interest.h"
+#include "busmodel/migration/move.h"
 
 static json_t *subscription_row(const Subscription *subscription, Stats *stats)
 {
@@ -113,6 +114,14 @@ static bool create_subscription(AdminCall *call, GError **error)
                                                       : SUBSCRIPTION_DSUB;
     if (client != NULL && *client == '\0')
         return bus_fail(error, BUS_ERROR_INVALID, "the client id is empty");
+    const char *moved_from = call_text(call, "moved_from");
+    const ForeignBus *old_bus = moved_from ? bus_foreign(bus, moved_from) : NULL;
+    if (moved_from != NULL &&
+        (old_bus == NULL || !old_bus->profile->connector || old_bus->mode != FOREIGN_INBOUND))
+        return bus_fail(error, BUS_ERROR_NOT_FOUND, "--moved-from needs a foreign bus of kind jms");
+    if (moved_from != NULL && client == NULL)
+        return bus_fail(error, BUS_ERROR_INVALID,
+                        "--moved-from needs the subscription's --client-id");
     if (subscription_find(bus, kind, client, name))
         return bus_fail(error, BUS_ERROR_IN_USE, "subscription '%s' exists already", name);
 
@@ -125,7 +134,9 @@ static bool create_subscription(AdminCall *call, GError **error)
                                    .address = route_request.address,
                                    .selector = call_text(call, "selector"),
                                    .who = call->who};
-    const Subscription *subscription = route ? subscription_open(route, &request, error) : NULL;
+    Subscription *subscription = route ? subscription_open(route, &request, error) : NULL;
+    if (subscription != NULL && old_bus != NULL)
+        move_subscription(subscription, old_bus);
     return subscription &&
            call_answer_summary(call, "Created subscription '%s' to '%s' in topic space '%s'", name,
                                subscription->pattern, subscription->space->name);
@@ -146,6 +157,9 @@ const Operation subscription_create_operation = {
             {.name = "client_id",
              .placeholder = "ID",
              .help = "The JMS client id of its subscriber"},
+            {.name = "moved_from",
+             .placeholder = "BUS",
+             .help = "Take over the messages of the same subscription on this old bus"},
             {.name = "shared", .type = PARAMETER_FLAG, .help = "Several subscribers may share it"},
             {0}},
     .run = create_subscription,

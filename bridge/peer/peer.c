@@ -77,6 +77,7 @@ static void on_closed(Connection *connection, const char *why)
     tell_owner(peer, why);
     list_leave(&peer->peers->all, &peer->node);
     g_free(peer->name);
+    g_free(peer->engine);
     g_free(peer);
 }
 
@@ -139,6 +140,7 @@ Peer *peer_accept(Peers *peers, Connection *connection, const Open *open)
     Peer *peer = peer_new(peers, name);
 
     peer->link_protocol = true;
+    peer->engine = property_text(&open->properties, KEY_ENGINE);
     peer->connection = connection;
     connection->calls = &PEER_CALLS;
     connection->owner = peer;

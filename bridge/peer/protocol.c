@@ -6,7 +6,7 @@ static const struct {
 } CARRIED_FIELDS[] = {
     {ENVELOPE_TOPIC, ANNOTATION_TOPIC},
     {ENVELOPE_VIA, "x-opt-busbridge-via"},
-    {ENVELOPE_SEEN, "x-opt-busbridge-seen"},
+    {ENVELOPE_SEEN, ANNOTATION_SEEN},
     {ENVELOPE_REROUTED, "x-opt-busbridge-rerouted"},
 };
 

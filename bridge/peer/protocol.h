@@ -16,7 +16,13 @@ enum { PROTOCOL_VERSION = 1, CONTROL_MESSAGE_BYTES = 8 << 20 };
 #define KEY_LOCAL "busbridge-local"
 #define KEY_CHANGES "busbridge-changes"
 #define KEY_UNSUBSCRIBE "busbridge-unsubscribe"
+#define KEY_ENGINE "busbridge-engine"
+#define KEY_CLUSTERED "busbridge-clustered"
+#define KEY_REPORT_IDS "busbridge-report-ids"
+#define KEY_CLIENT_ID "busbridge-client-id"
+#define KEY_SUBSCRIPTION "busbridge-subscription"
 
+#define ANNOTATION_SEEN "x-opt-busbridge-seen"
 #define ANNOTATION_ID "x-opt-busbridge-id"
 #define ANNOTATION_BATCH "x-opt-busbridge-batch"
 #define ANNOTATION_TO "x-opt-busbridge-to"

@@ -88,8 +88,12 @@ void sender_prepare_once_only(OutgoingLink *outgoing, OutgoingMessage *prepared)
 
 bool sender_disposition_once_only(Sender *sender, Entry *entry, const Disposition *disposition)
 {
-    if (disposition->state == AMQP_ACCEPTED) {
-        sender_settle(sender, entry, OUTCOME_ACCEPTED, NULL);
+    /* A connector answers so when it has the id that its provider gave the message. */
+    g_autofree char *id = disposition->state == AMQP_MODIFIED
+                              ? property_text(&disposition->annotations, ANNOTATION_ID)
+                              : NULL;
+    if (disposition->state == AMQP_ACCEPTED || id != NULL) {
+        sender_settle(sender, entry, OUTCOME_ACCEPTED, id);
         return true;
     }
     /* Sent again on this attach it would be out of order; the marks of the next one decide. */

@@ -26,3 +26,8 @@ char *text_quote(const char *text);
 /* For lists in which each item is followed by a newline. `lines` may be NULL. */
 bool text_has_line(const char *lines, const char *line);
 size_t text_count_lines(const char *lines);
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -2,9 +2,11 @@
 #include "busmodel/broker/apply.h"
 #include "busmodel/broker/foreign_bus.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/mapping/mapping.h"
+#include "busmodel/migration/move.h"
 #include "busmodel/routing/destination.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/transaction/branch.h"
@@ -170,6 +172,7 @@ void broker_apply(Broker *broker, Topology *topology)
         json_decref(record);
     }
     broker_build(broker, topology);
+    moves_refresh(broker);
     broker_topology_changed(broker);
     foreign_buses_prune_records(broker);
     forwarders_start(broker);
@@ -179,8 +182,9 @@ void broker_apply(Broker *broker, Topology *topology)
 static uint64_t foreign_depth(const ForeignBus *foreign)
 {
     uint64_t depth = 0;
-    EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs)
-        depth += queue_depth(xmitq->queue);
+    g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
+    for (guint i = 0; i < xmitqs->len; i++)
+        depth += queue_depth(((TransmissionQueue *)xmitqs->pdata[i])->queue);
     return depth;
 }
 

@@ -5,6 +5,7 @@
 #include "busmodel/history/recorder.h"
 #include "busmodel/mapping/mapping.h"
 #include "busmodel/mapping/proxy.h"
+#include "busmodel/migration/move.h"
 #include "busmodel/queue/budget.h"
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/queue/pager.h"
@@ -75,6 +76,7 @@ void broker_free(Broker *broker)
     history_configure(broker, NULL);
     broker_build(broker, topology_new());
     branches_free(broker->branches);
+    moves_free(broker);
     dead_letters_resume(broker);
 
     publication_filter_free(broker->publication_filter);
@@ -143,6 +145,7 @@ int64_t broker_work(Broker *broker)
     applications_work(broker);
     dead_letters_resume(broker);
     mappings_pass_changes(broker);
+    moves_work(broker);
     dispatch_busy_queues(broker);
     transfers_resume(broker, false);
     int64_t next_pause = applications_work(broker);

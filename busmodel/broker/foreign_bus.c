@@ -1,11 +1,13 @@
 #include "busmodel/broker/foreign_bus.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/duplicate_filter.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/foreign/high_water_marks.h"
 #include "busmodel/foreign/publication_filter.h"
 #include "busmodel/foreign/remote_subscriptions.h"
 #include "busmodel/mapping/mapping.h"
+#include "busmodel/routing/publish.h"
 #include "busmodel/topology/pull_route.h"
 
 static void free_rule(gpointer item)
@@ -13,6 +15,9 @@ static void free_rule(gpointer item)
     PullRule *rule = item;
     g_free(rule->from);
     g_free(rule->to);
+    g_free(rule->selector);
+    g_free(rule->source);
+    g_free(rule->seen_as);
     g_free(rule);
 }
 
@@ -24,6 +29,8 @@ void foreign_bus_build(Bus *bus, Definition *definition)
         foreign = g_new(ForeignBus, 1);
         *foreign = (ForeignBus){.bus = bus,
                                 .name = g_strdup(definition->name),
+                                .key = g_strdup(definition->name),
+                                .engines = g_ptr_array_new(),
                                 .xmitqs = name_table_new(NULL, NULL),
                                 .pulls = name_table_new(NULL, free_rule),
                                 .mappings = name_table_new(NULL, NULL)};
@@ -43,14 +50,28 @@ void foreign_bus_build(Bus *bus, Definition *definition)
     foreign->mode = mode;
     foreign->in_process = mode == FOREIGN_IN_PROCESS ? broker_bus(broker, foreign->name) : NULL;
     g_hash_table_remove_all(foreign->pulls);
+    engines_update(foreign);
 }
 
 static void add_rule(ForeignBus *foreign, const Definition *pull)
 {
-    PullRule *rule = g_new(PullRule, 1);
-    *rule = (PullRule){.from = g_strdup(pull->name),
-                       .to = pull_target(foreign->bus->broker->topology, pull)};
-    g_hash_table_replace(foreign->pulls, rule->from, rule);
+    g_autofree char *to = pull_target(foreign->bus->broker->topology, pull);
+    foreign_add_pull(foreign, pull->name, to)->selector =
+        g_strdup(definition_text(pull, "selector"));
+}
+
+/* The old bus's publications come by a pull of all topics. Ours go there when they are published.
+ */
+static void share(Destination *space)
+{
+    const char *name = definition_text(space->definition, "shared_with");
+    ForeignBus *old_bus = name ? bus_foreign(space->bus, name) : NULL;
+    space->shared_with = old_bus ? old_bus->name : NULL;
+    if (old_bus == NULL)
+        return;
+    g_autofree char *from = address_format(PREFIX_TOPIC, "//.", NULL, space->name);
+    g_autofree char *to = address_format(PREFIX_TOPIC, "", NULL, space->name);
+    foreign_add_pull(old_bus, from, to)->seen_as = publish_seen_name(space, NULL);
 }
 
 void foreign_buses_complete(Broker *broker)
@@ -63,6 +84,8 @@ void foreign_buses_complete(Broker *broker)
                 next_hop ? bus_foreign(bus, next_hop) : NULL;
         } else if (definition->kind == DEFINITION_PULL && bus_foreign(bus, definition->scope)) {
             add_rule(bus_foreign(bus, definition->scope), definition);
+        } else if (definition->kind == DEFINITION_TOPIC_SPACE) {
+            share(bus_destination(bus, definition->name));
         }
     }
     mappings_build(broker);
@@ -73,6 +96,7 @@ void foreign_bus_delete(ForeignBus *foreign)
     Broker *broker = foreign->bus->broker;
     if (broker->hooks.foreign_bus_removed != NULL)
         broker->hooks.foreign_bus_removed(broker->hooks.context, foreign);
+    engines_delete(foreign);
     g_autoptr(GList) xmitqs = g_hash_table_get_values(foreign->xmitqs);
     for (GList *node = xmitqs; node != NULL; node = node->next)
         xmitq_delete(node->data);
@@ -85,19 +109,23 @@ void foreign_bus_delete(ForeignBus *foreign)
     g_hash_table_unref(foreign->mappings);
     definition_unref(foreign->definition);
     g_free(foreign->name);
+    g_free(foreign->key);
     g_free(foreign);
 }
 
 bool foreign_bus_has_work_left(const ForeignBus *foreign)
 {
-    return !foreign->stopped && remote_subscriptions_count(foreign) > 0;
+    size_t count = 0;
+    for (guint i = 0; i < engine_count(foreign); i++)
+        count += remote_subscriptions_count(engine_at(foreign, i));
+    return !foreign->stopped && count > 0;
 }
 
 /* Each key below starts with a bus, and most go on with a foreign bus. */
 static ForeignBus *foreign_of(const Broker *broker, char **key)
 {
     const Bus *bus = g_strv_length(key) >= 2 ? broker_bus(broker, key[0]) : NULL;
-    return bus ? bus_foreign(bus, key[1]) : NULL;
+    return bus ? engine_of_key(bus, key[1]) : NULL;
 }
 
 /* A peer may go on sending without a foreign bus entry, so what it has sent stays known. */
@@ -147,8 +175,15 @@ static bool keeps_subscriptions(Broker *broker, char **key, const json_t *value)
     return false;
 }
 
+static bool keeps_engines(Broker *broker, char **key, const json_t *value)
+{
+    return has_bus(broker, key, value) && key[1] != NULL &&
+           bus_foreign(broker_bus(broker, key[0]), key[1]) != NULL;
+}
+
 void foreign_buses_prune_records(Broker *broker)
 {
+    broker_prune_records(broker, RECORD_ENGINES, keeps_engines);
     broker_prune_records(broker, RECORD_PULL_SUBSCRIPTIONS, keeps_subscriptions);
     broker_prune_records(broker, RECORD_PROXIES, keeps_subscriptions);
     broker_prune_records(broker, RECORD_MARKS, keeps_marks);

@@ -4,6 +4,7 @@
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/mapping/mapping.h"
 #include "busmodel/mapping/proxy.h"
+#include "busmodel/migration/move.h"
 #include "busmodel/queue/outstanding.h"
 #include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
@@ -40,6 +41,7 @@ bool broker_restore_objects(Broker *broker, GError **error)
     return broker_restore_kind(broker, RECORD_SUBSCRIPTION, restore_subscription, error) &&
            broker_restore_kind(broker, RECORD_PROXY_PATTERN, proxy_restore_pattern, error) &&
            broker_restore_kind(broker, RECORD_OVERFLOW, overflow_restore, error) &&
+           broker_restore_kind(broker, RECORD_MOVE, move_restore, error) &&
            broker_restore_kind(broker, RECORD_XMITQ, xmitq_restore, error) &&
            broker_restore_kind(broker, RECORD_BRANCH, branch_restore, error);
 }
@@ -49,6 +51,7 @@ void broker_start(Broker *broker)
     broker_begin_incarnation(broker);
     branches_start(broker);
     outstanding_recover(broker);
+    moves_refresh(broker);
     forwarders_start(broker);
     mappings_start(broker);
     overflows_start(broker);

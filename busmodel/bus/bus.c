@@ -74,3 +74,11 @@ const Limits *broker_limits(const Broker *broker)
 {
     return &broker->limits;
 }
+
+PullRule *foreign_add_pull(ForeignBus *foreign, const char *from, const char *to)
+{
+    PullRule *rule = g_new(PullRule, 1);
+    *rule = (PullRule){.from = g_strdup(from), .to = g_strdup(to)};
+    g_hash_table_replace(foreign->pulls, rule->from, rule);
+    return rule;
+}

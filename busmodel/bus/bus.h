@@ -17,6 +17,7 @@ struct Destination {
     Queue *queue;           /* Of a queue. */
     TopicTree *topics;      /* Of a topic space, with Subscription values. */
     GQueue subscriptions;
+    const char *shared_with; /* Of a topic space: the old bus that shares it; or NULL. */
     uint64_t published;
     unsigned mappings;         /* Of a topic space: those that bring it publications. */
     struct Interest *interest; /* While there are any; see mapping/interest.h. */
@@ -25,6 +26,11 @@ struct Destination {
 /* What a pull takes from a foreign bus, and where that goes. */
 typedef struct {
     char *from, *to;
+    /* The rest may be absent. */
+    char *selector;
+    char *source;  /* What to take from, where `from` is only a name for people. */
+    char *seen_as; /* A publication that has this line in ENVELOPE_SEEN is here already. */
+    uint64_t move; /* The id of the queue whose move takes the messages, in place of `to`. */
 } PullRule;
 
 /* What became of messages that waited for a link. */
@@ -46,7 +52,16 @@ struct ForeignBus {
     XmitqCounts retired;  /* Of its transmission queues that have been deleted, since start. */
     GHashTable *pulls;    /* PullRule, by `from`. */
     GHashTable *mappings; /* Mapping, by the foreign topic space. */
-    void *foreign_link;   /* For the layer that carries its messages. */
+    char *key; /* In the keys of its link's records. It is the name, except in a cluster. */
+
+    /* Of kind jms: see foreign/engines.h. */
+    GPtrArray *engines; /* Empty unless it is a cluster. */
+    unsigned rotation;
+    ForeignBus *cluster; /* Of an engine, which borrows that one's name, definition and pulls. */
+    char *engine_id;     /* NULL for a cluster, and until a connector has given one. */
+    bool connected, forgotten;
+
+    void *foreign_link; /* For the layer that carries its messages. */
 };
 
 struct Bus {
@@ -60,6 +75,8 @@ struct Bus {
 Bus *broker_bus(const Broker *broker, const char *name);
 Destination *bus_destination(const Bus *bus, const char *name);
 ForeignBus *bus_foreign(const Bus *bus, const char *name);
+/* Replaces any rule with the same `from`. The caller may fill the rest. */
+PullRule *foreign_add_pull(ForeignBus *foreign, const char *from, const char *to);
 Queue *broker_queue(const Broker *broker, uint64_t id);
 
 /* To read only: buses by name, temporary destinations by name, and every queue. */

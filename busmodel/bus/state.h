@@ -62,7 +62,8 @@ struct Broker {
     GQueue forwarders, changed_mappings;
     GHashTable *marks_in_use; /* HighWaterMarks, by key. */
     struct PublicationFilter *publication_filter;
-    unsigned reroutings; /* How often a link has become indirect. */
+    GQueue moves, changing_moves; /* migration/move.c */
+    unsigned reroutings;          /* How often a link has become indirect. */
 
     GQueue transactions;       /* transaction/: those with work, oldest first. */
     struct Branches *branches; /* transaction/branch.c */

@@ -1,6 +1,7 @@
 #include "busmodel/foreign/forward.h"
 #include "busmodel/base/text.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/foreign/publication_filter.h"
 #include "busmodel/foreign/reroute.h"
@@ -160,6 +161,7 @@ void forward_set_stopped(ForeignBus *foreign, bool stopped)
     Broker *broker = foreign->bus->broker;
     g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
     foreign->stopped = stopped;
+    engines_update(foreign);
     broker_put_record(broker, RECORD_STOPPED_LINK, key, stopped ? json_true() : NULL);
     forwarders_stop(broker);
     broker_topology_changed(broker);

@@ -1,6 +1,7 @@
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/adapt.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/foreign/reroute.h"
 #include "busmodel/queue/transfer.h"
@@ -58,6 +59,22 @@ static bool await_room(void *context, Waiter *waiter)
     return waiter_is_waiting(waiter);
 }
 
+static bool share_out(void *context, Message *copy, GError **error)
+{
+    TransmissionQueue *xmitq = ((LocalForwarder *)context)->xmitq;
+    if (!engines_share_out(xmitq, copy, error))
+        return false;
+    xmitq_note_progress(xmitq);
+    return true;
+}
+
+/* An engine's progress wakes the waiters of the cluster's queue. */
+static bool await_engine(void *context, Waiter *waiter)
+{
+    queue_await_room(((LocalForwarder *)context)->xmitq->queue, waiter);
+    return true;
+}
+
 static void forwarder_free(void *context)
 {
     LocalForwarder *forwarder = context;
@@ -71,22 +88,26 @@ static void forwarder_free(void *context)
 void forwarder_start(TransmissionQueue *xmitq)
 {
     const ForeignBus *first_hop = xmitq->first_hop;
-    bool stays_on_bus = xmitq->holds_delayed || first_hop->mode == FOREIGN_INDIRECT;
+    bool stays_on_bus =
+        xmitq->holds_delayed || first_hop->mode == FOREIGN_INDIRECT || first_hop->forgotten;
+    bool shares = !stays_on_bus && first_hop->engines->len > 0;
     if (xmitq->forwarder != NULL ||
-        (!stays_on_bus && (first_hop->in_process == NULL || first_hop->stopped)))
+        (!stays_on_bus && !shares && (first_hop->in_process == NULL || first_hop->stopped)))
         return;
 
     LocalForwarder *forwarder = xmitq->forwarder = g_new(LocalForwarder, 1);
-    *forwarder =
-        (LocalForwarder){.transfer = {.label = "the link in this process",
-                                      .step = stays_on_bus ? route_again : pass_to_linked_bus,
-                                      .await_room = await_room,
-                                      .evicted = forwarder_free,
-                                      .context = forwarder},
-                         .xmitq = xmitq,
-                         .moved_at_sweep = UINT64_MAX};
-    inbound_route_init(&forwarder->route, stays_on_bus ? first_hop->bus : first_hop->in_process,
-                       NULL, first_hop->bus->name, xmitq->address);
+    *forwarder = (LocalForwarder){.transfer = {.label = "the link in this process",
+                                               .step = shares         ? share_out
+                                                       : stays_on_bus ? route_again
+                                                                      : pass_to_linked_bus,
+                                               .await_room = shares ? await_engine : await_room,
+                                               .evicted = forwarder_free,
+                                               .context = forwarder},
+                                  .xmitq = xmitq,
+                                  .moved_at_sweep = UINT64_MAX};
+    inbound_route_init(&forwarder->route,
+                       stays_on_bus || shares ? first_hop->bus : first_hop->in_process, NULL,
+                       first_hop->bus->name, xmitq->address);
     list_join(&broker_of(forwarder)->forwarders, &forwarder->node, forwarder);
     transfer_start(&forwarder->transfer, xmitq->queue, NULL);
 }
@@ -94,6 +115,8 @@ void forwarder_start(TransmissionQueue *xmitq)
 const char *forwarder_problem(const TransmissionQueue *xmitq)
 {
     if (xmitq->forwarder == NULL)
+        return NULL;
+    if (xmitq->forwarder->transfer.step == share_out && !xmitq_is_stalled(xmitq))
         return NULL;
     if (xmitq->forwarder->transfer.blocked != NULL)
         return xmitq->forwarder->transfer.blocked;
@@ -104,9 +127,11 @@ const char *forwarder_problem(const TransmissionQueue *xmitq)
 void forwarders_start(Broker *broker)
 {
     EACH_VALUE (Bus, bus, broker->buses)
-        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
-            EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs)
-                forwarder_start(xmitq);
+        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
+            g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
+            for (guint i = 0; i < xmitqs->len; i++)
+                forwarder_start(xmitqs->pdata[i]);
+        }
 }
 
 void forwarders_stop(Broker *broker)
@@ -121,9 +146,14 @@ void forwarders_sweep(Broker *broker)
         LocalForwarder *forwarder = node->data;
         const Queue *queue = forwarder->xmitq->queue;
         next = node->next;
+        if (forwarder->transfer.step == share_out)
+            queue_wake_room_waiters(forwarder->xmitq->queue); /* An engine may have connected. */
         if (queue_depth(queue) == 0 && forwarder->moved_at_sweep == queue->dequeued)
             xmitq_delete(forwarder->xmitq);
         else
             forwarder->moved_at_sweep = queue->dequeued;
     }
+    EACH_VALUE (Bus, bus, broker->buses)
+        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
+            engines_sweep(foreign);
 }

@@ -7,7 +7,7 @@ static const char *const RECORDS[] = {RECORD_PULL_SUBSCRIPTIONS, RECORD_PROXIES}
 
 static json_t *names_of(const ForeignBus *foreign, RemoteSubscriptionKind kind)
 {
-    g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
+    g_autofree char *key = bus_record_key(foreign->bus, foreign->key);
     return broker_record(foreign->bus->broker, RECORDS[kind], key);
 }
 
@@ -23,7 +23,7 @@ static void set(const ForeignBus *foreign, RemoteSubscriptionKind kind, const ch
         json_object_set_new(after, name, json_true());
     else
         json_object_del(after, name);
-    g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
+    g_autofree char *key = bus_record_key(foreign->bus, foreign->key);
     broker_put_record(foreign->bus->broker, RECORDS[kind], key,
                       json_object_size(after) > 0 ? json_incref(after) : NULL);
 }

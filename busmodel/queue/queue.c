@@ -59,6 +59,8 @@ void queue_delete(Queue *queue, const char *reason)
     Broker *broker = queue->bus->broker;
     if (queue->overflow != NULL)
         queue_delete(queue->overflow, reason);
+    if (queue->move != NULL && queue->move->held != NULL)
+        queue_delete(g_steal_pointer(&queue->move->held), reason);
     queue_wake_room_waiters(queue);
     queue_evict_consumers(queue, BUS_ERROR_NOT_FOUND, reason);
     if (queue_depth(queue) > 0)

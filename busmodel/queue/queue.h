@@ -14,6 +14,15 @@ typedef struct {
     uint32_t segment_index, ref_index; /* Of the last entry, in its batch, plus one; or 0. */
 } QueueTail;
 
+/* How a queue that also exists on an old bus is used just now. migration/move.h owns it. */
+typedef struct {
+    char *old_bus;
+    Queue *held;          /* While there is one, new messages wait there. */
+    bool is_hosted_there; /* Consumers are refused. */
+    bool sends_there;
+    bool is_pulled; /* A subscription gets the old bus's publications by its own pull. */
+} QueueMove;
+
 struct Queue {
     uint64_t id;
     Bus *bus;
@@ -22,6 +31,7 @@ struct Queue {
     Subscription *subscription;
     TransmissionQueue *xmitq;
     bool leaves_bus; /* A link empties it: it is a transmission queue, or a proxy subscription's. */
+    bool is_held;    /* It is the `held` of its owner's queue. */
     bool is_overflow; /* It only stands behind its owner's queue. */
     bool durable;     /* It outlives the process. */
     Policy policy;    /* With the defaults filled in. */
@@ -34,6 +44,7 @@ struct Queue {
     uint64_t enqueued, dequeued, expired, dead_lettered; /* Since start. */
     GQueue consumers;
     GQueue room_waiters;
+    QueueMove *move;    /* Or NULL. */
     Queue *overflow;    /* See routing/overflow.h; made on first use, and deleted with this. */
     GHashTable *hidden; /* Prepared sends, with the state that each will have; made on first use. */
 
@@ -56,6 +67,12 @@ void queue_delete(Queue *queue, const char *reason);
 static inline uint64_t queue_depth(const Queue *queue)
 {
     return queue->entries.count;
+}
+
+/* `queue`, or the one that its new messages wait on. */
+static inline Queue *queue_for_new_messages(Queue *queue)
+{
+    return queue->move && queue->move->held ? queue->move->held : queue;
 }
 
 /* Sends of prepared transactions (prepared.h). They are part of the depth and of `taken`. */

@@ -21,6 +21,8 @@ static Message *without_lifetime(Message *message)
     return message;
 }
 
+#define CONNECTOR_PROPERTY_PREFIX "BusbridgeException"
+
 static Message *with_reason(const Message *message, const char *problem, const char *subscription,
                             Reason reason, const char *text, int64_t now)
 {
@@ -169,19 +171,63 @@ void dead_letter_message(Bus *bus, const Message *message, const char *address,
                  NULL, letter, text);
 }
 
+static char *text_property(const Message *message, const char *name)
+{
+    WireValue value = message_lookup(message, SECTION_APPLICATION, name);
+    return wire_is_text(&value)
+               ? g_utf8_make_valid((const char *)value.content.data, (gssize)value.content.size)
+               : NULL;
+}
+
+/* For a dead letter of the bus or connector that it was pulled from, which names where it failed in
+ * its properties. A client of this bus could write those too, so only one from a link counts. */
+static bool find_foreign_origin(const Bus *bus, const Message *letter, Queue **origin,
+                                char **address, GError **error)
+{
+    if (letter->envelope[ENVELOPE_VIA] == NULL)
+        return true;
+    g_autofree char *subscriber =
+        text_property(letter, EXCEPTION_PROPERTY_PREFIX "ProblemSubscription");
+    g_autofree char *name = text_property(letter, EXCEPTION_PROPERTY_PREFIX "ProblemDestination");
+    WireValue type = message_property(letter, PROPERTY_CONTENT_TYPE);
+
+    if (subscriber != NULL && *subscriber != '\0') {
+        g_auto(GStrv) parts = g_strsplit(subscriber, "##", 2);
+        const Subscription *found = subscription_find(
+            bus, SUBSCRIPTION_DURABLE, parts[1] ? parts[0] : "", parts[parts[1] != NULL]);
+        *origin = found ? found->queue : NULL;
+        return found != NULL ||
+               bus_fail(error, BUS_ERROR_NOT_FOUND, "its subscription '%s' has not been moved here",
+                        subscriber);
+    }
+    if (bytes_equal(type.content, bytes_of("message/x-amqp")))
+        return bus_fail(error, BUS_ERROR_INVALID,
+                        "JMS could not express it, so its body is the original message");
+    *address = name ? address_format(PREFIX_QUEUE, name, NULL, NULL)
+                    : text_property(letter, CONNECTOR_PROPERTY_PREFIX "ProblemDestination");
+    return true;
+}
+
 static bool send_back(void *context, Message *letter, GError **error)
 {
     Queue *queue = context;
     const char *address = letter->envelope[ENVELOPE_FAILED_ADDRESS],
                *id = letter->envelope[ENVELOPE_FAILED_QUEUE];
     Queue *origin = id ? broker_queue(queue->bus->broker, g_ascii_strtoull(id, NULL, 10)) : NULL;
+    g_autofree char *named = NULL;
+    if (id == NULL && address == NULL &&
+        !find_foreign_origin(queue->bus, letter, &origin, &named, error))
+        return false;
+    address = named ? named : address;
     if (origin == NULL && address == NULL)
         return bus_fail(error, BUS_ERROR_NOT_FOUND,
                         id ? "the subscription that it failed on is gone"
                            : "it is no dead letter of this bus");
 
-    g_autoptr(Message) message =
+    g_autoptr(Message) plainer =
         message_with_pairs(letter, SECTION_APPLICATION, EXCEPTION_PROPERTY_PREFIX, (Bytes){0}, 0);
+    g_autoptr(Message) message =
+        message_with_pairs(plainer, SECTION_APPLICATION, CONNECTOR_PROPERTY_PREFIX, (Bytes){0}, 0);
     for (EnvelopeField field = ENVELOPE_VIA; field < ENVELOPE_FIELDS; field++)
         if (field != ENVELOPE_SEEN && field != ENVELOPE_EXCEPTION)
             message_envelope_set(message, field, NULL);

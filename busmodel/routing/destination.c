@@ -73,12 +73,18 @@ void temporary_delete(Destination *temporary)
     destination_delete(temporary);
 }
 
+static uint64_t held_depth(const Queue *queue)
+{
+    return queue && queue->move && queue->move->held ? queue_depth(queue->move->held) : 0;
+}
+
 uint64_t destination_depth(const Destination *destination)
 {
     uint64_t depth = destination->queue
                          ? queue_depth(destination->queue) + overflow_depth(destination->queue)
                          : 0;
     for (GList *node = destination->subscriptions.head; node != NULL; node = node->next)
-        depth += queue_depth(((Subscription *)node->data)->queue);
-    return depth;
+        depth += held_depth(((Subscription *)node->data)->queue) +
+                 queue_depth(((Subscription *)node->data)->queue);
+    return depth + held_depth(destination->queue);
 }

@@ -43,9 +43,40 @@ static bool subscription_wants(Subscription *subscription, const Message *messag
     if (subscription->kind == SUBSCRIPTION_PROXY &&
         message_envelope_has(message, ENVELOPE_SEEN, subscription->client))
         return false;
+    const QueueMove *move = subscription->queue->move;
+    if (move != NULL && move->is_pulled &&
+        message_envelope_has(message, ENVELOPE_VIA, move->old_bus))
+        return false;
     if (subscription->selector != NULL && !selector_matches(subscription->selector, message, 0))
         return false;
     return !roles || subscription_may_receive(subscription, topic);
+}
+
+/* A delayed message overtakes nothing, and would keep the other queue from ever being empty. */
+static Queue *queue_to_join(Queue *queue, const Message *message)
+{
+    return G_LIKELY(queue->move == NULL) || message->deliver_at > queue->bus->broker->now
+               ? queue
+               : queue_for_new_messages(queue);
+}
+
+/* One transmission queue takes all topics of a shared space, so that their order is kept. */
+static bool add_old_bus(const Destination *space, const Message *message, GPtrArray *matches,
+                        GError **error)
+{
+    if (message_envelope_has(message, ENVELOPE_VIA, space->shared_with))
+        return true;
+    ForeignBus *old_bus = bus_foreign(space->bus, space->shared_with);
+    Route route = {.bus = space->bus,
+                   .first_hop = old_bus,
+                   .target_bus = old_bus->name,
+                   .target_name = space->name,
+                   .topic = "",
+                   .policy = POLICY_UNSET};
+    const TransmissionQueue *xmitq = xmitq_for_message(&route, message, error);
+    if (xmitq != NULL)
+        g_ptr_array_add(matches, xmitq->queue);
+    return xmitq != NULL;
 }
 
 /* Leaves the queues in broker->matches. */
@@ -65,7 +96,7 @@ static bool find_queues(Route *route, Message *message, const Publication *publi
         message->has_ttl |= !route->first_hop->profile->link_protocol;
         g_ptr_array_add(matches, xmitq->queue);
     } else if (route->destination->queue != NULL) {
-        g_ptr_array_add(matches, route->destination->queue);
+        g_ptr_array_add(matches, queue_to_join(route->destination->queue, message));
     } else {
         topic_tree_match(route->destination->topics, route->topic, matches);
         bool roles = access_enforced(broker);
@@ -75,10 +106,13 @@ static bool find_queues(Route *route, Message *message, const Publication *publi
             Subscription *subscription = matches->pdata[i];
             if (subscription->last_match != number &&
                 subscription_wants(subscription, message, route->topic, publication->client, roles))
-                matches->pdata[kept++] = subscription->queue;
+                matches->pdata[kept++] = queue_to_join(subscription->queue, message);
             subscription->last_match = number;
         }
         matches->len = kept;
+        if (route->destination->shared_with != NULL &&
+            !add_old_bus(route->destination, message, matches, error))
+            return false;
     }
 
     for (guint i = 0; i < matches->len; i++) {
@@ -108,16 +142,19 @@ static bool leaves_by_link_protocol(const Route *route, const Queue *queue)
 {
     if (queue->xmitq == NULL)
         return queue->leaves_bus;
+    if (route->first_hop == NULL)
+        return true; /* A shared topic space. */
     return route->first_hop->profile->link_protocol &&
            (strcmp(route->target_bus, route->first_hop->name) == 0 ||
             bus_foreign(route->bus, route->target_bus)->profile->link_protocol);
 }
 
-/* Notes every bus that gets the publication from here, so that none passes it to another of them.
+/* Notes every bus that gets the publication from here, so that none passes it to another of them,
+ * and every moved subscription, so that its pull does not bring it again.
  */
-static void note_proxies(const Route *route, Message *message, Queue *const *proxies, size_t count)
+static void note_proxies(const Route *route, Message *message, Queue *const *queues, size_t count)
 {
-    g_autofree char *own = g_strconcat(route->bus->name, "/", route->destination->name, NULL);
+    g_autofree char *own = publish_seen_name(route->destination, NULL);
     if (message->envelope[ENVELOPE_SEEN] == NULL) {
         const Broker *broker = route->bus->broker;
         message->envelope[ENVELOPE_SEEN] = g_strdup_printf(
@@ -125,8 +162,15 @@ static void note_proxies(const Route *route, Message *message, Queue *const *pro
     }
     if (!message_envelope_has(message, ENVELOPE_SEEN, own))
         message_envelope_add(message, ENVELOPE_SEEN, own);
-    for (size_t i = 0; i < count; i++)
-        message_envelope_add(message, ENVELOPE_SEEN, proxies[i]->subscription->client);
+    for (size_t i = 0; i < count; i++) {
+        const Subscription *subscription = queues[i]->subscription;
+        if (subscription != NULL && subscription->kind == SUBSCRIPTION_PROXY) {
+            message_envelope_add(message, ENVELOPE_SEEN, subscription->client);
+        } else if (subscription != NULL && subscription->queue->move != NULL) {
+            g_autofree char *name = publish_seen_name(subscription->space, subscription);
+            message_envelope_add(message, ENVELOPE_SEEN, name);
+        }
+    }
 }
 
 bool publication_id(const Message *message, Bytes *source, uint64_t *number)
@@ -146,6 +190,8 @@ static void divert_from_full(const Route *route, const Message *message, Queue *
 {
     for (size_t i = 0; route->destination != NULL && i < count; i++) {
         Queue *queue = queues[i];
+        if (queue->xmitq != NULL || queue->is_held)
+            continue;
         queues[i] = overflow_choose(
             queue, !queue_check_room(queue, &route->policy, message_size(message), NULL));
         if (queues[i] == queue)
@@ -208,7 +254,7 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
         }
     }
     if (leaving > 0 && route->destination != NULL)
-        note_proxies(route, message, queues, leaving);
+        note_proxies(route, message, queues, count);
     if (publication->overflows)
         divert_from_full(route, message, queues, count, publication);
     g_autoptr(Message) edited = leaving > 0 ? with_home_address(route->bus, message) : NULL;
@@ -249,7 +295,8 @@ uint32_t publish_room(Route *route)
         return UINT32_MAX;
     if (route->destination == NULL && xmitq_for(route, NULL) == NULL)
         return 0;
-    const Queue *queue = route->destination ? route->destination->queue : route->xmitq->queue;
+    const Queue *queue = route->destination ? queue_for_new_messages(route->destination->queue)
+                                            : route->xmitq->queue;
     int64_t depth = (int64_t)queue_depth(queue), bytes = (int64_t)queue->entries.bytes;
     int64_t room = route->policy.max_depth < 0 ? UINT32_MAX : route->policy.max_depth - depth;
     if (route->policy.max_size >= 0 && bytes > 0)
@@ -263,6 +310,13 @@ bool publish_await_room(const Route *route, Waiter *waiter)
                    : route->xmitq     ? route->xmitq->queue
                                       : NULL;
     if (queue != NULL)
-        queue_await_room(queue, waiter);
+        queue_await_room(queue_for_new_messages(queue), waiter);
     return queue != NULL;
+}
+
+char *publish_seen_name(const Destination *space, const Subscription *subscription)
+{
+    return subscription ? g_strdup_printf("%s/%s/%" G_GUINT64_FORMAT, space->bus->name, space->name,
+                                          subscription->queue->id)
+                        : g_strconcat(space->bus->name, "/", space->name, NULL);
 }

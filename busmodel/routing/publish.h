@@ -31,3 +31,6 @@ bool publish_await_room(const Route *route, Waiter *waiter);
 
 /* A publication that has left its first bus has an id: the first line of ENVELOPE_SEEN. */
 bool publication_id(const Message *message, Bytes *source, uint64_t *number);
+
+/* The line in ENVELOPE_SEEN for a topic space or, if it is given, for one subscription of it. */
+char *publish_seen_name(const Destination *space, const Subscription *subscription);

@@ -1,5 +1,6 @@
 #include "busmodel/routing/route.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/queue/queue.h"
 #include "busmodel/routing/topic_tree.h"
 
 const char *destination_type_name(DestinationType type)
@@ -137,6 +138,10 @@ static bool reach_foreign(Route *route, const RouteRequest *route_request, const
                         name, target_bus);
     route->target_bus = g_strdup(target_bus);
     route->target_name = g_strdup(name);
+    if (foreign->profile->link_protocol)
+        route->options = address_format_options(&route->address);
+    if (route->options != NULL)
+        explain(route, "the JMS provider gets the options %s", route->options);
 
     Definition *definition = topology_find(bus->broker->topology, DEFINITION_FOREIGN_DESTINATION,
                                            bus->name, target_bus, name);
@@ -202,6 +207,16 @@ static bool reach(Route *route, const RouteRequest *route_request, GError **erro
                     wanted, name,
                     topic ? "queue"
                           : "topic space, for addresses like topic://TOPIC?topicSpace=NAME");
+            const QueueMove *move = found->queue ? found->queue->move : NULL;
+            if (move && move->is_hosted_there && route_request->role == ROLE_RECEIVE)
+                return bus_fail(
+                    error, BUS_ERROR_NOT_ALLOWED,
+                    "queue '%s' is hosted on bus '%s'; consume there, or move the queue", name,
+                    move->old_bus);
+            if (move && move->sends_there && route_request->role == ROLE_SEND) {
+                explain(route, "queue '%s' is hosted on bus '%s'", name, move->old_bus);
+                return reach_foreign(route, route_request, move->old_bus, name, error);
+            }
             route->destination = found;
             explain(route, "it ends at %s '%s' on bus '%s'", wanted, name, bus->name);
             return true;
@@ -330,6 +345,7 @@ static void redirect(Route *route, Route *last)
     route->overrides = last->overrides;
     route->policy = last->policy;
     move_text(&route->topic, &last->topic);
+    move_text(&route->options, &last->options);
     move_text(&route->target_bus, &last->target_bus);
     move_text(&route->target_name, &last->target_name);
     g_ptr_array_unref(route->path);
@@ -394,6 +410,7 @@ void route_free(Route *route)
     g_clear_pointer(&route->steps, g_ptr_array_unref);
     g_free(route->warning);
     g_free(route->topic);
+    g_free(route->options);
     g_free(route->target_bus);
     g_free(route->target_name);
     g_free(route);

@@ -42,6 +42,7 @@ typedef struct {
     Destination *destination; /* A queue or topic space; or NULL, and then: */
     ForeignBus *first_hop;
     char *target_bus, *target_name; /* The name is a queue's or a topic space's. */
+    char *options;                  /* Of the address, for a JMS connector; or NULL. */
     TransmissionQueue *xmitq;       /* Found on the first send. */
 
     Policy overrides; /* What aliases set. */

@@ -3,7 +3,7 @@
 
 enum { STALL_SECONDS = 4 };
 
-static char *xmitq_address(const TransmissionQueue *xmitq)
+static char *plain_address(const TransmissionQueue *xmitq)
 {
     const char *name = xmitq->target_name;
     if (xmitq->is_topic)
@@ -13,6 +13,12 @@ static char *xmitq_address(const TransmissionQueue *xmitq)
                            : g_str_has_prefix(name, TEMPORARY_TOPIC_PREFIX) ? PREFIX_TEMPORARY_TOPIC
                                                                             : PREFIX_QUEUE;
     return address_format(prefix, name, xmitq->target_bus, NULL);
+}
+
+static char *xmitq_address(const TransmissionQueue *xmitq)
+{
+    g_autofree char *plain = plain_address(xmitq);
+    return g_strjoin("&", plain, xmitq->options, NULL);
 }
 
 static char *xmitq_key(const char *address, bool holds_delayed)
@@ -29,6 +35,7 @@ static TransmissionQueue *xmitq_new(const TransmissionQueue *wanted, uint64_t id
     xmitq->target_bus = g_strdup(wanted->target_bus);
     xmitq->target_name = g_strdup(wanted->target_name);
     xmitq->topic = g_strdup(wanted->topic);
+    xmitq->options = g_strdup(wanted->options);
     xmitq->address = xmitq_address(wanted);
     xmitq->key = xmitq_key(xmitq->address, xmitq->holds_delayed);
     xmitq->queue =
@@ -48,12 +55,13 @@ static TransmissionQueue *xmitq_new(const TransmissionQueue *wanted, uint64_t id
 static void save(const TransmissionQueue *xmitq)
 {
     queue_put_record(xmitq->queue, RECORD_XMITQ,
-                     json_pack("{sI ss ss ss ss sb ss* sb sb}", "id", (json_int_t)xmitq->queue->id,
-                               "bus", xmitq->first_hop->bus->name, "first_hop",
-                               xmitq->first_hop->name, "far_bus", xmitq->target_bus, "far_name",
-                               xmitq->target_name, "is_topic", xmitq->is_topic, "topic",
+                     json_pack("{sI ss ss ss ss sb ss* sb sb ss* ss*}", "id",
+                               (json_int_t)xmitq->queue->id, "bus", xmitq->first_hop->bus->name,
+                               "first_hop", xmitq->first_hop->name, "far_bus", xmitq->target_bus,
+                               "far_name", xmitq->target_name, "is_topic", xmitq->is_topic, "topic",
                                xmitq->topic, "delayed", xmitq->holds_delayed, "strict_order",
-                               xmitq->strict_order));
+                               xmitq->strict_order, "options", xmitq->options, "engine",
+                               xmitq->first_hop->cluster ? xmitq->first_hop->engine_id : NULL));
 }
 
 static TransmissionQueue *find_or_make(const Route *route, bool holds_delayed, GError **error)
@@ -67,6 +75,7 @@ static TransmissionQueue *find_or_make(const Route *route, bool holds_delayed, G
         .target_name = route->target_name,
         .is_topic = is_topic,
         .topic = is_topic && !profile_is_busbridge(route->first_hop->profile) ? route->topic : NULL,
+        .options = route->options,
         .holds_delayed = holds_delayed};
     g_autofree char *address = xmitq_address(&wanted);
     g_autofree char *key = xmitq_key(address, holds_delayed);
@@ -114,8 +123,39 @@ TransmissionQueue *xmitq_for_message(Route *route, const Message *message, GErro
     return held ? find_or_make(route, true, error) : route->xmitq;
 }
 
+TransmissionQueue *xmitq_on_engine(const TransmissionQueue *shared, ForeignBus *engine)
+{
+    TransmissionQueue *xmitq = g_hash_table_lookup(engine->xmitqs, shared->key);
+    if (xmitq != NULL)
+        return xmitq;
+    xmitq = xmitq_new(&(TransmissionQueue){.first_hop = engine,
+                                           .target_bus = shared->target_bus,
+                                           .target_name = shared->target_name,
+                                           .is_topic = shared->is_topic,
+                                           .topic = shared->topic,
+                                           .options = shared->options},
+                      0);
+    save(xmitq);
+    engine->bus->broker->xmitq_added(xmitq);
+    return xmitq;
+}
+
+void xmitq_hand_over(TransmissionQueue *xmitq, ForeignBus *engine)
+{
+    g_hash_table_remove(xmitq->first_hop->xmitqs, xmitq->key);
+    g_hash_table_insert(engine->xmitqs, xmitq->key, xmitq);
+    xmitq->first_hop = engine;
+    save(xmitq);
+    engine->bus->broker->generation++;
+}
+
 void xmitq_note_progress(TransmissionQueue *xmitq)
 {
+    const ForeignBus *cluster = xmitq->first_hop->cluster;
+    const TransmissionQueue *shared =
+        cluster ? g_hash_table_lookup(cluster->xmitqs, xmitq->key) : NULL;
+    if (shared != NULL)
+        queue_wake_room_waiters(shared->queue); /* It waits there for room on any engine. */
     xmitq->progress_at = xmitq->first_hop->bus->broker->monotonic;
 }
 
@@ -136,6 +176,9 @@ XmitqCounts xmitqs_count(const ForeignBus *first_hop)
     XmitqCounts counts = first_hop->retired;
     EACH_VALUE (TransmissionQueue, xmitq, first_hop->xmitqs)
         add_counts(&counts, xmitq->queue);
+    for (guint i = 0; i < first_hop->engines->len; i++)
+        EACH_VALUE (TransmissionQueue, xmitq, ((ForeignBus *)first_hop->engines->pdata[i])->xmitqs)
+            add_counts(&counts, xmitq->queue);
     return counts;
 }
 
@@ -143,17 +186,22 @@ bool xmitq_restore(Broker *broker, json_t *record)
 {
     TransmissionQueue stored = {0};
     json_int_t id;
-    const char *bus_name, *first_hop;
+    const char *bus_name, *first_hop, *engine = NULL;
     int is_topic, delayed = false, strict_order = false;
-    if (json_unpack(record, "{sI ss ss ss ss sb s?s s?b s?b}", "id", &id, "bus", &bus_name,
+    if (json_unpack(record, "{sI ss ss ss ss sb s?s s?b s?b s?s s?s}", "id", &id, "bus", &bus_name,
                     "first_hop", &first_hop, "far_bus", &stored.target_bus, "far_name",
                     &stored.target_name, "is_topic", &is_topic, "topic", &stored.topic, "delayed",
-                    &delayed, "strict_order", &strict_order) != 0)
+                    &delayed, "strict_order", &strict_order, "options", &stored.options, "engine",
+                    &engine) != 0)
         return false;
     Bus *bus = broker_bus(broker, bus_name);
     stored.first_hop = bus ? bus_foreign(bus, first_hop) : NULL;
     if (stored.first_hop == NULL)
         return false;
+    const GPtrArray *engines = stored.first_hop->engines;
+    for (guint i = 0; engine != NULL && i < engines->len; i++)
+        if (g_str_equal(((ForeignBus *)engines->pdata[i])->engine_id, engine))
+            stored.first_hop = engines->pdata[i];
     stored.is_topic = is_topic;
     stored.holds_delayed = delayed;
     stored.strict_order = strict_order;
@@ -170,7 +218,8 @@ bool xmitq_restore(Broker *broker, json_t *record)
 void xmitq_delete(TransmissionQueue *xmitq)
 {
     Broker *broker = xmitq->first_hop->bus->broker;
-    add_counts(&xmitq->first_hop->retired, xmitq->queue);
+    ForeignBus *named = xmitq->first_hop->cluster ? xmitq->first_hop->cluster : xmitq->first_hop;
+    add_counts(&named->retired, xmitq->queue);
     g_hash_table_remove(xmitq->first_hop->xmitqs, xmitq->key);
     queue_put_record(xmitq->queue, RECORD_XMITQ, NULL);
     queue_delete(xmitq->queue, "its transmission queue was deleted");
@@ -179,6 +228,7 @@ void xmitq_delete(TransmissionQueue *xmitq)
     g_free(xmitq->target_bus);
     g_free(xmitq->target_name);
     g_free(xmitq->topic);
+    g_free(xmitq->options);
     g_free(xmitq->address);
     g_free(xmitq->key);
     g_free(xmitq);

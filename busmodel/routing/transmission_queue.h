@@ -10,6 +10,7 @@ struct TransmissionQueue {
     char *target_name; /* A queue, or a topic space. */
     bool is_topic;
     char *topic; /* Set where the first hop needs a link for each topic; else see ENVELOPE_TOPIC. */
+    char *options; /* As in Route. */
     char *address; /* All of the above as an address. */
     /* It only keeps delayed messages until they are due, for a broker that would not. They then
      * join the address's other transmission queue, with new ids, so that no mark passes them. */
@@ -26,6 +27,11 @@ struct TransmissionQueue {
 TransmissionQueue *xmitq_for(Route *route, GError **error);
 /* The same, or the one that holds delayed messages. */
 TransmissionQueue *xmitq_for_message(Route *route, const Message *message, GError **error);
+
+/* The engine's own counterpart of a cluster's transmission queue; found or made. */
+TransmissionQueue *xmitq_on_engine(const TransmissionQueue *shared, ForeignBus *engine);
+/* Makes one that has no transmitter an engine's own. */
+void xmitq_hand_over(TransmissionQueue *xmitq, ForeignBus *engine);
 
 void xmitq_note_progress(TransmissionQueue *xmitq);
 /* Whether messages have waited for some seconds, and none has got through. */

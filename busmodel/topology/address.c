@@ -14,6 +14,8 @@ static const char *const PREFIX_TEXT[] = {
     [PREFIX_SHARE] = "share:",
 };
 
+static const char *const OPTION_NAMES[ADDRESS_OPTIONS] = {"CCSID", "engine", "targetClient"};
+
 static AddressPrefix written_prefix(const char *text, bool is_source)
 {
     AddressPrefix last = is_source ? PREFIX_SHARE : PREFIX_DSUB;
@@ -146,6 +148,9 @@ static char **text_member(Address *address, const char *key)
     if ((g_str_equal(key, "queueName") && !topic) ||
         (g_str_equal(key, "topicName") && address->prefix != PREFIX_QUEUE))
         return &address->name;
+    for (AddressOption option = 0; option < ADDRESS_OPTIONS; option++)
+        if (g_str_equal(key, OPTION_NAMES[option]))
+            return &address->options[option];
     return NULL;
 }
 
@@ -264,6 +269,8 @@ void address_clear(Address *address)
 {
     g_clear_pointer(&address->name, g_free);
     g_clear_pointer(&address->share, g_free);
+    for (AddressOption option = 0; option < ADDRESS_OPTIONS; option++)
+        g_clear_pointer(&address->options[option], g_free);
     g_clear_pointer(&address->bus, g_free);
     g_clear_pointer(&address->topic_space, g_free);
     g_clear_pointer(&address->forward_path, g_strfreev);
@@ -306,4 +313,14 @@ char *address_with_bus(const char *text, const char *bus)
     GString *out = g_string_new(text);
     append_property(out, "busName", bus);
     return g_string_free(out, FALSE);
+}
+
+char *address_format_options(const Address *address)
+{
+    g_autoptr(GString) out = NULL;
+    for (AddressOption option = 0; option < ADDRESS_OPTIONS; option++)
+        if (address->options[option] != NULL)
+            append_property(out ? out : (out = g_string_new(NULL)), OPTION_NAMES[option],
+                            address->options[option]);
+    return out ? g_strdup(out->str + 1) : NULL;
 }

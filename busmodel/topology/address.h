@@ -16,6 +16,14 @@ typedef enum {
 #define TEMPORARY_QUEUE_PREFIX "#P2P/QTMP/"
 #define TEMPORARY_TOPIC_PREFIX "#P2P/TTMP/"
 
+/* Properties that only the JMS connector acts on. */
+typedef enum {
+    ADDRESS_CCSID,
+    ADDRESS_ENGINE,
+    ADDRESS_TARGET_CLIENT,
+    ADDRESS_OPTIONS
+} AddressOption;
+
 typedef struct {
     AddressPrefix prefix;
     char *name;           /* Unescaped; may be empty. */
@@ -25,7 +33,8 @@ typedef struct {
     int priority;         /* Negative when absent. */
     int64_t time_to_live; /* Milliseconds, 0 for no expiry; negative when absent. */
     DeliveryMode delivery_mode;
-    char **forward_path; /* forwardRP, each entry as an address; or NULL. */
+    char **forward_path;            /* forwardRP, each entry as an address; or NULL. */
+    char *options[ADDRESS_OPTIONS]; /* Each may be NULL. */
 } Address;
 
 static inline bool address_is_mqlight(const Address *address)
@@ -50,3 +59,6 @@ char *address_format(AddressPrefix prefix, const char *name, const char *bus,
 
 /* `text` with a busName added; NULL if it names a bus already or does not parse. */
 char *address_with_bus(const char *text, const char *bus);
+
+/* Its options as properties joined by `&`; NULL if it has none. */
+char *address_format_options(const Address *address);

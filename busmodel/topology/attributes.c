@@ -48,6 +48,8 @@ const Attribute ATTRIBUTES[] = {
      .help = "The only user who may act as this link; by default, the one named like the bus"},
     {"to", ATTRIBUTE_ADDRESS, .kinds = PULL, .required = true,
      .help = "The address on this side for the pulled messages"},
+    {"selector", ATTRIBUTE_TEXT, .kinds = PULL,
+     .help = "Pull only the messages that match this JMS selector"},
     {"local", ATTRIBUTE_NAME, .kinds = MAPPING, .required = true,
      .help = "The topic space whose subscribers get the remote space's publications"},
 
@@ -85,6 +87,13 @@ const Attribute ATTRIBUTES[] = {
      .help = "Keep order through failures, with one consumer"},
     {"forward_routing_path", ATTRIBUTE_ADDRESS, .list = true, .kinds = QUEUE | ALIAS | FOREIGN,
      .help = "Addresses that a message sent here passes along; the last one keeps it"},
+
+    {"hosted_on", ATTRIBUTE_NAME, .kinds = QUEUE,
+     .help = "The old bus whose queue of this name gets its messages"},
+    {"moved_from", ATTRIBUTE_NAME, .kinds = QUEUE,
+     .help = "The old bus whose queue of this name is emptied into it"},
+    {"shared_with", ATTRIBUTE_NAME, .kinds = SPACE,
+     .help = "The old bus whose topic space of this name has the same publications"},
 
     {"connectors", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS, .help = "Who may connect"},
     {"senders", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS | SENDABLE | TOPIC,

@@ -95,3 +95,14 @@ const Definition *pull_next(const Topology *topology, const Definition *pull)
             return other;
     return NULL;
 }
+
+const Definition *pull_of_hosted_queue(const Topology *topology, const Definition *queue,
+                                       const char *old_bus)
+{
+    const Definition *pull = NULL;
+    for (AddressPrefix prefix = PREFIX_NONE; pull == NULL && prefix <= PREFIX_QUEUE; prefix++) {
+        g_autofree char *from = address_format(prefix, queue->name, NULL, NULL);
+        pull = topology_find(topology, DEFINITION_PULL, queue->bus, old_bus, from);
+    }
+    return pull;
+}

@@ -12,3 +12,7 @@ bool pull_keeps_topic(const char *to);
 /* The pull that brings this one's messages back from a foreign bus; or NULL. Wildcards are each
  * broker's own, so loops that depend on them are left to limits.hops. */
 const Definition *pull_next(const Topology *topology, const Definition *pull);
+
+/* The pull from the queue on `old_bus` that has the name of `queue`; or NULL. */
+const Definition *pull_of_hosted_queue(const Topology *topology, const Definition *queue,
+                                       const char *old_bus);

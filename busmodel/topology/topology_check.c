@@ -1,5 +1,6 @@
 /* Finds broken references, loops and contradictions. Every walk is bounded by CHAIN_LENGTH_MAX. */
 #include "busmodel/base/host_port.h"
+#include "busmodel/selector/selector.h"
 #include "busmodel/topology/attributes.h"
 #include "busmodel/topology/profile.h"
 #include "busmodel/topology/pull_route.h"
@@ -336,6 +337,60 @@ static void check_part_of_foreign_bus(Check *check)
         check_topic_space(check, NULL, foreign->name, subject->name);
 }
 
+static void check_pull_selector(Check *check)
+{
+    const char *text = definition_text(check->subject, "selector");
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Selector) selector = text ? selector_compile(text, &error) : NULL;
+    if (error != NULL)
+        problem(check, "selector", NULL, "has a bad selector: %s", error->message);
+}
+
+/* A queue's own move pulls from the old queue, and a second pull would compete with it. */
+static void check_old_queues_pull(Check *check, const char *attribute, const char *old_bus)
+{
+    const Definition *subject = check->subject;
+    const Definition *pull = pull_of_hosted_queue(check->topology, subject, old_bus);
+    const char *to = pull ? definition_text(pull, "to") : NULL;
+    g_auto(Address) address = {0};
+
+    if (to == NULL || !address_parse(to, false, &address, NULL))
+        return;
+    if (!has(check, "hosted_on"))
+        problem(check, attribute, "delete the pull", "is pulled from %s already",
+                quote(check, old_bus));
+    else if (topology_refer_address(check->topology, subject->bus, &address).found != subject ||
+             definition_text(pull, "selector") == NULL)
+        problem(check, attribute, "to move the whole queue, delete the pull and write moved_from",
+                "is hosted on %s, so a pull from it needs a selector, and must lead to this queue",
+                quote(check, old_bus));
+}
+
+static void check_migration(Check *check)
+{
+    const char *attribute = has(check, "hosted_on")    ? "hosted_on"
+                            : has(check, "moved_from") ? "moved_from"
+                                                       : "shared_with";
+    const char *name = definition_text(check->subject, attribute);
+    if (name == NULL)
+        return;
+    const Definition *old_bus =
+        topology_find(check->topology, DEFINITION_FOREIGN_BUS, check->subject->bus, NULL, name);
+
+    if (has(check, "hosted_on") && has(check, "moved_from"))
+        problem(check, "moved_from", "keep one", "has both hosted_on and moved_from");
+    else if (strcmp(check->subject->name, SYSTEM_EXCEPTION_DESTINATION) == 0)
+        problem(check, attribute, "bring the old dead letters over with a pull",
+                "must stay on this bus");
+    else if (old_bus == NULL)
+        unknown_foreign_bus(check, attribute, name);
+    else if (!profile_of(old_bus)->connector || definition_text(old_bus, "next_hop"))
+        problem(check, attribute, NULL, "needs %s to be of kind jms, with no next_hop",
+                quote(check, name));
+    else if (check->subject->kind == DEFINITION_QUEUE)
+        check_old_queues_pull(check, attribute, name);
+}
+
 static void check_system_name(Check *check)
 {
     const Definition *subject = check->subject;
@@ -374,6 +429,7 @@ static void check_subject(Check *check)
     case DEFINITION_QUEUE:
     case DEFINITION_TOPIC_SPACE:
         check_system_name(check);
+        check_migration(check);
         break;
     case DEFINITION_FOREIGN_BUS:
         check_foreign_bus(check);
@@ -382,6 +438,7 @@ static void check_subject(Check *check)
     case DEFINITION_PULL:
     case DEFINITION_MAPPING:
         check_part_of_foreign_bus(check);
+        check_pull_selector(check);
         break;
     case DEFINITION_TOPIC:
         check_topic_space(check, NULL, subject->bus, subject->scope);

@@ -3,6 +3,7 @@
 #include "config/websphere/cell.h"
 #include "config/websphere/jndi.h"
 #include "config/websphere/liberty.h"
+#include "config/websphere/side_by_side.h"
 
 #define LIBERTY_BUS "defaultBus"
 
@@ -37,15 +38,20 @@ static char *write_yaml(const Importer *importer)
         yaml, NULL);
 }
 
-Import *import_websphere(const char *path, const char *bus, GError **error)
+Import *import_websphere(const char *path, const char *bus, const char *side_by_side,
+                         GError **error)
 {
     g_autoptr(Importer) importer = importer_new();
-    if (!read_path(importer, path, bus, error))
+    if (!read_path(importer, path, bus, error) ||
+        (side_by_side && !side_by_side_link(importer, side_by_side, error)))
         return NULL;
     g_autoptr(Import) import = g_new(Import, 1);
-    *import = (Import){write_yaml(importer), jndi_text(importer),
+    *import = (Import){write_yaml(importer),
+                       jndi_text(importer),
                        importer->adapter->len > 0 ? g_strdup(importer->adapter->str) : NULL,
-                       report_text(importer->notes)};
+                       report_text(importer->notes),
+                       side_by_side ? side_by_side_settings(importer, side_by_side) : NULL,
+                       side_by_side ? side_by_side_liberty(importer) : NULL};
     /* A huge source can still give a file past the loader's limits. */
     g_autoptr(Settings) loaded = settings_parse("(imported)", bytes_of(import->yaml), error);
     return loaded ? g_steal_pointer(&import) : NULL;
@@ -59,5 +65,7 @@ void import_free(Import *import)
     g_free(import->jndi);
     g_free(import->adapter);
     g_free(import->notes);
+    g_free(import->connector_settings);
+    g_free(import->connector_xml);
     g_free(import);
 }

@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     write_files(text);
 
     g_autoptr(GError) error = NULL;
-    g_autoptr(Import) import = import_websphere(folder, NULL, &error);
+    g_autoptr(Import) import = import_websphere(folder, NULL, NULL, &error);
     /* The source may be refused, but never the file that was made from it. */
     if (import == NULL && g_str_has_prefix(error->message, "(imported)"))
         g_error("%s", error->message);

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import yaml
@@ -10,42 +11,33 @@ from harness import BINARY, ROOT, eventually
 from shop_application import Shop, check_behaviour
 
 from peers.cache import run
-from peers.java import SMALL_JVM
 
-SECTION = (ROOT / "docs/migration.md").read_text().split("## Move the application server")[1]
-CONNECTOR = """<server>
-  <messagingEngine>
-    <queue id="Busbridge.State" failedDeliveryPolicy="KEEP_TRYING"/><queue id="Busbridge.Replies"/>
-  </messagingEngine>
-  <jmsConnectionFactory jndiName="jms/busbridge/ConnectionFactory">
-    <properties.wasJms persistentMapping="AssuredPersistent"/>
-  </jmsConnectionFactory>
-  {}
-</server>"""
-QUEUE = '<jmsQueue jndiName="jms/busbridge/{}"><properties.wasJms queueName="{}"/></jmsQueue>'
+SECTION = (ROOT / "docs/migration.md").read_text().split("## 7. Move the application server")[1]
 
 
 def install_connector(shop, bridge):
-    """As the guide's earlier parts leave the server."""
-    queues = QUEUE.format("State", "Busbridge.State") + QUEUE.format("Replies", "Busbridge.Replies")
-    queues += QUEUE.format("Exceptions", "_SYSTEM.Exception.Destination")
+    """As the guide's earlier parts leave things, with every queue and the subscription moved."""
+    command = [BINARY, "config", "import", shop.server_xml, "--bus", "Orders", "--side-by-side"]
+    done = subprocess.run([*command, "Legacy"], cwd=shop.home, capture_output=True, check=True)
+    buses = yaml.safe_dump(yaml.safe_load(done.stdout)["buses"])
+    bridge.configure(buses.replace("hosted_on", "moved_from"))
+    bridge.cli("config", "apply")
+    audit = ["audit", "topic://orders/placed?topicSpace=Events", "--client-id", "shop"]
+    bridge.cli("subscription", "create", *audit, "--moved-from", "Legacy")
     shop.adapter_xml.parent.mkdir(parents=True)
-    shop.adapter_xml.with_name("busbridge.xml").write_text(CONNECTOR.format(queues))
-    write_properties(shop.home / "connector.properties", link_settings(bridge))
-    (shop.dropins / "busbridge-connector-javax.war").symlink_to(archive("javax.war"))
+    xml = "busbridge-connector.xml"
+    (shop.home / xml).rename(shop.adapter_xml.with_name(xml))
+    write_properties(shop.home / "busbridge-connector.properties", link_settings(bridge))
+    (shop.home / "busbridge-connector-javax.war").symlink_to(archive("javax.war"))
 
 
 def test_the_guide_ends_with_the_application_running_and_the_old_bus_off(make_bridge, tmp_path):
     installing, checking, removing = re.findall(
         r"^```sh\n(.*?)^```", SECTION, re.DOTALL | re.MULTILINE
     )
-    jvm = [*SMALL_JVM, "-Dbusbridge.connector.settings=connector.properties"]
-    shop = Shop(tmp_path / "liberty", "javax", jvm)
+    shop = Shop(tmp_path / "liberty", "javax")
     final = shop.import_buses("--bus", "Orders")
-    (bus,) = yaml.safe_load(final)
-    pulls = [{"from": name, "to": name} for name in ("NewOrders", "Journal")]
-    bus["foreign_buses"] = [{"name": "Legacy", "kind": "jms", "pull": pulls}]
-    bridge = make_bridge(yaml.safe_dump([bus]))
+    bridge = make_bridge(final)
 
     def shell(commands):
         names = {
@@ -72,10 +64,13 @@ def test_the_guide_ends_with_the_application_running_and_the_old_bus_off(make_br
         wait_until_linked(bridge)
         assert shop.call("take", "jms/Journal", 1) == ["note 1"]
         eventually(lambda: bridge.depth("NewOrders") == 1, "the backlog")
+        eventually(lambda: bridge.json("status")["problems"] == [], "the moves to finish")
         shell(checking)
+        bridge.configure(final)
+        bridge.cli("config", "apply")
+        eventually(lambda: bridge.json("link", "list") == [], "the link to finish")
         shop.stop()
 
-        bridge.configure(final)
         shell(removing)
         shop.remove_bus_features()
         before = len(shop.log())

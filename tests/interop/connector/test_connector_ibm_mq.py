@@ -61,6 +61,7 @@ def test_a_message_that_is_too_big_holds_up_no_other(mq):
     ("address", "opened"),
     [
         ("PAY@QM1?busName=Legacy", "QM1 0 1208"),
+        ("PAY?busName=Legacy&targetClient=1&CCSID=500", " 1 500"),
     ],
 )
 def test_the_address_says_how_the_queue_is_opened(mq, address, opened):

@@ -56,6 +56,8 @@ TABLE = {
     "subscription/delete": (SUBSCRIPTION, BUS),
     "link/stop": (LINK, BUS),
     "link/start": (LINK, BUS),
+    "link/forget-engine": (LINK | {"engine": "none"}, BUS),
+    "migration/status": (ORDERS, SEE),
     "connection/list": (ORDERS, BUS),
     "connection/show": ({"id": 1}, BUS),
     "connection/close": ({"id": 1}, BUS),

@@ -87,9 +87,12 @@ Test(address, reads_addresses_as_the_connector_does)
         bool topic = address.prefix == PREFIX_TOPIC || address.prefix == PREFIX_DSUB;
         g_autofree char *formatted = address_format(topic ? PREFIX_TOPIC : PREFIX_QUEUE,
                                                     address.name, address.bus, address.topic_space);
+        g_autofree char *options = address_format_options(&address);
+        g_autofree char *whole =
+            options ? g_strconcat(formatted, "&", options, NULL) : g_strdup(formatted);
         g_autofree char *got = g_strjoin(
             "\t", text, topic ? "topic" : "queue", address.name, address.bus ? address.bus : "",
-            address.topic_space ? address.topic_space : "", formatted, NULL);
+            address.topic_space ? address.topic_space : "", whole, NULL);
         cr_expect_str_eq(got, *row, "got %s", got);
     }
 }

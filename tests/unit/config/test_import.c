@@ -25,7 +25,7 @@ static char *import_files(const char *const *files)
         cr_assert(g_file_set_contents_full(path, files[1], -1, 0, 0600, NULL));
     }
     g_autoptr(GError) error = NULL;
-    g_autoptr(Import) import = import_websphere(folder, NULL, &error);
+    g_autoptr(Import) import = import_websphere(folder, NULL, NULL, &error);
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     return import ? g_strconcat(import->yaml, import->jndi, import->notes, NULL)
                   : g_strdup(error->message);

@@ -6,6 +6,7 @@ import com.google.gson.JsonPrimitive;
 
 import java.io.PrintWriter;
 import java.io.StringWriter;
+import java.lang.management.ManagementFactory;
 import java.util.Collections;
 import java.util.Enumeration;
 import java.util.Map;
@@ -23,6 +24,8 @@ import javax.jms.MessageProducer;
 import javax.jms.Queue;
 import javax.jms.Session;
 import javax.jms.Topic;
+import javax.management.JMException;
+import javax.management.ObjectName;
 
 /**
  * A JMS application that does what a test asks in JSON. Destinations are written "queue:NAME",
@@ -62,6 +65,7 @@ final class Application {
     private JsonElement run(JsonObject json) throws JMSException {
         String name = json.get("destination").getAsString();
         String operation = json.get("operation").getAsString();
+        if (operation.equals("purge")) return purge(name.split(":")[1]);
         if (operation.equals("unlisten")) {
             listeners.remove(name).connection().close();
             return null;
@@ -109,6 +113,22 @@ final class Application {
         return name.startsWith("durable:")
                 ? session.createDurableSubscriber((Topic) destination, name.split(":")[1])
                 : session.createConsumer(destination);
+    }
+
+    /** As an administrator of Liberty's bus would, so that delayed messages go too. */
+    private static JsonElement purge(String queue) {
+        try {
+            ManagementFactory.getPlatformMBeanServer()
+                    .invoke(
+                            new ObjectName(
+                                    "WebSphere:feature=wasJmsServer,type=Queue,name=" + queue),
+                            "deleteAllQueuedMessages",
+                            new Object[] {false},
+                            new String[] {Boolean.class.getName()});
+            return null;
+        } catch (JMException failure) {
+            throw new IllegalStateException(failure);
+        }
     }
 
     private Destination find(Session session, String name) throws JMSException {
