@@ -84,12 +84,12 @@ static void label_queue(GString *labels, const Queue *queue)
         add_label(labels, "name", queue->xmitq->first_hop->name);
         add_label(labels, "address", queue->xmitq->address);
     } else if (queue->subscription) {
-        add_label(labels, "kind", "subscription");
+        add_label(labels, "kind", queue->is_overflow ? "overflow" : "subscription");
         add_label(labels, "name", queue->subscription->name);
         add_label(labels, "topic_space", queue->subscription->space->name);
         add_label(labels, "client", queue->subscription->client);
     } else {
-        add_label(labels, "kind", "queue");
+        add_label(labels, "kind", queue->is_overflow ? "overflow" : "queue");
         add_label(labels, "name", queue->destination->name);
     }
 }

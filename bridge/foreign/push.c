@@ -8,8 +8,6 @@
 
 enum { REPLY_QUEUE_POLL_MILLISECONDS = 5 };
 
-#define SILENCE "it gave no answer to the message"
-
 typedef struct {
     Transmitter transmitter;
     SendPolicy policy;
@@ -92,9 +90,10 @@ static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
     }
 }
 
-static void dead_letter(Push *push, Entry *entry, const char *why)
+static void dead_letter(Push *push, uint64_t id, const char *why)
 {
     ManagedLink *managed = &push->transmitter.managed;
+    Entry *entry = queue_find(push->policy.queue, id);
     g_autofree char *text = g_strdup_printf("foreign bus '%s' refused it: %s",
                                             managed->foreign_link->foreign->name, why);
 
@@ -134,9 +133,10 @@ static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Dispositi
             managed_link_recovered(&transmitter->managed);
     } else {
         g_autofree char *why = explain(disposition, push->policy.profile);
+        uint64_t id = entry->id;
         sender_settle(&transmitter->sender, entry, OUTCOME_RELEASED, NULL);
         if (result == SEND_DEAD_LETTER)
-            dead_letter(push, entry, why);
+            dead_letter(push, id, why);
         else
             managed_link_fail(&transmitter->managed, why);
     }
@@ -162,10 +162,10 @@ static void on_ended(OutgoingLink *outgoing, DetachCause cause, const Condition 
                         : cause == DETACH_CLOSED || cause == DETACH_SUSPENDED ? ENDED_BY_DETACH
                                                                               : ENDED_WITH_OTHERS;
     SendResult result = send_policy_ended(&push->policy, ending, why ? why->name : NULL, oldest);
-    g_autofree char *text = why ? condition_text(why->name, why->description)
-                                : g_strdup(push->timed_out ? SILENCE
-                                                           : "the link broke whenever "
-                                                             "the message was sent");
+    g_autofree char *text =
+        why ? condition_text(why->name, why->description)
+            : g_strdup(push->timed_out ? "it gave no answer to the message"
+                                       : "the link broke whenever the message was sent");
 
     g_queue_clear(&push->unanswered);
     evtimer_del(push->resume);
@@ -177,7 +177,7 @@ static void on_ended(OutgoingLink *outgoing, DetachCause cause, const Condition 
         managed_link_fail(&push->transmitter.managed, text);
     transmitter_ended(&push->transmitter, cause, why);
     if (result == SEND_DEAD_LETTER && !outgoing->evicted) {
-        dead_letter(push, queue_find(push->policy.queue, oldest), text);
+        dead_letter(push, oldest, text);
         managed_link_recovered(&push->transmitter.managed);
     }
 }

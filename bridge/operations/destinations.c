@@ -82,8 +82,8 @@ static json_t *foreign_row(Bus *bus, const Definition *definition)
     g_autofree char *address =
         address_format(PREFIX_QUEUE, definition->name, definition->scope, NULL);
     const ForeignBus *hop = bus_foreign(bus, definition->scope);
-    while (hop && definition_text(hop->definition, "next_hop"))
-        hop = bus_foreign(bus, definition_text(hop->definition, "next_hop"));
+    while (hop && hop->next_hop)
+        hop = hop->next_hop;
     const TransmissionQueue *xmitq = hop ? g_hash_table_lookup(hop->xmitqs, address) : NULL;
 
     Stats stats = {0};

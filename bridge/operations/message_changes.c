@@ -6,6 +6,7 @@
 #include "bridge/operations/operations.h"
 #include "busmodel/queue/transfer.h"
 #include "busmodel/routing/dead_letter.h"
+#include "busmodel/routing/transmission_queue.h"
 
 typedef struct {
     const char *ask, *did; /* The verb, as a question and as a report. */
@@ -29,11 +30,25 @@ static char *describe(const Scan *scan, const char *verb, uint64_t count)
                            scan->label, to ? " to '" : "", to ? to : "", to ? "'" : "");
 }
 
+/* Only an attached link has learnt which of its messages arrived before it last broke. */
+static const char *doubt_about_move(const Scan *scan)
+{
+    for (guint i = 0; call_text(scan->call, "to") && i < scan->queues->len; i++) {
+        const Queue *queue =
+            broker_queue(scan->call->broker, g_array_index(scan->queues, uint64_t, i));
+        if (queue && queue->xmitq && queue->leaves_bus && queue->consumers.length == 0 &&
+            !queue->xmitq->first_hop->in_process)
+            return " (the link is not attached: any that were in flight when it broke may have "
+                   "arrived there too)";
+    }
+    return "";
+}
+
 static bool finish_count(AdminCall *call, GError **error)
 {
     const Scan *scan = call->state;
     g_autofree char *question = describe(scan, ((Change *)scan->data)->ask, scan->visited);
-    call_ask(call, scan->visited, "%s?", question);
+    call_ask(call, scan->visited, "%s%s?", question, doubt_about_move(scan));
     row_put_number(call->result, "before", scan->before);
     return true;
 }

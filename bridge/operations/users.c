@@ -46,8 +46,7 @@ static void warn_of_bus(const AdminCall *call, const Bus *bus, GString *warning)
             warning, "\n  bus '%s' has %" PRIu64 " open client connection%s with no login",
             bus->name, open, plural(open));
     EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
-        if (foreign->profile->link_protocol && !foreign->in_process &&
-            !definition_text(foreign->definition, "next_hop"))
+        if (foreign->profile->link_protocol && !foreign->in_process && !foreign->next_hop)
             g_string_append_printf(warning,
                                    "\n  the link from '%s' to bus '%s' stays down until it logs in",
                                    foreign->name, bus->name);

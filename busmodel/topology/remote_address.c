@@ -74,7 +74,8 @@ char *remote_name(const Definition *foreign_bus, const char *address, bool *topi
         char *plain = profile->escapes_names ? g_uri_unescape_string(name, NULL) : NULL;
         return plain ? plain : g_strdup(name);
     }
-    return g_strdup(address);
+    /* IBM MQ pads its names with blanks. */
+    return profile->queue_managers ? g_strchomp(g_strdup(address)) : g_strdup(address);
 }
 
 static void replace_text(char **text, char *with)

@@ -115,12 +115,12 @@ class RabbitMQ(Peer):
         with self.channel() as channel:
             return channel.queue_declare(name, passive=True).method.message_count
 
-    def create_shovel(self, queue, far_node, far_port=None):
-        """Moves `queue` to its namesake on `far_node`. Needs the plugin rabbitmq_shovel."""
+    def create_shovel(self, queue, remote_node, remote_port=None):
+        """Moves `queue` to its namesake on `remote_node`. Needs the plugin rabbitmq_shovel."""
         shovel = {
             "src-uri": "amqp://",
             "src-queue": queue,
-            "dest-uri": f"amqp://127.0.0.1:{far_port or far_node.port}",
+            "dest-uri": f"amqp://127.0.0.1:{remote_port or remote_node.port}",
             "dest-queue": queue,
             "dest-predeclared": True,
             "src-predeclared": True,

@@ -1,6 +1,8 @@
 """Helpers for the tests of foreign bus links."""
 
+import contextlib
 import json
+import sqlite3
 
 from harness import eventually
 from proton import Message
@@ -51,6 +53,12 @@ def wait_problem(bridge, text):
         return next((line for line in bridge.json("status")["problems"] if text in line), None)
 
     return eventually(found, f"status to say {text!r}")
+
+
+def link_records(bridge):
+    """The kinds of what a stopped bridge's store holds about links."""
+    with contextlib.closing(sqlite3.connect(bridge.folder / "data/store.db")) as store:
+        return store.execute("SELECT kind FROM records WHERE kind LIKE 'link-%'").fetchall()
 
 
 def wait_depth(bridge, queue, depth, on=None):

@@ -1,4 +1,4 @@
-"""A bridge that is linked to a mock broker, named Far."""
+"""A bridge that is linked to a mock broker, named Remote."""
 
 import ssl
 
@@ -8,7 +8,7 @@ from linking import bus, to
 from proton import Message
 from secure import Authority
 
-OUT = "queue://OUT?busName=Far"
+OUT = "queue://OUT?busName=Remote"
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def make_pair(make_bridge, tmp_path):
         brokers.append(broker)
         (tmp_path / "secret").write_text(f"{password}\n")
         login = {"user": "bridge", "password_file": str(tmp_path / "secret")}
-        broker.entry = to("Far", broker, kind=product.KIND, **login, **more)
+        broker.entry = to("Remote", broker, kind=product.KIND, **login, **more)
         return broker, make_bridge(
             bus("A", foreign=[broker.entry], **{"queues": [queue], **(beside or {})}), top=top
         )

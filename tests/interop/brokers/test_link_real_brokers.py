@@ -70,7 +70,7 @@ def foreign_bus(broker, through=None, **more):
         secret = broker.folder / "secret"
         secret.write_text(broker.password)
         more |= {"user": broker.user, "password_file": str(secret)}
-    return to("Far", through or broker, kind=broker.kind, **more)
+    return to("Remote", through or broker, kind=broker.kind, **more)
 
 
 def client_of(broker):
@@ -114,7 +114,7 @@ def test_messages_are_intact_each_way(broker, make_bridge):
     bridge = make_bridge(bus("A", ["Q"], [foreign_bus(broker, pull=[{"from": "in", "to": "Q"}])]))
     sent = samples()
     with client_of(broker) as client:
-        send(bridge.connect(), "queue://out box?busName=Far", *sent)
+        send(bridge.connect(), "queue://out box?busName=Remote", *sent)
         address = out.replace(" ", "%20") if broker.kind == "rabbitmq" else out
         assert_intact(receive(client, address, 3), sent)
         send(client, into, *sent)
@@ -129,7 +129,7 @@ def test_nothing_is_lost_across_kills_of_either_side(broker, make_bridge):
     bridge = make_bridge(
         bus("A", ["Q"], [foreign_bus(broker, pull=[{"from": "round", "to": "Q"}])])
     )
-    with Producer(ledger, [bridge.port], "queue://round?busName=Far") as producer:
+    with Producer(ledger, [bridge.port], "queue://round?busName=Remote") as producer:
         for victim in (bridge, broker, bridge):
             before = bridge.depth("Q")
             producer.allow(1500)
@@ -137,7 +137,7 @@ def test_nothing_is_lost_across_kills_of_either_side(broker, make_bridge):
             victim.kill()
             victim.start()
             producer.wait()
-    wait_link(bridge, "Far", depth=0)
+    wait_link(bridge, "Remote", depth=0)
     eventually(lambda: drain(ledger, bridge.port, "Q") >= 0 and ledger.findings().lost == 0)
     assert ledger.accepted > 1500
     assert ledger.findings().damaged == bridge.depth(EXCEPTIONS) == 0
@@ -154,11 +154,11 @@ def test_a_topic_is_pulled_through_a_durable_subscription(broker, make_bridge):
         return bridge.connect().create_receiver("dsub://news", name="kept", credit=5)
 
     subscribe().close()
-    eventually(lambda: link(bridge, "Far")["pulls"][0]["state"] == "up")
+    eventually(lambda: link(bridge, "Remote")["pulls"][0]["state"] == "up")
     bridge.stop()
     with client_of(broker) as client:
         send(client, "news" if broker.kind == "artemis" else "topic://news", "while away")
-    send(bridge.start().connect(), "topic://news?busName=Far", "there and back")
+    send(bridge.start().connect(), "topic://news?busName=Remote", "there and back")
     subscriber = subscribe()
     assert [subscriber.receive().body for _ in range(2)] == ["while away", "there and back"]
 
@@ -171,11 +171,11 @@ def test_a_missing_or_full_queue_holds_up_no_other(broker, make_bridge):
     )
     fine = broker.create_queue("Fine")
     bridge = make_bridge(bus("A", foreign=[foreign_bus(broker)]))
-    send(bridge.connect(), "queue://Missing?busName=Far", "missing")
+    send(bridge.connect(), "queue://Missing?busName=Remote", "missing")
     for number in range(12):
-        send(bridge.connect(), "queue://Full?busName=Far", number)
+        send(bridge.connect(), "queue://Full?busName=Remote", number)
     wait_problem(bridge, "queue://Full")
-    send(bridge.connect(), "queue://Fine?busName=Far", "fine")
+    send(bridge.connect(), "queue://Fine?busName=Remote", "fine")
 
     wait_problem(bridge, "queue://Missing")
     late = broker.create_queue("Missing")
@@ -191,11 +191,11 @@ def test_rabbitmq_topics(broker, make_bridge):
     broker.create_queue("bound", topic="fx.eur")
     pulls = [{"from": "bound", "to": "Q"}, {"from": "topic://fx.eur", "to": "Q"}]
     bridge = make_bridge(bus("A", ["Q"], [foreign_bus(broker, pull=pulls, virtual_host="/")]))
-    wait_error(bridge, "Far", "bind one to 'fx.eur'")
-    send(bridge.connect(), "topic://fx.eur?busName=Far", "routed")
-    send(bridge.connect(), "topic://fx.usd?busName=Far", "unroutable")
+    wait_error(bridge, "Remote", "bind one to 'fx.eur'")
+    send(bridge.connect(), "topic://fx.eur?busName=Remote", "routed")
+    send(bridge.connect(), "topic://fx.usd?busName=Remote", "unroutable")
     assert bodies(receive(bridge.connect(), "Q", 1)) == ["routed"]
-    wait_link(bridge, "Far", depth=0)
+    wait_link(bridge, "Remote", depth=0)
     assert bridge.depth(EXCEPTIONS) == 0
 
 
@@ -206,10 +206,10 @@ def test_artemis_takes_each_message_once(broker, make_bridge):
     with Proxy(broker.port) as proxy:
         bridge = make_bridge(bus("A", ["Q"], [foreign_bus(broker, proxy)]))
         for victim in (None, bridge, broker):
-            with Producer(ledger, [bridge.port], "queue://once?busName=Far") as producer:
+            with Producer(ledger, [bridge.port], "queue://once?busName=Remote") as producer:
                 producer.allow(1)
                 producer.wait()
-                wait_link(bridge, "Far", depth=0)
+                wait_link(bridge, "Remote", depth=0)
                 proxy.deafen()
                 producer.allow(200)
                 producer.wait()
@@ -218,7 +218,7 @@ def test_artemis_takes_each_message_once(broker, make_bridge):
                 victim.kill()
                 victim.start()
             proxy.cut()
-        wait_link(bridge, "Far", depth=0)
+        wait_link(bridge, "Remote", depth=0)
     assert broker.depth("once") == ledger.accepted == 603
 
     bridge.configure(bus("A", ["Q"], [foreign_bus(broker, pull=[{"from": "once", "to": "Q"}])]))
@@ -247,15 +247,15 @@ REFUSED = {
 @pytest.mark.parametrize("odd", ADAPTED | REFUSED)
 def test_one_odd_message_harms_no_other(broker, make_bridge, odd):
     name = f"odd{list(ADAPTED | REFUSED).index(odd)}"
-    queue, address = broker.create_queue(name), f"queue://{name}?busName=Far"
+    queue, address = broker.create_queue(name), f"queue://{name}?busName=Remote"
     bridge = make_bridge(bus("A", foreign=[foreign_bus(broker)]))
-    bridge.cli("link", "stop", "Far")
+    bridge.cli("link", "stop", "Remote")
     send(bridge.connect(), address, *range(5))
     with amqp.Client(bridge.port) as client:
         client.send(client.open().attach(amqp.target(address)), (ADAPTED | REFUSED)[odd])
     send(bridge.connect(), address, *range(5, 10))
-    bridge.cli("link", "start", "Far")
-    wait_link(bridge, "Far", depth=0)
+    bridge.cli("link", "start", "Remote")
+    wait_link(bridge, "Remote", depth=0)
 
     arrived = []
     with client_of(broker) as client:
@@ -273,13 +273,13 @@ def test_one_odd_message_harms_no_other(broker, make_bridge, odd):
 def test_a_backlog_waits_while_its_queue_is_missing(broker, make_bridge):
     broker.create_queue("gone")
     bridge = make_bridge(bus("A", foreign=[foreign_bus(broker)]))
-    send(bridge.connect(), "queue://gone?busName=Far", "before")
-    wait_link(bridge, "Far", depth=0)
+    send(bridge.connect(), "queue://gone?busName=Remote", "before")
+    wait_link(bridge, "Remote", depth=0)
     broker.delete_queue("gone")
     if broker.kind == "artemis":
         bridge.stop()
         bridge.start()
-    send(bridge.connect(), "queue://gone?busName=Far", *range(200))
+    send(bridge.connect(), "queue://gone?busName=Remote", *range(200))
     wait_problem(bridge, "queue://gone")
     time.sleep(1.5)  # Several more attempts.
     with client_of(broker) as client:
@@ -301,7 +301,7 @@ def test_delay_and_expiry_hold_on_the_broker(broker, make_bridge):
     expiring = Message("now", durable=True, expiry_time=due + 600)
     send(
         bridge.connect(),
-        "queue://timed?busName=Far",
+        "queue://timed?busName=Remote",
         delayed("never", due + 3600),
         delayed("due", due),
         expiring,
@@ -323,7 +323,7 @@ def test_request_and_reply_both_ways(broker, make_bridge):
     with client_of(broker) as there:
         temporary = here.create_receiver(None, dynamic=True)
         for reply_to in ("Q", "Other", temporary.link.remote_source.address):
-            send(here, "queue://asks?busName=Far", "ping", reply_to=reply_to)
+            send(here, "queue://asks?busName=Remote", "ping", reply_to=reply_to)
             send(there, receive(there, asks, 1)[0].reply_to, "pong")
             reply = temporary.receive() if "#" in reply_to else receive(here, reply_to, 1)[0]
             assert reply.body == "pong"
@@ -338,7 +338,7 @@ def test_a_removed_pull_takes_its_subscription_along(broker, make_bridge):
     topic = broker.create_topic("brief") if broker.kind == "artemis" else "topic://brief"
     pulling = bus("A", ["Q"], [foreign_bus(broker, pull=[{"from": "topic://brief", "to": "Q"}])])
     bridge = make_bridge(pulling)
-    eventually(lambda: link(bridge, "Far")["pulls"][0]["state"] == "up")
+    eventually(lambda: link(bridge, "Remote")["pulls"][0]["state"] == "up")
     bridge.stop()
     with client_of(broker) as client:
         send(client, topic, "left behind")
@@ -347,7 +347,7 @@ def test_a_removed_pull_takes_its_subscription_along(broker, make_bridge):
         eventually(lambda: not bridge.json("link", "list"))
         bridge.configure(pulling)
         bridge.cli("config", "apply")
-        eventually(lambda: link(bridge, "Far")["pulls"][0]["state"] == "up")
+        eventually(lambda: link(bridge, "Remote")["pulls"][0]["state"] == "up")
         send(client, topic, "new")
     assert bodies(receive(bridge.connect(), "Q", 1)) == ["new"]
 
@@ -360,11 +360,13 @@ def test_the_hop_limit_ends_a_loop_through_two_bridges(broker, make_bridge):
         make_bridge(
             bus(
                 name,
-                foreign=[foreign_bus(broker, pull=[{"from": a, "to": f"queue://{b}?busName=Far"}])],
+                foreign=[
+                    foreign_bus(broker, pull=[{"from": a, "to": f"queue://{b}?busName=Remote"}])
+                ],
             )
         )
         for name, a, b in (("A", "ping", "pong"), ("B", "pong", "ping"))
     ]
-    send(bridges[0].connect(), "queue://ping?busName=Far", "round")
+    send(bridges[0].connect(), "queue://ping?busName=Remote", "round")
     holder = eventually(lambda: next((one for one in bridges if one.depth(EXCEPTIONS)), None))
     assert reason(receive(holder.connect(), EXCEPTIONS, 1)[0])[0] == 43

@@ -48,16 +48,16 @@ def test_two_hops_lose_repeat_and_reorder_nothing(make_bridge):
             bridges, share = [first, middle, last], MESSAGES // (2 * KILLS)
 
             with Producer(ledger, [first.port], "queue://Q?busName=C") as producer:
-                for turn in range(2 * KILLS):
+                for round_ in range(2 * KILLS):
                     producer.allow(share)
                     proxy = dice.choice([first_hop, second_hop])
                     wait_for_traffic(proxy, dice.randrange(share * ledger.size))
-                    if turn % 2:
+                    if round_ % 2:
                         break_connection(proxy, dice)
                     else:
-                        if turn % (2 * len(bridges)) == 0:
+                        if round_ % (2 * len(bridges)) == 0:
                             dice.shuffle(bridges)
-                        victim = bridges[turn // 2 % len(bridges)]
+                        victim = bridges[round_ // 2 % len(bridges)]
                         victim.kill()
                         victim.start()
                     producer.wait()
@@ -77,26 +77,26 @@ def test_two_hops_lose_repeat_and_reorder_nothing(make_bridge):
 @pytest.mark.parametrize("fault", ["cut", "kill-sender", "kill-receiver"])
 def test_lost_acceptances_repeat_only_without_marks(make_bridge, fault, edit):
     ledger = Ledger()
-    far = make_bridge(bus("B", ["Q", "Other"]))
-    with Proxy(far.port, edit) as proxy:
-        near = make_bridge(bus("A", foreign=[to("B", proxy)]))
-        with Producer(ledger, [near.port], "queue://Q?busName=B") as producer:
+    remote = make_bridge(bus("B", ["Q", "Other"]))
+    with Proxy(remote.port, edit) as proxy:
+        local = make_bridge(bus("A", foreign=[to("B", proxy)]))
+        with Producer(ledger, [local.port], "queue://Q?busName=B") as producer:
             producer.allow(1)
             producer.wait()
-            wait_link(near, "B", depth=0)
+            wait_link(local, "B", depth=0)
             proxy.deafen()
             producer.allow(10)
             producer.wait()
-        wait_depth(far, "Q", 11)
-        send(far.connect(), "Other", "accepted only once all before it is committed")
-        victim = {"kill-sender": near, "kill-receiver": far}.get(fault)
+        wait_depth(remote, "Q", 11)
+        send(remote.connect(), "Other", "accepted only once all before it is committed")
+        victim = {"kill-sender": local, "kill-receiver": remote}.get(fault)
         if victim:
             victim.kill()
             victim.start()
         proxy.cut()
-        wait_link(near, "B", depth=0)
+        wait_link(local, "B", depth=0)
 
-    drain(ledger, far.port, "Q")
+    drain(ledger, remote.port, "Q")
     found = ledger.findings()
     assert found._replace(duplicated=0) == Findings()
     assert (found.duplicated > 0) == (edit is not None)

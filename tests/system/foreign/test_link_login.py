@@ -15,8 +15,8 @@ def authority(tmp_path):
 
 
 @pytest.fixture
-def far(make_bridge, authority):
-    listener = authority.issue("far") | {"ca_file": authority.file}
+def remote(make_bridge, authority):
+    listener = authority.issue("remote") | {"ca_file": authority.file}
     bridge = make_bridge(
         bus("B", QUEUES, **ROLES), listeners=[listener, authority.issue("plain"), {}]
     )
@@ -31,41 +31,45 @@ def login(tmp_path, user):
 
 
 @pytest.mark.parametrize("by", ["password", "certificate"])
-def test_a_link_logs_in_over_tls_and_has_its_roles(make_bridge, far, authority, tmp_path, by):
-    keys = login(tmp_path, "A") | {"url": far.urls[1]} if by == "password" else authority.issue("A")
-    near = make_bridge(bus("A", foreign=[to("B", far, ca_file=authority.file) | keys]))
-    send(near.connect(), "queue://Q?busName=B", "allowed")
-    send(near.connect(), "queue://Private?busName=B", "denied")
-    wait_depth(far, "Q", 1)
-    wait_depth(far, EXCEPTIONS, 1)
-    assert far.depth("Private") == 0
-    with logged_in(far, "reader", listener=2) as reader:
+def test_a_link_logs_in_over_tls_and_has_its_roles(make_bridge, remote, authority, tmp_path, by):
+    keys = (
+        login(tmp_path, "A") | {"url": remote.urls[1]} if by == "password" else authority.issue("A")
+    )
+    local = make_bridge(bus("A", foreign=[to("B", remote, ca_file=authority.file) | keys]))
+    send(local.connect(), "queue://Q?busName=B", "allowed")
+    send(local.connect(), "queue://Private?busName=B", "denied")
+    wait_depth(remote, "Q", 1)
+    wait_depth(remote, EXCEPTIONS, 1)
+    assert remote.depth("Private") == 0
+    with logged_in(remote, "reader", listener=2) as reader:
         assert b"allowed" in reader.drain(reader.attach(amqp.source("Q")))[0]
 
 
-def test_a_links_own_user_needs_the_connectors_role(make_bridge, far, authority, tmp_path):
+def test_a_links_own_user_needs_the_connectors_role(make_bridge, remote, authority, tmp_path):
     listed = {"connectors": ["reader"], "receivers": ["reader"]}
-    far.configure(bus("B", QUEUES, **listed))
-    far.cli("config", "apply")
-    keys = login(tmp_path, "A") | {"url": far.urls[1]}
-    near = make_bridge(bus("A", foreign=[to("B", far, ca_file=authority.file) | keys]))
-    send(near.connect(), "queue://Q?busName=B", "waits")
-    wait_error(near, "B", "amqp:unauthorized-access")
-    assert (link(near, "B")["depth"], far.depth("Q")) == (1, 0)
+    remote.configure(bus("B", QUEUES, **listed))
+    remote.cli("config", "apply")
+    keys = login(tmp_path, "A") | {"url": remote.urls[1]}
+    local = make_bridge(bus("A", foreign=[to("B", remote, ca_file=authority.file) | keys]))
+    send(local.connect(), "queue://Q?busName=B", "waits")
+    wait_error(local, "B", "amqp:unauthorized-access")
+    assert (link(local, "B")["depth"], remote.depth("Q")) == (1, 0)
 
-    far.configure(bus("B", QUEUES, **ROLES))
-    far.cli("config", "apply")
-    wait_depth(far, "Q", 1)
+    remote.configure(bus("B", QUEUES, **ROLES))
+    remote.cli("config", "apply")
+    wait_depth(remote, "Q", 1)
 
 
-def test_another_user_or_authority_gets_no_link(make_bridge, far, authority, tmp_path):
-    as_reader = to("B", far, ca_file=authority.file, url=far.urls[1], **login(tmp_path, "reader"))
-    near = make_bridge(bus("A", foreign=[as_reader]))
-    send(near.connect(), "queue://Q?busName=B", "stays")
-    wait_error(near, "B", "amqp:unauthorized-access")
+def test_another_user_or_authority_gets_no_link(make_bridge, remote, authority, tmp_path):
+    as_reader = to(
+        "B", remote, ca_file=authority.file, url=remote.urls[1], **login(tmp_path, "reader")
+    )
+    local = make_bridge(bus("A", foreign=[as_reader]))
+    send(local.connect(), "queue://Q?busName=B", "stays")
+    wait_error(local, "B", "amqp:unauthorized-access")
 
     stranger = Authority(tmp_path / "other").file
-    near.configure(bus("A", foreign=[as_reader | login(tmp_path, "A") | {"ca_file": stranger}]))
-    near.cli("config", "apply")
-    wait_error(near, "B", "certificate")
-    assert (link(near, "B")["depth"], far.depth("Q")) == (1, 0)
+    local.configure(bus("A", foreign=[as_reader | login(tmp_path, "A") | {"ca_file": stranger}]))
+    local.cli("config", "apply")
+    wait_error(local, "B", "certificate")
+    assert (link(local, "B")["depth"], remote.depth("Q")) == (1, 0)

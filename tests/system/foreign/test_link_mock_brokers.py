@@ -40,7 +40,7 @@ def test_queues_and_topics_both_ways(make_pair, product):
     assert (pulled.body, pulled.id, pulled.priority) == ("pulled", "id-pulled", 6)
 
     eventually(lambda: broker.subscriptions)
-    send(bridge.connect(), "topic://news?busName=Far", "there and back")
+    send(bridge.connect(), "topic://news?busName=Remote", "there and back")
     assert bodies(receive(bridge.connect(), "Q", 1)) == ["there and back"]
 
     eventually(lambda: not any(link.unsettled for _, link in broker.links()))
@@ -53,8 +53,8 @@ def test_queues_and_topics_both_ways(make_pair, product):
 
 def test_queue_manager_names(make_pair):
     broker, bridge = make_pair(mocks.IbmMq, virtual_host="QM1")
-    send(bridge.connect(), "queue://OUT@QM2?busName=Far", "elsewhere")
-    send(bridge.connect(), "queue://OUT@QM1?busName=Far", "here")
+    send(bridge.connect(), "queue://OUT@QM2?busName=Remote", "elsewhere")
+    send(bridge.connect(), "queue://OUT@QM1?busName=Remote", "here")
     (dead,) = receive(bridge.connect(), EXCEPTIONS, 1)
     assert dead.body == "elsewhere"
     assert "remote queue definition" in reason(dead)[1]
@@ -80,10 +80,10 @@ def test_a_pull_waits_for_room_and_keeps_what_it_cannot_read(make_pair):
         broker.put("IN", encoded(number))
     broker.put("IN", b"\0\x53\x77\xa1\xffcut short")
 
-    wait_error(bridge, "Far", "the destination is full")
+    wait_error(bridge, "Remote", "the destination is full")
     assert bodies(receive(bridge.connect(), "Q", 20)) == list(range(20))
     wait_depth(bridge, EXCEPTIONS, 1)
-    assert link(bridge, "Far")["pulls"][0]["state"] == "up"
+    assert link(bridge, "Remote")["pulls"][0]["state"] == "up"
 
 
 def test_a_pull_asks_again_for_what_the_broker_garbled(make_pair):
@@ -102,22 +102,22 @@ def test_a_pull_asks_again_for_what_the_broker_garbled(make_pair):
 
 def test_a_wrong_password_is_explained_and_not_shown(make_pair):
     _, bridge = make_pair(password="not-sesame")
-    wait_error(bridge, "Far", "refused the login")
-    assert "sesame" not in bridge.log() + bridge.cli("link", "show", "Far").stdout
+    wait_error(bridge, "Remote", "refused the login")
+    assert "sesame" not in bridge.log() + bridge.cli("link", "show", "Remote").stdout
 
 
 def test_generic_works_with_a_standard_listener(make_bridge):
-    far = make_bridge(bus("Any", ["OUT", "IN"]))
+    remote = make_bridge(bus("Any", ["OUT", "IN"]))
     pulls = [{"from": "IN", "to": "Q"}, {"from": "topic://news", "to": "Q"}]
-    near = make_bridge(bus("A", ["Q"], [to("Far", far, kind="generic", pull=pulls)]))
-    send(near.connect(), OUT, "pushed")
-    send(far.connect(), "IN", "pulled")
-    assert bodies(receive(far.connect(), "OUT", 1)) == ["pushed"]
-    assert bodies(receive(near.connect(), "Q", 1)) == ["pulled"]
+    local = make_bridge(bus("A", ["Q"], [to("Remote", remote, kind="generic", pull=pulls)]))
+    send(local.connect(), OUT, "pushed")
+    send(remote.connect(), "IN", "pulled")
+    assert bodies(receive(remote.connect(), "OUT", 1)) == ["pushed"]
+    assert bodies(receive(local.connect(), "Q", 1)) == ["pulled"]
 
-    eventually(lambda: far.json("subscription", "list"))
-    send(near.connect(), "topic://news?busName=Far", "there and back")
-    assert bodies(receive(near.connect(), "Q", 1)) == ["there and back"]
+    eventually(lambda: remote.json("subscription", "list"))
+    send(local.connect(), "topic://news?busName=Remote", "there and back")
+    assert bodies(receive(local.connect(), "Q", 1)) == ["there and back"]
 
 
 def test_ibm_mq_gets_ids_as_text_and_no_annotations(make_pair):
@@ -138,15 +138,15 @@ def test_a_delayed_message_is_held_until_it_is_due(make_pair):
         due = int((time.time() + seconds) * 1000)
         return Message(body, durable=True, annotations={symbol("x-opt-delivery-time"): due})
 
-    bridge.cli("link", "stop", "Far")
+    bridge.cli("link", "stop", "Remote")
     soon = delayed("soon", 1.5)
     send(bridge.connect(), OUT, delayed("in an hour", 3600), soon, "now")
     bridge.kill()
-    bridge.start().cli("link", "start", "Far")
+    bridge.start().cli("link", "start", "Remote")
     eventually(lambda: len(broker.queues["OUT"]) == 2)
     assert time.time() * 1000 >= soon.annotations["x-opt-delivery-time"]
     assert bodies(decoded(broker.queues["OUT"])) == ["now", "soon"]
-    wait_link(bridge, "Far", depth=1, delayed=1, blocked=0)
+    wait_link(bridge, "Remote", depth=1, delayed=1, blocked=0)
 
 
 @pytest.mark.parametrize("product", [mocks.IbmMq, mocks.Solace, mocks.ServiceBus])
@@ -205,7 +205,7 @@ def test_a_pulled_publication_keeps_its_topic_and_topic_space(make_pair, written
 @pytest.mark.parametrize("whole_bus", [False, True], ids=["pull", "foreign bus"])
 def test_a_removed_pull_unsubscribes_when_it_can(make_pair, product, whole_bus):
     broker, bridge = make_pair(product, pull=[{"from": "topic://news", "to": "Q"}])
-    eventually(lambda: link(bridge, "Far")["pulls"][0]["state"] == "up")
+    eventually(lambda: link(bridge, "Remote")["pulls"][0]["state"] == "up")
     bridge.stop()
     assert len(broker.subscriptions) == 1
 
@@ -223,15 +223,17 @@ def test_a_removed_pull_unsubscribes_when_it_can(make_pair, product, whole_bus):
 
 def test_a_pull_that_leads_back_to_its_source_is_refused(make_bridge):
     def check(*pulls, status):
-        far = {"name": "Far", "kind": "jms", "pull": [{"from": a, "to": b} for a, b in pulls]}
-        aliases = [{"name": name, "target": name, "target_bus": "Far"} for name in "XY"]
-        bridge = make_bridge(bus("A", foreign=[far], aliases=aliases), start=False)
+        remote = {"name": "Remote", "kind": "jms", "pull": [{"from": a, "to": b} for a, b in pulls]}
+        aliases = [{"name": name, "target": name, "target_bus": "Remote"} for name in "XY"]
+        bridge = make_bridge(bus("A", foreign=[remote], aliases=aliases), start=False)
         return bridge.cli("config", "check", status=status).stderr
 
     assert "loop: 'X' -> 'X'" in check(("X", "X"), status=2)
-    assert "loop: 'X' -> 'Y' -> 'X'" in check(("X", "Y"), ("Y", "queue://X?busName=Far"), status=2)
-    assert "loop" in check(("topic://t", "topic://?busName=Far"), status=2)
-    check(("X", "Y"), ("topic://t", "topic://u?busName=Far"), status=0)
+    assert "loop: 'X' -> 'Y' -> 'X'" in check(
+        ("X", "Y"), ("Y", "queue://X?busName=Remote"), status=2
+    )
+    assert "loop" in check(("topic://t", "topic://?busName=Remote"), status=2)
+    check(("X", "Y"), ("topic://t", "topic://u?busName=Remote"), status=0)
 
 
 def test_the_hop_limit_ends_a_loop_inside_the_broker(make_pair):

@@ -4,9 +4,10 @@ import time
 
 import pytest
 import rawamqp as amqp
+from harness import eventually
 from ledger import Ledger, Producer
-from linking import bodies, bus, link, receive, send, wait_error
-from proton import Message
+from linking import bodies, bus, link, link_records, receive, send, wait_error, wait_problem
+from proton import Message, symbol
 from rawamqp import Described, Symbol
 
 ACCEPTED = Described(amqp.ACCEPTED, [])
@@ -19,9 +20,9 @@ def symbols(**pairs):
 class Partner(amqp.Client):
     def __init__(self, bridge, protocol=1):
         super().__init__(bridge.port)
-        self.open(properties=symbols(bus="Far", protocol=protocol))
+        self.open(properties=symbols(bus="Remote", protocol=protocol))
 
-    def answer_attach(self, address, **properties):
+    def answer_attach(self, address, awaits_credit=True, **properties):
         """Waits for the bridge to attach to `address`, and answers with its handle."""
         while True:
             attach = self.expect(amqp.ATTACH).fields
@@ -30,7 +31,7 @@ class Partner(amqp.Client):
         ends = [amqp.source(address), amqp.target(address), None, None, 0, None, None, None]
         head = [attach[0], attach[1], not attach[2], None, None]
         self.write(amqp.frame(amqp.ATTACH, [*head, *ends, symbols(**properties)]))
-        if attach[2]:
+        if attach[2] and awaits_credit:
             while self.expect(amqp.FLOW).fields[4] != attach[1]:
                 pass
         return attach[1]
@@ -66,7 +67,7 @@ def tag(number, level):
 
 @pytest.fixture
 def with_connector(make_bridge):
-    partner = {"name": "Far", "kind": "jms", "pull": [{"from": "IN", "to": "Q"}]}
+    partner = {"name": "Remote", "kind": "jms", "pull": [{"from": "IN", "to": "Q"}]}
     return make_bridge(bus("A", ["Q"], [partner]))
 
 
@@ -127,13 +128,13 @@ def test_replies_and_errors_from_the_connector(with_connector):
         partner.write(
             amqp.frame(amqp.CLOSE, [Described(amqp.ERROR, [Symbol("x:y"), "no provider"])])
         )
-        wait_error(with_connector, "Far", "no provider")
-    assert link(with_connector, "Far")["state"] == "waiting"
+        wait_error(with_connector, "Remote", "no provider")
+    assert link(with_connector, "Remote")["state"] == "waiting"
     assert bodies(receive(with_connector.connect(), "Q", 1)) == ["reply"]
 
 
 def test_the_window_starts_small_and_grows_with_the_round_trip(with_connector):
-    address = "queue://OUT?busName=Far"
+    address = "queue://OUT?busName=Remote"
     with Producer(Ledger(), [with_connector.port], f"{address}&priority=0") as producer:
         producer.allow(5000)
         producer.wait()
@@ -149,7 +150,7 @@ def test_the_window_starts_small_and_grows_with_the_round_trip(with_connector):
 
 
 def test_ids_rise_when_durable_and_other_messages_mix(with_connector):
-    address = "queue://OUT?busName=Far"
+    address = "queue://OUT?busName=Remote"
     client = with_connector.connect()
     send(client, address, "first")
     with Partner(with_connector) as partner:
@@ -157,3 +158,48 @@ def test_ids_rise_when_durable_and_other_messages_mix(with_connector):
         send(client, address, *(Message(n, durable=n % 3 == 0) for n in range(300)))
         tags = [partner.expect(amqp.TRANSFER).fields[2] for _ in range(301)]
     assert tags == sorted(set(tags))
+
+
+def test_a_delayed_message_reaches_the_connector_late_and_with_a_higher_id(with_connector):
+    address = "queue://OUT?busName=Remote"
+    due = {symbol("x-opt-delivery-time"): int(time.time() * 1000) + 1000}
+    send(with_connector.connect(), address, Message("later", durable=True, annotations=due), "now")
+    with Partner(with_connector) as partner:
+        partner.credit(partner.answer_attach(address, marks=[]), 2)
+        first, second = (partner.expect(amqp.TRANSFER) for _ in range(2))
+    assert time.time() * 1000 >= due["x-opt-delivery-time"]
+    assert (b"now" in first.payload, b"later" in second.payload) == (True, True)
+    assert first.fields[2] < second.fields[2]
+
+
+def test_a_removed_pull_unsubscribes_and_leaves_no_record(make_bridge):
+    source = "topic://fx//.?topicSpace=S"
+    entry = {"name": "Remote", "kind": "jms"}
+    spaces = [{"name": "S"}]
+    pulling = entry | {"pull": [{"from": source, "to": "topic://"}]}
+    bridge = make_bridge(bus("A", foreign=[pulling], topic_spaces=spaces))
+    subscriber = bridge.connect().create_receiver("topic://fx/eur?topicSpace=S")
+    with Partner(bridge) as partner:
+        partner.send(
+            partner.answer_attach(source), text("x", topic="topic://fx/eur", id="1", batch=1)
+        )
+    assert subscriber.receive().durable
+    bridge.configure(bus("A", foreign=[entry], topic_spaces=spaces))
+    bridge.cli("config", "apply")
+
+    with Partner(bridge) as old:
+        old.answer_attach(source, awaits_credit=False)
+        wait_problem(bridge, "too old")
+    with Partner(bridge) as partner:
+        handle = partner.answer_attach(source, awaits_credit=False, unsubscribe=1)
+        assert partner.expect(amqp.DETACH).fields[:2] == [handle, True]
+        partner.write(amqp.frame(amqp.DETACH, [handle, True]))
+        eventually(lambda: not bridge.json("status")["problems"])
+    bridge.stop()
+    assert link_records(bridge) == []
+
+
+def test_moving_messages_off_a_broken_link_asks_about_repeats(with_connector):
+    send(with_connector.connect(), "queue://OUT?busName=Remote", "in doubt")
+    asked = with_connector.cli("message", "move", "--link", "Remote", "--to", "Q", status=2)
+    assert "may have arrived there too" in asked.stderr

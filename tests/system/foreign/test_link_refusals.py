@@ -28,7 +28,7 @@ def test_a_message_is_sent_again_with_the_same_id(make_pair):
     send(bridge.connect(), OUT, "no id", Message("own id", id="mine", durable=True))
     eventually(lambda: len(broker.offered) == 2)
     bridge.kill()
-    wait_link(bridge.start(), "Far", depth=0)
+    wait_link(bridge.start(), "Remote", depth=0)
     ids = [message.id for message in decoded(broker.offered)]
     assert ids == [ids[0], "mine"] * 2
     assert ids[0].startswith("ID:busbridge:")
@@ -50,11 +50,11 @@ def test_a_message_is_sent_again_with_the_same_id(make_pair):
 )
 def test_only_accepted_means_delivered(make_pair, answer):
     broker, bridge = make_pair()
-    bridge.cli("link", "stop", "Far")
+    bridge.cli("link", "stop", "Remote")
     send(bridge.connect(), OUT, *range(5))
     broker.answers.extend([answer] * (1 if isinstance(answer, mocks.Refusal) else 4))
-    bridge.cli("link", "start", "Far")
-    wait_link(bridge, "Far", depth=0)
+    bridge.cli("link", "start", "Remote")
+    wait_link(bridge, "Remote", depth=0)
     assert bodies(decoded(broker.queues["OUT"])) == list(range(5))
     assert bridge.depth(EXCEPTIONS) == 0
 
@@ -91,13 +91,13 @@ def test_the_odd_message_alone_is_dead_lettered(make_pair, way):
     top = "limits: {handshake_seconds: 1}" if way == "silence" else ""
     broker, bridge = make_pair(top=top)
     broker.judge = refuse_odd(WAYS[way])
-    bridge.cli("link", "stop", "Far")
+    bridge.cli("link", "stop", "Remote")
     send(bridge.connect(), OUT, *range(5), "odd", *range(5, 10))
-    send(bridge.connect(), "queue://IN?busName=Far", *range(50))
-    bridge.cli("link", "start", "Far")
+    send(bridge.connect(), "queue://IN?busName=Remote", *range(50))
+    bridge.cli("link", "start", "Remote")
 
     wait_depth(bridge, EXCEPTIONS, 1)
-    wait_link(bridge, "Far", depth=0)
+    wait_link(bridge, "Remote", depth=0)
     (dead,) = receive(bridge.connect(), EXCEPTIONS, 1)
     assert dead.body == "odd"
     assert {"cut": "link broke", "silence": "no answer"}.get(way, "our taste") in reason(dead)[1]
@@ -111,15 +111,15 @@ def test_the_odd_message_alone_is_dead_lettered(make_pair, way):
 @pytest.mark.parametrize("product", [mocks.IbmMq, mocks.Solace])
 def test_messages_wait_for_a_missing_queue(make_pair, product):
     broker, bridge = make_pair(product)
-    send(bridge.connect(), "queue://LATE?busName=Far", *range(200))
+    send(bridge.connect(), "queue://LATE?busName=Remote", *range(200))
     words = "no queue LATE" if product is mocks.IbmMq else "SMF AD ack"
     assert "queue://LATE" in wait_problem(bridge, words)
     time.sleep(1.5)  # Several more attempts.
-    row = link(bridge, "Far")
+    row = link(bridge, "Remote")
     assert (row["depth"], row["blocked"], row["lanes"][0]["state"]) == (200, 1, "blocked")
 
     broker.queues["LATE"] = deque()
-    wait_link(bridge, "Far", depth=0)
+    wait_link(bridge, "Remote", depth=0)
     assert bodies(decoded(broker.queues["LATE"])) == list(range(200))
     assert bridge.depth(EXCEPTIONS) == 0
 
@@ -132,7 +132,7 @@ def test_a_run_of_rejections_pauses(make_pair):
     eventually(lambda: len(broker.offered) >= 10)
     assert bridge.depth(EXCEPTIONS) == 3
     broker.judge = lambda node, message: mocks.ACCEPTED
-    wait_link(bridge, "Far", depth=0)
+    wait_link(bridge, "Remote", depth=0)
     assert sorted(bodies(decoded(broker.queues["OUT"]))) == list(range(3, 300))
 
 
@@ -141,22 +141,22 @@ def test_a_queue_that_gets_no_answer_is_not_shown_as_up(make_pair):
     broker.judge = lambda node, message: None
     send(bridge.connect(), OUT, "unanswered")
     wait_problem(bridge, "has not answered")
-    assert link(bridge, "Far")["lanes"][0]["state"] == "blocked"
+    assert link(bridge, "Remote")["lanes"][0]["state"] == "blocked"
 
 
 def test_each_message_keeps_its_own_exception_destination(make_pair):
     aliases = [
-        {"name": name, "target": "OUT", "target_bus": "Far", "exception_destination": dead}
+        {"name": name, "target": "OUT", "target_bus": "Remote", "exception_destination": dead}
         for name, dead in (("One", "Q"), ("Two", "Q2"))
     ]
     broker, bridge = make_pair(
         beside={"aliases": aliases, "queues": [{"name": "Q"}, {"name": "Q2"}]}
     )
     broker.judge = refuse_odd(WAYS["rejection"])
-    bridge.cli("link", "stop", "Far")
+    bridge.cli("link", "stop", "Remote")
     for address in ("One", "Two", OUT):
         send(bridge.connect(), address, f"odd {address}", "plain")
     bridge.stop()
-    bridge.start().cli("link", "start", "Far")
+    bridge.start().cli("link", "start", "Remote")
     for queue, address in (("Q", "One"), ("Q2", "Two"), (EXCEPTIONS, OUT)):
         assert bodies(receive(bridge.connect(), queue, 1)) == [f"odd {address}"]

@@ -1,12 +1,23 @@
 """Publishing to a foreign topic space, and topic space mappings."""
 
 import contextlib
-import sqlite3
 
 import pytest
 from harness import eventually, free_port
 from ledger import Proxy
-from linking import at, bodies, bus, link, send, take, to, wait_error, wait_link, wait_problem
+from linking import (
+    at,
+    bodies,
+    bus,
+    link,
+    link_records,
+    send,
+    take,
+    to,
+    wait_error,
+    wait_link,
+    wait_problem,
+)
 from proton import Timeout
 
 SPACE = [{"name": "S"}]
@@ -40,17 +51,21 @@ def make_buses(request, make_bridge):
         ports = {name: free_port() for name in mapped}
         if request.param == "in-process":
             text = "".join(
-                bus(name, foreign=[{"name": far, **MAPPED} for far in fars], topic_spaces=SPACE)
-                for name, fars in mapped.items()
+                bus(
+                    name,
+                    foreign=[{"name": remote, **MAPPED} for remote in remotes],
+                    topic_spaces=SPACE,
+                )
+                for name, remotes in mapped.items()
             )
             bridge = make_bridge(text, listeners=[{"bus": name} for name in mapped])
             return [bridge.connect(n) for n in range(len(mapped))]
         bridges = [
             make_bridge(
-                bus(name, foreign=[at(f, ports[f], **MAPPED) for f in fars], topic_spaces=SPACE),
+                bus(name, foreign=[at(f, ports[f], **MAPPED) for f in remotes], topic_spaces=SPACE),
                 port=ports[name],
             )
-            for name, fars in reversed(mapped.items())
+            for name, remotes in reversed(mapped.items())
         ]
         return [bridge.connect() for bridge in reversed(bridges)]
 
@@ -58,9 +73,9 @@ def make_buses(request, make_bridge):
 
 
 def test_publishing_to_a_foreign_topic_space(make_bridge):
-    far = make_bridge(bus("B", topic_spaces=SPACE))
-    near = make_bridge(bus("A", foreign=[to("B", far)]))
-    subscriber, publisher = far.connect().create_receiver(topic("fx/*")), near.connect()
+    remote = make_bridge(bus("B", topic_spaces=SPACE))
+    local = make_bridge(bus("A", foreign=[to("B", remote)]))
+    subscriber, publisher = remote.connect().create_receiver(topic("fx/*")), local.connect()
     for name in ("fx/eur", "metal/gold", "fx/usd"):
         send(publisher, topic(name) + "&busName=B", name)
     assert bodies(take(subscriber, 2)) == ["fx/eur", "fx/usd"]
@@ -90,20 +105,20 @@ def test_a_cycle_does_not_echo(make_buses, mapped):
             probe = client.create_receiver(topic(f"probe{n}{m}"), credit=10)
             wait_interest(publisher, probe, f"probe{n}{m}")
 
-    for turn in range(3):
+    for round_ in range(3):
         for n, client in enumerate(clients):
-            send(client, topic("t"), [turn, n])
+            send(client, topic("t"), [round_, n])
         for subscriber in subscribers:
             got = bodies(take(subscriber, len(clients)))
-            assert sorted(got) == [[turn, n] for n in range(len(clients))]
+            assert sorted(got) == [[round_, n] for n in range(len(clients))]
 
 
 def test_only_wanted_topics_cross_and_each_once(make_bridge):
-    far = make_bridge(bus("B", topic_spaces=SPACE))
+    remote = make_bridge(bus("B", topic_spaces=SPACE))
     crossed = bytearray()
-    with Proxy(far.port, edit=lambda data: crossed.extend(data) or data) as proxy:
-        near = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
-        client, publisher = near.connect(), far.connect()
+    with Proxy(remote.port, edit=lambda data: crossed.extend(data) or data) as proxy:
+        local = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
+        client, publisher = local.connect(), remote.connect()
         wide, narrow = (client.create_receiver(topic(t), credit=50) for t in ("fx/*", "fx/eur"))
         wait_interest(publisher, wide, "fx/usd")
         send(publisher, topic("metal/gold"), "<unwanted>")
@@ -119,47 +134,47 @@ def test_only_wanted_topics_cross_and_each_once(make_bridge):
 
 
 def test_a_durable_subscriber_gets_each_publication_once_through_faults(make_bridge):
-    far = make_bridge(bus("B", topic_spaces=SPACE))
-    with Proxy(far.port) as proxy:
-        near = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
+    remote = make_bridge(bus("B", topic_spaces=SPACE))
+    with Proxy(remote.port) as proxy:
+        local = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
         address = "dsub://t?topicSpace=S"
 
         def subscribe():
-            return near.connect().create_receiver(address, name="kept", credit=50)
+            return local.connect().create_receiver(address, name="kept", credit=50)
 
         subscriber = subscribe()
-        wait_interest(far.connect(), subscriber, "t")
+        wait_interest(remote.connect(), subscriber, "t")
         subscriber.close()
-        near.stop()
-        send(far.connect(), topic("t"), *range(20))
-        far.kill()
-        far.start()
-        near.start()
+        local.stop()
+        send(remote.connect(), topic("t"), *range(20))
+        remote.kill()
+        remote.start()
+        local.start()
         subscriber = subscribe()
         assert bodies(take(subscriber, 20)) == list(range(20))
 
         proxy.mute()
-        send(far.connect(), topic("t"), *range(20, 30))
+        send(remote.connect(), topic("t"), *range(20, 30))
         assert bodies(take(subscriber, 10)) == list(range(20, 30))
-        far.kill()
-        send(far.start().connect(), topic("t"), "last")
+        remote.kill()
+        send(remote.start().connect(), topic("t"), "last")
         assert bodies(take(subscriber, 1)) == ["last"]
 
 
 def test_a_mapping_says_what_is_missing_and_takes_its_proxy_along(make_bridge):
-    far = make_bridge(bus("B"))
-    near = make_bridge(bus("A", foreign=[to("B", far, **MAPPED)], topic_spaces=SPACE))
-    subscriber = near.connect().create_receiver(topic("t"), credit=10)
-    wait_error(near, "B", "mapping of 'S'")
+    remote = make_bridge(bus("B"))
+    local = make_bridge(bus("A", foreign=[to("B", remote, **MAPPED)], topic_spaces=SPACE))
+    subscriber = local.connect().create_receiver(topic("t"), credit=10)
+    wait_error(local, "B", "mapping of 'S'")
 
-    far.cli("destination", "create", "topic-space", "S")
-    wait_interest(far.connect(), subscriber, "t")
-    assert [row["state"] for row in link(near, "B")["mappings"]] == ["up"]
-    assert len(far.json("subscription", "list")) == 1
+    remote.cli("destination", "create", "topic-space", "S")
+    wait_interest(remote.connect(), subscriber, "t")
+    assert [row["state"] for row in link(local, "B")["mappings"]] == ["up"]
+    assert len(remote.json("subscription", "list")) == 1
 
-    near.configure(bus("A", foreign=[to("B", far)], topic_spaces=SPACE))
-    near.cli("config", "apply")
-    eventually(lambda: not far.json("subscription", "list"), "the proxy to go")
+    local.configure(bus("A", foreign=[to("B", remote)], topic_spaces=SPACE))
+    local.cli("config", "apply")
+    eventually(lambda: not remote.json("subscription", "list"), "the proxy to go")
 
 
 @pytest.mark.parametrize(
@@ -215,10 +230,10 @@ def test_a_diamond_delivers_once_across_a_crash_when_one_way_lags(make_bridge):
 
 
 def test_a_new_subscription_costs_the_same_however_many_there_are(make_bridge):
-    far = make_bridge(bus("B", topic_spaces=SPACE))
-    with Proxy(far.port) as proxy:
-        near = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
-        client, publisher = near.connect(), far.connect()
+    remote = make_bridge(bus("B", topic_spaces=SPACE))
+    with Proxy(remote.port) as proxy:
+        local = make_bridge(bus("A", foreign=[to("B", proxy, **MAPPED)], topic_spaces=SPACE))
+        client, publisher = local.connect(), remote.connect()
         for number in range(1500):
             client.container.create_receiver(client.conn, topic(f"customers/{number}"))
         wait_interest(publisher, client.create_receiver(topic("first"), credit=10), "first")
@@ -227,45 +242,46 @@ def test_a_new_subscription_costs_the_same_however_many_there_are(make_bridge):
         wait_interest(publisher, late, "second")
         assert proxy.forwarded - before < 5000
 
-        far.kill()
+        remote.kill()
         late.close()
-        (row,) = far.start().json("subscription", "list")
+        (row,) = remote.start().json("subscription", "list")
 
         def patterns():
-            return far.json("subscription", "show", row["id"])["interest"]
+            return remote.json("subscription", "show", row["id"])["interest"]
 
         eventually(lambda: len(patterns()) == 1501)
 
 
 def test_a_full_subscription_holds_up_no_other_topic(make_bridge):
-    far = make_bridge(bus("B", topic_spaces=[{"name": "S", "max_depth": 10}]))
-    near = make_bridge(bus("A", foreign=[to("B", far)]))
-    far.cli("subscription", "create", "gone", "old?topicSpace=S")
-    live = far.connect().create_receiver(topic("live"), credit=10)
-    send(near.connect(), topic("old") + "&busName=B", *range(25))
-    send(near.connect(), topic("live") + "&busName=B", "through")
+    remote = make_bridge(bus("B", topic_spaces=[{"name": "S", "max_depth": 10}]))
+    local = make_bridge(bus("A", foreign=[to("B", remote)]))
+    remote.cli("subscription", "create", "gone", "old?topicSpace=S")
+    live = remote.connect().create_receiver(topic("live"), credit=10)
+    send(local.connect(), topic("old") + "&busName=B", *range(25))
+    send(local.connect(), topic("live") + "&busName=B", "through")
     assert bodies(take(live, 1)) == ["through"]
-    wait_link(near, "B", depth=0)
-    wait_problem(far, "15 messages from links wait in the overflow of subscription 'gone'")
+    wait_link(local, "B", depth=0)
+    wait_problem(remote, "15 messages from links wait in the overflow of subscription 'gone'")
 
-    far.kill()
-    gone = far.start().connect().create_receiver("dsub://old?topicSpace=S", name="gone", credit=5)
+    remote.kill()
+    gone = (
+        remote.start().connect().create_receiver("dsub://old?topicSpace=S", name="gone", credit=5)
+    )
     assert bodies(take(gone, 25)) == list(range(25))
 
 
 def test_a_proxy_goes_with_its_foreign_bus_when_that_is_reached_later(make_bridge):
-    far = make_bridge(bus("B", topic_spaces=SPACE))
-    near = make_bridge(bus("A", foreign=[to("B", far, **MAPPED)], topic_spaces=SPACE))
-    wait_interest(far.connect(), near.connect().create_receiver(topic("t"), credit=10), "t")
-    far.stop()
-    near.configure(bus("A", topic_spaces=SPACE))
-    near.cli("config", "apply")
-    wait_problem(near, "has yet to remove 1 of its subscriptions")
-    near.stop()
-    far.start()
-    near.start()
-    eventually(lambda: not far.json("subscription", "list"), "the proxy to go")
-    eventually(lambda: not near.json("link", "list"), "the foreign bus to go")
-    near.stop()
-    with contextlib.closing(sqlite3.connect(near.folder / "data/store.db")) as store:
-        assert store.execute("SELECT kind FROM records WHERE kind LIKE 'link-%'").fetchall() == []
+    remote = make_bridge(bus("B", topic_spaces=SPACE))
+    local = make_bridge(bus("A", foreign=[to("B", remote, **MAPPED)], topic_spaces=SPACE))
+    wait_interest(remote.connect(), local.connect().create_receiver(topic("t"), credit=10), "t")
+    remote.stop()
+    local.configure(bus("A", topic_spaces=SPACE))
+    local.cli("config", "apply")
+    wait_problem(local, "has yet to remove 1 of its subscriptions")
+    local.stop()
+    remote.start()
+    local.start()
+    eventually(lambda: not remote.json("subscription", "list"), "the proxy to go")
+    eventually(lambda: not local.json("link", "list"), "the foreign bus to go")
+    local.stop()
+    assert link_records(local) == []

@@ -38,10 +38,10 @@ def receive_whole(port, address, count):
 
 
 def test_a_backlog_crosses_by_priority_and_unchanged_after_a_kill(make_bridge):
-    far = make_bridge(bus("B", ["Q", "Odd"]), start=False)
-    near = make_bridge(bus("A", foreign=[to("B", far)]))
+    remote = make_bridge(bus("B", ["Q", "Odd"]), start=False)
+    local = make_bridge(bus("A", foreign=[to("B", remote)]))
     ledger = Ledger(size=64)
-    with Producer(ledger, [near.port], "queue://Q?busName=B") as producer:
+    with Producer(ledger, [local.port], "queue://Q?busName=B") as producer:
         producer.allow(100_000)
         producer.wait()
 
@@ -51,29 +51,29 @@ def test_a_backlog_crosses_by_priority_and_unchanged_after_a_kill(make_bridge):
         ids + amqp.section(amqp.DATA, b"x") + amqp.section(0x78, {amqp.Symbol("sum"): b"\1"}),
         ids + amqp.section(amqp.DATA, random.Random(1).randbytes(10_000_000)),
     ]
-    with amqp.Client(near.port) as client:
+    with amqp.Client(local.port) as client:
         handle = client.open().attach(amqp.target("queue://Odd?busName=B"))
         for priority, bare in enumerate(odd):
             client.send(handle, amqp.section(amqp.HEADER, [True, amqp.ubyte(priority)]) + bare)
-    near.kill()
-    assert link(near.start(), "B")["depth"] == 100_003
+    local.kill()
+    assert link(local.start(), "B")["depth"] == 100_003
 
-    far.start()
-    wait_link(near, "B", depth=0)
-    assert drain(ledger, far.port, "Q") == ledger.accepted == 100_000
+    remote.start()
+    wait_link(local, "B", depth=0)
+    assert drain(ledger, remote.port, "Q") == ledger.accepted == 100_000
     assert ledger.findings() == Findings()
     assert ledger.arrived_priorities == bytearray(sorted(ledger.priorities, reverse=True))
-    assert receive_whole(far.port, "Odd", 3) == odd[::-1]
+    assert receive_whole(remote.port, "Odd", 3) == odd[::-1]
 
 
 def test_the_transmission_queue_itself_sends_by_priority(make_bridge):
-    """The far queue has room for one, so it cannot be what sorts them."""
-    far = make_bridge(bus("B", [{"name": "Q", "max_depth": 1}]), start=False)
-    near = make_bridge(bus("A", foreign=[to("B", far)]))
+    """The remote queue has room for one, so it cannot be what sorts them."""
+    remote = make_bridge(bus("B", [{"name": "Q", "max_depth": 1}]), start=False)
+    local = make_bridge(bus("A", foreign=[to("B", remote)]))
     priorities = [1, 9, 4, 0, 9, 4, 7]
     messages = [Message(n, priority=p, durable=True) for n, p in enumerate(priorities)]
-    send(near.connect(), "queue://Q?busName=B", *messages)
-    assert bodies(receive(far.start().connect(), "Q", 7)) == [1, 4, 6, 2, 5, 0, 3]
+    send(local.connect(), "queue://Q?busName=B", *messages)
+    assert bodies(receive(remote.start().connect(), "Q", 7)) == [1, 4, 6, 2, 5, 0, 3]
 
 
 def test_a_reply_finds_its_way_back_over_two_hops(make_bridge):
@@ -124,9 +124,9 @@ def test_the_hop_limit_holds(make_bridge):
 
 def test_missing_refusing_and_full_destinations_hold_up_no_other(make_bridge):
     queues = ["Open", {"name": "Full", "max_depth": 3}, {"name": "Shut", "send_allowed": False}]
-    far = make_bridge(bus("B", queues))
-    near = make_bridge(bus("A", foreign=[to("B", far), {"name": "Z", "next_hop": "B"}]))
-    client, consumer = near.connect(), far.connect()
+    remote = make_bridge(bus("B", queues))
+    local = make_bridge(bus("A", foreign=[to("B", remote), {"name": "Z", "next_hop": "B"}]))
+    client, consumer = local.connect(), remote.connect()
     send(client, "queue://Full?busName=B", *range(40))
     for name in ("Missing", "Shut", "Open"):
         send(client, f"queue://{name}?busName=B", name)
@@ -135,75 +135,75 @@ def test_missing_refusing_and_full_destinations_hold_up_no_other(make_bridge):
     assert bodies(receive(consumer, "Open", 1)) == ["Open"]
     dead = {m.body: reason(m)[0] for m in receive(consumer, EXCEPTIONS, 3)}
     assert dead == {"Missing": 15, "Shut": 17, "Lost": 38}
-    lanes = {lane["address"]: lane for lane in wait_link(near, "B", depth=37)["lanes"]}
-    assert lanes["queue://Full?busName=B"]["state"] == "blocked"
-    assert far.depth("Full") == 3
+    queues = {queue["address"]: queue for queue in wait_link(local, "B", depth=37)["lanes"]}
+    assert queues["queue://Full?busName=B"]["state"] == "blocked"
+    assert remote.depth("Full") == 3
     assert bodies(receive(consumer, "Full", 40)) == list(range(40))
-    assert far.depth(EXCEPTIONS) == near.depth(EXCEPTIONS) == 0
+    assert remote.depth(EXCEPTIONS) == local.depth(EXCEPTIONS) == 0
 
 
 def test_two_links_that_race_for_a_full_queue_keep_their_order(make_bridge):
-    far = make_bridge(bus("C", [{"name": "Q", "max_depth": 20}]), start=False)
-    near = make_bridge(
-        bus("A", foreign=[to("C", far)]) + bus("B", foreign=[to("C", far)]),
+    remote = make_bridge(bus("C", [{"name": "Q", "max_depth": 20}]), start=False)
+    local = make_bridge(
+        bus("A", foreign=[to("C", remote)]) + bus("B", foreign=[to("C", remote)]),
         listeners=[{"bus": "A"}, {"bus": "B"}],
     )
     for listener, name in enumerate("AB"):
-        send(near.connect(listener), "queue://Q?busName=C", *([name, n] for n in range(100)))
-    got = bodies(receive(far.start().connect(), "Q", 200))
+        send(local.connect(listener), "queue://Q?busName=C", *([name, n] for n in range(100)))
+    got = bodies(receive(remote.start().connect(), "Q", 200))
     for name in "AB":
         assert [n for source, n in got if source == name] == list(range(100))
 
 
 def test_more_queues_than_a_connection_has_links_share_them(make_bridge):
     names = [f"Q{n}" for n in range(9)]
-    far = make_bridge(bus("B", names), top="limits: {links: 9}", start=False)
-    near = make_bridge(bus("A", foreign=[to("B", far)]), top="limits: {links: 20}")
-    client = near.connect()
+    remote = make_bridge(bus("B", names), top="limits: {links: 9}", start=False)
+    local = make_bridge(bus("A", foreign=[to("B", remote)]), top="limits: {links: 20}")
+    client = local.connect()
     for name in names:
         send(client, f"queue://{name}?busName=B", name)
-    far.start()
-    wait_link(near, "B", depth=0)
-    assert sum(row["depth"] for row in far.json("destination", "list")) == len(names)
-    assert "limits.links" not in near.log()
+    remote.start()
+    wait_link(local, "B", depth=0)
+    assert sum(row["depth"] for row in remote.json("destination", "list")) == len(names)
+    assert "limits.links" not in local.log()
 
 
 def test_what_the_foreign_bridge_cannot_read_is_kept(make_bridge):
-    far = make_bridge(bus("B", ["Q"]), top="limits: {message_size: 64KiB, nesting: 8}")
-    near = make_bridge(bus("A", foreign=[to("B", far)]))
+    remote = make_bridge(bus("B", ["Q"]), top="limits: {message_size: 64KiB, nesting: 8}")
+    local = make_bridge(bus("A", foreign=[to("B", remote)]))
     nested = "deep"
     for _ in range(12):
         nested = [nested]
     deep = Message("x", annotations={symbol("x-deep"): nested}, durable=True)
-    send(near.connect(), "queue://Q?busName=B", "before", b"x" * 100_000, deep, "after")
+    send(local.connect(), "queue://Q?busName=B", "before", b"x" * 100_000, deep, "after")
 
-    assert bodies(receive(far.connect(), "Q", 2)) == ["before", "after"]
-    (large,) = receive(near.connect(), EXCEPTIONS, 1)
+    assert bodies(receive(remote.connect(), "Q", 2)) == ["before", "after"]
+    (large,) = receive(local.connect(), EXCEPTIONS, 1)
     assert len(large.body) == 100_000
     assert "at most 65536" in reason(large)[1]
-    (unread,) = receive(far.connect(), EXCEPTIONS, 1)
+    (unread,) = receive(remote.connect(), EXCEPTIONS, 1)
     assert b"deep" in bytes(unread.body)
     assert "could not be read" in reason(unread)[1]
 
 
 def test_expiry_is_counted_beyond_the_transmission_queue(make_bridge):
-    far = make_bridge(bus("B", ["Q"]), start=False)
-    near = make_bridge(bus("A", foreign=[to("B", far)]))
-    send(near.connect(), "queue://Q?busName=B", Message("stale", ttl=0.05), "fresh")
-    wait_link(near, "B", depth=1, expired=1)
-    assert bodies(receive(far.start().connect(), "Q", 1)) == ["fresh"]
-    wait_link(near, "B", lanes=[], expired=1)
-    assert near.json("status")["expired"] == 1
+    remote = make_bridge(bus("B", ["Q"]), start=False)
+    local = make_bridge(bus("A", foreign=[to("B", remote)]))
+    send(local.connect(), "queue://Q?busName=B", Message("stale", ttl=0.05), "fresh")
+    wait_link(local, "B", depth=1, expired=1)
+    assert bodies(receive(remote.start().connect(), "Q", 1)) == ["fresh"]
+    wait_link(local, "B", lanes=[], expired=1)
+    assert local.json("status")["expired"] == 1
 
 
 def test_blocked_queues_make_way_for_others(make_bridge):
     full = [{"name": f"Q{n}", "max_depth": 1} for n in range(3)]
-    far = make_bridge(bus("B", [*full, "Open"]))
-    near = make_bridge(bus("A", foreign=[to("B", far)]), top="limits: {links: 8}")
+    remote = make_bridge(bus("B", [*full, "Open"]))
+    local = make_bridge(bus("A", foreign=[to("B", remote)]), top="limits: {links: 8}")
     for queue in full:
-        send(near.connect(), f"queue://{queue['name']}?busName=B", 1, 2)
-    send(near.connect(), "queue://Open?busName=B", "through")
-    assert bodies(receive(far.connect(), "Open", 1)) == ["through"]
+        send(local.connect(), f"queue://{queue['name']}?busName=B", 1, 2)
+    send(local.connect(), "queue://Open?busName=B", "through")
+    assert bodies(receive(remote.connect(), "Open", 1)) == ["through"]
 
 
 @pytest.mark.parametrize("restart", [False, True], ids=["applied", "restarted"])
@@ -255,10 +255,10 @@ def test_a_link_that_becomes_direct_again_loses_nothing(make_bridge):
 
 
 def test_a_delayed_message_does_not_let_a_mark_pass_it(make_bridge):
-    far = make_bridge(bus("B", ["Q"]))
-    near = make_bridge(bus("A", foreign=[to("B", far)]))
+    remote = make_bridge(bus("B", ["Q"]))
+    local = make_bridge(bus("A", foreign=[to("B", remote)]))
     later = Message("later", durable=True, annotations={symbol("x-opt-delivery-time"): 2**41})
-    send(near.connect(), "queue://Q?busName=B", later, "now")
-    wait_link(near, "B", depth=0)
-    assert far.depth("Q") == 2
-    assert bodies(receive(far.connect(), "Q", 1)) == ["now"]
+    send(local.connect(), "queue://Q?busName=B", later, "now")
+    wait_link(local, "B", depth=0)
+    assert remote.depth("Q") == 2
+    assert bodies(receive(remote.connect(), "Q", 1)) == ["now"]
