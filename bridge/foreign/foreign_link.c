@@ -7,8 +7,9 @@ enum { STEADY_MILLISECONDS = 5000 };
 
 /* A change to any of these takes a new connection. */
 static const char *const CONNECTION_ATTRIBUTES[] = {
-    "kind",     "url",     "user",         "password_file", "certificate_file",
-    "key_file", "ca_file", "virtual_host", "peer_user",
+    "kind",      "url",          "user",  "password_file", "certificate_file",    "key_file",
+    "ca_file",   "virtual_host", "proxy", "proxy_user",    "proxy_password_file", "proxy_ca_file",
+    "peer_user",
 };
 
 void timer_start(struct event *timer, int64_t milliseconds)
@@ -110,6 +111,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         .url = foreign_link_url(link),
         .user = definition_text(definition, "user"),
         .password_file = definition_text(definition, "password_file"),
+        .proxy = {definition_text(definition, "proxy"), definition_text(definition, "proxy_user"),
+                  definition_text(definition, "proxy_password_file"),
+                  definition_text(definition, "proxy_ca_file")},
         .tls = {.certificate_file = (char *)definition_text(definition, "certificate_file"),
                 .key_file = (char *)definition_text(definition, "key_file"),
                 .ca_file = (char *)definition_text(definition, "ca_file")},

@@ -3,6 +3,8 @@
 
 enum { CONTINUE = 0, ABORT = -1, END_AT_HEAD = 2 }; /* What http-parser's callbacks return. */
 
+enum { FIELDS_MAX = 100 }; /* Each costs far more memory than its bytes. */
+
 typedef struct HttpParsing {
     http_parser parser;
     size_t body_max, head_size;
@@ -73,7 +75,7 @@ static int on_value(http_parser *parser, const char *text, size_t size)
                                 parsing->value = g_string_new(NULL));
     }
     g_string_append_len(parsing->value, text, (gssize)size);
-    return CONTINUE;
+    return g_hash_table_size(parsing->fields) > FIELDS_MAX ? ABORT : CONTINUE;
 }
 
 static int on_head(http_parser *parser)
@@ -122,6 +124,8 @@ const char *http_message_feed(HttpMessage *message, Bytes *input)
         return "its body is too large";
     if (!parsing->in_body && (parsing->head_size += taken) > HTTP_HEAD_MAX)
         return "its head is over 32 KiB";
+    if (g_hash_table_size(parsing->fields) > FIELDS_MAX)
+        return "it has over 100 fields";
     if (ended)
         return "it was cut short";
     return parsing->parser.http_errno == HPE_OK

@@ -42,6 +42,10 @@ void broker_set_unstored_record(Broker *broker, const char *kind, const char *ke
         g_hash_table_replace(table, g_strdup(key), value);
     else
         g_hash_table_remove(table, key);
+    if (strcmp(kind, RECORD_USER) == 0 || strcmp(kind, RECORD_LOGIN) == 0)
+        broker->login_is_on = broker_records(broker, RECORD_USER) ||
+                              broker_record(broker, RECORD_LOGIN, "ldap") ||
+                              broker_record(broker, RECORD_LOGIN, "tokens");
 }
 
 void broker_put_record(Broker *broker, const char *kind, const char *key, json_t *value)

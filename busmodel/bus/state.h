@@ -36,6 +36,7 @@ struct Broker {
 
     /* bus/records.c */
     GHashTable *records; /* Tables of JSON by key, by kind. */
+    bool login_is_on;    /* A user or a source of users exists. */
     char *identity, *incarnation;
     uint64_t reserved_ids;
 

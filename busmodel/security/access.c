@@ -17,8 +17,7 @@ static const struct {
 
 bool access_enforced(const Broker *broker)
 {
-    return broker_records(broker, RECORD_USER) || broker_record(broker, RECORD_LOGIN, "ldap") ||
-           broker_record(broker, RECORD_LOGIN, "tokens");
+    return broker->login_is_on;
 }
 
 /* A deleted user's connections end even if login is off now: they may have come from the network.

@@ -245,11 +245,24 @@ static void check_credentials(Check *check)
         {"password_file", "user"},
         {"certificate_file", "key_file"},
         {"key_file", "certificate_file"},
+        {"proxy", "url"},
+        {"proxy_user", "proxy"},
+        {"proxy_user", "proxy_password_file"},
+        {"proxy_password_file", "proxy_user"},
+        {"proxy_ca_file", "proxy"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(PAIRS); i++)
         if (has(check, PAIRS[i].attribute) && !has(check, PAIRS[i].needs))
             problem(check, PAIRS[i].attribute, NULL, "has %s but no %s", PAIRS[i].attribute,
                     PAIRS[i].needs);
+
+    g_auto(HostPort) proxy = {0};
+    const char *proxy_url = definition_text(check->subject, "proxy");
+    bool remote_proxy = proxy_url && host_port_parse_as(URL_HTTP, proxy_url, &proxy, NULL) &&
+                        !host_port_is_loopback(&proxy);
+    if (has(check, "proxy_password_file") && remote_proxy && !proxy.tls)
+        problem(check, "proxy", "use https://",
+                "would send its proxy's password over a network unencrypted");
 
     bool any_tls = false, any_exposed = false;
     const json_t *urls = json_object_get(check->subject->attributes, "url");
@@ -257,15 +270,16 @@ static void check_credentials(Check *check)
         g_auto(HostPort) address = {0};
         if (host_port_parse_url(json_string_value(json_array_get(urls, i)), &address, NULL)) {
             any_tls |= address.tls;
-            any_exposed |= !address.tls && !host_port_is_loopback(&address);
+            any_exposed |= !address.tls && (remote_proxy || !host_port_is_loopback(&address));
         }
     }
     const char *tls_file = has(check, "ca_file") ? "ca_file" : "certificate_file";
     if (has(check, tls_file) && !any_tls)
-        problem(check, tls_file, "TLS needs a url that starts with amqps://",
+        problem(check, tls_file, "TLS needs a url that starts with amqps:// or wss://",
                 "has %s but does not connect with TLS", tls_file);
     if (has(check, "password_file") && any_exposed)
-        problem(check, "url", "use amqps://", "would send its password over a network unencrypted");
+        problem(check, "url", "use amqps:// or wss://",
+                "would send its password over a network unencrypted");
 }
 
 static void check_foreign_bus(Check *check)

@@ -114,6 +114,9 @@ def test_what_is_not_amqp_over_websocket_is_refused_with_the_cause(make_bridge):
     ):
         assert upgrade(bridge, frame, path="/amqp?x=1")[0] == 101
         eventually(lambda cause=cause: cause in bridge.log(), cause)
+    with socket.create_connection(("127.0.0.1", bridge.port), PATIENCE) as wordy:
+        wordy.sendall(b"GET /amqp HTTP/1.1\r\n" + b"".join(b"f%d: x\r\n" % n for n in range(200)))
+        eventually(lambda: "over 100 fields" in bridge.log())
     refusal(bridge, "send", "Q", "x", "--url", f"amqp://127.0.0.1:{bridge.port}")
     eventually(lambda: "does not speak HTTP" in bridge.log())
     refusal(bridge, "send", "Q", "x", "--url", f"ws://127.0.0.1:{bridge.ports[1]}")

@@ -60,7 +60,7 @@ def test_the_file_owns_a_declared_user(make_bridge, tmp_path):
         assert not accepts(bridge, "shop", password_of("shop"))
         bridge.configure(BUS)
         bridge.cli("config", "apply")
-        assert "may not connect" in str(shop.refusal())
+        assert "amqp:unauthorized-access" in str(shop.refusal())
     assert not accepts(bridge, "shop", "renewed")
     bridge.stop()
     assert not accepts(bridge.start(), "shop", "stored")

@@ -165,7 +165,7 @@ def test_removing_the_directory_ends_its_users_logins(make_bridge, directory):
     with logged_in(bridge, "alice") as alice:
         bridge.configure(BUS, web.setting)
         bridge.cli("config", "apply")
-        assert "may not connect" in str(alice.refusal())
+        assert "amqp:unauthorized-access" in str(alice.refusal())
     assert web.get("/api/v1/user/list", headers=session).status == 401
 
 
