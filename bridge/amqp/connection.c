@@ -232,6 +232,7 @@ static void end_session(Connection *connection, const Frame *frame, const char *
 
 static void handle_frame(Connection *connection, const Frame *frame)
 {
+    uint64_t applied = connection->io->outcomes_applied;
     if (frame->code == AMQP_FLOW)
         flow_feed(connection, frame);
     else if (frame->code == AMQP_ATTACH)
@@ -239,6 +240,8 @@ static void handle_frame(Connection *connection, const Frame *frame)
     else
         connection_feed(connection, frame->channel, frame->performative);
     handle_events(connection, frame);
+    if (frame->code == AMQP_DISPOSITION && connection->io->took_back && !connection->io->closed)
+        disposition_check(connection, frame, connection->io->outcomes_applied - applied);
 }
 
 /* Returns what is left for later. */
@@ -461,6 +464,17 @@ void connection_resume(Connection *connection)
     connection_touch(connection);
 }
 
+uint64_t connection_output_end(const Connection *connection)
+{
+    const ConnectionIo *io = connection->io;
+    return io->written + evbuffer_get_length(io->output) + io->unframed;
+}
+
+bool connection_has_written(const Connection *connection, uint64_t position)
+{
+    return connection->io->written > position || evbuffer_get_length(connection->io->output) == 0;
+}
+
 static void write_output(Connection *connection)
 {
     struct evbuffer *output = connection->io->output;
@@ -475,6 +489,7 @@ static void write_output(Connection *connection)
         if (written <= 0)
             return;
         evbuffer_drain(output, (size_t)written);
+        connection->io->written += (size_t)written;
     }
 }
 

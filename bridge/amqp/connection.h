@@ -47,6 +47,9 @@ struct Connection {
     Network *network;
     const ConnectionCalls *calls; /* A handler may pass the connection on by replacing these. */
     void *owner;
+    /* The peer acknowledged, in this transaction, a message that it no longer holds. May be NULL.
+     */
+    void (*acknowledged_late)(Connection *connection, uint64_t transaction);
     uint64_t id;
     Stream *stream;
     char *container,

@@ -12,9 +12,12 @@ typedef struct ConnectionIo {
     FrameValidator *validator;
     GByteArray *unread; /* Input that is not handled yet; or NULL. */
     struct evbuffer *output;
-    size_t unframed;     /* Given to Proton, and not yet in `output`. */
-    size_t held;         /* At least what Proton holds back for the session windows. */
-    bool window_blocked; /* That is too much. */
+    uint64_t written;          /* Bytes that have left it for the socket. */
+    uint64_t outcomes_applied; /* Deliveries that the peer's dispositions have reached. */
+    bool took_back;            /* A link has ended with messages unsettled. */
+    size_t unframed;           /* Given to Proton, and not yet in `output`. */
+    size_t held;               /* At least what Proton holds back for the session windows. */
+    bool window_blocked;       /* That is too much. */
     struct event *timer;
     int64_t timer_at, deadline; /* Monotonic milliseconds. The deadline is for open or goodbye. */
 
@@ -55,6 +58,11 @@ typedef struct Session {
 
 /* Counts bytes given to pn_link_send against the room. With `now`, has Proton frame them. */
 void connection_wrote(Connection *connection, size_t size, bool now);
+
+/* The position in the output of what is sent next, at the least. */
+uint64_t connection_output_end(const Connection *connection);
+/* Whether the socket may have been given anything from that position on. */
+bool connection_has_written(const Connection *connection, uint64_t position);
 
 /* frames.c */
 
@@ -115,6 +123,9 @@ void flows_answer(Connection *connection);
 
 /* delivery.c */
 
+/* After a disposition that reached `applied` deliveries: reports it if it was in a transaction,
+ * and may have been meant for one that a link's end took back. */
+void disposition_check(Connection *connection, const Frame *frame, uint64_t applied);
 void delivery_changed(pn_delivery_t *delivery, const Frame *frame);
 /* As delivery_settle, for a state with fields: `list` is theirs, encoded. */
 void delivery_settle_with(pn_delivery_t *delivery, uint64_t state, const GByteArray *list);

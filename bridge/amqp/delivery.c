@@ -142,6 +142,17 @@ static void read_disposition(AmqpLink *link, pn_delivery_t *delivery, const Fram
     link->calls->disposition(link, delivery, &disposition);
 }
 
+void disposition_check(Connection *connection, const Frame *frame, uint64_t applied)
+{
+    const WireValue *first = &frame->fields[DISPOSITION_FIRST],
+                    *last = &frame->fields[DISPOSITION_LAST];
+    uint32_t others = last->type == WIRE_NULL ? 0 : (uint32_t)(last->natural - first->natural);
+    uint64_t transaction = transaction_of_state(&frame->fields[DISPOSITION_STATE], &(WireValue){0});
+    if (transaction != 0 && applied <= others && wire_is_true(&frame->fields[DISPOSITION_ROLE]) &&
+        connection->acknowledged_late != NULL)
+        connection->acknowledged_late(connection, transaction);
+}
+
 void delivery_changed(pn_delivery_t *delivery, const Frame *frame)
 {
     AmqpLink *link = pn_link_get_context(pn_delivery_link(delivery));

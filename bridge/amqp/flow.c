@@ -96,6 +96,13 @@ static uint32_t usable_credit(const Frame *frame)
 
 static void note_flow(AmqpLink *link, const Frame *frame)
 {
+    static const Condition ACQUISITION = {"amqp:not-implemented",
+                                          "transactional acquisition (a flow with txn-id) is not "
+                                          "supported; acknowledge in the transaction instead"};
+    WireValue transaction;
+    wire_map_find(&frame->fields[FLOW_PROPERTIES], bytes_of("txn-id"), &transaction);
+    if (link->sends && transaction.type != WIRE_NULL)
+        amqp_link_close_soon(link, &ACQUISITION);
     if (link->sends) {
         link->granted = usable_credit(frame);
         link->delivery_limit = (uint32_t)frame->fields[FLOW_DELIVERY_COUNT].natural + link->granted;

@@ -17,7 +17,8 @@ enum {
     FLOW_DELIVERY_COUNT,
     FLOW_CREDIT,
     FLOW_DRAIN = 8,
-    FLOW_ECHO
+    FLOW_ECHO,
+    FLOW_PROPERTIES
 };
 enum {
     ATTACH_NAME,
@@ -40,7 +41,13 @@ enum {
     TRANSFER_RESUME,
     TRANSFER_ABORTED
 };
-enum { DISPOSITION_SETTLED = 3, DISPOSITION_STATE };
+enum {
+    DISPOSITION_ROLE,
+    DISPOSITION_FIRST,
+    DISPOSITION_LAST,
+    DISPOSITION_SETTLED,
+    DISPOSITION_STATE
+};
 
 /* Borrows the bytes that it was read from. */
 typedef struct {

@@ -11,6 +11,7 @@ enum { SETTLED_PER_FRAMING = 32 };
 /* An unsettled delivery's context. */
 typedef struct Sent {
     Entry *entry;
+    uint64_t position; /* About where it starts in the connection's output. */
     GList node;
 } Sent;
 
@@ -37,6 +38,7 @@ static void refresh(OutgoingLink *outgoing)
                  amqp_link_credit(&outgoing->link) > 0 && outgoing->link.failure == NULL &&
                  outgoing->unsettled.length < connection->network->limits->unsettled &&
                  amqp_link_has_room(&outgoing->link);
+    outgoing->consumer.credit = amqp_link_credit(&outgoing->link);
     consumer_set_ready(&outgoing->consumer, ready);
 }
 
@@ -45,6 +47,8 @@ static Entry *forget(OutgoingLink *outgoing, pn_delivery_t *delivery)
     g_autofree Sent *sent = pn_delivery_get_context(delivery);
     if (sent == NULL)
         return NULL;
+    if (outgoing->unsettled.head == &sent->node)
+        consumer_note_progress(&outgoing->consumer);
     pn_delivery_set_context(delivery, NULL);
     list_leave(&outgoing->unsettled, &sent->node);
     return sent->entry;
@@ -106,7 +110,8 @@ static void transmit(OutgoingLink *outgoing, Entry *entry, Message *message)
         entry = NULL;
     if (!outgoing->presettled || first < tail.size) {
         Sent *sent = g_new(Sent, 1);
-        *sent = (Sent){.entry = entry};
+        *sent =
+            (Sent){.entry = entry, .position = connection_output_end(outgoing->link.connection)};
         list_join(&outgoing->unsettled, &sent->node, delivery);
         pn_delivery_set_context(delivery, sent);
     }
@@ -210,9 +215,12 @@ static void outgoing_link_drained(Consumer *consumer)
 static void outgoing_link_evict(Consumer *consumer, const GError *reason)
 {
     OutgoingLink *outgoing = OWNER_OF(consumer, OutgoingLink, consumer);
-    outgoing->evicted = true;
-    amqp_link_close(&outgoing->link, G_LOG_LEVEL_MESSAGE,
-                    reason->code == BUS_ERROR_IN_USE ? "amqp:link:stolen" : "amqp:resource-deleted",
+    outgoing->evicted = reason->code == BUS_ERROR_IN_USE || reason->code == BUS_ERROR_NOT_FOUND;
+    outgoing->timed_out = reason->code == BUS_ERROR_LIMIT;
+    amqp_link_close(&outgoing->link, outgoing->evicted ? G_LOG_LEVEL_MESSAGE : G_LOG_LEVEL_WARNING,
+                    reason->code == BUS_ERROR_IN_USE ? "amqp:link:stolen"
+                    : outgoing->evicted              ? "amqp:resource-deleted"
+                                                     : condition_of(reason),
                     reason->message);
 }
 
@@ -268,6 +276,7 @@ static void outgoing_link_disposition(AmqpLink *link, pn_delivery_t *delivery,
     OutgoingLink *outgoing = OWNER_OF(link, OutgoingLink, link);
     if (pn_delivery_get_context(delivery) == NULL)
         return;
+    link->connection->io->outcomes_applied++;
     Entry *entry = forget(outgoing, delivery);
     if (outgoing->sending != NULL && outgoing->sending->delivery == delivery) {
         stop_sending(outgoing);
@@ -295,14 +304,27 @@ static void outgoing_link_opened(AmqpLink *link, const Attach *answer)
 
 static Outcome outcome_at_end(const OutgoingLink *outgoing, DetachCause cause)
 {
-    if (cause == DETACH_LOST)
-        return outgoing->counts_loss ? OUTCOME_FAILED : OUTCOME_RELEASED;
+    bool is_client = outgoing->consumer.application != NULL;
+    if (cause == DETACH_LOST || outgoing->timed_out)
+        return is_client ? OUTCOME_LOST : OUTCOME_RELEASED;
     pn_session_t *session = outgoing->link.session->proton;
-    bool by_peer =
-        cause != DETACH_ORDERLY ||
+    if (cause != DETACH_ORDERLY ||
         (pn_session_state(session) | pn_connection_state(pn_session_connection(session))) &
-            PN_REMOTE_CLOSED;
-    return by_peer ? outgoing->final_outcome : OUTCOME_RELEASED;
+            PN_REMOTE_CLOSED)
+        return outgoing->final_outcome;
+    return is_client ? OUTCOME_INTERRUPTED : OUTCOME_RELEASED;
+}
+
+/* What waits for the socket still leaves, unless the connection is lost. */
+static bool may_have_arrived(const OutgoingLink *outgoing, pn_delivery_t *delivery,
+                             DetachCause cause)
+{
+    const Sent *sent = pn_delivery_get_context(delivery);
+    if (pn_delivery_buffered(delivery) ||
+        (outgoing->sending != NULL && outgoing->sending->delivery == delivery))
+        return false;
+    return cause != DETACH_LOST ||
+           connection_has_written(outgoing->link.connection, sent->position);
 }
 
 static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Condition *why,
@@ -312,12 +334,13 @@ static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     pn_delivery_t *unfinished = outgoing->sending ? outgoing->sending->delivery : NULL;
     while (outgoing->unsettled.head != NULL) {
         pn_delivery_t *delivery = outgoing->unsettled.head->data;
+        Outcome outcome = may_have_arrived(outgoing, delivery, cause)
+                              ? outcome_at_end(outgoing, cause)
+                              : OUTCOME_RELEASED;
         Entry *entry = forget(outgoing, delivery);
+        link->connection->io->took_back |= entry != NULL;
         if (entry != NULL)
-            consumer_settle(&outgoing->consumer, entry,
-                            delivery == unfinished || pn_delivery_buffered(delivery)
-                                ? OUTCOME_RELEASED
-                                : outcome_at_end(outgoing, cause),
+            consumer_settle(&outgoing->consumer, entry, outcome,
                             "the link ended, and its default outcome is rejected");
     }
     if (unfinished != NULL) {

@@ -24,7 +24,7 @@ typedef struct {
     void (*disposition)(OutgoingLink *outgoing, Entry *entry, const Disposition *disposition);
     void (*opened)(OutgoingLink *outgoing, const Attach *answer); /* As in AmqpLinkCalls. */
     /* As in AmqpLinkCalls, after the unsettled entries went back and the consumer detached. An
-     * eviction comes here too; `evicted` is then set, and the queue may be gone. */
+     * eviction comes here too. If `evicted` is set, the queue is gone or is another's. */
     void (*ended)(OutgoingLink *outgoing, DetachCause cause, const Condition *why, GError **error);
 } OutgoingLinkCalls;
 
@@ -33,9 +33,9 @@ struct OutgoingLink {
     AmqpLink link;
     Consumer consumer;
     const OutgoingLinkCalls *calls;
-    bool presettled;  /* Sends settled, so at most once. */
-    bool counts_loss; /* A lost connection counts as a failed delivery of what was unsettled. */
+    bool presettled; /* Sends settled, so at most once. */
     bool evicted;
+    bool timed_out;        /* Past acknowledge_timeout_seconds. */
     Outcome final_outcome; /* Of what is unsettled when the peer ends the link in order. */
 
     bool suspended;

@@ -123,9 +123,20 @@ static void client_closed(Connection *connection, const char *why)
     client_id_release(client->ids, &client->holder);
     g_clear_pointer(&client->transactions, g_hash_table_unref);
     xa_client_clear(&client->xa);
+    application_clear(&client->application);
     g_free(client->id);
 
     g_free(client);
+}
+
+static void client_acknowledged_late(Connection *connection, uint64_t id)
+{
+    Transaction *transaction = client_transaction(connection->owner, id);
+    g_autoptr(GError) error = NULL;
+    bus_fail(&error, BUS_ERROR_NOT_FOUND,
+             "it acknowledges a message that had gone back to its queue, as its link had ended");
+    if (transaction != NULL)
+        transaction_set_rollback_only(transaction, error);
 }
 
 static const ConnectionCalls CALLS = {.attached = client_attached, .closed = client_closed};
@@ -137,6 +148,8 @@ void client_adopt(Connection *connection, const Open *open, GHashTable *ids, boo
         (Client){.ids = ids, .connection = connection, .dialect = mqlight ? &MQLIGHT : &STANDARD};
     connection->calls = &CALLS;
     connection->owner = client;
+    connection->acknowledged_late = client_acknowledged_late;
+    application_init(&client->application, connection->bus->broker);
     answer_open(client, open);
 }
 

@@ -1,6 +1,7 @@
 /* bridge/client/client.h: an application's connection, and the kinds of link it attaches. */
 #pragma once
 #include "bridge/amqp/link.h"
+#include "busmodel/queue/poison.h"
 #include "busmodel/security/client_ids.h"
 #include "busmodel/transaction/xa.h"
 
@@ -25,6 +26,7 @@ typedef struct {
     bool settles_all_seen;
 
     GQueue consumers;
+    Application application;
 
     GHashTable *transactions; /* By id; made on first use. */
     uint64_t last_transaction;

@@ -271,7 +271,7 @@ bool client_consumer_attach(Client *client, const Attach *attach, GError **error
     list_join(&client->consumers, &client_consumer->node, client_consumer);
     outgoing_link_bind(&client_consumer->outgoing, &CALLS, client->connection, attach);
     client_consumer->outgoing.presettled = attach->settle_mode == SEND_SETTLED;
-    client_consumer->outgoing.counts_loss = true;
+    client_consumer->outgoing.consumer.application = &client->application;
 
     Terminus source = attach->source;
     bool named = source.address != NULL || source.dynamic;
@@ -301,9 +301,7 @@ static bool review(ClientConsumer *client_consumer, GError **error)
         return bus_fail(error, BUS_ERROR_NOT_FOUND,
                         "'%s' leads to another destination now; attach again",
                         client_consumer->route_request.address);
-    consumer->overrides = route->overrides;
-    outgoing_link_suspend(&client_consumer->outgoing, true);
-    outgoing_link_suspend(&client_consumer->outgoing, waiter_is_waiting(&client_consumer->opening));
+    consumer_set_overrides(consumer, &route->overrides);
     return true;
 }
 

@@ -132,7 +132,8 @@ static void coordinator_ended(IncomingLink *incoming, DetachCause cause, const C
 {
     Coordinator *coordinator = OWNER_OF(incoming, Coordinator, incoming);
     while (coordinator->open.head != NULL)
-        transaction_rollback(forget(coordinator->open.head->data));
+        transaction_abandon(forget(coordinator->open.head->data),
+                            cause == DETACH_LOST ? OUTCOME_LOST : OUTCOME_INTERRUPTED);
     g_free(coordinator);
 }
 

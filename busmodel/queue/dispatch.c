@@ -336,8 +336,11 @@ static void serve_prime_suspect(Queue *queue)
 
 static void dispatch_run(Queue *queue)
 {
-    if (queue->dispatch != NULL && queue->dispatch->needs_review)
-        consumers_review(queue);
+    if (queue->dispatch != NULL && queue->dispatch->needs_review) {
+        dispatch_wake(queue);
+        consumers_review(queue); /* A subscription may end with its consumer. */
+        return;
+    }
     if (queue->dispatch != NULL) {
         queue->dispatch->awaits_sync = poison_gathers_loss(queue);
         if (queue->search != NULL && queue->dispatch->in_order == NULL)

@@ -136,7 +136,16 @@ guint xa_suspended_count(const XaClient *client)
     return client->suspended ? g_hash_table_size(client->suspended) : 0;
 }
 
+static gboolean abandon(gpointer xid, gpointer transaction, gpointer unused)
+{
+    g_free(xid);
+    transaction_abandon(transaction, OUTCOME_INTERRUPTED);
+    return TRUE;
+}
+
 void xa_client_clear(XaClient *client)
 {
+    if (client->suspended != NULL)
+        g_hash_table_foreach_steal(client->suspended, abandon, NULL);
     g_clear_pointer(&client->suspended, g_hash_table_unref);
 }

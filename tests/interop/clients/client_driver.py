@@ -12,7 +12,8 @@ import subprocess
 import threading
 
 from client_installs import HERE, MQLIGHT_JAVA, SPRING, java_classpath, node_command
-from harness import PATIENCE, Bridge
+from harness import PATIENCE, Bridge, eventually
+from ledger import Proxy
 
 from peers.java import SMALL_JVM
 
@@ -56,12 +57,15 @@ class Driver:
     def __init__(self, command, bridge, **facts):
         self.command, self.bridge = command, bridge
         self.facts = {"url": bridge.urls[0], "mqlight_url": bridge.urls[-1], **facts}
-        self.process = None
+        self.process = self.proxy = None
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        if self.proxy:
+            self.proxy.__exit__()
+            self.proxy = None
         if self.process:
             process, self.process = self.process, None
             process.kill()
@@ -72,6 +76,13 @@ class Driver:
             self.bridge.kill()
             self.bridge.start()
             return "restarted"
+        if question == "proxy":
+            self.proxy = self.proxy or Proxy(self.bridge.port)
+            return self.proxy.url
+        if question == "cut":
+            self.proxy.cut()
+            eventually(lambda: not self.bridge.json("destination", "show", argument)["in_flight"])
+            return "cut"
         if question == "depth":
             return self.bridge.depth(argument)
         if question == "subscriptions":

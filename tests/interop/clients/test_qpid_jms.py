@@ -14,6 +14,12 @@ ATTRIBUTES = {
     },
     "rejectionMovesTheMessage": {"exception_destination": "Dead"},
     "prefetchedMessagesAreNotCounted": {"max_failed_deliveries": 1},
+    **{
+        case.partition(".")[2]: {"exception_destination": "Poisoned"}
+        for case in CASES
+        if ".poison" in case
+    },
+    "strictOrderHoldsThroughARollbackBehindAPrefetch": {"strict_order": True},
     "aFullQueueRefusesTheSend": {"max_depth": 2},
     "aFullQueueFailsTheTransaction": {"max_depth": 2},
     "anExclusiveQueueRefusesASecondConsumer": {"receive_exclusive": True},
@@ -23,7 +29,12 @@ ATTRIBUTES = {
 
 
 def topology():
-    names = [case.partition(".")[2] for case in CASES] + ["Dead", "Second", "Q/tutorial"]
+    names = [case.partition(".")[2] for case in CASES] + [
+        "Dead",
+        "Poisoned",
+        "Second",
+        "Q/tutorial",
+    ]
     orders = {
         "name": "Orders",
         "queues": [{"name": name, **ATTRIBUTES.get(name, {})} for name in names],
