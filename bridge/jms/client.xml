@@ -47,6 +47,7 @@
         <configuration>
           <includes>
             <include>busbridge/common/Failures.java</include>
+            <include>busbridge/common/Threads.java</include>
             <include>busbridge/client/**</include>
             <include>busbridge/adapter/**</include>
           </includes>

@@ -25,6 +25,7 @@
     <properties.wasJms queueName="Invoices"/>
   </jmsQueue>
   <jmsQueue jndiName="jms/Journal"><properties.wasJms queueName="Journal"/></jmsQueue>
+  <jmsTopic id="News" jndiName="jms/News"><properties.wasJms topicName="news"/></jmsTopic>
   <jmsTopic id="Placed" jndiName="jms/Placed">
     <properties.wasJms topicName="orders/placed" topicSpace="Events"/>
   </jmsTopic>
@@ -35,6 +36,10 @@
   <jmsActivationSpec id="shop/AuditMDB">
     <properties.wasJms destinationRef="Placed" destinationType="javax.jms.Topic"
                        subscriptionDurability="Durable" clientId="shop" subscriptionName="audit"/>
+  </jmsActivationSpec>
+  <jmsActivationSpec id="shop/NewsMDB">
+    <properties.wasJms destinationRef="News" destinationType="javax.jms.Topic"
+                       connectionFactoryLookup="jms/Shop"/>
   </jmsActivationSpec>
   <jmsActivationSpec id="shop/InvoiceMDB"><properties.wasJms/></jmsActivationSpec>
   <jmsActivationSpec id="shop/QuoteMDB">

@@ -141,6 +141,7 @@ class Shop(Liberty):
 def check_behaviour(shop):
     """All that the application does, with the same results on either bus."""
     shop.call("sql", "DELETE FROM events")
+    assert shop.call("modes") == ["committed"]
     shop.call("abandon", 9)
     shop.call("retract", 8)
     shop.call("note", 7)

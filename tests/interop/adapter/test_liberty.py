@@ -39,8 +39,17 @@ def test_jakarta_with_tls_login_and_a_second_address(make_bridge, tmp_path):
             f"failover:({first.url},{second.url})?{nested}Location={trust}&{nested}Password=public"
         )
         shop.switch_to(url, userName="shop", password=password_of("shop"))
+        plain = """<jmsConnectionFactory jndiName="jms/Plain">
+            <properties.busbridge transactionLevel="NoTransaction"/></jmsConnectionFactory>"""
+        shop.adapter_xml.write_text(
+            shop.adapter_xml.read_text().replace("</server>", f"{plain}</server>")
+        )
         check_behaviour(shop.start())
-        (audit,) = first.json("subscription", "list")
+        for number, factory in ((-1, "jms/Shop"), (-2, "jms/Plain"), (3, "jms/Shop")):
+            shop.call("announce", number, factory)
+        shop.wait_for("news", 2)
+        assert shop.events()["news"] == {-2: 1, 3: 1}
+        (audit,) = (row for row in first.json("subscription", "list") if row["client"] == "shop")
         assert (audit["client"], audit["name"], audit["consumers"]) == ("shop", "audit", 5)
         consumers = {row["name"]: row["consumers"] for row in first.json("destination", "list")}
         assert consumers["NewOrders"] == 4

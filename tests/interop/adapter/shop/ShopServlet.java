@@ -9,11 +9,14 @@ import javax.annotation.Resource;
 import javax.ejb.EJB;
 import javax.jms.Connection;
 import javax.jms.ConnectionFactory;
+import javax.jms.JMSContext;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
+import javax.jms.MessageProducer;
 import javax.jms.Queue;
 import javax.jms.Session;
 import javax.jms.TemporaryQueue;
+import javax.jms.Topic;
 import javax.naming.InitialContext;
 import javax.servlet.annotation.WebServlet;
 import javax.servlet.http.HttpServlet;
@@ -60,6 +63,8 @@ public class ShopServlet extends HttpServlet {
             case "abandon" -> orders.abandon(Integer.parseInt(a));
             case "note" -> journal.note(Integer.parseInt(a));
             case "retract" -> journal.retract(Integer.parseInt(a));
+            case "announce" -> announce(a, b);
+            case "modes" -> modes(out);
             case "quote" -> out.print(quote(a));
             case "take" -> take(a, Integer.parseInt(b), out);
             case "sql" -> sql(a, out);
@@ -83,6 +88,45 @@ public class ShopServlet extends HttpServlet {
             return reply.getJMSCorrelationID().equals(request.getJMSMessageID())
                     ? reply.getBody(String.class)
                     : "the reply to another request";
+        }
+    }
+
+    /** Publishes in a transaction, which rolls back for a negative number. */
+    private void announce(String number, String factoryName) throws Exception {
+        transaction.begin();
+        try (JMSContext context =
+                InitialContext.<ConnectionFactory>doLookup(factoryName).createContext()) {
+            context.createProducer().send(InitialContext.<Topic>doLookup("jms/News"), number);
+        }
+        if (number.startsWith("-")) {
+            transaction.rollback();
+        } else {
+            transaction.commit();
+        }
+    }
+
+    /**
+     * Outside the container's transactions, a transacted session counts, and CLIENT_ACKNOWLEDGE
+     * does not.
+     */
+    private void modes(PrintWriter out) throws Exception {
+        Queue queue = InitialContext.doLookup("jms/Journal");
+        try (Connection connection = factory.createConnection()) {
+            Session transacted = connection.createSession(true, Session.SESSION_TRANSACTED);
+            MessageProducer producer = transacted.createProducer(queue);
+            producer.send(transacted.createTextMessage("rolled back"));
+            transacted.rollback();
+            producer.send(transacted.createTextMessage("committed"));
+            transacted.commit();
+
+            transacted.close();
+
+            MessageConsumer consumer =
+                    connection
+                            .createSession(false, Session.CLIENT_ACKNOWLEDGE)
+                            .createConsumer(queue);
+            connection.start();
+            out.println(consumer.receive(PATIENCE).getBody(String.class));
         }
     }
 

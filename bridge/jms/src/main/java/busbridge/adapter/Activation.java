@@ -1,6 +1,7 @@
 package busbridge.adapter;
 
 import busbridge.common.Failures;
+import busbridge.common.Threads;
 
 import java.lang.reflect.Method;
 import java.util.ArrayList;
@@ -19,11 +20,6 @@ import javax.jms.MessageListener;
 import javax.resource.ResourceException;
 import javax.resource.spi.endpoint.MessageEndpoint;
 import javax.resource.spi.endpoint.MessageEndpointFactory;
-import javax.resource.spi.work.HintsContext;
-import javax.resource.spi.work.Work;
-import javax.resource.spi.work.WorkContext;
-import javax.resource.spi.work.WorkContextProvider;
-import javax.resource.spi.work.WorkManager;
 
 /** Delivers one destination to one message-driven bean, with a connection for each thread. */
 final class Activation {
@@ -56,7 +52,7 @@ final class Activation {
     }
 
     /** The first consumer attaches here if it can, so that a started application misses nothing. */
-    void start(WorkManager workManager) throws ResourceException {
+    void start() {
         while (receivers.size() < settings.concurrency()) {
             receivers.add(new Receiver());
         }
@@ -65,15 +61,8 @@ final class Activation {
         } catch (JMSException failure) {
             report(failure);
         }
-        try {
-            for (Receiver receiver : receivers) {
-                workManager.scheduleWork(receiver);
-            }
-        } catch (ResourceException failure) {
-            stopped.countDown();
-            receivers.forEach(Receiver::release);
-            throw failure;
-        }
+        // Not the server's work manager: on Liberty, threads that wait would starve its requests.
+        receivers.forEach(receiver -> Threads.start("receiver", receiver::run));
     }
 
     /** Waits for the deliveries under way. */
@@ -102,8 +91,7 @@ final class Activation {
         return "receiving from '" + Failures.printable(settings.destinationName()) + "'";
     }
 
-    @SuppressWarnings("serial") // A server passes it to a thread, and never stores it.
-    private final class Receiver implements Work, WorkContextProvider {
+    private final class Receiver {
         final CountDownLatch ended = new CountDownLatch(1);
         private PhysicalConnection connection;
         private MessageConsumer consumer;
@@ -138,14 +126,11 @@ final class Activation {
             }
         }
 
-        /** Closing the connection ends a receive that waits. JCA forbids a synchronized method. */
-        @Override
-        public void release() {
-            synchronized (this) {
-                released = true;
-                if (!delivering) {
-                    detach();
-                }
+        /** Closing the connection ends a receive that waits. */
+        synchronized void release() {
+            released = true;
+            if (!delivering) {
+                detach();
             }
         }
 
@@ -159,8 +144,8 @@ final class Activation {
             return connection;
         }
 
-        @Override
-        public void run() {
+        void run() {
+            Thread.currentThread().setContextClassLoader(Activation.class.getClassLoader());
             try {
                 while (setDelivering(false)) {
                     try {
@@ -231,13 +216,6 @@ final class Activation {
                 throw new JMSException("the server left a delivery's transaction unfinished");
             }
             return returned;
-        }
-
-        @Override
-        public List<WorkContext> getWorkContexts() {
-            HintsContext hints = new HintsContext();
-            hints.setHint(HintsContext.LONGRUNNING_HINT, true);
-            return List.of(hints);
         }
     }
 }

@@ -13,7 +13,6 @@ import javax.resource.spi.ActivationSpec;
 import javax.resource.spi.BootstrapContext;
 import javax.resource.spi.ResourceAdapter;
 import javax.resource.spi.endpoint.MessageEndpointFactory;
-import javax.resource.spi.work.WorkManager;
 import javax.transaction.xa.XAResource;
 
 /** The resource adapter. Its settings are the defaults of its factories and activations. */
@@ -21,7 +20,6 @@ public final class Adapter extends ConnectionSettings implements ResourceAdapter
     private static final long serialVersionUID = 1;
 
     private final transient Map<List<Object>, Activation> activations = new ConcurrentHashMap<>();
-    private transient WorkManager workManager;
 
     /** `adapter` is null outside a server. */
     static Account accountOf(ResourceAdapter adapter) {
@@ -29,9 +27,7 @@ public final class Adapter extends ConnectionSettings implements ResourceAdapter
     }
 
     @Override
-    public void start(BootstrapContext context) {
-        workManager = context.getWorkManager();
-    }
+    public void start(BootstrapContext context) {}
 
     @Override
     public void stop() {
@@ -47,7 +43,7 @@ public final class Adapter extends ConnectionSettings implements ResourceAdapter
         }
         spec.validate();
         Activation activation = new Activation(endpoints, (ActivationSettings) spec);
-        activation.start(workManager);
+        activation.start();
         activations.put(List.of(endpoints, spec), activation);
     }
 

@@ -12,7 +12,6 @@ import java.util.List;
 import javax.jms.Connection;
 import javax.jms.IllegalStateException;
 import javax.jms.JMSException;
-import javax.jms.MessageConsumer;
 import javax.jms.QueueConnection;
 import javax.jms.QueueSession;
 import javax.jms.Session;
@@ -109,11 +108,12 @@ final class ConnectionHandle implements InvocationHandler {
         List.of(leases, sessions, temporaries).forEach(List::clear);
     }
 
-    /** In a container's transaction its mode counts for nothing; outside, it is honoured. */
+    /**
+     * As on the bus, only the transacted mode counts, and only outside a container's transaction.
+     */
     private final class LeasedSession extends SessionHandle {
         final Lease lease;
         private final int mode;
-        private Session acknowledging; // Has the consumers that the application acknowledges.
 
         LeasedSession(Lease lease, int mode) {
             super(lease.physical.session);
@@ -159,27 +159,12 @@ final class ConnectionHandle implements InvocationHandler {
         }
 
         @Override
-        protected boolean acknowledgesItself() {
-            return acknowledging != null && !inTransaction();
-        }
-
-        @Override
         protected Object call(Method method, Object[] arguments) throws Exception {
             if (method.getName().equals("setMessageListener")) {
                 checkListenersAllowed();
             }
             if (method.getName().equals("recover") && commitsAlone()) {
-                return acknowledging == null ? null : Proxies.forward(acknowledging, method, null);
-            }
-            if (mode == Session.CLIENT_ACKNOWLEDGE
-                    && MessageConsumer.class.isAssignableFrom(method.getReturnType())) {
-                enlist();
-                if (!inTransaction()) {
-                    if (acknowledging == null) {
-                        acknowledging = lease.physical.connection.createSession(mode);
-                    }
-                    return Proxies.forward(acknowledging, method, arguments);
-                }
+                return null;
             }
             Object result = super.call(method, arguments);
             if (result instanceof TemporaryQueue) {
@@ -194,9 +179,6 @@ final class ConnectionHandle implements InvocationHandler {
         protected void release() throws JMSException {
             if (!commitsAlone() && !inTransaction()) {
                 lease.physical.session.endLocal(false);
-            }
-            if (acknowledging != null) {
-                acknowledging.close();
             }
         }
     }

@@ -50,11 +50,9 @@ public final class FactoryHandle
     public JMSContext createContext(String user, String password, int mode) {
         try {
             ConnectionHandle connection = open(user, password);
-            // As Jakarta Messaging has it for a context in a server.
-            int used = mode == JMSContext.CLIENT_ACKNOWLEDGE ? JMSContext.AUTO_ACKNOWLEDGE : mode;
             return (JMSContext)
                     Proxies.create(
-                            new ContextHandle(connection.proxy(), connection.createSession(used)),
+                            new ContextHandle(connection.proxy(), connection.createSession(mode)),
                             JMSContext.class);
         } catch (JMSException failure) {
             throw JmsExceptionSupport.createRuntimeException(failure);

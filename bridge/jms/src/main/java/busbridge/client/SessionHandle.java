@@ -54,11 +54,6 @@ public class SessionHandle implements InvocationHandler {
         return Proxies.forward(branches().session(), method, arguments);
     }
 
-    /** Whether the consumer just made acknowledges outside the BranchSession. */
-    protected boolean acknowledgesItself() throws JMSException {
-        return false;
-    }
-
     /** After its producers and consumers are closed. */
     protected void release() throws JMSException {
         session.close();
@@ -115,8 +110,7 @@ public class SessionHandle implements InvocationHandler {
                 return null;
             default:
                 Object result = open(method, arguments);
-                return result instanceof MessageProducer
-                                || result instanceof MessageConsumer && !acknowledgesItself()
+                return result instanceof MessageProducer || result instanceof MessageConsumer
                         ? ChildHandle.wrap(this, result, () -> open(method, arguments))
                         : result;
         }
