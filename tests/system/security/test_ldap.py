@@ -57,8 +57,8 @@ def test_the_directory_checks_passwords_and_gives_groups(make_bridge, directory)
             bob.attach(target("queue://Trades"))
     with pytest.raises(Refused, match="user 'carol' may not connect"):
         logged_in(bridge, "carol")
-    with pytest.raises(Refused, match="anonymous access is off"):
-        logged_in(bridge, None)
+    with Client(bridge.port) as anonymous:
+        assert anonymous.mechanisms() == ["PLAIN"]
     # This server takes a name with no password for an anonymous bind, which succeeds.
     assert [outcome(bridge, "alice", wrong) for wrong in ("", "guess")] == [REFUSED] * 2
     assert outcome(bridge, "nobody") == REFUSED
