@@ -152,6 +152,16 @@ static const size_t LIMIT_OFFSETS[] = {LIMITS(LIMIT_OFFSET)};
 _Static_assert(G_N_ELEMENTS(LIMIT_OFFSETS) * sizeof(int64_t) == sizeof(Limits),
                "each member of Limits needs a row");
 
+const Attribute HISTORY_KEYS[] = {
+    {"keep_days", ATTRIBUTE_NUMBER, .fallback = "7", .maximum = 36500,
+     .help = "How long message history is kept; 0 turns it off"},
+    {"max_size", ATTRIBUTE_SIZE, .fallback = "1GiB", .minimum = 4096, .maximum = PLENTY,
+     .help = "The disk space that history may take"},
+    {"properties", ATTRIBUTE_TEXT, .list = true,
+     .help = "Application properties whose values are recorded, to search by"},
+    {0},
+};
+
 int64_t *limit_member(Limits *limits, const Attribute *key)
 {
     return G_STRUCT_MEMBER_P(limits, LIMIT_OFFSETS[key - LIMIT_KEYS]);

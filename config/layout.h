@@ -24,7 +24,7 @@ extern const LoginPart LOGIN_PARTS[];
 
 /* Each ends with a row that has no key or name. The first section is `buses`. */
 extern const LayoutSection SECTIONS[];
-extern const Attribute TOP_KEYS[], LISTENER_KEYS[], TLS_KEYS[], LIMIT_KEYS[];
+extern const Attribute TOP_KEYS[], LISTENER_KEYS[], TLS_KEYS[], LIMIT_KEYS[], HISTORY_KEYS[];
 
 /* The member that a row of LIMIT_KEYS sets. */
 int64_t *limit_member(Limits *limits, const Attribute *key);

@@ -4,9 +4,10 @@
 #include "config/reader.h"
 
 static const Shape TOP = {
-    "the file", {TOP_KEYS}, 0, {"buses", "listeners", "http_tls", "limits", "login"}};
+    "the file", {TOP_KEYS}, 0, {"buses", "listeners", "http_tls", "limits", "history", "login"}};
 static const Shape LISTENER = {"a listener", {LISTENER_KEYS, TLS_KEYS}, 0, {NULL}};
 static const Shape HTTP_TLS = {"http_tls", {TLS_KEYS}, 0, {NULL}};
+static const Shape HISTORY = {"history", {HISTORY_KEYS}, 0, {NULL}};
 static const Shape LIMITS = {"limits", {LIMIT_KEYS}, 0, {NULL}};
 
 static const char *text_in(const json_t *values, const char *key)
@@ -40,6 +41,7 @@ void settings_free(Settings *settings)
     g_free(settings->data_dir);
     g_free(settings->store);
     g_free(settings->warnings);
+    g_strfreev(settings->history.properties);
     host_port_clear(&settings->http);
     tls_clear(&settings->http_tls);
     g_ptr_array_unref(settings->listeners);
@@ -181,6 +183,25 @@ static void read_limits(Reader *reader, const YamlNode *map, Limits *limits)
             *limit_member(limits, key) = json_integer_value(json_object_get(values, key->name));
 }
 
+static void read_history(Reader *reader, const YamlNode *map, HistorySettings *history)
+{
+    if (map == NULL || !reader_expect_map(reader, map, HISTORY.what, "keep_days"))
+        return;
+    json_auto_t *values = reader_map(reader, map, &HISTORY);
+    json_int_t days = history->keep_days, size = history->max_size;
+    json_unpack(values, "{s?I s?I}", "keep_days", &days, "max_size", &size);
+    history->keep_days = days;
+    history->max_size = size;
+
+    const json_t *names = json_object_get(values, "properties");
+    if (json_array_size(names) > HISTORY_PROPERTIES_MAX)
+        report_add(reader->errors, reader_position(map, "properties"), NULL,
+                   "properties: at most %d can be recorded", HISTORY_PROPERTIES_MAX);
+    history->properties = g_new0(char *, json_array_size(names) + 1);
+    for (size_t i = 0; i < json_array_size(names); i++)
+        history->properties[i] = g_strdup(json_string_value(json_array_get(names, i)));
+}
+
 static void read_store(Reader *reader, const YamlNode *root, json_t *top, Settings *settings)
 {
     const char *url = text_in(top, "store");
@@ -238,6 +259,7 @@ static Settings *parse(const char *path, Bytes text, bool location_only, GError 
         .path = g_canonicalize_filename(path, NULL),
         .listeners = g_ptr_array_new_with_free_func(listener_free),
         .limits = LIMITS_DEFAULT,
+        .history = HISTORY_DEFAULT,
     };
     g_autofree char *folder = g_path_get_dirname(settings->path);
     Reader reader = {errors, warnings, folder};
@@ -253,6 +275,7 @@ static Settings *parse(const char *path, Bytes text, bool location_only, GError 
     settings->log_json = g_strcmp0(text_in(top, "log_format"), "json") == 0;
     read_store(&reader, root, top, settings);
     read_limits(&reader, node_member(root, "limits"), &settings->limits);
+    read_history(&reader, node_member(root, "history"), &settings->history);
 
     bool tolerant = location_only && location_is_certain(root, top, text, complete);
     g_autoptr(GPtrArray) buses = g_ptr_array_new();

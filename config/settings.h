@@ -24,6 +24,7 @@ typedef struct {
     GPtrArray *listeners; /* ListenerSettings. */
     json_t *login;        /* See login_settings.h. Empty when only the location was read. */
     Limits limits;
+    HistorySettings history;
     GLogLevelFlags log_level;
     bool log_json;
     Topology *topology;

@@ -155,6 +155,20 @@ static json_t *limits_to_json(Limits limits)
     return map;
 }
 
+static json_t *history_to_json(const HistorySettings *history)
+{
+    json_t *map = json_object(), *names = json_array();
+    json_auto_t *size = json_integer(history->max_size);
+    if (history->keep_days != HISTORY_DEFAULT.keep_days)
+        json_object_set_new(map, "keep_days", json_integer(history->keep_days));
+    if (history->max_size != HISTORY_DEFAULT.max_size)
+        put_value(map, &(Attribute){.name = "max_size", .type = ATTRIBUTE_SIZE}, size);
+    for (char **name = history->properties; name != NULL && *name != NULL; name++)
+        json_array_append_new(names, json_string(*name));
+    put_unless_empty(map, "properties", names);
+    return map;
+}
+
 char *settings_export(const Settings *settings, const Topology *topology)
 {
     json_auto_t *file = json_object();
@@ -167,6 +181,7 @@ char *settings_export(const Settings *settings, const Topology *topology)
         put_text(file, "log_level", log_level_to_key(settings->log_level));
     put_text(file, "log_format", settings->log_json ? "json" : NULL);
     put_unless_empty(file, "limits", limits_to_json(settings->limits));
+    put_unless_empty(file, "history", history_to_json(&settings->history));
     put_unless_empty(file, "login", json_incref(settings->login));
     json_object_set_new(file, "listeners", listeners_to_json(settings->listeners));
     return settings_export_with_buses(file, topology);

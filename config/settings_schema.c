@@ -116,6 +116,8 @@ json_t *settings_schema(void)
     add_property(schema, "limits", add_rows(object_schema(), LIMIT_KEYS, 0),
                  "Bounds on what clients may use", false);
     add_property(schema, "login", login_schema(), "Where users come from, and their limits", false);
+    add_property(schema, "history", add_rows(object_schema(), HISTORY_KEYS, 0),
+                 "What is recorded of messages that have passed", false);
     json_t *listener = add_rows(add_rows(object_schema(), LISTENER_KEYS, 0), TLS_KEYS, 0);
     add_property(schema, "listeners", list_schema(listener), "Where AMQP clients connect", false);
     add_sections(schema, DEFINITION_KINDS);

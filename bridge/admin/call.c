@@ -69,6 +69,17 @@ static void finish(AdminCall *call, const GError *error)
     replies.done(context, result, error);
 }
 
+static bool take_step(AdminCall *call, GError **error)
+{
+    Broker *broker = call->runtime->broker;
+    if (broker == NULL)
+        return call->step(call, error);
+    Actor before = broker_set_actor(broker, (Actor){call->origin, call->identity.user});
+    bool ok = call->step(call, error);
+    broker_set_actor(broker, before);
+    return ok;
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     AdminCall *call = context;
@@ -78,7 +89,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         finish(call, failure);
     } else if (call_is_congested(call)) {
         schedule(call, CONGESTED_RETRY_US);
-    } else if (!call->step(call, &failure)) {
+    } else if (!take_step(call, &failure)) {
         /* A failure may say how far the change got, so that much must be safe first. */
         if (!changes(call)) {
             finish(call, failure);
@@ -193,6 +204,13 @@ bool call_ask(AdminCall *call, uint64_t messages, const char *format, ...)
     va_end(values);
     return call_answer(
         call, json_pack("{so? sI}", "confirm", question, "messages", (json_int_t)messages));
+}
+
+bool call_continue_after_commit(AdminCall *call, CallStep *step)
+{
+    call->step = step;
+    commit_after(broker_commits(call->broker), &call->commit);
+    return true;
 }
 
 bool call_continue(AdminCall *call, CallStep *step)

@@ -17,6 +17,7 @@ struct Admin {
     AdminSocket *socket; /* NULL when no server runs, like `samples`. */
     struct Samples *samples;
     GQueue calls, traces;
+    unsigned searches; /* Of history, now running. */
 };
 
 struct AdminCall {
@@ -56,6 +57,9 @@ bool call_ask(AdminCall *call, uint64_t messages, const char *format, ...) G_GNU
 /* Runs `step` in a later iteration of the loop, once what the call changed is committed and its
  * caller has room. Pointers into the model do not last until then. Returns true. */
 bool call_continue(AdminCall *call, CallStep *step);
+
+/* The same for a call that changes nothing, but reads the store. */
+bool call_continue_after_commit(AdminCall *call, CallStep *step);
 
 void call_send(AdminCall *call, json_t *chunk); /* Takes it. */
 /* Sends progress, a few times a second at most. */

@@ -11,6 +11,13 @@ bool call_may(const AdminCall *call, const Bus *bus, Role role, Definition *defi
     return access_check(bus, call->who, role, &definition, definition ? 1 : 0, NULL, error);
 }
 
+bool call_may_reach(const AdminCall *call, const Bus *bus, Role role, Definition *definition,
+                    GError **error)
+{
+    return (definition || call_may(call, bus, ROLE_ADMINISTER, NULL, error)) &&
+           call_may(call, bus, role, definition, error);
+}
+
 bool call_may_administer_all(const AdminCall *call, GError **error)
 {
     if (!call->who)

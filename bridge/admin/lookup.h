@@ -8,6 +8,10 @@
  * `definition` may be NULL, for a role on the bus itself. */
 bool call_may(const AdminCall *call, const Bus *bus, Role role, Definition *definition,
               GError **error);
+/* For the messages on a queue. Subscriptions, transmission queues and temporary queues have no
+ * definition, and are for administrators. */
+bool call_may_reach(const AdminCall *call, const Bus *bus, Role role, Definition *definition,
+                    GError **error);
 /* For what concerns the whole process: the caller must administer every bus. */
 bool call_may_administer_all(const AdminCall *call, GError **error);
 

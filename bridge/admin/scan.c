@@ -146,15 +146,6 @@ static Scan *scan_of_link(AdminCall *call, Bus *bus, const char *name, GError **
     return scan;
 }
 
-/* Subscriptions, transmission queues and temporary queues have no definition, and are for
- * administrators. */
-static bool may_reach(const AdminCall *call, const Bus *bus, Role role, Definition *definition,
-                      GError **error)
-{
-    return (definition || call_may(call, bus, ROLE_ADMINISTER, NULL, error)) &&
-           call_may(call, bus, role, definition, error);
-}
-
 Scan *scan_of_target(AdminCall *call, Role role, const char *fallback, GError **error)
 {
     const char *name = call_text(call, "queue"), *link = call_text(call, "link");
@@ -168,8 +159,8 @@ Scan *scan_of_target(AdminCall *call, Role role, const char *fallback, GError **
     if (!bus)
         return NULL;
     if (link)
-        return may_reach(call, bus, role, NULL, error) ? scan_of_link(call, bus, link, error)
-                                                       : NULL;
+        return call_may_reach(call, bus, role, NULL, error) ? scan_of_link(call, bus, link, error)
+                                                            : NULL;
 
     const Queue *queue;
     if (subscription_name) {
@@ -181,7 +172,7 @@ Scan *scan_of_target(AdminCall *call, Role role, const char *fallback, GError **
     if (!queue)
         return NULL;
     Definition *definition = queue->destination ? queue->destination->definition : NULL;
-    if (!may_reach(call, queue->bus, role, definition, error))
+    if (!call_may_reach(call, queue->bus, role, definition, error))
         return NULL;
     Scan *scan = scan_new(call, queue->label, error);
     if (scan)
@@ -198,7 +189,7 @@ Scan *scan_of_everything(AdminCall *call, GError **error)
     EACH_VALUE (Queue, queue, broker_queues(call->broker)) {
         Definition *definition = queue->destination ? queue->destination->definition : NULL;
         if (queue_depth(queue) && g_ptr_array_find(buses, queue->bus, NULL) &&
-            may_reach(call, queue->bus, ROLE_BROWSE, definition, NULL))
+            call_may_reach(call, queue->bus, ROLE_BROWSE, definition, NULL))
             scan_add_queue(scan, queue);
     }
     g_array_sort(scan->queues, compare_ids);

@@ -40,22 +40,22 @@ static const Command *const SPECIAL[] = {
     &serve_command,          &console_command,
     &status_command,         &migration_status_command,
     &send_command,           &receive_command,
-    &trace_command,          &config_check_command,
-    &config_diff_command,    &config_apply_command,
-    &config_export_command,  &config_schema_command,
-    &config_import_command,  &message_list_command,
-    &message_show_command,   &message_export_command,
-    &message_import_command, &user_add_command,
-    &user_passwd_command,    &store_backup_command,
-    &store_check_command,    &store_restore_command,
-    &store_copy_command,
+    &trace_command,          &history_command,
+    &config_check_command,   &config_diff_command,
+    &config_apply_command,   &config_export_command,
+    &config_schema_command,  &config_import_command,
+    &message_list_command,   &message_show_command,
+    &message_export_command, &message_import_command,
+    &user_add_command,       &user_passwd_command,
+    &store_backup_command,   &store_check_command,
+    &store_restore_command,  &store_copy_command,
 };
 
 /* The first words of commands, in the order of help. */
 static const char *const NOUNS[] = {
-    "serve",      "status",      "console",      "send",    "receive",     "explain", "trace",
-    "config",     "destination", "subscription", "message", "transaction", "link",    "migration",
-    "connection", "bus",         "user",         "store",   NULL};
+    "serve",     "status",     "console",     "send",         "receive", "explain",     "trace",
+    "history",   "config",     "destination", "subscription", "message", "transaction", "link",
+    "migration", "connection", "bus",         "user",         "store",   NULL};
 
 static bool has_noun(const Operation *operation, const char *noun)
 {

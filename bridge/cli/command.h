@@ -29,7 +29,7 @@ int command_main(char **argv);
 
 /* The commands that are more than their operation. */
 extern const Command serve_command, send_command, receive_command;
-extern const Command migration_status_command, status_command, trace_command;
+extern const Command migration_status_command, status_command, trace_command, history_command;
 extern const Command config_check_command, config_diff_command, config_apply_command,
     config_export_command, config_schema_command, config_import_command;
 extern const Command message_list_command, message_show_command, message_export_command,

@@ -6,6 +6,7 @@ const Operation *const admin_operations[] = {
     &console_operation,
     &explain_operation,
     &trace_operation,
+    &history_operation,
     &config_diff_operation,
     &config_apply_operation,
     &config_export_operation,

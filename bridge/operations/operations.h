@@ -6,7 +6,8 @@
 extern const Operation *const admin_operations[];
 const Operation *admin_operation(const char *name);
 
-extern const Operation status_operation, console_operation, explain_operation, trace_operation;
+extern const Operation status_operation, console_operation, explain_operation, trace_operation,
+    history_operation;
 extern const Operation config_diff_operation, config_apply_operation, config_export_operation;
 extern const Operation bus_list_operation, bus_show_operation, bus_create_operation,
     bus_update_operation, bus_delete_operation;

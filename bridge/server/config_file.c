@@ -3,6 +3,7 @@
 #include "bridge/base/log.h"
 #include "bridge/server/accept.h"
 #include "busmodel/broker/applied_file.h"
+#include "busmodel/history/recorder.h"
 #include "busmodel/security/login_settings.h"
 #include "store/maintenance.h"
 #include <errno.h>
@@ -78,6 +79,15 @@ void config_file_stand_by(Server *server)
     server->stood_by = true;
 }
 
+static void set_history(Server *server, Broker *broker, const Settings *settings)
+{
+    if (server->mode != SERVER_OFFLINE_READ)
+        history_configure(broker, &settings->history);
+    /* A command may have been given a file that is half edited, so only a server trims. */
+    if (server->mode == SERVER_SERVING)
+        store_set_history(server->runtime.store, &settings->history);
+}
+
 static void adopt_settings(Server *server, Settings *settings)
 {
     store_set_free_disk(server->runtime.store, settings->limits.free_disk);
@@ -101,6 +111,7 @@ bool config_file_apply(Runtime *runtime, Settings *settings, HostTable *hosts, G
         if (merged == NULL || !configure_sockets(server, next, hosts, error))
             return false;
         broker_set_limits(runtime->broker, &next->limits);
+        set_history(server, runtime->broker, next);
         login_settings_apply(runtime->broker, next->login);
         apply_topology(runtime->broker, next, g_steal_pointer(&merged));
     } else if (!read_serial(server, error)) {
@@ -199,11 +210,12 @@ static bool keep_stored(const Settings *file, const char *reason)
 
 bool config_file_apply_at_start(Server *server, Broker *broker, GError **error)
 {
-    if (server->runtime.settings->topology == NULL)
-        return true;
     if (server->stood_by)
         catch_up(server, broker);
     const Settings *file = server->runtime.settings;
+    set_history(server, broker, file);
+    if (file->topology == NULL)
+        return true;
     login_settings_apply(broker, file->login);
     g_autoptr(GError) conflict = NULL;
     g_autoptr(Topology) merged = broker_merge_file(broker, file->topology, &conflict);

@@ -3,9 +3,10 @@
 import random
 from typing import NamedTuple
 
-from rawamqp import DATA, HEADER, decode, section, ubyte
+from rawamqp import DATA, HEADER, PROPERTIES, decode, section, ubyte
 
 UNKNOWN, ACCEPTED, REFUSED = range(3)
+PAGE = 4000  # With ids, so many messages share a correlation id.
 
 
 class Findings(NamedTuple):
@@ -22,9 +23,9 @@ class Ledger:
     """Messages are numbered from 0, durable, and of random priority. None is sent twice, so one
     whose answer was lost stays unknown, and may arrive once or not at all."""
 
-    def __init__(self, seed=0, size=100):
+    def __init__(self, seed=0, size=100, ids=False):
         self.random = random.Random(seed)
-        self.size = size
+        self.size, self.ids = size, ids
         self.fates, self.priorities, self.arrivals = bytearray(), bytearray(), bytearray()
         self.arrived_priorities = bytearray()
         self.latest = [-1] * 10
@@ -43,7 +44,10 @@ class Ledger:
         self.priorities.append(priority)
         self.arrivals.append(0)
         self.fates.append(UNKNOWN)
-        return self.headers[priority] + section(DATA, self.body(len(self) - 1))
+        number = len(self) - 1
+        ids = [f"ledger-{number}", None, None, None, None, f"page-{number // PAGE}"]
+        properties = section(PROPERTIES, ids) if self.ids else b""
+        return self.headers[priority] + properties + section(DATA, self.body(number))
 
     def answered(self, first, last, accepted):
         self.fates[first : last + 1] = bytes([ACCEPTED if accepted else REFUSED]) * (

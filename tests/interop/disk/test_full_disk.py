@@ -1,6 +1,7 @@
 """A real file system that fills. The test runs itself again in a mount namespace of its own."""
 
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -112,10 +113,38 @@ def one_large_acknowledgement_gets_out_of_it(bridge, disk):
     expect_room(bridge)
 
 
+def history_makes_way_for_messages(bridge, disk):
+    bridge.configure(BUS, "limits: {free_disk: 32MiB}")
+    dice = random.Random(1)
+
+    def send_all(address, count, body):
+        """Raises Refused, or times out, if producers are stopped."""
+        with amqp.Client(bridge.port) as client:
+            client.open().attach(amqp.target(address))
+            for number in range(count):
+                ids = [dice.randbytes(120).hex(), None, None, None, None, dice.randbytes(120).hex()]
+                sections = [(amqp.HEADER, [True]), (amqp.PROPERTIES, ids), (amqp.DATA, body)]
+                message = b"".join(amqp.section(*each) for each in sections)
+                if number % 100 == 99:
+                    client.send(0, message)
+                else:
+                    client.transfer(0, message, settled=True)
+        return ids[0]
+
+    bridge.start()
+    oldest = send_all("topic://nobody", 100, b"")
+    send_all("topic://nobody", 40000, b"")  # 20 MB of history.
+    assert len(bridge.json("history", oldest)) == 1
+    send_all("Q", 3600, bytes(10000))  # With all the history, this would pass the limit.
+    assert bridge.json("history", oldest) == []
+    assert "producers wait" not in bridge.log()
+
+
 CASES = {
     case.__name__: case
     for case in (
         another_program_fills_it,
+        history_makes_way_for_messages,
         producers_with_credit_cannot_fill_it,
         a_purge_gets_out_of_it,
         deleting_the_queue_gets_out_of_it,

@@ -68,7 +68,7 @@ def settable_keys(schema, owner="top level"):
         entry = child.get("items", child)
         if "properties" not in entry:
             yield key, child, owner
-        elif key not in ("limits", "login", "http_tls"):
+        elif key not in ("limits", "history", "login", "http_tls"):
             yield from settable_keys(entry, key)
 
 

@@ -41,6 +41,7 @@ TABLE = {
     "message/list": (QUEUE, BROWSE),
     "message/show": (QUEUE, BROWSE),
     "message/find": ({**ORDERS, "match": "4711"}, SEE),
+    "history": ({**ORDERS, "id": "4711"}, SEE),
     "message/reasons": (QUEUE, BROWSE),
     "message/move": ({**QUEUE, "to": "B"}, BUS),
     "message/send": ({**ORDERS, "address": "B", "body": "x"}, BUS),
