@@ -81,7 +81,7 @@ class Driver:
             return self.proxy.url
         if question == "cut":
             self.proxy.cut()
-            eventually(lambda: not self.bridge.json("destination", "show", argument)["in_flight"])
+            eventually(lambda: not self.in_flight(argument))
             return "cut"
         if question == "depth":
             return self.bridge.depth(argument)
@@ -89,6 +89,10 @@ class Driver:
             rows = self.bridge.json("subscription", "list")
             return sum(argument in json.dumps(row) for row in rows)
         return self.facts[question]
+
+    def in_flight(self, name):
+        rows = self.bridge.json("destination", "list")
+        return sum(row["in_flight"] for row in rows if row["name"] == name)
 
     def converse(self, request):
         """Returns the verdict; an empty one if the process ended."""
