@@ -30,6 +30,7 @@ static void take_sample(Samples *samples, const Broker *broker)
     EACH_VALUE (Queue, queue, broker_queues(broker))
         stats_add(g_hash_table_lookup(totals, queue->bus), queue);
     EACH_VALUE (Bus, bus, broker_buses(broker)) {
+        stats_add_retired(g_hash_table_lookup(totals, bus), bus);
         put(samples, bus->definition, g_hash_table_lookup(totals, bus));
         EACH_VALUE (Destination, destination, bus->destinations) {
             Stats stats = stats_of_destination(destination);

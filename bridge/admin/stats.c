@@ -39,6 +39,8 @@ void stats_add(Stats *stats, const Queue *queue)
 
 void stats_add_retired(Stats *stats, const Bus *bus)
 {
+    stats->values[STAT_ENQUEUED] += bus->retired_enqueued;
+    stats->values[STAT_DEQUEUED] += bus->retired_dequeued;
     EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
         stats->values[STAT_EXPIRED] += foreign->retired.expired;
         stats->values[STAT_DEAD_LETTERED] += foreign->retired.dead_lettered;

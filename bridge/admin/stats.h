@@ -27,7 +27,7 @@ typedef struct {
 } Stats; /* Zeroed means no queue. */
 
 void stats_add(Stats *stats, const Queue *queue);
-/* What the bus's transmission queues had counted when they were deleted. */
+/* What the bus's queues had counted when they were deleted. */
 void stats_add_retired(Stats *stats, const Bus *bus);
 /* Of a queue, or of all the subscriptions of a topic space. */
 Stats stats_of_destination(const Destination *destination);

@@ -68,8 +68,9 @@ struct Bus {
     Broker *broker;
     char *name;
     Definition *definition;
-    GHashTable *destinations, *foreign_buses; /* By name. */
-    GHashTable *subscriptions;                /* By key. */
+    GHashTable *destinations, *foreign_buses;    /* By name. */
+    GHashTable *subscriptions;                   /* By key. */
+    uint64_t retired_enqueued, retired_dequeued; /* The counts of queues that were deleted. */
 };
 
 Bus *broker_bus(const Broker *broker, const char *name);

@@ -74,6 +74,8 @@ void queue_delete(Queue *queue, const char *reason)
     list_leave(&broker->busy, &queue->busy_node);
     timers_forget(queue);
     waiter_cancel(&queue->commit);
+    queue->bus->retired_enqueued += queue->enqueued;
+    queue->bus->retired_dequeued += queue->dequeued;
     g_hash_table_remove(broker->queues, &queue->id);
     g_clear_pointer(&queue->hidden, g_hash_table_unref);
     g_free(queue->tails);

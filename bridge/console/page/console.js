@@ -10,6 +10,7 @@ import { duration, href } from "./format.js";
 import { linkDetail, links } from "./links.js";
 import { askToLogIn, followLoginLink, logOut, refusal } from "./login.js";
 import { messages } from "./messages.js";
+import { hasOldBus, migration } from "./migration.js";
 import { overview } from "./overview.js";
 import { search } from "./search.js";
 import { subscription, subscriptions } from "./subscriptions.js";
@@ -34,6 +35,7 @@ const VIEWS = new Map(
     connections: { draw: connections, tab: "Connections", when: mayAdminister },
     transactions: { draw: transactions, tab: "Transactions", when: mayAdminister },
     transaction: { draw: transaction, under: "transactions" },
+    migration: { draw: migration, tab: "Migration", when: hasOldBus },
     messages: { draw: messages },
     search: { draw: search },
   }),

@@ -97,6 +97,7 @@ export async function linkDetail({ bus, name }) {
         "No messages wait for this link.",
       ),
     ),
+    parts("Messaging engines", row.engines ?? [], ["Engine", "id"], ["From", "peer"], BACKLOG[0]),
     parts("Pulls", row.pulls, ["From", "from"], ["To", "to"]),
     parts("Topic space mappings", row.mappings, ["Remote", "remote"], ["Local", "local"]),
   ];

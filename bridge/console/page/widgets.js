@@ -7,6 +7,7 @@ const NUMBERS = [count, duration, size];
 const TONES = {
   up: "good",
   active: "good",
+  here: "good",
   indirect: "plain",
   down: "bad",
   blocked: "bad",

@@ -179,3 +179,18 @@ def test_full_disk_stalled_and_standby_notices(make_bridge, page, web):
         page.shows("stalled", "#server")
         page.shows("nothing durable is accepted", ".notice")
         lone.kill()
+
+
+def test_migration_status_says_what_keeps_the_old_bus_running(make_bridge, page, web):
+    queues = [{"name": "Invoices", "hosted_on": "Legacy"}]
+    bridge = make_bridge(
+        bus("Orders", queues, [{"name": "Legacy", "kind": "jms"}]), top=web.setting
+    )
+    send(bridge.connect(), "Invoices", *"abc")
+    page.driver.get(web.url)
+    page.click("Migration", "nav a")
+    page.shows("not safe to stop", ".notice")
+    page.shows("What could not be seen", "h2")
+    row = dict(zip(page.texts("th"), page.texts("td")))
+    assert (row["Name"], row["Phase"], row["In transit"]) == ("Invoices", "away", "3")
+    page.check("migration")

@@ -89,3 +89,12 @@ def test_a_message_sent_without_a_client_is_stored_and_shows_its_consumer(make_b
     assert (message.body, message.priority, message.properties) == ("hello", 7, {"n": 5})
     (consumer,) = bridge.json("destination", "consumers", "Q")
     assert (consumer["name"], consumer["unsettled"]) == (receiver.link.name, 1)
+
+
+def test_the_totals_behind_the_charts_outlive_a_queue(make_bridge):
+    bridge = make_bridge(bus("A", ["Q"]))
+    send(bridge.connect(), "Q", "1", "2")
+    bridge.cli("receive", "Q")
+    bridge.cli("destination", "delete", "Q", "--force")
+    status = bridge.json("status")
+    assert (status["enqueued"], status["dequeued"]) == (2, 1)
