@@ -1,5 +1,6 @@
 /* Deliveries: tells links of the peer's transfers and dispositions, and settles. */
 #include "bridge/amqp/connection_io.h"
+#include <proton/object.h>
 
 static char accept_later; /* Its address marks a delivery. */
 

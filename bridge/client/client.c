@@ -5,12 +5,6 @@
 #define SOLE_CONNECTION "sole-connection-for-container"
 #define SHARED_CLIENT_ID "busbridge:shared-client-id"
 
-static const Dialect STANDARD = {0};
-static const Dialect MQLIGHT = {.topics_by_default = true,
-                                .takes_over = true,
-                                .stores_unsettled = true,
-                                .refusal = "amqp:not-allowed"};
-
 DestinationType terminus_type(const Terminus *terminus)
 {
     DestinationType type = TYPE_TEMPORARY_TOPIC;
@@ -20,19 +14,28 @@ DestinationType terminus_type(const Terminus *terminus)
     return type;
 }
 
-Destination *terminus_create(Client *client, Terminus *terminus, GError **error)
+bool terminus_create(Client *client, Terminus *terminus, bool source, Destination **temporary,
+                     GError **error)
 {
-    Connection *connection = client->connection;
+    Bus *bus = client->connection->bus;
     DestinationType type = terminus_type(terminus);
-    bool topic = type == TYPE_TOPIC || type == TYPE_TEMPORARY_TOPIC;
-    if (!access_check(connection->bus, &connection->identity, ROLE_CREATE_TEMPORARY, NULL, 0, NULL,
+    g_auto(Address) address = {0};
+    if (!terminus->dynamic &&
+        (!source || type != TYPE_TEMPORARY_QUEUE ||
+         !address_parse(terminus->address, true, &address, NULL) ||
+         address_is_temporary(&address) || temporary_named(bus, address.name) != NULL))
+        return true;
+    if (!access_check(bus, &client->connection->identity, ROLE_CREATE_TEMPORARY, NULL, 0, NULL,
                       error))
-        return NULL;
-    Destination *temporary = temporary_create(
-        connection->bus, topic ? DEFINITION_TOPIC_SPACE : DEFINITION_QUEUE, client, error);
-    if (temporary != NULL)
-        terminus->address = temporary->name;
-    return temporary;
+        return false;
+    if (!terminus->dynamic)
+        return (*temporary = temporary_create_named(bus, address.name, client, error)) != NULL;
+    bool topic = type == TYPE_TOPIC || type == TYPE_TEMPORARY_TOPIC;
+    *temporary =
+        temporary_create(bus, topic ? DEFINITION_TOPIC_SPACE : DEFINITION_QUEUE, client, error);
+    if (*temporary != NULL)
+        terminus->address = (*temporary)->name;
+    return *temporary != NULL;
 }
 
 static void refuse(Client *client, const char *condition, const char *description,
@@ -141,11 +144,11 @@ static void client_acknowledged_late(Connection *connection, uint64_t id)
 
 static const ConnectionCalls CALLS = {.attached = client_attached, .closed = client_closed};
 
-void client_adopt(Connection *connection, const Open *open, GHashTable *ids, bool mqlight)
+void client_adopt(Connection *connection, const Open *open, GHashTable *ids,
+                  const ListenerDialect *dialect)
 {
     Client *client = g_new(Client, 1);
-    *client =
-        (Client){.ids = ids, .connection = connection, .dialect = mqlight ? &MQLIGHT : &STANDARD};
+    *client = (Client){.ids = ids, .connection = connection, .dialect = dialect};
     connection->calls = &CALLS;
     connection->owner = client;
     connection->acknowledged_late = client_acknowledged_late;
@@ -161,9 +164,11 @@ void clients_review(Network *network)
         g_autoptr(GError) error = NULL;
         if (connection->calls != &CALLS)
             continue;
-        if (may_connect(connection->owner, &error))
+        if (may_connect(connection->owner, &error)) {
             client_consumers_review(connection->owner);
-        else
+            producers_review(connection->owner);
+        } else {
             connection_close(connection, condition_of(error), error->message);
+        }
     }
 }

@@ -5,19 +5,11 @@
 #include "busmodel/security/client_ids.h"
 #include "busmodel/transaction/xa.h"
 
-/* What a listener's `dialect` changes. */
-typedef struct {
-    bool topics_by_default;
-    bool takes_over;       /* A newer connection replaces an older with its client id. */
-    bool stores_unsettled; /* At-least-once sends are durable, whatever their header says. */
-    const char *refusal;   /* The one condition that its clients take as final; or NULL. */
-} Dialect;
-
 typedef struct {
     GHashTable *ids; /* See client_ids.h. */
     ClientIdHolder holder;
     Connection *connection;
-    const Dialect *dialect;
+    const ListenerDialect *dialect;
     char *id;       /* The container id, or the client id that it shares. */
     bool shares_id; /* With other connections, and so its durable subscriptions too. */
 
@@ -26,6 +18,7 @@ typedef struct {
     bool settles_all_seen;
 
     GQueue consumers;
+    GQueue creators; /* Producers that made a temporary destination. */
     Application application;
 
     GHashTable *transactions; /* By id; made on first use. */
@@ -35,17 +28,21 @@ typedef struct {
 } Client;
 
 /* Takes over an accepted connection. Its bus and identity are set. */
-void client_adopt(Connection *connection, const Open *open, GHashTable *ids, bool mqlight);
+void client_adopt(Connection *connection, const Open *open, GHashTable *ids,
+                  const ListenerDialect *dialect);
 /* After a change of topology or users: closes what is not allowed any more. */
 void clients_review(Network *network);
 
 /* What the capabilities of a terminus say that its address names. */
 DestinationType terminus_type(const Terminus *terminus);
-/* Makes the temporary destination that a dynamic terminus asks for, and puts its address there. */
-Destination *terminus_create(Client *client, Terminus *terminus, GError **error);
+/* Makes the temporary destination that a terminus asks for, if any: a dynamic one gets its address,
+ * and a source with capability temporary-queue may name its own. */
+bool terminus_create(Client *client, Terminus *terminus, bool source, Destination **temporary,
+                     GError **error);
 
 bool producer_attach(Client *client, const Attach *attach, GError **error);
 bool client_consumer_attach(Client *client, const Attach *attach, GError **error);
+void producers_review(Client *client);
 void client_consumers_review(Client *client);
 void coordinator_attach(Client *client, const Attach *attach);
 

@@ -171,8 +171,7 @@ static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, 
     Client *client = client_consumer->client;
     OutgoingLink *outgoing = &client_consumer->outgoing;
     AmqpLink *link = &outgoing->link;
-    if (source->dynamic &&
-        (client_consumer->temporary = terminus_create(client, source, error)) == NULL)
+    if (!terminus_create(client, source, true, &client_consumer->temporary, error))
         return false;
     amqp_link_set_terminus(link, source);
     client_consumer->route_request =

@@ -11,6 +11,7 @@ typedef struct {
     RouteCache cache;
     Destination *temporary; /* Made by this link, and ends with it. */
     bool warned;
+    GList creator_node;
 } Producer;
 
 static Route *route_for(Producer *producer, const Message *message, GError **error)
@@ -80,6 +81,7 @@ static void producer_malformed(IncomingLink *incoming, Bytes bytes, Delivery *de
 static void producer_ended(IncomingLink *incoming, DetachCause cause, const Condition *why)
 {
     Producer *producer = OWNER_OF(incoming, Producer, incoming);
+    list_leave(&producer->client->creators, &producer->creator_node);
     route_cache_clear(&producer->cache);
     g_clear_pointer(&producer->temporary, temporary_delete);
     g_free(producer);
@@ -96,16 +98,30 @@ bool producer_attach(Client *client, const Attach *attach, GError **error)
     amqp_link_take_name(&producer->incoming.link);
     Terminus target = attach->target;
     target.absent = false;
-    if (target.dynamic && (producer->temporary = terminus_create(client, &target, error)) == NULL)
+    if (!terminus_create(client, &target, false, &producer->temporary, error))
         return false;
+    if (producer->temporary != NULL)
+        list_join(&client->creators, &producer->creator_node, producer);
     amqp_link_set_terminus(&producer->incoming.link, &target);
     producer->route_request = (RouteRequest){.role = ROLE_SEND,
                                              .capability = terminus_type(&target),
                                              .address = producer->incoming.link.address,
-                                             .mqlight = client->dialect->topics_by_default};
+                                             .dialect = client->dialect};
     if (route_request_is_fixed(&producer->route_request) &&
         route_for(producer, NULL, error) == NULL)
         return false;
     incoming_link_open(&producer->incoming);
     return true;
+}
+
+void producers_review(Client *client)
+{
+    Connection *connection = client->connection;
+    g_autoptr(GError) error = NULL;
+    if (client->creators.head == NULL || access_check(connection->bus, &connection->identity,
+                                                      ROLE_CREATE_TEMPORARY, NULL, 0, NULL, &error))
+        return;
+    for (Producer *producer; (producer = g_queue_peek_head(&client->creators)) != NULL;)
+        amqp_link_close(&producer->incoming.link, G_LOG_LEVEL_WARNING, condition_of(error),
+                        error->message);
 }

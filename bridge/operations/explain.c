@@ -40,7 +40,8 @@ static bool explain(AdminCall *call, GError **error)
     RouteRequest route_request = {.role = call_flag(call, "receive") ? ROLE_RECEIVE : ROLE_SEND,
                                   .address = *address ? address : NULL,
                                   .to = call_text(call, "to"),
-                                  .mqlight = call_flag(call, "mqlight"),
+                                  .dialect =
+                                      dialect_named(call_flag(call, "mqlight") ? "mqlight" : NULL),
                                   .explain = true};
     Bus *bus = call_bus(call, user ? ROLE_ADMINISTER : ROLE_CONNECT, error);
     if (!bus || !read_type(call, "capability", &route_request.capability, error) ||

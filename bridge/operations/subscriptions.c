@@ -89,7 +89,7 @@ static bool show_subscription(AdminCall *call, GError **error)
         row_put_number(row, "ttl_seconds", subscription->ttl);
     if (subscription->ends_at)
         row_put_number(row, "ends_in_seconds",
-                       MAX(subscription->ends_at - broker_now(call->broker), 0) / 1000);
+                       MAX(subscription->deadline - broker_monotonic(call->broker), 0) / 1000);
     if (subscription->patterns)
         json_object_set_new(row, "interest", interest_of_proxy(subscription));
     return call_answer(call, row);

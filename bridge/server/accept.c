@@ -17,8 +17,7 @@ static void on_opened(Connection *connection, const Open *open)
         connection->bus = named;
 
     if (!foreign_links_adopt(server->runtime.foreign_links, connection, open))
-        client_adopt(connection, open, server->clients,
-                     unopened->dialect == dialect_named("mqlight"));
+        client_adopt(connection, open, server->clients, unopened->dialect);
 }
 
 static void on_closed(Connection *connection, const char *why)

@@ -5,6 +5,10 @@
 
 #define RECORD_QUEUE "queue" /* By bus and name: the id that its messages are held under. */
 
+/* No address with this prefix leads anywhere, so only the name that was chosen reaches the queue.
+ */
+#define NAMED_TEMPORARY_PREFIX "#P2P/NAMED/"
+
 Destination *destination_new(Bus *bus, DefinitionKind kind, const char *name, bool durable)
 {
     Destination *destination = g_new(Destination, 1);
@@ -48,7 +52,8 @@ void destination_delete(Destination *destination)
     g_free(destination);
 }
 
-Destination *temporary_create(Bus *bus, DefinitionKind kind, const void *creator, GError **error)
+static Destination *temporary_new(Bus *bus, DefinitionKind kind, const char *name,
+                                  const void *creator, GError **error)
 {
     Broker *broker = bus->broker;
     if (g_hash_table_size(broker->temporaries) >= broker->limits.subscriptions) {
@@ -58,13 +63,36 @@ Destination *temporary_create(Bus *bus, DefinitionKind kind, const void *creator
                  broker->limits.subscriptions);
         return NULL;
     }
-    g_autofree char *random = g_uuid_string_random();
-    g_autofree char *name = g_strconcat(
-        kind == DEFINITION_QUEUE ? TEMPORARY_QUEUE_PREFIX : TEMPORARY_TOPIC_PREFIX, random, NULL);
     Destination *temporary = destination_new(bus, kind, name, false);
     temporary->creator = creator;
     g_hash_table_insert(broker->temporaries, temporary->name, temporary);
     return temporary;
+}
+
+Destination *temporary_create(Bus *bus, DefinitionKind kind, const void *creator, GError **error)
+{
+    g_autofree char *random = g_uuid_string_random();
+    g_autofree char *name = g_strconcat(
+        kind == DEFINITION_QUEUE ? TEMPORARY_QUEUE_PREFIX : TEMPORARY_TOPIC_PREFIX, random, NULL);
+    return temporary_new(bus, kind, name, creator, error);
+}
+
+static char *qualified(const Bus *bus, const char *name)
+{
+    g_autofree char *escaped = g_uri_escape_string(bus->name, NULL, TRUE);
+    return g_strconcat(NAMED_TEMPORARY_PREFIX, escaped, "/", name, NULL);
+}
+
+Destination *temporary_named(const Bus *bus, const char *name)
+{
+    g_autofree char *whole = qualified(bus, name);
+    return g_hash_table_lookup(bus->broker->temporaries, whole);
+}
+
+Destination *temporary_create_named(Bus *bus, const char *name, const void *creator, GError **error)
+{
+    g_autofree char *whole = qualified(bus, name);
+    return temporary_new(bus, DEFINITION_QUEUE, whole, creator, error);
 }
 
 void temporary_delete(Destination *temporary)

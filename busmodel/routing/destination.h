@@ -11,4 +11,8 @@ uint64_t destination_depth(const Destination *destination);
 
 /* A queue or topic space with a generated name, until temporary_delete. */
 Destination *temporary_create(Bus *bus, DefinitionKind kind, const void *creator, GError **error);
+/* The same for a queue with a name that a client chose, which must not be in use on `bus`. */
+Destination *temporary_create_named(Bus *bus, const char *name, const void *creator,
+                                    GError **error);
+Destination *temporary_named(const Bus *bus, const char *name); /* Or NULL. */
 void temporary_delete(Destination *temporary);

@@ -1,6 +1,7 @@
 #include "busmodel/routing/route.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/queue/queue.h"
+#include "busmodel/routing/destination.h"
 #include "busmodel/routing/topic_tree.h"
 
 const char *destination_type_name(DestinationType type)
@@ -70,6 +71,11 @@ G_GNUC_PRINTF(2, 3) static void explain(Route *route, const char *format, ...)
     va_end(arguments);
 }
 
+static const ListenerDialect *dialect_of(const RouteRequest *route_request)
+{
+    return route_request->dialect ? route_request->dialect : dialect_named(NULL);
+}
+
 /* The first row that says something wins. */
 static void choose_type(Route *route, const RouteRequest *route_request)
 {
@@ -84,7 +90,8 @@ static void choose_type(Route *route, const RouteRequest *route_request)
         {prefix, sends ? "target address prefix" : "source address prefix"},
         {route_request->annotation, "annotation x-opt-jms-dest"},
         {type_of_text(route_request->to), "prefix of the message's to"},
-        {sends && route_request->mqlight ? TYPE_TOPIC : TYPE_QUEUE, "default"},
+        {sends && dialect_of(route_request)->topics_by_default ? TYPE_TOPIC : TYPE_QUEUE,
+         "default"},
     };
     size_t row = 0;
     while (rows[row].type == TYPE_OPEN)
@@ -114,7 +121,10 @@ static void choose_type(Route *route, const RouteRequest *route_request)
 
 static bool reach_temporary(Route *route, GError **error)
 {
-    route->destination = g_hash_table_lookup(route->bus->broker->temporaries, route->address.name);
+    route->destination =
+        address_is_temporary(&route->address)
+            ? g_hash_table_lookup(route->bus->broker->temporaries, route->address.name)
+            : temporary_named(route->bus, route->address.name);
     if (route->destination == NULL)
         return bus_fail(error, BUS_ERROR_NOT_FOUND,
                         "no temporary destination '%s'; one ends with the link that made it",
@@ -195,9 +205,14 @@ static bool reach(Route *route, const RouteRequest *route_request, GError **erro
         if (route->type >= TYPE_TEMPORARY_QUEUE)
             return reach_temporary(route, error);
         Destination *found = bus_destination(bus, name);
+        if (found == NULL && !topic && hops == 0 && temporary_named(bus, name) != NULL)
+            return reach_temporary(route, error);
         if (found == NULL)
-            return bus_fail(error, BUS_ERROR_NOT_FOUND, "bus '%s' has no %s '%s'", bus->name,
-                            wanted, name);
+            return bus_fail(error, BUS_ERROR_NOT_FOUND, "bus '%s' has no %s '%s'%s", bus->name,
+                            wanted, name,
+                            route->address.prefix == PREFIX_QUEUE && strchr(name, '/') != NULL
+                                ? "; if that starts with a queue manager, give it as ?busName="
+                                : "");
         g_ptr_array_add(route->path, found->definition);
         policy_inherit(&route->policy, &found->policy);
         if (found->kind != DEFINITION_ALIAS) {
@@ -236,6 +251,10 @@ static bool check_use(Route *route, const Identity *who, const RouteRequest *rou
 {
     Definition *const *path = (Definition *const *)route->path->pdata;
     const char *topic = address_is_temporary(&route->address) ? NULL : route->topic;
+    /* A name that a client chose can be guessed, so it is no permission to send. */
+    if (route->path->len == 0 && route_request->role == ROLE_SEND &&
+        !address_is_temporary(&route->address))
+        return access_check(route->bus, who, ROLE_SEND, NULL, 0, NULL, error);
     if (route->path->len == 0)
         return access_check_temporary(route->bus, who, route_request->role, error);
     if (route_request->role != ROLE_SEND && topic != NULL) {
@@ -248,9 +267,10 @@ static bool check_use(Route *route, const Identity *who, const RouteRequest *rou
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "'%s' has send_allowed: false",
                         path[0]->name);
     /* A topic that a transmission queue brings may have come from an MQ Light client. */
-    TopicSyntax syntax = route_request->mqlight || route_request->topic != NULL
-                             ? TOPIC_SYNTAX_MQLIGHT
-                             : TOPIC_SYNTAX_BUS;
+    TopicSyntax syntax =
+        dialect_of(route_request)->empty_topic_levels || route_request->topic != NULL
+            ? TOPIC_SYNTAX_MQLIGHT
+            : TOPIC_SYNTAX_BUS;
     return (topic == NULL || topic_check_published(topic, syntax, error)) &&
            access_check(route->bus, who, route_request->role, path, route->path->len, topic, error);
 }
@@ -271,13 +291,12 @@ static GPtrArray *forward_path(const Route *route)
     return entries;
 }
 
-/* MQ Light clients write `to` as amqp://HOST/TOPIC. */
 static const char *address_text(const RouteRequest *route_request)
 {
     if (has_text(route_request->address))
         return route_request->address;
     const char *to = route_request->to;
-    if (route_request->mqlight && to != NULL &&
+    if (dialect_of(route_request)->to_is_url && to != NULL &&
         (g_str_has_prefix(to, "amqp://") || g_str_has_prefix(to, "amqps://"))) {
         const char *path = strchr(strstr(to, "//") + 2, '/');
         return path ? path + 1 : NULL;

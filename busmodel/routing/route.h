@@ -4,6 +4,7 @@
 #include "busmodel/bus/bus.h"
 #include "busmodel/security/access.h"
 #include "busmodel/topology/address.h"
+#include "busmodel/topology/dialect.h"
 
 /* After TYPE_OPEN, in the order of x-opt-jms-dest. */
 typedef enum {
@@ -25,8 +26,8 @@ typedef struct {
     DestinationType annotation;
     const char *to;
     const char *topic; /* Replaces the address's own, for a transmission queue that carries many. */
-    bool mqlight;      /* Bare names are topics, and `to` may be a URL. */
-    bool explain;      /* Fill the route's `steps`. */
+    const ListenerDialect *dialect; /* The sender's. */
+    bool explain;                   /* Fill the route's `steps`. */
 } RouteRequest;
 
 typedef struct {

@@ -5,6 +5,7 @@ import itertools
 import pytest
 from messaging import Asking, Taker, rejection, send, sender
 from proton import Message, byte, int32, symbol, ubyte, ulong
+from proton.reactor import Copy, Selector
 from proton.utils import LinkDetached
 
 BUSES = """
@@ -145,3 +146,58 @@ def test_bad_addresses_are_refused_with_their_cause(bridge):
         with pytest.raises(LinkDetached, match=cause):
             Taker(connection, address)
     send(connection, "N", "still up")
+
+
+def test_a_queue_name_may_hold_slashes_after_its_prefix(make_bridge):
+    connection = make_bridge("- {name: A, queues: [{name: Q/first}]}").connect()
+    topic = Taker(connection, "queue://Q/first", Asking("topic"))
+    send(connection, "queue://Q/first", "q")
+    sender(connection, "queue://Q/first", Asking("topic")).send(Message("t"))
+    assert (Taker(connection, "queue://Q/first").bodies(), topic.bodies()) == (["q"], ["t"])
+    with pytest.raises(LinkDetached, match=r"amqp:not-found.*\?busName="):
+        sender(connection, "queue://QM1/first")
+
+
+@pytest.mark.parametrize(
+    "address, asking, kind",
+    [
+        ("dsub://a/b", Asking(), "dsub"),
+        ("dsub://a/b", Asking("topic"), "temporary"),
+        ("dsub://a/b", Asking("topic", durable=True), "durable"),
+        ("a/b", Asking("temporary-topic"), "temporary"),
+        ("topic://a/b", Asking("temporary-topic", durable=True), "temporary"),
+    ],
+)
+def test_a_capability_decides_the_kind_of_subscription(bridge, address, asking, kind):
+    connection = bridge.connect()
+    taker = Taker(connection, address, asking)
+    sender(connection, "a/b", Asking("temporary-topic")).send(Message("m"))
+    assert taker.bodies() == ["m"]
+    assert [row["kind"] for row in bridge.json("subscription", "list")] == [kind]
+    taker.leave(closed=False)
+    assert len(bridge.json("subscription", "list")) == (kind != "temporary")
+
+
+def test_a_source_may_name_its_temporary_queue(bridge):
+    creator, other, elsewhere = bridge.connect(), bridge.connect(), bridge.connect(virtual_host="B")
+    temporary = Asking("temporary-queue")
+    taker, shadow = Taker(creator, "my/replies", temporary), Taker(creator, "N", temporary)
+    assert taker.link.remote_source.address == "my/replies"
+    sender(other, "my/replies", temporary).send(Message("by capability"))
+    send(other, "queue://my/replies", "by name")
+    send(other, "N", "for the real queue")
+    assert (taker.bodies(), shadow.bodies()) == (["by capability", "by name"], [])
+    with pytest.raises(LinkDetached, match="only the connection that made"):
+        Taker(other, "my/replies", temporary)
+    with pytest.raises(LinkDetached, match="amqp:not-found"):
+        sender(elsewhere, "my/replies", temporary)
+    taker.leave(closed=True)
+    with pytest.raises(LinkDetached, match="amqp:not-found"):
+        sender(other, "my/replies", temporary)
+
+
+def test_not_in_and_not_like_select_only_strings(bridge):
+    connection = bridge.connect()
+    send(connection, "N", *(Message(body=p, properties={"p": p}) for p in (int32(1), "a", "b")))
+    for selector in ("p NOT IN ('a')", "p NOT LIKE 'a'"):
+        assert Taker(connection, "N", Selector(selector), Copy()).bodies() == ["b"]

@@ -8,7 +8,7 @@ import pytest
 import rawamqp as amqp
 from harness import eventually
 from proton import ConnectionException, Message
-from rawamqp import Client, Symbol, frame
+from rawamqp import Client, Refused, Symbol, frame
 from secure import add_user, logged_in, password_of
 
 OK, WRONG, THROTTLED = 0, 1, 4
@@ -120,6 +120,21 @@ def test_turning_anonymous_access_off_reaches_open_connections(make_bridge):
         for client in (anonymous, logging_in):
             assert "anonymous access is off" in client.refusal().description
         alice.attach(amqp.source("Q"))
+
+
+def test_temporary_destinations_follow_the_roles(make_bridge):
+    buses = "- {name: Bus, connectors: [everyone], senders: [bob], creators: %s}"
+    bridge = make_bridge(buses % "[alice]")
+    add_user(bridge, "alice")
+    with logged_in(bridge, "alice") as named, logged_in(bridge, "alice") as dynamic:
+        named.attach(amqp.source("mine", capability="temporary-queue"))
+        with pytest.raises(Refused, match="unauthorized-access"):
+            dynamic.attach(amqp.target("queue://mine"))
+        dynamic.attach(amqp.target(None, dynamic=True))
+        bridge.configure(buses % "[]")
+        bridge.cli("config", "apply")
+        for client in (named, dynamic):
+            assert client.refusal().condition == "amqp:unauthorized-access"
 
 
 def test_a_pipelined_handshake_works(bridge):

@@ -87,7 +87,7 @@ Test(route, every_combination_in_a_senders_request)
                                               .address = target < 0 ? NULL : PREFIXED[target],
                                               .annotation = annotation,
                                               .to = PREFIXED[to],
-                                              .mqlight = mqlight},
+                                              .dialect = mqlight ? dialect_named("mqlight") : NULL},
                                type == TYPE_QUEUE ? (warns ? QUEUE " !" : QUEUE)
                                                   : (warns ? TOPIC " !" : TOPIC));
                     }
