@@ -114,7 +114,8 @@ static void put_xmitqs(const ForeignBus *foreign, bool running, json_t *out)
 
     for (GList *at = xmitqs; at != NULL; at = at->next) {
         const TransmissionQueue *xmitq = at->data;
-        json_int_t waiting = (json_int_t)queue_depth(xmitq->queue);
+        json_int_t waiting =
+            (json_int_t)(queue_depth(xmitq->queue) - queue_hidden_count(xmitq->queue));
         depth += waiting;
         if (xmitq->holds_delayed) {
             delayed += waiting;
@@ -243,7 +244,7 @@ static void add_state(GPtrArray *lines, const char *name, const ForeignBus *fore
     bool stalled = false;
 
     EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs) {
-        depth += queue_depth(xmitq->queue);
+        depth += queue_depth(xmitq->queue) - queue_hidden_count(xmitq->queue);
         stalled |= xmitq_is_stalled(xmitq);
     }
     const char *reason = state == LINK_STOPPED ? "'link start' resumes it"

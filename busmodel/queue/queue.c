@@ -102,6 +102,8 @@ int64_t queue_oldest_age(const Queue *queue)
     int64_t age = -1;
     for (int priority = 0; priority < PRIORITY_LEVELS; priority++) {
         const Entry *first = prioq_seek(&queue->entries, priority, 0, (PrioqFilter){0});
+        while (first != NULL && queue_hides(queue, first))
+            first = prioq_seek(&queue->entries, priority, first->id + 1, (PrioqFilter){0});
         if (first != NULL)
             age = MAX(age, MAX(queue->bus->broker->now / 1000 - first->arrived, 0));
     }

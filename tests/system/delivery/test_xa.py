@@ -88,6 +88,7 @@ def test_a_link_neither_waits_for_a_branch_nor_loses_it(make_bridge, killed):
     once(local, prepare, X, sends=["Q?busName=B"])
     send(local.connect(), "Q?busName=B", "later")
     linking.wait_depth(remote, "Q", 1)
+    linking.wait_link(local, "B", state="up", depth=0, oldest_seconds=None)
     if killed:
         local.kill()
         local.start()
