@@ -3,6 +3,7 @@
 
 const StatNames STAT_NAMES[STAT_COUNT] = {
     [STAT_DEPTH] = {"depth", "busbridge_queue_depth", "Messages held, those in flight included."},
+    [STAT_BYTES] = {"bytes", "busbridge_queue_bytes", "Size of the messages held."},
     [STAT_IN_FLIGHT] = {"in_flight", "busbridge_queue_in_flight",
                         "Messages delivered and not yet settled."},
     [STAT_CONSUMERS] = {"consumers", "busbridge_queue_consumers", "Attached consumers."},
@@ -20,6 +21,7 @@ void stats_add(Stats *stats, const Queue *queue)
 {
     uint64_t *values = stats->values, age = MAX(queue_oldest_age(queue), 0);
     values[STAT_DEPTH] += queue_depth(queue) - queue_hidden_count(queue);
+    values[STAT_BYTES] += queue->entries.bytes;
     values[STAT_IN_FLIGHT] += queue->taken - queue_hidden_count(queue);
     values[STAT_CONSUMERS] += queue->consumers.length;
     values[STAT_OLDEST_SECONDS] = MAX(values[STAT_OLDEST_SECONDS], age);

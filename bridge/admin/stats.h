@@ -5,6 +5,7 @@
 
 typedef enum {
     STAT_DEPTH,
+    STAT_BYTES,
     STAT_IN_FLIGHT,
     STAT_CONSUMERS,
     STAT_OLDEST_SECONDS,

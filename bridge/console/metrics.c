@@ -3,6 +3,7 @@
 #include "bridge/console/request.h"
 #include "bridge/foreign/describe.h"
 #include "bridge/foreign/foreign_links.h"
+#include "busmodel/broker/back_pressure.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/queue/queue.h"
 #include "busmodel/routing/subscription.h"
@@ -200,6 +201,27 @@ static void put_branches(GString *out, const Broker *broker, GHashTable *buses)
     g_string_append(out, ages->str);
 }
 
+static void put_back_pressure(GString *out, const Broker *broker, GHashTable *buses)
+{
+    const char *name = "busbridge_producers_waiting",
+               *holder_name = "busbridge_biggest_holder_bytes";
+    g_auto(BackPressure) pressure = back_pressure_find(broker);
+    g_autoptr(GString) labels = g_string_new(NULL);
+    put_family(out, name, "Whether producers get no credit, for each cause.");
+    for (Shortage shortage = SHORTAGE_MEMORY; shortage < SHORTAGE_COUNT; shortage++) {
+        g_string_truncate(labels, 0);
+        add_label(labels, "cause", shortage_name(shortage));
+        put_sample(out, name, labels->str, shortage == pressure.shortage);
+    }
+    put_family(out, holder_name, "While they get none, who holds the most of what is short.");
+    if (g_hash_table_contains(buses, pressure.bus)) {
+        start_labels(labels, pressure.bus);
+        add_label(labels, "cause", shortage_name(pressure.shortage));
+        add_label(labels, "holder", pressure.holder);
+        put_sample(out, holder_name, labels->str, pressure.bytes);
+    }
+}
+
 static void put_store(GString *out, Store *store)
 {
     StoreStatus status = store_status(store);
@@ -249,6 +271,7 @@ static void put_model(GString *out, const Runtime *runtime, const Identity *who)
     put_links(out, runtime->foreign_links, buses);
     put_topic_spaces(out, buses);
     put_branches(out, broker, buses);
+    put_back_pressure(out, broker, buses);
     put_queues(out, broker, buses);
 }
 

@@ -110,8 +110,8 @@ static bool import_one(const Bus *bus, json_t *record, Route *route, Queue *queu
         message_envelope_set(message, ENVELOPE_TOPIC, NULL);
         return admin_publish(route, message, error);
     }
-    if (queue_is_full(queue, queue->policy.max_depth))
-        return bus_fail(error, BUS_ERROR_FULL, "%s is full", queue->label);
+    if (!queue_check_room(queue, &queue->policy, message_size(message), error))
+        return false;
     if (!budget_may_store(broker_budget(bus->broker), message->size, error))
         return false;
     queue_add(&queue, 1, message, false);

@@ -5,6 +5,7 @@
 #include "bridge/base/clock.h"
 #include "bridge/foreign/describe.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/broker/back_pressure.h"
 #include "busmodel/migration/move.h"
 #include "busmodel/queue/consumer.h"
 #include "busmodel/routing/subscription.h"
@@ -75,7 +76,11 @@ static void add_queue_problems(json_t *problems, const Queue *queue)
     }
     if (queue->subscription && queue->subscription->kind == SUBSCRIPTION_PROXY)
         add_proxy_problems(problems, queue->subscription);
-    if (queue_is_full(queue, queue->policy.max_depth))
+    g_autofree char *obstacle = consumers_describe_wait(queue);
+    if (obstacle != NULL)
+        add_problem(problems, "%s on bus '%s' holds messages back: %s", queue->label,
+                    queue->bus->name, obstacle);
+    if (depth > 0 && !queue_check_room(queue, &queue->policy, queue->entries.bytes / depth, NULL))
         add_problem(problems, "%s on bus '%s' is full at %" PRIu64, queue->label, queue->bus->name,
                     depth);
     if (depth > 0 && queue->policy.receive_allowed == 0)
@@ -144,6 +149,18 @@ static json_t *samples_of(const AdminCall *call, const GPtrArray *buses)
     return samples_describe(call->admin->samples, keys, buses->len);
 }
 
+static void put_back_pressure(const AdminCall *call, GPtrArray *buses, json_t *status,
+                              json_t *problems)
+{
+    g_auto(BackPressure) pressure = back_pressure_find(call->broker);
+    row_put_text(status, "producers_wait_for", shortage_name(pressure.shortage));
+    if (pressure.shortage == SHORTAGE_NONE)
+        return;
+    g_autofree char *text =
+        back_pressure_describe(&pressure, g_ptr_array_find(buses, pressure.bus, NULL));
+    add_problem(problems, "%s", text);
+}
+
 static void put_activity(const AdminCall *call, json_t *status, json_t *problems)
 {
     g_autoptr(GPtrArray) buses = call_buses(call, ROLE_CONNECT, NULL);
@@ -152,6 +169,7 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
     json_t *queue_rows = call_flag(call, "queues") ? json_array() : NULL;
     Stats stats = {0};
 
+    put_back_pressure(call, buses, status, problems);
     for (guint i = 0; i < buses->len; i++) {
         json_array_append_new(bus_rows, bus_row(call, buses->pdata[i]));
         add_bus_problems(problems, json_array_get(bus_rows, i));
@@ -196,8 +214,6 @@ static bool run_status(AdminCall *call, GError **error)
         "short_of_space", store.short_of_space, "stalled", store.stalled, "commits",
         (json_int_t)store.commits, "commit_seconds", store.commit_seconds);
 
-    if (store.short_of_space)
-        add_problem(problems, "the store is short of disk space, so producers wait");
     if (store.stalled)
         add_problem(problems, "a commit is being retried, so nothing durable is accepted");
     if (call->broker)

@@ -18,12 +18,7 @@ void server_watch_store(Server *server)
                   status.problem);
     else if (!status.stalled && loop->stalled)
         g_message("the store commits again");
-    if (status.short_of_space && !loop->short_of_space)
-        g_warning("the store's disk is nearly full (limits.free_disk), so producers wait");
-    else if (!status.short_of_space && loop->short_of_space)
-        g_message("the store's disk has room again");
     loop->stalled = status.stalled;
-    loop->short_of_space = status.short_of_space;
     loop->usable_disk = status.usable;
     if (server->runtime.broker != NULL) {
         MemoryBudget *budget = broker_budget(server->runtime.broker);

@@ -7,7 +7,7 @@ typedef struct ServerLoop {
     int64_t timer_at;    /* Monotonic milliseconds; 0 when not set. */
     int64_t lazy_since;  /* When a batch that nobody waits for was first seen. */
     int64_t usable_disk; /* As the store last said; the budget reads it. */
-    bool committing, stalled, short_of_space;
+    bool committing, stalled;
     bool busy; /* Work is left, so the next iteration must not wait. */
     bool stopping, fenced;
     GError *failure; /* Of the store. Nothing is accepted or committed after it. */

@@ -1,4 +1,5 @@
 #include "busmodel/broker/apply.h"
+#include "busmodel/broker/back_pressure.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/foreign/publication_filter.h"
@@ -117,6 +118,7 @@ static void sweep(Broker *broker)
     /* Just after each whole second, as expiry counts in those. */
     broker->next_sweep = broker->monotonic + SWEEP_MS - broker->now % SWEEP_MS;
     queues_sweep(broker);
+    back_pressure_watch(broker);
     consumers_sweep(broker);
     subscriptions_sweep(broker);
     transactions_sweep(broker);

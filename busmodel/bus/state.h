@@ -68,6 +68,7 @@ struct Broker {
 
     GQueue transactions;       /* transaction/: those with work, oldest first. */
     struct Branches *branches; /* transaction/branch.c */
+    int logged_shortage;       /* broker/back_pressure.c */
     int64_t next_sweep;        /* broker/broker.c; monotonic. */
 };
 

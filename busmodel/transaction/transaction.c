@@ -153,13 +153,27 @@ static Target *target_for(Transaction *transaction, const RouteRequest *link)
     return target;
 }
 
+static Transaction *find_largest(const Broker *broker)
+{
+    Transaction *largest = NULL;
+    for (GList *node = broker->transactions.head; node != NULL; node = node->next)
+        if (largest == NULL || ((Transaction *)node->data)->bytes > largest->bytes)
+            largest = node->data;
+    return largest;
+}
+
+TransactionSize transactions_largest(const Broker *broker)
+{
+    const Transaction *largest = find_largest(broker);
+    return largest ? (TransactionSize){largest->bus, largest->client ? largest->client : "",
+                                       largest->bytes}
+                   : (TransactionSize){0};
+}
+
 /* So that the others can get the credit to finish. */
 static void roll_back_largest(Broker *broker)
 {
-    Transaction *largest = broker->transactions.head->data;
-    for (GList *node = broker->transactions.head; node != NULL; node = node->next)
-        if (((Transaction *)node->data)->bytes > largest->bytes)
-            largest = node->data;
+    Transaction *largest = find_largest(broker);
     g_autoptr(GError) error = NULL;
     bus_fail(&error, BUS_ERROR_LIMIT,
              "memory ran short (limits.total_memory), and this was the largest open transaction, "

@@ -47,5 +47,14 @@ void settlements_apply(Broker *broker, GArray *settlements, bool committed);
 bool transaction_prepare(Transaction *transaction, GArray *added, GArray *settlements,
                          GError **error);
 
+typedef struct {
+    const Bus *bus;
+    const char *client;
+    size_t bytes;
+} TransactionSize;
+
+/* The open transaction that has sent the most; zeroed if there is none. */
+TransactionSize transactions_largest(const Broker *broker);
+
 /* Rolls back those that are open for too long. */
 void transactions_sweep(Broker *broker);

@@ -86,6 +86,7 @@ def test_a_consumer_that_acknowledges_at_the_very_end_gets_all_after_losses(brid
         with Consumer(bridge.port, "Once") as consumer:
             assert [consumer.receive().body for _ in range(20)] == numbers(20)
         wait_returned(bridge, "Once")
+    assert "lost while they held 20 of its messages" in problems(bridge)
     taken = Taker(bridge.connect(), "Once").take()
     assert [(m.body, m.delivery_count) for m in taken] == [(body, 1) for body in numbers(20)]
 
