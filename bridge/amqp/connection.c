@@ -233,6 +233,7 @@ static void end_session(Connection *connection, const Frame *frame, const char *
 static void handle_frame(Connection *connection, const Frame *frame)
 {
     uint64_t applied = connection->io->outcomes_applied;
+    Actor before = connection_begin_acting(connection);
     if (frame->code == AMQP_FLOW)
         flow_feed(connection, frame);
     else if (frame->code == AMQP_ATTACH)
@@ -242,6 +243,7 @@ static void handle_frame(Connection *connection, const Frame *frame)
     handle_events(connection, frame);
     if (frame->code == AMQP_DISPOSITION && connection->io->took_back && !connection->io->closed)
         disposition_check(connection, frame, connection->io->outcomes_applied - applied);
+    connection_end_acting(connection, before);
 }
 
 /* Returns what is left for later. */

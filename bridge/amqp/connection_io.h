@@ -139,3 +139,17 @@ void delivery_accept_later(AmqpLink *link, pn_delivery_t *delivery);
 void deliveries_finish_after_commit(Connection *connection);
 /* Frees a link that both ends have detached, once its deliveries are answered. */
 void deliveries_release_link(Connection *connection, pn_link_t *proton);
+
+/* Has history put what follows down to the peer, until connection_end_acting gets the result. */
+static inline Actor connection_begin_acting(const Connection *connection)
+{
+    Broker *broker = connection->network->broker;
+    Actor peer = {connection->remote_container, connection->identity.user};
+    return broker != NULL ? broker_set_actor(broker, peer) : peer;
+}
+
+static inline void connection_end_acting(const Connection *connection, Actor before)
+{
+    if (connection->network->broker != NULL)
+        broker_set_actor(connection->network->broker, before);
+}

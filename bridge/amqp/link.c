@@ -146,8 +146,10 @@ static void unbind(AmqpLink *link, DetachCause cause, const Condition *why, GErr
     list_leave(&connection->io->failed, &link->failed_node);
     list_leave(&connection->io->owing, &link->owing_node);
     list_leave(&connection->io->blocked, &link->blocked_node);
+    Actor before = connection_begin_acting(connection);
     if (link->calls->ended != NULL)
         link->calls->ended(link, cause, why, error ? error : &unheard);
+    connection_end_acting(connection, before);
     connection_touch(connection);
 }
 

@@ -65,8 +65,11 @@ static void finish_sending(OutgoingLink *outgoing, pn_delivery_t *delivery, Entr
     pn_delivery_settle(delivery);
     if (outgoing->link.connection->sent % SETTLED_PER_FRAMING == 0)
         connection_wrote(outgoing->link.connection, 0, true);
-    if (entry != NULL)
-        consumer_settle(&outgoing->consumer, entry, OUTCOME_ACCEPTED, NULL);
+    if (entry == NULL)
+        return;
+    Actor before = connection_begin_acting(outgoing->link.connection);
+    consumer_settle(&outgoing->consumer, entry, OUTCOME_ACCEPTED, NULL);
+    connection_end_acting(outgoing->link.connection, before);
 }
 
 static void stop_sending(OutgoingLink *outgoing)

@@ -100,7 +100,9 @@ static void on_message(IncomingLink *incoming, Message *message, Delivery *deliv
     Bytes id = duplicates
                    ? message_lookup(message, SECTION_DELIVERY_ANNOTATIONS, ANNOTATION_ID).content
                    : (Bytes){0};
-    if (!(duplicates && duplicate_filter_has(duplicates, id)) && !place(pull, message, &error)) {
+    if (duplicates != NULL && duplicate_filter_has(duplicates, id)) {
+        forward_note_repeat(&pull->route, message);
+    } else if (!place(pull, message, &error)) {
         give_back(pull, error->message);
         return;
     }

@@ -102,6 +102,7 @@ static Server *server_new(Settings *settings, ServerMode mode, GError **error)
     StoreOptions options = {.data_dir = settings->data_dir,
                             .url = settings->store,
                             .free_disk = settings->limits.free_disk,
+                            .only_reads = mode == SERVER_OFFLINE_READ,
                             .wait_for_database = g_getenv(FENCED_VARIABLE) != NULL};
     Store *store = store_open(&options, error);
     if (store == NULL) {

@@ -93,6 +93,15 @@ static bool is_repeat(const InboundRoute *inbound, const Destination *space, con
                                                        space, message, space->mappings > 1);
 }
 
+void forward_note_repeat(InboundRoute *inbound, const Message *message)
+{
+    const Route *route = resolve(inbound, message->envelope[ENVELOPE_TOPIC], NULL);
+    g_autofree char *detail = g_strdup_printf("it came again from '%s'", inbound->from);
+    BROKER_TRACE(inbound->bus->broker, .history = HISTORY_DUPLICATE, .bus = inbound->bus,
+                 .destination = route ? route->destination : NULL, .address = inbound->address,
+                 .message = message, .detail = detail);
+}
+
 bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
 {
     Bus *bus = inbound->bus;
@@ -106,8 +115,10 @@ bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
         return bus_fail(error, BUS_ERROR_FULL, "the destination is full");
     if (!budget_may_store(bus->broker->budget, message->size, error))
         return false;
-    if (is_repeat(inbound, space, message))
+    if (is_repeat(inbound, space, message)) {
+        forward_note_repeat(inbound, message);
         return true;
+    }
 
     message_envelope_add(message, ENVELOPE_VIA, inbound->from);
     g_autofree char *hop_fault =

@@ -27,6 +27,9 @@ bool inbound_route_exists(InboundRoute *route);
  * topic. */
 bool forward_arrive(InboundRoute *route, Message *message, GError **error);
 
+/* Tells history of a message that the link has dropped as a repeat by itself. */
+void forward_note_repeat(InboundRoute *route, const Message *message);
+
 /* Queues bytes that are no valid message on the exception destination, as a message's body. */
 void forward_malformed(InboundRoute *route, Bytes bytes, const GError *error);
 

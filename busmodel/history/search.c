@@ -11,6 +11,9 @@ static const char *const KIND_NAMES[HISTORY_STORED_KINDS] = {
     [HISTORY_DELETED] = "deleted",     [HISTORY_MEDIATED] = "mediated",
 };
 
+static const char *const PLACE_KEYS[PLACE_FIELDS] = {"bus",       "destination", "subscription",
+                                                     "client_id", "target_bus",  "next_bus"};
+
 typedef struct {
     uint64_t queue, entry;
     json_t *subject; /* The message and its place; NULL in `wanted`. */
@@ -138,8 +141,7 @@ static void put_text(json_t *row, const char *key, Bytes text)
 
 static json_t *subject_of(const HistoryEvent *event)
 {
-    static const char *const PLACE_KEYS[PLACE_FIELDS] = {"bus",       "destination", "subscription",
-                                                         "client_id", "target_bus",  "next_bus"};
+
     static const char *const MESSAGE_KEYS[HISTORY_FIRST_PROPERTY] = {"message_id", "correlation_id",
                                                                      "topic"};
     const HistoryMessage *message = event->message;
@@ -215,7 +217,17 @@ static size_t first_copy(HistorySearch *search, const HistoryEvent *event)
 
 static bool same(const json_t *a, const json_t *b, const char *key)
 {
-    return json_equal(json_object_get(a, key), json_object_get(b, key));
+    return g_strcmp0(json_string_value(json_object_get(a, key)),
+                     json_string_value(json_object_get(b, key))) == 0;
+}
+
+/* To users, the queues that stand behind one name are one place. */
+static bool same_place(const json_t *a, const json_t *b)
+{
+    for (int i = 0; i < PLACE_NEXT_BUS; i++)
+        if (!same(a, b, PLACE_KEYS[i]))
+            return false;
+    return true;
 }
 
 /* A copy on the same bus is part of the event, not an acceptance of its own. */
@@ -237,6 +249,8 @@ static void add_departure(HistorySearch *search, const HistoryEvent *event, cons
         json_object_set(row, "to", json_object_get(copy, "destination"));
         if (json_object_get(copy, "target_bus") != NULL)
             json_object_set(row, "to_bus", json_object_get(copy, "target_bus"));
+        if (event->kind != HISTORY_DEAD_LETTERED && same_place(copy, left->subject))
+            g_clear_pointer(&row, json_decref);
         while (json_array_remove(search->rows, first) == 0)
             continue;
     }

@@ -9,6 +9,7 @@ import time
 
 import pytest
 from ledger import Findings, Ledger, Producer, Proxy, drain
+from ledger.history import check_history
 from ledger.proxy import spoil_marks
 from linking import EXCEPTIONS, bus, send, to, wait_depth, wait_link
 
@@ -38,7 +39,7 @@ def break_connection(proxy, dice):
 
 
 def test_two_hops_lose_repeat_and_reorder_nothing(make_bridge):
-    dice, ledger = random.Random(SEED), Ledger(SEED)
+    dice, ledger = random.Random(SEED), Ledger(SEED, ids=True)
     last = make_bridge(bus("C", ["Q"]))
     with Proxy(last.port) as second_hop:
         middle = make_bridge(bus("B", foreign=[to("C", second_hop)]))
@@ -71,6 +72,8 @@ def test_two_hops_lose_repeat_and_reorder_nothing(make_bridge):
     for bridge in bridges:
         assert bridge.depth(EXCEPTIONS) == 0
         assert "restored" not in bridge.log()
+        seen = check_history(ledger, bridge, "acknowledged" if bridge is last else "forwarded")
+        assert seen == {number for number, count in enumerate(ledger.arrivals) if count}
 
 
 @pytest.mark.parametrize("edit", [None, spoil_marks], ids=["marks", "no-marks"])

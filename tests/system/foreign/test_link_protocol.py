@@ -57,6 +57,7 @@ def text(body, **annotations):
     return (
         amqp.section(amqp.HEADER, [True])
         + amqp.section(amqp.DELIVERY_ANNOTATIONS, keyed)
+        + amqp.section(amqp.PROPERTIES, [annotations.get("id")])
         + amqp.section(amqp.VALUE, body)
     )
 
@@ -119,6 +120,8 @@ def test_a_batch_that_comes_again_is_dropped(with_connector):
     pull("c", "def", "a")  # The first "a" was confirmed, so this is another message.
     assert "".join(bodies(receive(with_connector.connect(), "Q", 7))) == "abcdefa"
     assert with_connector.depth("Q") == 0
+    told = [(row["event"], row["destination"]) for row in with_connector.json("history", "e")]
+    assert told == [("accepted", "Q"), ("duplicate", "Q"), ("acknowledged", "Q")]
 
 
 def test_replies_and_errors_from_the_connector(with_connector):

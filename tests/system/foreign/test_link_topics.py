@@ -220,13 +220,15 @@ def test_a_diamond_delivers_once_across_a_crash_when_one_way_lags(make_bridge):
     eventually(lambda: waiting(a) == waiting(b) == waiting(c) == 0)
     before = waiting(d)
     d.cli("link", "stop", "C")
-    send(a.connect(), topic("t"), *range(100))
+    send(a.connect(), topic("t"), *range(100), correlation_id="both ways")
     eventually(lambda: waiting(d) == before + 100 and waiting(c) == 100 and waiting(b) == 0)
     wait_problem(c, "keeps 100 publications for 'D/S'")
     d.kill()
     d.start().cli("link", "start", "C")
     eventually(lambda: waiting(c) == 0)
     assert waiting(d) == before + 100
+    events = [row["event"] for row in d.json("history", "both ways")]
+    assert events == ["accepted"] * 100 + ["duplicate"] * 100
 
 
 def test_a_new_subscription_costs_the_same_however_many_there_are(make_bridge):

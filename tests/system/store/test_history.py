@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 import uuid
 
 import pytest
@@ -12,7 +13,7 @@ from ledger.history import check_history
 from linking import EXCEPTIONS, bus, receive, send, to, wait_depth, wait_link
 from messaging import Taker, flush, settle
 from postgres import Postgres
-from proton import Delivery, Message, int32, ulong
+from proton import Delivery, Message, int32, symbol, ulong
 from web import Web, add_user, dead_letter
 from xa_client import ask, finish, xid
 
@@ -59,12 +60,12 @@ def test_a_message_is_followed_to_its_end_through_a_crash(make_bridge, store):
             amqp.frame(amqp.DISPOSITION, [True, 0, 0, True, amqp.Described(amqp.ACCEPTED, [])])
         )
         wait_depth(bridge, "Q", 0)
-    told = [("accepted", "Q", "4711"), ("acknowledged", "Q", "4711")]
-    assert story(bridge, "4711", "message_id") == told
+    told = [("accepted", "Q", "4711", "shop"), ("acknowledged", "Q", "4711", "billing")]
+    assert story(bridge, "4711", "message_id", "by") == told
     assert now(bridge, "4711") == ["Now: on no queue here"]
     assert bridge.json("history", "471") == []
     bridge.stop()
-    assert story(bridge, "4711", "message_id") == told
+    assert story(bridge, "4711", "message_id", "by") == told
 
 
 def test_failures_dead_letters_and_an_operators_changes(make_bridge):
@@ -135,7 +136,7 @@ def test_only_what_a_transaction_commits_is_recorded(make_bridge):
         client.send(sender, Message("x", id="volatile").encode())
         assert story(bridge, "4711") == []
         client.commit(transaction)
-    assert story(bridge, "4711") == [("accepted", "Q")]
+    assert story(bridge, "4711", "by") == [("accepted", "Q", "raw")]
     assert story(bridge, "volatile") == []
 
 
@@ -227,6 +228,7 @@ def test_http_shows_only_what_the_user_may_browse(make_bridge):
     assert seen_by("root")[0] == ["Q", "Q", "Other"]
     events = web.get("/api/v1/history?id=4711", login=("root", "secret")).json()
     assert events == bridge.json("history", "4711")
+    assert events[-1]["user"] == "ned"
 
 
 def test_it_travels_in_a_backup_and_a_copy_and_holds_no_bodies(make_bridge, cluster, tmp_path):
@@ -313,3 +315,12 @@ def test_a_prepared_send_shows_its_outcome(make_bridge, verb, ending):
         ask(client, verb, xid(1))
     wait_link(bridge, "B", depth=0)
     assert [row[0] for row in story(bridge, "4711", options=["--bus", "A"])] == ["accepted", ending]
+
+
+def test_waiting_out_a_delay_before_a_broker_is_no_event(make_bridge):
+    remote = make_bridge(bus("B", ["Q"]))
+    bridge = make_bridge(bus("A", foreign=[to("B", remote, kind="generic")]))
+    due = {symbol("x-opt-delivery-time"): int(time.time() * 1000) + 300}
+    send(bridge.connect(), "queue://Q?busName=B", order(annotations=due))
+    eventually(lambda: len(story(bridge, "4711")) > 1, "the message to leave")
+    assert story(bridge, "4711") == [("accepted", "Q"), ("forwarded", "Q")]
