@@ -2,7 +2,7 @@ find_library(PROTON_LIBRARY qpid-proton REQUIRED) # Debian's pkg-config file has
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core libevent_extra libevent_openssl)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl)
 pkg_check_modules(LDAP REQUIRED IMPORTED_TARGET ldap>=2.5 lber)
-pkg_check_modules(JOSE REQUIRED IMPORTED_TARGET jose)
+pkg_check_modules(JOSE REQUIRED IMPORTED_TARGET cjose)
 find_library(WSLAY_LIBRARY wslay REQUIRED) # Debian has no pkg-config file for these two.
 find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 add_compile_definitions(BUSBRIDGE_DEFAULT_CONFIG="/etc/busbridge/busbridge.yaml")

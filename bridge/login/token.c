@@ -1,11 +1,11 @@
 #include "bridge/login/token.h"
 #include "busmodel/security/users.h"
-#include <jose/b64.h>
-#include <jose/jws.h>
+#include <cjose/cjose.h>
 #include <openssl/err.h>
+#include <sodium.h>
 
 /* An issuer's clock may run ahead of ours. An expiry gets no such allowance. */
-enum { CLOCK_SKEW_MS = 30000 };
+enum { CLOCK_SKEW_MS = 30000, RSA_BITS_MIN = 2048 };
 #define LATEST_MS 4e15
 
 /* Only public-key algorithms: a key set is public, so it cannot serve as an HMAC secret. */
@@ -31,30 +31,76 @@ static bool refuse(GError **error, const char *why)
     return bus_fail(error, BUS_ERROR_UNAUTHORIZED, "the token %s", why);
 }
 
-static void ignore_error(void *context, const char *file, int line, uint64_t code,
-                         const char *format, va_list values)
+static bool differs(const char *one, const char *other)
 {
+    return one && other && strcmp(one, other) != 0;
 }
 
-static bool check_signature(const json_t *jws, const json_t *header, const json_t *keys,
+static bool key_fits(const json_t *key, const json_t *header)
+{
+    const char *algorithm = text_at(header, "alg");
+
+    return g_strcmp0(text_at(key, "kty"), *algorithm == 'E' ? "EC" : "RSA") == 0 &&
+           !differs(text_at(key, "kid"), text_at(header, "kid")) &&
+           !differs(text_at(key, "alg"), algorithm) && !differs(text_at(key, "use"), "sig");
+}
+
+/* NULL unless it is base64url without padding. */
+static GBytes *decode(const char *text)
+{
+    size_t size = strlen(text);
+    g_autofree uint8_t *bytes = g_malloc(size + 1);
+
+    if (sodium_base642bin(bytes, size, text, size, NULL, &size, NULL,
+                          sodium_base64_VARIANT_URLSAFE_NO_PADDING) != 0)
+        return NULL;
+    return g_bytes_new_take(g_steal_pointer(&bytes), size);
+}
+
+static json_t *decode_part(const char *text)
+{
+    g_autoptr(GBytes) json = decode(text);
+
+    return json ? json_loadb(g_bytes_get_data(json, NULL), g_bytes_get_size(json),
+                             JSON_REJECT_DUPLICATES, NULL)
+                : NULL;
+}
+
+/* The signature comes from a stranger, so the library sees only one of the key's own length. */
+static bool sizes_fit(const cjose_jwk_t *jwk, const char *signature)
+{
+    g_autoptr(GBytes) bytes = decode(signature);
+    size_t bits = cjose_jwk_get_keysize(jwk, NULL), size = (bits + 7) / 8;
+
+    if (cjose_jwk_get_kty(jwk, NULL) == CJOSE_JWK_KTY_EC)
+        return bytes && g_bytes_get_size(bytes) == 2 * size;
+    return bytes && g_bytes_get_size(bytes) == size && bits >= RSA_BITS_MIN;
+}
+
+static bool is_signed_by(const char *token, const json_t *key)
+{
+    g_autofree char *text = json_dumps(key, JSON_COMPACT);
+    cjose_jwk_t *jwk = cjose_jwk_import(text, strlen(text), NULL);
+    bool usable = jwk && sizes_fit(jwk, strrchr(token, '.') + 1);
+    cjose_jws_t *jws = usable ? cjose_jws_import(token, strlen(token), NULL) : NULL;
+    bool verified = jws && cjose_jws_verify(jws, jwk, NULL);
+
+    cjose_jws_release(jws);
+    if (jwk)
+        cjose_jwk_release(jwk);
+    ERR_clear_error();
+    return verified;
+}
+
+static bool check_signature(const char *token, const json_t *header, const json_t *keys,
                             GError **error)
 {
-    const char *id = text_at(header, "kid");
-    const char *type = *text_at(header, "alg") == 'E' ? "EC" : "RSA";
-    jose_cfg_auto_t *jose = jose_cfg();
-    bool verified = false;
-
-    jose_cfg_set_err_func(jose, ignore_error, NULL); /* It would write to standard error. */
-    for (size_t i = 0; !verified && i < json_array_size(keys); i++) {
-        const json_t *key = json_array_get(keys, i);
-        const char *key_id = text_at(key, "kid");
-        if (g_strcmp0(text_at(key, "kty"), type) == 0 &&
-            (!id || !key_id || strcmp(id, key_id) == 0))
-            verified = jose_jws_ver(jose, jws, NULL, key, false);
-    }
-    ERR_clear_error();
-    return verified || bus_fail(error, BUS_ERROR_NOT_FOUND,
-                                "the token is not signed by any of the issuer's keys");
+    for (size_t i = 0; i < json_array_size(keys); i++)
+        if (key_fits(json_array_get(keys, i), header) &&
+            is_signed_by(token, json_array_get(keys, i)))
+            return true;
+    return bus_fail(error, BUS_ERROR_NOT_FOUND,
+                    "the token is not signed by any of the issuer's keys");
 }
 
 static bool is_or_includes(const json_t *claim, const char *wanted)
@@ -118,12 +164,9 @@ bool token_check(const char *token, const json_t *keys, const json_t *settings, 
     if (strlen(token) > TOKEN_SIZE_MAX)
         return refuse(error, "is over 24 KiB");
     g_auto(GStrv) parts = g_strsplit(token, ".", 4);
-    json_auto_t *jws = g_strv_length(parts) != 3
-                           ? NULL
-                           : json_pack("{ss ss ss}", "protected", parts[0], "payload", parts[1],
-                                       "signature", parts[2]);
-    json_auto_t *header = jose_b64_dec_load(json_object_get(jws, "protected"));
-    json_auto_t *claims = jose_b64_dec_load(json_object_get(jws, "payload"));
+    bool has_parts = g_strv_length(parts) == 3;
+    json_auto_t *header = has_parts ? decode_part(parts[0]) : NULL;
+    json_auto_t *claims = has_parts ? decode_part(parts[1]) : NULL;
     if (text_at(header, "alg") == NULL || !json_is_object(claims))
         return refuse(error, "is not a signed JWT");
     if (!g_strv_contains(ALGORITHMS, text_at(header, "alg")))
@@ -131,7 +174,7 @@ bool token_check(const char *token, const json_t *keys, const json_t *settings, 
     if (json_object_get(header, "crit"))
         return refuse(error, "needs an extension (crit)");
     /* The claims come first, so that other issuers' tokens cause no fetch of keys. */
-    if (!check_claims(claims, settings, now, error) || !check_signature(jws, header, keys, error))
+    if (!check_claims(claims, settings, now, error) || !check_signature(token, header, keys, error))
         return false;
 
     const char *user = json_string_value(claim_at(claims, text_at(settings, "user_claim")));

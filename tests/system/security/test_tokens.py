@@ -24,6 +24,7 @@ BUS = """
   queues: [{name: Trades, senders: [group:traders]}]
 """
 KEYS = {name: rsa.generate_private_key(65537, 2048) for name in ("old", "new")}
+KEYS["weak"] = rsa.generate_private_key(65537, 1024)
 KEYS["curve"] = ec.generate_private_key(ec.SECP256R1())
 
 
@@ -40,7 +41,7 @@ def public(name):
         "kid": name,
         "kty": "RSA",
         "use": "sig",
-        "n": encoded(numbers.n.to_bytes(256, "big")),
+        "n": encoded(numbers.n.to_bytes(KEYS[name].key_size // 8, "big")),
         "e": "AQAB",
     }
 
@@ -69,7 +70,7 @@ def outcome(bridge, password):
 @pytest.fixture
 def keys_file(tmp_path):
     path = tmp_path / "keys.json"
-    path.write_text(key_set("old", "curve"))
+    path.write_text(key_set("old", "curve", "weak"))
     return path
 
 
@@ -92,6 +93,12 @@ def test_each_part_of_a_token_is_checked(make_bridge, keys_file):
         ("not signed by any", token("new", headers={"kid": "old", "jwk": public("new")})),
         ("not signed by any", ".".join([head, token(sub="root").split(".")[1], signature])),
         ("not signed by any", token().rpartition(".")[0] + "."),
+        ("not signed by any", token("weak")),
+        ("not signed by any", token("curve", "ES256")[:-7]),
+        ("not signed by any", token(algorithm="PS256")[:-40]),
+        ("not signed by any", token(algorithm="PS256") + "A" * 800),
+        ("not signed by any", token("new", "PS256", headers={"kid": "old"})),
+        ("not signed by any", token("curve", "ES256")[:-86] + "A" * 86),
         ("RS, PS or ES", token(None, "none")),
         ("RS, PS or ES", token(public("old")["n"], "HS256", headers={"kid": "old"})),
         ("needs an extension", token(headers={"crit": ["x"], "x": 1})),
