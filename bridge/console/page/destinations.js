@@ -33,9 +33,9 @@ const filled = (values) =>
 const marks = (row) => [row.paused && badge("paused"), row.orphaned && badge("orphaned")];
 const fileOwns = (row) => row.origin === "file" && !row.orphaned;
 
-// As the server reads it back.
+// As the server reads it back: a list of names with commas, and any other structure as JSON.
 const attributeText = (value) =>
-  Array.isArray(value)
+  Array.isArray(value) && value.every((item) => typeof item === "string")
     ? value.map((item) => item.replaceAll(",", "\\,")).join(", ")
     : value == null
       ? ""

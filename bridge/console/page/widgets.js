@@ -62,7 +62,7 @@ export const pairs = (object) =>
       .filter(([, value]) => value != null)
       .map(([name, value]) => [
         html("dt", {}, name),
-        html("dd", {}, Array.isArray(value) ? value.join(", ") || "none" : text(value)),
+        html("dd", {}, Array.isArray(value) ? value.map(text).join(", ") || "none" : text(value)),
       ]),
   );
 

@@ -175,6 +175,24 @@ def test_one_box_finds_a_message_and_back_retraces_the_steps(make_bridge, page, 
     assert "New" not in page.texts("td")
 
 
+def test_the_search_tells_a_messages_history_even_after_it_has_left(make_bridge, page, web):
+    bridge = make_bridge(bus("Orders", ["New"]), top=web.setting)
+    reject(bridge, "New", "no stock", Message("tea", id="order-4711", durable=True))
+    page.enter(bridge, "search?q=4711")
+    page.shows(EXCEPTIONS, "[data-key='Where it is now'] td")
+    page.shows("no stock", "[data-key=History] td")
+    page.check("history")
+
+    bridge.cli("message", "replay", "--force")
+    bridge.cli("receive", "New")
+    page.type("#search input", "order-4711\n")
+    page.shows("It waits on no queue")
+    page.shows("acknowledged", "td")
+    events = [event["event"] for event in bridge.json("history", "order-4711")]
+    assert page.texts("td[data-label=Event]") == events
+    assert (events[0], events[-1]) == ("accepted", "acknowledged") and "dead-lettered" in events
+
+
 def test_focus_follows_the_open_message_and_survives_a_refresh(make_bridge, page, web):
     bridge = make_bridge(bus("Orders", ["A", "B"]), top=web.setting)
     send(bridge.connect(), "B", "one")
