@@ -64,7 +64,7 @@ def test_a_pull_that_waits_for_room_holds_up_no_neighbour(world):
     apply(bridge, pulling(pulls, topic_spaces=[{"name": "Narrow", "max_depth": 1}]))
     subscriber = bridge.connect().create_receiver("topic://slow?topicSpace=Narrow", credit=0)
     jms.send("queue:Q0", {"text": "fits"}, {"text": "waits"})
-    eventually(lambda: "full" in str(link(bridge)["pulls"]), "the pull to wait")
+    eventually(lambda: "from links wait" in str(bridge.json("status")), "the pull to wait")
 
     for name in MANY[1:40]:
         jms.send(f"queue:{name}", {"text": name})

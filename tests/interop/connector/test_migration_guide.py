@@ -222,7 +222,20 @@ def move_under_load(migration):
         producer.check(orders)
     for producer, received in itertools.product(producers[2:], (audited, fresh, stayed)):
         producer.check(received)
-    return producers[0].confirmed
+
+
+def check_history(bridge):
+    """These orders went to the old bus, came over with the move, and were consumed later."""
+    for order in ("order-40", "order-42"):
+        accepted, forwarded = bridge.json("history", order)[:2]
+        assert (accepted["event"], forwarded["event"]) == ("accepted", "forwarded")
+        assert forwarded["next_bus"] == "Legacy"
+        by_their_id = bridge.json("history", forwarded["next_id"])
+        assert [(event["event"], event["message_id"]) for event in by_their_id][:3] == [
+            ("accepted", order),
+            ("forwarded", order),
+            ("accepted", forwarded["next_id"]),
+        ]
 
 
 def make_safe(migration):
@@ -263,6 +276,7 @@ def test_a_running_application_moves_over(make_bridge, tmp_path):
         migration = Migration(bridge, liberty)
         install(migration)
         move_under_load(migration)
+        check_history(bridge)
         make_safe(migration)
 
         with migration.editing() as bus:
