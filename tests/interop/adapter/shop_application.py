@@ -61,6 +61,12 @@ class Shop(Liberty):
         write_war(self.home / "shop.war", sorted(HERE.glob("shop/*.java")), flavour)
         self.adapter_xml = self.home / "configDropins/overrides/adapter.xml"
 
+    def wait_ready(self):
+        """On a loaded machine a start takes longer than one wait, so progress renews that."""
+        while (log := self.log()).count(self.READY) <= self._earlier_starts:
+            self.wait_for_log(lambda now: len(now) > len(log))
+        return self
+
     def call(self, action, a="", b=""):
         query = urllib.parse.urlencode({"a": a, "b": b})
         url = f"http://127.0.0.1:{self.port}/shop/{action}?{query}"
