@@ -129,10 +129,9 @@ static Scan *scan_of_link(AdminCall *call, Bus *bus, const char *name, GError **
     const ForeignBus *foreign = lookup_foreign_bus(bus, name, error);
     if (!foreign)
         return NULL;
-    const char *next_hop = definition_text(foreign->definition, "next_hop");
-    if (next_hop) {
+    if (foreign->next_hop) {
         bus_fail(error, BUS_ERROR_INVALID, "messages for '%s' wait on the link to '%s'", name,
-                 next_hop);
+                 foreign->next_hop->name);
         return NULL;
     }
     g_autofree char *label = g_strdup_printf("the link to '%s'", name);

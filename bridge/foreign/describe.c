@@ -133,7 +133,8 @@ static void put_xmitqs(const ForeignBus *foreign, bool running, json_t *out)
                           ? problem
                           : ((const ManagedLink *)xmitq->transmitter)->error);
         json_array_append_new(rows, row);
-        blocked += served && problem != NULL;
+        if (served && problem != NULL && blocked++ == 0)
+            json_object_set_new(out, "last_error", text_or_null(problem));
         oldest = MAX(oldest, age);
     }
     XmitqCounts counts = xmitqs_count(foreign);
@@ -169,10 +170,11 @@ static void put_connection(const ForeignLink *link, json_t *out)
     int64_t now = broker_monotonic(link->foreign->bus->broker);
 
     json_object_set_new(out, "url", text_or_null(foreign_link_url(link)));
-    json_object_set_new(out, "last_error", text_or_null(link->error));
     json_object_set_new(out, "warning", text_or_null(link->warning));
-    if (link->error != NULL)
+    if (link->error != NULL) {
+        json_object_set_new(out, "last_error", text_or_null(link->error));
         json_object_set_new(out, "last_error_seconds", json_integer((now - link->error_at) / 1000));
+    }
     if (link->peer == NULL)
         json_object_set_new(out, "retry_in_seconds", seconds_until(link->timer));
 

@@ -13,6 +13,9 @@ typedef struct {
     Sender sender;
     uint64_t enqueued; /* The queue's count at the last tick. */
     unsigned idle_ticks, attached_ticks;
+    bool counted; /* In `xmitqs_attached`: it is attached, or has been called from the queue. */
+    uint64_t dequeued; /* The queue's count when it last made way. */
+    unsigned yields;   /* How often in a row it has made way with nothing sent. */
     GList queued_node;
 } Transmitter;
 

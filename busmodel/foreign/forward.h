@@ -25,17 +25,17 @@ bool inbound_route_exists(InboundRoute *route);
  * dead-lettered with its reason, always in the batch being filled. False if its queue or the disk
  * is full: then it must be offered again, before any later one. ENVELOPE_TOPIC, where set, is the
  * topic. */
-bool forward_arrive(InboundRoute *route, Message *message, GError **error);
+bool forward_arrive(InboundRoute *inbound, Message *message, GError **error);
 
 /* Tells history of a message that the link has dropped as a repeat by itself. */
-void forward_note_repeat(InboundRoute *route, const Message *message);
+void forward_note_repeat(InboundRoute *inbound, const Message *message);
 
 /* Queues bytes that are no valid message on the exception destination, as a message's body. */
 void forward_malformed(InboundRoute *route, Bytes bytes, const GError *error);
 
 /* How many messages would be taken now; UINT32_MAX for no known limit. Where it can, it has
  * `waiter` woken when that may have risen. */
-uint32_t forward_room(InboundRoute *route, Waiter *waiter);
+uint32_t forward_room(InboundRoute *inbound, Waiter *waiter);
 
 #define RECORD_STOPPED_LINK "stopped-link"
 /* Stops or resumes a link, also across restarts. Its transmission queues go on filling. */

@@ -7,11 +7,14 @@ char *pull_target(const Topology *topology, const Definition *pull)
     const char *to = definition_text(pull, "to");
     g_auto(Address) from = {0};
 
-    if (g_strcmp0(to, "topic://") == 0 && address_parse(pull->name, false, &from, NULL) &&
-        from.topic_space != NULL &&
-        topology_find(topology, DEFINITION_TOPIC_SPACE, pull->bus, NULL, from.topic_space))
-        return address_format(PREFIX_TOPIC, "", NULL, from.topic_space);
-    return g_strdup(to);
+    if (g_strcmp0(to, "topic://") != 0 || !address_parse(pull->name, false, &from, NULL) ||
+        from.topic_space == NULL)
+        return g_strdup(to);
+    const Definition *space =
+        topology_find(topology, DEFINITION_TOPIC_SPACE, pull->bus, NULL, from.topic_space);
+    return space != NULL && space->kind != DEFINITION_QUEUE
+               ? address_format(PREFIX_TOPIC, "", NULL, from.topic_space)
+               : g_strdup(to);
 }
 
 bool pull_keeps_topic(const char *to)

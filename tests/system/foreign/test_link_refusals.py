@@ -141,7 +141,9 @@ def test_a_queue_that_gets_no_answer_is_not_shown_as_up(make_pair):
     broker.judge = lambda node, message: None
     send(bridge.connect(), OUT, "unanswered")
     wait_problem(bridge, "has not answered")
-    assert link(bridge, "Remote")["lanes"][0]["state"] == "blocked"
+    row = link(bridge, "Remote")
+    assert row["lanes"][0]["state"] == "blocked"
+    assert "has not answered" in row["last_error"]
 
 
 def test_each_message_keeps_its_own_exception_destination(make_pair):
