@@ -16,8 +16,8 @@ static const struct {
 };
 
 static const char *const EXPECTED[] = {
-    [URL_AMQP] = "amqp://HOST:PORT or amqps://HOST:PORT, with a port from 1 to 65535 and nothing "
-                 "after it; or ws:// or wss://, perhaps with a path",
+    [URL_AMQP] = ("amqp://HOST:PORT or amqps://HOST:PORT, with a port from 1 to 65535 and nothing "
+                  "after it; or ws:// or wss://, perhaps with a path"),
     [URL_LDAP] = "ldaps://HOST:PORT or ldap://HOST:PORT, with nothing after it",
     [URL_HTTP] = "an https:// or http:// URL",
 };
