@@ -107,8 +107,55 @@ static json_t *read_scalar(Reader *reader, const YamlNode *node, const Attribute
     return value;
 }
 
+/* Without quotes, numbers, true and false are what they look like. */
+static json_t *read_property(Reader *reader, const YamlNode *member)
+{
+    const char *text = reader_text(reader, member);
+    json_auto_t *typed = text && member->plain ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
+    return json_is_number(typed) || json_is_boolean(typed) ? json_incref(typed) : json_string(text);
+}
+
+static json_t *read_properties(Reader *reader, const YamlNode *map)
+{
+    json_auto_t *properties = json_object();
+    bool whole = reader_expect_map(reader, map, "the properties to set", "NAME");
+    for (const YamlNode *member = whole ? map->first : NULL; member; member = member->next)
+        whole &=
+            json_object_set_new(properties, member->key->text, read_property(reader, member)) == 0;
+    return whole ? json_incref(properties) : NULL;
+}
+
+// NOLINTBEGIN(misc-no-recursion): a rule is a map, and holds no rules.
+
+static json_t *read_rules(Reader *reader, const YamlNode *list, const Attribute *attribute)
+{
+    static const Shape RULE = {.what = "a mediation rule", .tables = {MEDIATION_KEYS}};
+    json_auto_t *rules = json_array();
+    bool whole = reader_expect_list(reader, list);
+    for (const YamlNode *item = whole ? list->first : NULL; item; item = item->next) {
+        json_t *rule = reader_expect_map(reader, item, RULE.what, "when")
+                           ? reader_map(reader, item, &RULE)
+                           : NULL,
+               *value;
+        const char *key;
+        json_object_foreach (rule, key, value)
+            whole &= !json_is_null(value);
+        whole &= json_array_append_new(rules, rule) == 0;
+    }
+    g_autoptr(GError) error = NULL;
+    g_autofree char *text = whole ? attribute_format(attribute, rules) : NULL;
+    json_t *checked = whole ? attribute_parse(attribute, text, &error) : NULL;
+    if (error != NULL)
+        report_add(reader->errors, list->position, NULL, "%s", error->message);
+    return checked;
+}
+
 static json_t *read_value(Reader *reader, const YamlNode *member, const Attribute *attribute)
 {
+    if (attribute->type == ATTRIBUTE_RULES)
+        return read_rules(reader, member, attribute);
+    if (attribute->type == ATTRIBUTE_PROPERTIES)
+        return read_properties(reader, member);
     if (!attribute->list || member->type != NODE_LIST)
         return read_scalar(reader, member, attribute, false);
     json_auto_t *list = json_array();
@@ -194,3 +241,5 @@ json_t *reader_map(Reader *reader, const YamlNode *map, const Shape *shape)
     }
     return values;
 }
+
+// NOLINTEND(misc-no-recursion)

@@ -34,6 +34,9 @@ static json_t *item_schema(const Attribute *attribute)
         return json_pack("{ss ss}", "type", "string", "pattern", "^(amqps?|wss?)://[^@]+$");
     case ATTRIBUTE_ORIGIN:
         return json_pack("{ss ss}", "type", "string", "pattern", "^https?://[^@]+$");
+    case ATTRIBUTE_PROPERTIES:
+        return json_pack("{ss s{s[sss]}}", "type", "object", "additionalProperties", "type",
+                         "string", "number", "boolean");
     case ATTRIBUTE_NAME:
         return name_schema();
     default:
@@ -61,13 +64,16 @@ static void add_property(json_t *object, const char *key, json_t *schema, const 
         json_array_append_new(json_object_get(object, "required"), json_string(key));
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a rule holds no rules.
 static json_t *add_rows(json_t *object, const Attribute *table, unsigned kinds)
 {
     Limits defaults = LIMITS_DEFAULT;
     for (const Attribute *row = table; row->name; row++) {
         if (kinds && !(row->kinds & kinds))
             continue;
-        json_t *schema = item_schema(row);
+        json_t *schema = row->type == ATTRIBUTE_RULES
+                             ? list_schema(add_rows(object_schema(), MEDIATION_KEYS, 0))
+                             : item_schema(row);
         if (row->list)
             schema = json_pack("{s[o {ss sO}]}", "anyOf", schema, "type", "array", "items", schema);
         if (row->fallback)

@@ -113,6 +113,7 @@ static void read_scalar(Builder *builder, const yaml_event_t *event, YamlNode *n
     } else {
         node->type = NODE_TEXT;
         node->text = g_strdup(text);
+        node->plain = plain && tag == NULL;
     }
 }
 

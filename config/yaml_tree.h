@@ -14,6 +14,7 @@ typedef struct YamlNode {
     YamlNodeType type;
     FilePosition position;
     char *text;           /* Of NODE_TEXT. */
+    bool plain;           /* The text had no quotes and no tag. */
     struct YamlNode *key; /* Of a map's member: its key, which is text and unique in the map. */
     struct YamlNode *first, *next;
 } YamlNode;

@@ -11,8 +11,7 @@ static bool check_subscribed(Route *route, Message *message, GError **error)
 {
     g_autoptr(GPtrArray) queues = g_ptr_array_new();
     bool reserved = publish_reserve(route, message, NULL, queues, error);
-    for (guint i = 0; i < queues->len; i++)
-        ((Queue *)queues->pdata[i])->reserved--;
+    publish_release(queues);
     if (!reserved || queues->len > 0)
         return reserved;
     return bus_fail(error, BUS_ERROR_NOT_FOUND,

@@ -78,18 +78,18 @@ Message *message_with_text_property(const Message *message, Property property, c
     return message_with_property(message, property, (Bytes){encoded->data, encoded->len});
 }
 
-Message *message_with_pairs(const Message *message, Section section, const char *prefix,
-                            Bytes pairs, uint32_t count)
+Message *message_with_pairs_filtered(const Message *message, Section section, KeyTest *drops,
+                                     const void *context, Bytes pairs, uint32_t count)
 {
     g_autoptr(GByteArray) out = g_byte_array_new();
     wire_put_descriptor(out, DESCRIPTORS[section]);
     size_t start = wire_open(out, WIRE_MAP);
-    Bytes dropped = bytes_of(prefix);
+
     WireItems items = section_items(message, section);
     WireValue key, value;
     while (wire_items_next(&items, &key) && wire_items_next(&items, &value)) {
-        Bytes head = {key.content.data, MIN(key.content.size, dropped.size)};
-        if (wire_is_text(&key) && bytes_equal(head, dropped))
+
+        if (wire_is_text(&key) && drops(context, key.content))
             continue;
         wire_put_raw(out, key.encoded);
         wire_put_raw(out, value.encoded);
@@ -98,4 +98,16 @@ Message *message_with_pairs(const Message *message, Section section, const char 
     wire_put_raw(out, pairs);
     wire_close(out, start, count);
     return message_with_section(message, section, (Bytes){out->data, count > 0 ? out->len : 0});
+}
+
+static bool has_prefix(const void *prefix, Bytes key)
+{
+    Bytes wanted = bytes_of(prefix);
+    return bytes_equal((Bytes){key.data, MIN(key.size, wanted.size)}, wanted);
+}
+
+Message *message_with_pairs(const Message *message, Section section, const char *prefix,
+                            Bytes pairs, uint32_t count)
+{
+    return message_with_pairs_filtered(message, section, has_prefix, prefix, pairs, count);
 }

@@ -64,7 +64,7 @@ static bool post_to(Bus *bus, const char *exception, const Queue *from, const Me
                            : xmitq_for(route, NULL) == NULL || route->xmitq->queue == from)
         return false;
     g_autoptr(Message) copy = message_copy(letter);
-    return publish(route, copy, &(Publication){.together = true}, NULL);
+    return publish(route, copy, &(Publication){.together = true, .unmediated = true}, NULL);
 }
 
 /* Returns where it went. The system's own queue takes whatever has no other place, whatever its
@@ -147,21 +147,36 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
     return true;
 }
 
+/* The queue or topic space that `text` names. The result borrows from `parsed`. */
+static const char *destination_of(const char *text, Address *parsed)
+{
+    if (!address_parse(text, false, parsed, NULL))
+        return text;
+    return parsed->prefix != PREFIX_TOPIC ? parsed->name
+           : parsed->topic_space          ? parsed->topic_space
+                                          : DEFAULT_TOPIC_SPACE;
+}
+
+Message *dead_letter_new(const Bus *bus, const Message *message, const char *address, Reason reason,
+                         const char *text)
+{
+    g_auto(Address) parsed = {0};
+    Message *letter = with_reason(message, destination_of(address, &parsed), NULL, reason, text,
+                                  bus->broker->now);
+    message_envelope_set(letter, ENVELOPE_FAILED_ADDRESS, address);
+    message_envelope_set(letter, ENVELOPE_FAILED_QUEUE, NULL);
+    return letter;
+}
+
 void dead_letter_message(Bus *bus, const Message *message, const char *address,
                          const char *exception, Reason reason, const char *text)
 {
     g_auto(Address) parsed = {0};
-    const char *problem = address;
-    if (address_parse(address, false, &parsed, NULL))
-        problem = parsed.prefix != PREFIX_TOPIC ? parsed.name
-                  : parsed.topic_space          ? parsed.topic_space
-                                                : DEFAULT_TOPIC_SPACE;
+    const char *problem = destination_of(address, &parsed);
     bool local = parsed.bus == NULL || strcmp(parsed.bus, bus->name) == 0;
     const Destination *target = local ? bus_destination(bus, problem) : NULL;
 
-    g_autoptr(Message) letter = with_reason(message, problem, NULL, reason, text, bus->broker->now);
-    message_envelope_set(letter, ENVELOPE_FAILED_ADDRESS, address);
-    message_envelope_set(letter, ENVELOPE_FAILED_QUEUE, NULL);
+    g_autoptr(Message) letter = dead_letter_new(bus, message, address, reason, text);
     BROKER_TRACE(bus->broker, .event = "dead-letter", .history = HISTORY_DEAD_LETTERED, .bus = bus,
                  .destination = target, .address = problem, .message = message, .detail = text);
     post_and_log(bus,

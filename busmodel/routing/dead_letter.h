@@ -14,6 +14,9 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
  */
 bool dead_letter_copy_expired(Queue *queue, const Entry *entry);
 
+/* The dead letter of a message that could not go to `address`. */
+Message *dead_letter_new(const Bus *bus, const Message *message, const char *address, Reason reason,
+                         const char *text);
 /* Queues a message that could not go to `address`. `exception` may be NULL. */
 void dead_letter_message(Bus *bus, const Message *message, const char *address,
                          const char *exception, Reason reason, const char *text);

@@ -2,17 +2,20 @@
 #include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
 #include "busmodel/queue/budget.h"
+#include "busmodel/routing/mediate.h"
 #include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
 
 /* Applies the route's priority, delivery mode and lifetime. A transaction calls it twice for one
  * message, so a second call must change nothing. */
-static void fill_envelope(const Route *route, Message *message)
+static void fill_envelope(Send send)
 {
+    const Route *route = send.route;
+    Message *message = send.message;
     const Address *address = &route->address;
     int64_t fallback = route->policy.default_priority;
-    if (address->priority >= 0)
+    if (address->priority >= 0 && !send.has_priority)
         message->priority = (int16_t)address->priority;
     else if (message->priority < 0 && !message->jms &&
              (route->first_hop != NULL || fallback != PRIORITY_DEFAULT))
@@ -80,14 +83,15 @@ static bool add_old_bus(const Destination *space, const Message *message, GPtrAr
 }
 
 /* Leaves the queues in broker->matches. */
-static bool find_queues(Route *route, Message *message, const Publication *publication,
-                        GError **error)
+static bool find_queues(Send send, const Publication *publication, GError **error)
 {
+    Route *route = send.route;
+    Message *message = send.message;
     Broker *broker = route->bus->broker;
     GPtrArray *matches = broker->matches;
     matches->len = 0;
     if (!publication->rerouted)
-        fill_envelope(route, message);
+        fill_envelope(send);
     if (route->destination == NULL) {
         TransmissionQueue *xmitq = xmitq_for_message(route, message, error);
         if (xmitq == NULL)
@@ -224,9 +228,11 @@ static bool needs_disk(const Broker *broker, const Message *message)
     return broker->matches->len > 0 && (message->durable || budget_must_spill(broker->budget));
 }
 
-bool publish(Route *route, Message *message, Publication *publication, GError **error)
+static bool make_send(Send send, Publication *publication, GError **error)
 {
-    if (!find_queues(route, message, publication, error))
+    Route *route = send.route;
+    Message *message = send.message;
+    if (!find_queues(send, publication, error))
         return false;
     Broker *broker = route->bus->broker;
     Queue **queues = (Queue **)broker->matches->pdata;
@@ -259,38 +265,92 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
         divert_from_full(route, message, queues, count, publication);
     g_autoptr(Message) edited = leaving > 0 ? with_home_address(route->bus, message) : NULL;
     size_t first = edited ? leaving : 0;
-    publication->awaits_commit = queue_add(queues, first, edited, publication->together);
+    publication->awaits_commit |= queue_add(queues, first, edited, publication->together);
     if (count > first)
         publication->awaits_commit |=
             queue_add(queues + first, count - first, message, publication->together);
     return true;
 }
 
-bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
-                     GError **error)
+static bool reserve(Send send, const Publication *publication, GPtrArray *reserved, GError **error)
 {
-    if (!find_queues(route, message, &(Publication){.client = client}, error))
+    if (!find_queues(send, publication, error))
         return false;
-    const Broker *broker = route->bus->broker;
+    const Broker *broker = send.route->bus->broker;
     const GPtrArray *matches = broker->matches;
     MemoryBudget *budget = broker->budget;
     if (reserved->len == 0)
         budget->promised = 0;
-    if (needs_disk(broker, message) &&
-        !budget_may_store(budget, budget->promised += message->size, error))
+    if (!publication->together && needs_disk(broker, send.message) &&
+        !budget_may_store(budget, budget->promised += send.message->size, error))
         return false;
     for (guint i = 0; i < matches->len; i++) {
         Queue *queue = matches->pdata[i];
-        queue->reserved_bytes += message_size(message);
+        queue->reserved_bytes += message_size(send.message);
         if (queue->reserved++ == 0)
             g_ptr_array_add(reserved, queue);
     }
     return true;
 }
 
+static bool reserve_all(const Mediation *mediation, const Publication *publication,
+                        GPtrArray *reserved, GError **error)
+{
+    if (mediation->sends->len == 0)
+        return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "%s", mediation->failure);
+    for (guint i = 0; i < mediation->sends->len; i++)
+        if (!reserve(g_array_index(mediation->sends, Send, i), publication, reserved, error))
+            return false;
+    return true;
+}
+
+static bool publish_mediated(Send send, Publication *publication, GError **error)
+{
+    fill_envelope(send);
+    g_auto(Mediation) mediation = mediate(send.route, send.message);
+    g_autoptr(GPtrArray) reserved = g_ptr_array_new();
+    bool possible = reserve_all(&mediation, publication, reserved, error);
+    publish_release(reserved);
+    if (!possible)
+        return false;
+    mediation_report(&mediation, send.route, send.message);
+    publication->together |= mediation.sends->len > 1;
+    for (guint i = 0; possible && i < mediation.sends->len; i++)
+        possible = make_send(g_array_index(mediation.sends, Send, i), publication, error);
+    return possible;
+}
+
+bool publish(Route *route, Message *message, Publication *publication, GError **error)
+{
+    Send send = {.route = route, .message = message};
+    if (G_UNLIKELY(route->mediators != NULL) && !publication->unmediated && !publication->rerouted)
+        return publish_mediated(send, publication, error);
+    return make_send(send, publication, error);
+}
+
+bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
+                     GError **error)
+{
+    Send send = {.route = route, .message = message};
+    Publication publication = {.client = client};
+    if (route->mediators == NULL)
+        return reserve(send, &publication, reserved, error);
+    fill_envelope(send);
+    g_auto(Mediation) mediation = mediate(route, message);
+    return reserve_all(&mediation, &publication, reserved, error);
+}
+
+void publish_release(const GPtrArray *reserved)
+{
+    for (guint i = 0; i < reserved->len; i++) {
+        Queue *queue = reserved->pdata[i];
+        queue->reserved = queue->reserved_bytes = 0;
+    }
+}
+
 uint32_t publish_room(Route *route)
 {
-    if ((route->policy.max_depth < 0 && route->policy.max_size < 0) ||
+    if ((route->policy.max_depth < 0 && route->policy.max_size < 0) || route->mediators != NULL ||
         (route->destination != NULL && route->destination->queue == NULL))
         return UINT32_MAX;
     if (route->destination == NULL && xmitq_for(route, NULL) == NULL)

@@ -9,21 +9,26 @@ typedef struct {
     bool overflows;     /* It waits behind a queue that is full (overflow.h), and is not refused. */
     bool rerouted;      /* It was routed before, and keeps what that gave it. */
 
+    bool unmediated; /* It skips the route's mediations. */
+
     /* Results. */
     bool awaits_commit;  /* Accept only after the next commit. */
     uint64_t overflowed; /* The id of a queue that it waits behind; or 0. */
 } Publication;
 
-/* Fills the envelope from the route, so nothing else may have queued `message`. Fails, with
- * nothing queued, if a queue or the disk is full. */
+/* Fills the envelope from the route, so nothing else may have queued `message`, and runs its
+ * mediations. Fails, with nothing queued, if a queue or the disk is full. */
 bool publish(Route *route, Message *message, Publication *publication, GError **error);
 
-/* Promises room for `message` on each of its queues, and adds them to `reserved`; the caller
- * zeroes their `reserved` and `reserved_bytes` again. */
+/* Promises room for `message` on each of its queues, and adds them to `reserved`. */
 bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
                      GError **error);
 
-/* About how many more messages the route's queue takes; UINT32_MAX for no limit and for topics. */
+/* Takes those promises back. */
+void publish_release(const GPtrArray *reserved);
+
+/* About how many more messages the route's queue takes; UINT32_MAX for no limit, for topics
+ * and where mediations decide. */
 uint32_t publish_room(Route *route);
 
 /* Calls queue_await_room for that queue. False if it has none. */

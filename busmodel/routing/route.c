@@ -2,6 +2,7 @@
 #include "busmodel/bus/state.h"
 #include "busmodel/queue/queue.h"
 #include "busmodel/routing/destination.h"
+#include "busmodel/routing/mediate.h"
 #include "busmodel/routing/topic_tree.h"
 
 const char *destination_type_name(DestinationType type)
@@ -379,7 +380,19 @@ static void redirect(Route *route, Route *last)
         g_ptr_array_extend_and_steal(route->steps, g_steal_pointer(&last->steps));
 }
 
-/* Nothing mediates, so only the last entry gets the message; the others must exist and allow it. */
+static void add_mediators(Route *route, const GPtrArray *path)
+{
+    for (guint i = 0; i < path->len; i++) {
+        const json_t *rules =
+            json_object_get(((Definition *)path->pdata[i])->attributes, "mediations");
+        if (json_array_size(rules) > 0 && route->mediators == NULL)
+            route->mediators = g_ptr_array_new();
+        if (json_array_size(rules) > 0)
+            g_ptr_array_add(route->mediators, path->pdata[i]);
+    }
+}
+
+/* Only the last entry gets the message. The others must exist and allow it, and mediate it. */
 static bool follow_path(Route *route, const GPtrArray *entries, const Identity *who, GError **error)
 {
     g_autoptr(Route) last = NULL;
@@ -393,6 +406,7 @@ static bool follow_path(Route *route, const GPtrArray *entries, const Identity *
             return false;
         }
         explain(route, "its forward routing path goes on to '%s'", entry);
+        add_mediators(route, last->path);
     }
     redirect(route, last);
     return true;
@@ -402,6 +416,10 @@ Route *route_resolve(Bus *bus, const Identity *who, const RouteRequest *route_re
                      GError **error)
 {
     g_autoptr(Route) route = resolve_one(bus, who, route_request, error);
+    if (route != NULL && route_request->role == ROLE_SEND) {
+        route->sent_to_topic = route->topic != NULL;
+        add_mediators(route, route->path);
+    }
     for (int redirects = 0; route != NULL && route_request->role == ROLE_SEND; redirects++) {
         g_autoptr(GPtrArray) entries = forward_path(route);
         if (entries == NULL)
@@ -415,6 +433,8 @@ Route *route_resolve(Bus *bus, const Identity *who, const RouteRequest *route_re
         if (!follow_path(route, entries, who, error))
             return NULL;
     }
+    if (route != NULL && route->mediators != NULL && route->steps != NULL)
+        mediation_explain(route);
     if (route != NULL && route->destination != NULL)
         route->ends_at_temporary = route->destination->definition == NULL;
     return g_steal_pointer(&route);
@@ -427,6 +447,8 @@ void route_free(Route *route)
     address_clear(&route->address);
     g_ptr_array_unref(route->path);
     g_clear_pointer(&route->steps, g_ptr_array_unref);
+    g_clear_pointer(&route->mediators, g_ptr_array_unref);
+    g_clear_pointer(&route->rules, g_array_unref);
     g_free(route->warning);
     g_free(route->topic);
     g_free(route->options);

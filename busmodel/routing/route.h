@@ -46,10 +46,13 @@ typedef struct {
     char *options;                  /* Of the address, for a JMS connector; or NULL. */
     TransmissionQueue *xmitq;       /* Found on the first send. */
 
-    Policy overrides; /* What aliases set. */
-    Policy policy;    /* In force. Towards a foreign bus, what nobody set stays unset. */
-    GPtrArray *path;  /* The definitions passed, borrowed. */
-    GPtrArray *steps; /* Sentences, when asked for. */
+    Policy overrides;     /* What aliases set. */
+    Policy policy;        /* In force. Towards a foreign bus, what nobody set stays unset. */
+    GPtrArray *path;      /* The definitions passed, borrowed. */
+    GPtrArray *mediators; /* Those with `mediations`, routing path included; or NULL. */
+    GArray *rules;        /* Theirs, compiled on the first send. */
+    bool sent_to_topic;   /* Whatever a routing path made of it. */
+    GPtrArray *steps;     /* Sentences, when asked for. */
 } Route;
 
 /* Whether the link alone settles the type and name, so that each message need not. */

@@ -1,9 +1,11 @@
 /* Attribute values, from text and back. */
 #include "busmodel/base/host_port.h"
+#include "busmodel/mediation/charset.h"
+#include "busmodel/selector/selector.h"
 #include "busmodel/topology/address.h"
 #include "busmodel/topology/attributes.h"
 
-enum { TEXT_LENGTH_MAX = 4096 };
+enum { TEXT_LENGTH_MAX = 4096, RULES_MAX = 1000 };
 
 static const struct {
     const char *suffix;
@@ -97,6 +99,7 @@ static bool check_address(const char *text, GError **error)
 static bool check_text(AttributeType type, const char *text, GError **error)
 {
     g_auto(HostPort) address = {0};
+    g_autoptr(Selector) selector = NULL;
     if (type != ATTRIBUTE_TEXT && *text == '\0')
         return bus_fail(error, BUS_ERROR_INVALID, "the value is empty");
     switch (type) {
@@ -107,6 +110,10 @@ static bool check_text(AttributeType type, const char *text, GError **error)
                           text + (g_str_has_prefix(text, "group:") ? strlen("group:") : 0), error);
     case ATTRIBUTE_ADDRESS:
         return check_address(text, error);
+    case ATTRIBUTE_SELECTOR:
+        return (selector = selector_compile(text, error)) != NULL;
+    case ATTRIBUTE_CHARSET:
+        return charset_check(text, error);
     case ATTRIBUTE_URL:
         return host_port_parse_url(text, &address, error);
     case ATTRIBUTE_ORIGIN:
@@ -118,8 +125,67 @@ static bool check_text(AttributeType type, const char *text, GError **error)
     }
 }
 
+static json_t *parse_properties(const char *text, GError **error)
+{
+    json_auto_t *properties = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+    bool valid = json_is_object(properties);
+    const char *name;
+    json_t *value;
+    json_object_foreach (properties, name, value)
+        valid &= *name != '\0' &&
+                 (json_is_string(value) || json_is_number(value) || json_is_boolean(value));
+    if (!valid)
+        bus_fail(error, BUS_ERROR_INVALID,
+                 "expected names, each with a text, a number, true or false");
+    return valid ? json_incref(properties) : NULL;
+}
+
+// NOLINTBEGIN(misc-no-recursion): a rule's keys are parsed as attributes, and none holds rules.
+
+static json_t *parse_rule(json_t *written, GError **error)
+{
+    json_auto_t *rule = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach (written, key, value) {
+        const Attribute *row = MEDIATION_KEYS;
+        while (row->name != NULL && strcmp(row->name, key) != 0)
+            row++;
+        if (row->name == NULL)
+            return expected("a key of a rule", key, error);
+        g_autofree char *text = attribute_format(row, value);
+        if (text == NULL)
+            bus_fail(error, BUS_ERROR_INVALID, "%s: the value has the wrong JSON type", key);
+        if (text == NULL || json_object_set_new(rule, key, attribute_parse(row, text, error)) != 0)
+            return NULL;
+    }
+    if (json_object_size(rule) > (json_object_get(rule, "when") != NULL))
+        return json_incref(rule);
+    bus_fail(error, BUS_ERROR_INVALID, "it does nothing");
+    return NULL;
+}
+
+static json_t *parse_rules(const char *text, GError **error)
+{
+    json_auto_t *written = *text ? json_loads(text, JSON_REJECT_DUPLICATES, NULL) : json_array();
+    json_auto_t *rules = json_array();
+    if (!json_is_array(written) || json_array_size(written) > RULES_MAX) {
+        bus_fail(error, BUS_ERROR_INVALID, "expected a JSON list of at most %d rules", RULES_MAX);
+        return NULL;
+    }
+    for (size_t i = 0; i < json_array_size(written); i++) {
+        if (json_array_append_new(rules, parse_rule(json_array_get(written, i), error)) != 0) {
+            g_prefix_error(error, "rule %zu: ", i + 1);
+            return NULL;
+        }
+    }
+    return json_incref(rules);
+}
+
 json_t *attribute_parse_item(const Attribute *attribute, const char *text, GError **error)
 {
+    if (attribute->type == ATTRIBUTE_RULES)
+        return parse_rules(text, error);
     if (strlen(text) > TEXT_LENGTH_MAX || !g_utf8_validate(text, -1, NULL)) {
         bus_fail(error, BUS_ERROR_INVALID, "expected at most %d bytes of UTF-8", TEXT_LENGTH_MAX);
         return NULL;
@@ -131,6 +197,8 @@ json_t *attribute_parse_item(const Attribute *attribute, const char *text, GErro
         return parse_size(attribute, text, error);
     case ATTRIBUTE_FLAG:
         return parse_flag(text, error);
+    case ATTRIBUTE_PROPERTIES:
+        return parse_properties(text, error);
     case ATTRIBUTE_CHOICE:
         return parse_choice(attribute, text, error);
     default:
@@ -171,6 +239,8 @@ json_t *attribute_parse(const Attribute *attribute, const char *text, GError **e
     return value;
 }
 
+// NOLINTEND(misc-no-recursion)
+
 static char *format_list(const json_t *list)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -194,6 +264,8 @@ char *attribute_format(const Attribute *attribute, const json_t *value)
 {
     if (json_is_string(value))
         return g_strdup(json_string_value(value));
+    if (attribute->type == ATTRIBUTE_RULES || attribute->type == ATTRIBUTE_PROPERTIES)
+        return json_dumps(value, JSON_COMPACT);
     if (json_is_array(value) && attribute->list)
         return format_list(value);
     if (json_is_boolean(value) && attribute->type == ATTRIBUTE_FLAG)

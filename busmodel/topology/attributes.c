@@ -103,6 +103,10 @@ const Attribute ATTRIBUTES[] = {
     {"shared_with", ATTRIBUTE_NAME, .kinds = SPACE,
      .help = "The old bus whose topic space of this name has the same publications"},
 
+    {"mediations", ATTRIBUTE_RULES, .kinds = LOCAL | FOREIGN,
+     .help =
+         "Rules that change, copy and route the messages sent here; as JSON on the command line"},
+
     {"connectors", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS, .help = "Who may connect"},
     {"senders", ATTRIBUTE_PRINCIPAL, .list = true, .kinds = BUS | SENDABLE | TOPIC,
      .help = "Who may send"},
@@ -116,6 +120,20 @@ const Attribute ATTRIBUTES[] = {
      .help = "Who may administer the bus over HTTP"},
     {"inherit", ATTRIBUTE_FLAG, .kinds = TOPIC, .fallback = "true",
      .help = "Whether the roles of the levels above hold here too"},
+    {0},
+};
+
+const Attribute MEDIATION_KEYS[] = {
+    {"when", ATTRIBUTE_SELECTOR,
+     .help = "A selector for the messages that the rule takes; all when unset"},
+    {"remove", ATTRIBUTE_TEXT, .list = true, .help = "Application properties to remove"},
+    {"set", ATTRIBUTE_PROPERTIES, .help = "Application properties to set, by name"},
+    {"to_text", ATTRIBUTE_CHARSET, .help = "Turn a body of bytes in this character set into text"},
+    {"to_bytes", ATTRIBUTE_CHARSET, .help = "Turn a body of text into bytes in this character set"},
+    {"priority", ATTRIBUTE_NUMBER, .maximum = 9, .help = "The message's new priority"},
+    {"copy_to", ATTRIBUTE_ADDRESS, .help = "Send a copy of the message, as it now is, there too"},
+    {"route_to", ATTRIBUTE_ADDRESS,
+     .help = "Send the message there instead, and skip the later rules"},
     {0},
 };
 

@@ -12,6 +12,10 @@ typedef enum {
     ATTRIBUTE_ORIGIN,    /* http:// or https://, with a host and perhaps a port. */
     ATTRIBUTE_FILE,      /* A path, which the file's loader makes absolute. */
     ATTRIBUTE_PRINCIPAL, /* A user name, `group:NAME` or `everyone`. */
+    ATTRIBUTE_SELECTOR,
+    ATTRIBUTE_CHARSET,
+    ATTRIBUTE_PROPERTIES, /* A JSON object of strings, numbers and booleans, written as JSON. */
+    ATTRIBUTE_RULES,      /* A JSON array of objects with the keys of MEDIATION_KEYS; likewise. */
     ATTRIBUTE_CHOICE,
     ATTRIBUTE_NUMBER, /* A JSON integer. */
     ATTRIBUTE_SIZE,   /* A JSON integer of bytes, written 4096, 64KiB, 16MiB or 2GiB. */
@@ -34,6 +38,9 @@ typedef struct {
 
 /* Ends with a row whose name is NULL. No two rows have the same name. */
 extern const Attribute ATTRIBUTES[];
+
+/* The keys of one rule, in the order in which they take effect. */
+extern const Attribute MEDIATION_KEYS[];
 
 const Attribute *attribute_find(const char *name); /* Or NULL. */
 

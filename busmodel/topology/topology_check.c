@@ -193,9 +193,27 @@ static const Definition *check_address(Check *check, const char *attribute, cons
     return end;
 }
 
+static void check_mediations(Check *check)
+{
+    const json_t *rules = json_object_get(check->subject->attributes, "mediations");
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        const json_t *rule = json_array_get(rules, i);
+        const char *route_to = json_string_value(json_object_get(rule, "route_to"));
+        check_address(check, "mediations", json_string_value(json_object_get(rule, "copy_to")),
+                      true);
+        check_address(check, "mediations", route_to, true);
+        if (route_to != NULL && json_object_get(rule, "when") == NULL &&
+            i + 1 < json_array_size(rules))
+            problem(check, "mediations", "give it a 'when', or make it the last",
+                    "routes every message away in mediation rule %zu, so the later rules never run",
+                    i + 1);
+    }
+}
+
 static void check_addresses(Check *check)
 {
     const Definition *subject = check->subject;
+    check_mediations(check);
     const char *exception = definition_text(subject, "exception_destination");
     if (check_address(check, "exception_destination", exception, true) == subject)
         problem(check, "exception_destination", NULL, "is its own exception destination");

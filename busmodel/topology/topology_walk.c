@@ -63,21 +63,30 @@ static void list_reference(GPtrArray *needs, Reference reference)
     g_ptr_array_add(needs, reference.found);
 }
 
-static void list_addresses(GPtrArray *needs, const Topology *topology, const Definition *definition)
+static void list_table(GPtrArray *needs, const Topology *topology, const char *bus,
+                       const Attribute *table, const json_t *values)
 {
-    for (const Attribute *attribute = ATTRIBUTES; attribute->name; attribute++) {
+    for (const Attribute *attribute = table; attribute->name; attribute++) {
         if (attribute->type != ATTRIBUTE_ADDRESS)
             continue;
-        json_t *value = json_object_get(definition->attributes, attribute->name);
+        json_t *value = json_object_get(values, attribute->name);
         size_t count = attribute->list ? json_array_size(value) : value != NULL;
         for (size_t i = 0; i < count; i++) {
             const char *text =
                 json_string_value(attribute->list ? json_array_get(value, i) : value);
             g_auto(Address) address = {0};
             if (address_parse(text, false, &address, NULL))
-                list_reference(needs, topology_refer_address(topology, definition->bus, &address));
+                list_reference(needs, topology_refer_address(topology, bus, &address));
         }
     }
+}
+
+static void list_addresses(GPtrArray *needs, const Topology *topology, const Definition *definition)
+{
+    const json_t *rules = json_object_get(definition->attributes, "mediations");
+    list_table(needs, topology, definition->bus, ATTRIBUTES, definition->attributes);
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        list_table(needs, topology, definition->bus, MEDIATION_KEYS, json_array_get(rules, i));
 }
 
 /* Appends what `definition` refers to directly, with NULL for what is not there. */

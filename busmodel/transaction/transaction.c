@@ -237,10 +237,7 @@ static bool check_sends(Transaction *transaction, GError **error)
         possible = route != NULL &&
                    publish_reserve(route, send->message, transaction->client, reserved, error);
     }
-    for (guint i = 0; i < reserved->len; i++) {
-        Queue *queue = reserved->pdata[i];
-        queue->reserved = queue->reserved_bytes = 0;
-    }
+    publish_release(reserved);
     return possible;
 }
 

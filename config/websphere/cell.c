@@ -120,6 +120,39 @@ static void import_routing_path(Importer *importer, const Element *element, Defi
                       json_array_size(path) ? text : NULL);
 }
 
+#define MEDIATED_PROPERTY "busbridgeMediated"
+
+/* A mediation is a program. It gets a queue in front of its destination, which keeps its name. */
+static void import_mediation(Importer *importer, const Element *reference, Definition *definition)
+{
+    g_autofree char *name = g_strconcat(definition->name, ".Mediation", NULL);
+    g_autofree char *address = address_format(PREFIX_NONE, name, NULL, NULL);
+    g_autofree char *subject = definition_describe(definition);
+    Definition *front =
+        importer_define(importer, reference, DEFINITION_QUEUE, definition->bus, NULL, name);
+    json_auto_t *rules = json_pack("[{ss ss} {s[s]}]", "when", MEDIATED_PROPERTY " IS NULL",
+                                   "route_to", address, "remove", MEDIATED_PROPERTY);
+    if (front == NULL || !definition_set(definition, "mediations", rules, NULL)) {
+        IMPORTER_NOTE(importer, reference->position,
+                      "the mediation of %s is not carried over: its messages arrive unmediated",
+                      subject);
+        return;
+    }
+    /* The bus's default roles may be wider than the destination's. */
+    for (const char *const *role = (const char *const[]){"senders", "receivers", "browsers", NULL};
+         *role; role++)
+        json_object_set_new(front->attributes, *role, json_array());
+    definition_set(front, "max_depth", json_object_get(definition->attributes, "max_depth"), NULL);
+    definition_set(front, "strict_order", json_object_get(definition->attributes, "strict_order"),
+                   NULL);
+    IMPORTER_NOTE(importer, reference->position,
+                  "the mediation of %s is a program, so its messages wait on queue %s: write rules "
+                  "in its place, "
+                  "or send them on from there with the property " MEDIATED_PROPERTY
+                  " set, as one of its receivers",
+                  subject, importer_quote(importer, name));
+}
+
 static void import_attributes(Importer *importer, const Element *element, Definition *definition)
 {
     static const struct {
@@ -147,9 +180,7 @@ static void import_attributes(Importer *importer, const Element *element, Defini
     g_autofree char *subject = definition_describe(definition);
     const Element *mediation = element_child(element, "destinationMediationRef");
     if (mediation)
-        IMPORTER_NOTE(importer, mediation->position,
-                      "the mediation of %s is not carried over: its messages arrive unmediated",
-                      subject);
+        import_mediation(importer, mediation, definition);
     guint at = 0;
     for (const Element *point = NULL;
          (point = element_next(element, "localizationPointRefs", &at));)

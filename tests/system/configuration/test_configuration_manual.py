@@ -80,6 +80,8 @@ def cells(child):
         values = f"{child['minimum']} " + (
             f"to {child['maximum']}" if child["maximum"] < 99 else "up"
         )
+    elif child.get("type") == "object":
+        values = "map"
     else:
         values = "list" if "anyOf" in child else "flag" if child["type"] == "boolean" else "text"
     default = json.dumps(child["default"]).strip('"') if "default" in child else ""

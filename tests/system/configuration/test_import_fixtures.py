@@ -103,7 +103,12 @@ def test_a_traditional_cell(make_bridge, tmp_path):
     buses, jndi, notes = run_import(FIXTURES, "cell", tmp_path)
     orders = buses["Orders"]
     depths = {queue["name"]: queue["max_depth"] for queue in orders["queues"]}
-    assert depths == {"NewOrders": 2000, "Failed": 80000, "Dispatch": 80000}
+    assert depths == {
+        "NewOrders": 2000,
+        "NewOrders.Mediation": 80000,
+        "Failed": 80000,
+        "Dispatch": 80000,
+    }
     assert by_name(orders["queues"])["NewOrders"]["delivery_mode"] == "persistent"
     assert orders["foreign_buses"] == [
         {
@@ -138,6 +143,9 @@ def test_a_traditional_cell(make_bridge, tmp_path):
     bridge.cli("subscription", "create", "all", "topic://" + everything, "--bus", "Orders")
     bridge.cli("send", "topic://eur?topicSpace=Prices", "1.08", "--bus", "Orders")
     assert bridge.json("subscription", "show", "all", "--bus", "Orders")["depth"] == 1
+    bridge.cli("send", "NewOrders", "raw", "--bus", "Orders")
+    assert [bridge.depth(name) for name in ("NewOrders", "NewOrders.Mediation")] == [0, 1]
+    assert by_name(orders["queues"])["NewOrders.Mediation"]["receivers"] == []
     for address in ("Picking", "Dispatch"):
         bridge.cli("send", address, f"by {address}", "--bus", "Orders")
     received = bridge.cli("receive", "Picks", "--bus", "Warehouse", "--count", 2)

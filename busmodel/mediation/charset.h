@@ -1,0 +1,14 @@
+/* busmodel/mediation/charset.h: turns a body of bytes in some character set into text, and back. */
+#pragma once
+#include "busmodel/message/message.h"
+
+/* In place of a name: the one that the message itself gives. */
+#define CHARSET_DECLARED "declared"
+
+/* `name` is CHARSET_DECLARED, a name that iconv knows, or one of IBM's CCSIDs. */
+bool charset_check(const char *name, GError **error);
+
+/* Each returns a new reference, to the same message if it has the wanted form already or no body.
+ * They fail rather than replace a character. */
+Message *charset_to_text(Message *message, const char *name, GError **error);
+Message *charset_to_bytes(Message *message, const char *name, GError **error);

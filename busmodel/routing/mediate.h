@@ -1,0 +1,30 @@
+/* busmodel/routing/mediate.h: runs the `mediations` of the destinations that a route passes.
+ *
+ * It queues nothing, but lists the sends that stand for the one asked for. publish.h makes all of
+ * them in one batch, or none, so a mediation is once only and keeps order. The list depends on the
+ * message and the topology alone, so a transaction that was checked gets the same at its commit. */
+#pragma once
+#include "busmodel/routing/route.h"
+
+typedef struct {
+    Route *route;
+    Message *message;
+    bool has_priority; /* From a rule, which outranks the address. */
+} Send;
+
+typedef struct {
+    GArray *sends; /* Their messages are references; their routes last as long as the first does. */
+    GString *matched; /* "queue 'Orders': rule 1, rule 3"; empty if none did. */
+    Route *exception_route;
+    char *failure; /* If set, the one send is a dead letter for this reason. Without one, refuse. */
+} Mediation;
+
+/* For a route that has `mediators`. `message` stays as it is. */
+Mediation mediate(Route *route, Message *message);
+/* Tells traces, history and the log, just before the sends are made. */
+void mediation_report(const Mediation *mediation, const Route *route, const Message *message);
+void mediation_clear(Mediation *mediation);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Mediation, mediation_clear)
+
+/* Adds a sentence for each rule to the route's `steps`. */
+void mediation_explain(const Route *route);
