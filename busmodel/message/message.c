@@ -235,7 +235,7 @@ Message *message_from_stored(Bytes stored)
         return NULL;
     memcpy(&envelope, stored.data, sizeof envelope);
     const uint8_t *at = stored.data + sizeof envelope, *end = stored.data + stored.size;
-    StoredBody body;
+    StoredBody body = {0};
     if (envelope.flags & ENVELOPE_HAS_BODY) {
         if ((size_t)(end - at) < sizeof body)
             return NULL;
