@@ -1,10 +1,7 @@
-#include "busmodel/migration/move.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/foreign/engines.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/migration/move_state.h"
 #include "busmodel/routing/publish.h"
 #include "busmodel/routing/subscription.h"
-#include "busmodel/routing/transmission_queue.h"
 #include "busmodel/topology/pull_route.h"
 
 static const char *const PHASE_NAMES[] = {"away",    "split",     "arriving", "here",
@@ -20,34 +17,10 @@ const GQueue *broker_moves(const Broker *broker)
     return &broker->moves;
 }
 
-static Queue *queue_of(const Move *move)
-{
-    return broker_queue(move->broker, move->id);
-}
-
-static ForeignBus *old_bus_of(const Move *move)
-{
-    return bus_foreign(queue_of(move)->bus, move->routing.old_bus);
-}
-
-static bool is_between(MovePhase phase)
-{
-    return phase == MOVE_ARRIVING || phase == MOVE_LEAVING || phase == MOVE_RETURNING;
-}
-
-static char *address_on(const Move *move, const char *bus)
-{
-    const Queue *queue = queue_of(move);
-    const Subscription *subscription = queue->subscription;
-    return subscription
-               ? address_format(PREFIX_TOPIC, subscription->pattern, bus, subscription->space->name)
-               : address_format(PREFIX_QUEUE, queue->destination->name, bus, NULL);
-}
-
 static bool send_to_old_bus(void *context, Message *copy, GError **error)
 {
     Move *move = context;
-    g_autofree char *address = address_on(move, move->routing.old_bus);
+    g_autofree char *address = move_address(move, move->routing.old_bus);
     RouteRequest request = {.role = ROLE_SEND, .address = address};
     Route *route = route_cached(&move->cache, queue_of(move)->bus, NULL, &request, NULL, error);
     return route != NULL && publish(route, copy, &(Publication){.together = true}, error);
@@ -103,32 +76,6 @@ static void run_transfer(Transfer *transfer, Queue *source, bool wanted)
         transfer_start(transfer, source, NULL);
 }
 
-/* The rule stays while no pull runs, and with it the record of the batches in doubt. */
-static void add_pull_rule(const Move *move)
-{
-    const Queue *queue = queue_of(move);
-    const Subscription *subscription = queue->subscription;
-    if (move->ended)
-        return;
-
-    g_autofree char *spelled_out = address_on(move, NULL);
-    g_autofree char *from = subscription
-                                ? g_strconcat(subscription->client, "##", subscription->name, NULL)
-                                : address_format(PREFIX_NONE, queue->destination->name, NULL, NULL);
-    if (subscription == NULL)
-        g_hash_table_remove(old_bus_of(move)->pulls, spelled_out);
-    PullRule *rule =
-        foreign_add_pull(old_bus_of(move), from, subscription ? subscription->name : from);
-    rule->move = move->id;
-    rule->selector =
-        g_strdup(subscription && subscription->selector ? selector_text(subscription->selector)
-                                                        : move->selector);
-    if (subscription != NULL) {
-        rule->source = g_steal_pointer(&spelled_out);
-        rule->seen_as = publish_seen_name(subscription->space, subscription);
-    }
-}
-
 /* Makes routes, consumers and transfers match the phase. */
 static void enact(Move *move)
 {
@@ -156,17 +103,9 @@ static void enact(Move *move)
         list_join(&move->broker->changing_moves, &move->changing_node, move);
     else
         list_leave(&move->broker->changing_moves, &move->changing_node);
-    add_pull_rule(move);
+    move_add_pull_rule(move);
     queue_wake_room_waiters(queue);
     move->broker->generation++;
-}
-
-/* Drains that were begun before count for nothing. */
-static void begin_waiting(Move *move)
-{
-    move->stages_awaited = 2;
-    g_array_set_size(move->awaited, 0);
-    g_hash_table_remove_all(move->drained);
 }
 
 static void set_phase(Move *move, MovePhase phase)
@@ -180,7 +119,7 @@ static void set_phase(Move *move, MovePhase phase)
         g_clear_pointer(&move->selector, g_free);
     if (is_between(phase) && move->routing.held == NULL)
         add_held_queue(move, 0);
-    begin_waiting(move);
+    move_begin_waiting(move);
     save(move);
     enact(move);
 }
@@ -314,106 +253,6 @@ void moves_refresh(Broker *broker)
                 start_if_configured(destination->queue);
 }
 
-static bool carries_its_messages(const Move *move, const TransmissionQueue *xmitq)
-{
-    const Queue *queue = queue_of(move);
-    const Destination *own = queue->subscription ? queue->subscription->space : queue->destination;
-    return !xmitq->holds_delayed && g_str_equal(xmitq->target_name, own->name) &&
-           g_str_equal(xmitq->target_bus, move->routing.old_bus);
-}
-
-static void await_newest_entries(Move *move, const ForeignBus *foreign)
-{
-    EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs) {
-        if (!carries_its_messages(move, xmitq))
-            continue;
-        for (int priority = 0; priority < PRIORITY_LEVELS; priority++) {
-            EntryRef newest = {xmitq->queue->id, queue_tail(xmitq->queue, priority)->last_id,
-                               priority};
-            g_array_append_val(move->awaited, newest);
-        }
-    }
-}
-
-/* New messages may keep a transmission queue from ever being empty, so this goes by ids. */
-static bool earlier_sends_have_crossed(Move *move)
-{
-    for (;;) {
-        while (move->awaited->len > 0) {
-            EntryRef newest = g_array_index(move->awaited, EntryRef, move->awaited->len - 1);
-            const Queue *queue = broker_queue(move->broker, newest.queue);
-            const Entry *oldest =
-                queue ? prioq_seek(&queue->entries, newest.priority, 0, (PrioqFilter){0}) : NULL;
-            if (oldest != NULL && oldest->id <= newest.entry)
-                return false;
-            g_array_set_size(move->awaited, move->awaited->len - 1);
-        }
-        if (move->stages_awaited == 0)
-            return true;
-        const ForeignBus *old_bus = old_bus_of(move);
-        if (move->stages_awaited-- == 2)
-            await_newest_entries(move, old_bus);
-        else
-            for (guint i = 0; i < old_bus->engines->len; i++)
-                await_newest_entries(move, old_bus->engines->pdata[i]);
-    }
-}
-
-static bool is_draining(const Move *move)
-{
-    return (move->phase == MOVE_ARRIVING || move->phase == MOVE_LEAVING) &&
-           move->stages_awaited == 0 && move->awaited->len == 0;
-}
-
-bool move_pulls(const Move *move, const ForeignBus *engine)
-{
-    if (move->phase == MOVE_LEAVING)
-        return !g_hash_table_contains(move->drained, engine->key);
-    return !move->ended && move->phase != MOVE_AWAY && move->phase != MOVE_RETURNING;
-}
-
-bool move_awaits_drain(const Move *move, const ForeignBus *engine)
-{
-    return is_draining(move) && !g_hash_table_contains(move->drained, engine->key);
-}
-
-void move_drained(Move *move, const ForeignBus *engine)
-{
-    if (is_draining(move))
-        g_hash_table_add(move->drained, g_strdup(engine->key));
-}
-
-/* An engine that has not reported an empty source yet; or NULL. */
-static const ForeignBus *undrained_engine(const Move *move)
-{
-    const ForeignBus *old_bus = old_bus_of(move);
-    for (guint i = 0; i < engine_count(old_bus); i++)
-        if (!g_hash_table_contains(move->drained, engine_at(old_bus, i)->key))
-            return engine_at(old_bus, i);
-    return NULL;
-}
-
-uint32_t move_room(const Move *move, Waiter *waiter)
-{
-    Queue *queue = queue_of(move);
-    /* A queue that is going back may be full because its consumer is broken. */
-    if (move->routing.is_hosted_there || queue->policy.max_depth < 0)
-        return UINT32_MAX;
-    queue_await_room(queue, waiter);
-    return (uint32_t)CLAMP(queue->policy.max_depth - (int64_t)queue_depth(queue), 0, UINT32_MAX);
-}
-
-bool move_take(Move *move, Message *message, GError **error)
-{
-    Queue *queue = queue_of(move);
-
-    if (!budget_may_store(move->broker->budget, message_size(message), error))
-        return false;
-    message_envelope_add(message, ENVELOPE_VIA, move->routing.old_bus);
-    queue_add(&queue, 1, message, true);
-    return true;
-}
-
 static bool has_only_delayed(const Queue *queue)
 {
     for (int priority = 0; priority < PRIORITY_LEVELS; priority++)
@@ -435,9 +274,9 @@ static bool advance(Move *move)
         return true;
     }
     if (is_between(move->phase)) {
-        if (!is_draining(move))
-            return earlier_sends_have_crossed(move);
-        if (undrained_engine(move) != NULL)
+        if (!move_is_draining(move))
+            return move_sends_have_crossed(move);
+        if (move_undrained_engine(move) != NULL)
             return false;
         set_phase(move, move->phase == MOVE_ARRIVING ? MOVE_HERE : MOVE_RETURNING);
         return true;
@@ -465,21 +304,6 @@ void moves_work(Broker *broker)
         broker_topology_changed(broker);
 }
 
-char *move_describe_wait(const Move *move)
-{
-    if (move->phase == MOVE_RETURNING)
-        return queue_of(move)->taken > 0 ? g_strdup("transactions that hold its messages")
-                                         : g_strdup("its backlog to be queued for the old bus");
-    if (!is_between(move->phase))
-        return NULL;
-    if (!is_draining(move))
-        return g_strdup("earlier messages to reach the old bus");
-    const ForeignBus *engine = undrained_engine(move);
-    return engine && engine->cluster
-               ? g_strdup_printf("its backlog to be pulled from engine %s", engine->engine_id)
-               : g_strdup("its backlog to be pulled from the old bus");
-}
-
 void moves_free(Broker *broker)
 {
     while (broker->moves.head != NULL)
@@ -502,6 +326,6 @@ bool move_restore(Broker *broker, json_t *record)
         move->phase++;
     if (held != 0 && queue_of(move) != NULL)
         add_held_queue(move, (uint64_t)held);
-    begin_waiting(move);
+    move_begin_waiting(move);
     return true;
 }

@@ -100,6 +100,11 @@ static void list_needs(GPtrArray *needs, const Topology *topology, const Definit
         g_ptr_array_add(needs, topology_find(topology, parent, bus, NULL, definition->scope));
     }
     list_addresses(needs, topology, definition);
+    for (const char *const *key = (const char *[]){"hosted_on", "moved_from", "shared_with", NULL};
+         *key; key++)
+        if (definition_text(definition, *key) != NULL)
+            g_ptr_array_add(needs, topology_find(topology, DEFINITION_FOREIGN_BUS, bus, NULL,
+                                                 definition_text(definition, *key)));
 
     if (definition->kind == DEFINITION_BUS) {
         list_reference(needs, topology_refer(topology, bus, NULL, DEFAULT_TOPIC_SPACE));

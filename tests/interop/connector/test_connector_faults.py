@@ -18,7 +18,7 @@ from connectors import (
 )
 from harness import PATIENCE, eventually, free_port
 from ledger.proxy import Proxy
-from linking import bodies, receive, send, wait_depth
+from linking import bodies, bus, receive, send, wait_depth
 from proton import Message
 from providers import FACTORY, ArtemisProvider
 from secure import Authority, add_user, password_of
@@ -133,6 +133,21 @@ def test_the_released_connector_works_and_its_successor_goes_on(provider, make_b
         send(bridge.connect(), TO_IN, "next")
         assert texts(jms.receive("queue:In", 2)) == ["unconfirmed", "next"]
         assert sorted(bodies(receive(bridge.connect(), "FromLegacy", 2))) == ["pong", "while away"]
+
+
+def test_a_selector_works_through_the_connector_and_over_amqp(provider, make_bridge, tmp_path):
+    def pulling(region, **link):
+        pull = {"from": "Out", "to": "Here", "selector": f"region = '{region}'"}
+        return make_bridge(bus("Orders", ["Here"], [{"name": "Legacy", "pull": [pull], **link}]))
+
+    regions = ("Asia", "EU", "US")
+    orders = ({"text": name, "properties": {"region": ["String", name]}} for name in regions)
+    provider.application.send("queue:Out", *orders)
+    direct = pulling("US", kind="artemis", url=provider.server.url)
+    assert bodies(receive(direct.connect(), "Here", 1)) == ["US"]
+    joined = pulling("EU", kind="jms")
+    with provider.connector(tmp_path / "c", link_settings(joined)):
+        assert bodies(receive(joined.connect(), "Here", 1)) == ["EU"]
 
 
 def test_errors_reach_link_show(provider, make_bridge, tmp_path):

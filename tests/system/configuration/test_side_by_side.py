@@ -82,3 +82,13 @@ def test_a_move_that_cannot_finish_says_why_and_keeps_its_messages(make_bridge):
     assert "wait for earlier messages to reach the old bus" in str(bridge.json("status"))
     shown = bridge.cli("migration", "status", status=1).stdout
     assert "has 2 messages in transit" in shown and "the connector is not connected" in shown
+
+
+def test_an_orphan_keeps_its_held_messages_and_its_old_bus(make_bridge):
+    bridge = make_bridge(bus("Orders", [{"name": "Q", "moved_from": "Legacy"}], [LEGACY]))
+    bridge.cli("send", "Q", "held")
+    bridge.configure(bus("Orders"))
+    bridge.cli("config", "apply")
+    bridge.configure(bus("Orders", ["Q"]))
+    bridge.cli("config", "apply")
+    assert "held" in bridge.cli("receive", "Q").stdout

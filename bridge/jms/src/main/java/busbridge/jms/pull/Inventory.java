@@ -51,7 +51,9 @@ final class Inventory {
     void send(PullLink link) {
         try {
             AmqpMessage message = new AmqpMessage();
-            message.body.add(new AmqpValue(report()));
+            synchronized (Inventory.class) { // So that many questions take one connection.
+                message.body.add(new AmqpValue(report()));
+            }
             link.open();
             if (link.awaitCredit(WAIT_MILLIS) > 0) {
                 link.send(message.encode(new Codec()));
