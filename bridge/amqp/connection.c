@@ -7,9 +7,10 @@
 
 enum {
     READ_SIZE = 256 << 10,
-    ROOM = 256 << 10,      /* Unwritten bytes at which deliveries wait. */
-    BACKLOG_MAX = 2 << 20, /* Unwritten bytes at which we stop reading. */
-    HELD_MAX = 16 << 20,   /* Bytes behind shut session windows at which deliveries wait. */
+    ROOM = 256 << 10,       /* Unwritten bytes at which deliveries wait. */
+    FRUGAL_ROOM = 16 << 10, /* The same when memory is short. */
+    BACKLOG_MAX = 2 << 20,  /* Unwritten bytes at which we stop reading. */
+    HELD_MAX = 16 << 20,    /* Bytes behind shut session windows at which deliveries wait. */
     CLOSING_MS = 2000,
     /* Proton searches a session's links for each of these, so other connections get a turn. */
     LINK_FRAMES_AT_ONCE = 32,
@@ -149,6 +150,12 @@ static void peer_opened(Connection *connection, const Frame *frame)
     g_autofree char *hostname = field_text(&frame->fields[OPEN_HOSTNAME]);
     connection->remote_container = field_text(&frame->fields[OPEN_CONTAINER]);
     connection->io->deadline = 0;
+    g_autoptr(GError) error = NULL;
+    if (!footprint_admits(connection, &error)) {
+        log_connection(G_LOG_LEVEL_WARNING, connection->id, NULL, "refused: %s", error->message);
+        connection_refuse(connection, condition_of(error), error->message, NULL);
+        return;
+    }
     connection->calls->opened(connection, &(Open){.container = connection->remote_container,
                                                   .hostname = hostname,
                                                   .offered = frame->fields[OPEN_OFFERED],
@@ -236,6 +243,8 @@ static void handle_frame(Connection *connection, const Frame *frame)
     Actor before = connection_begin_acting(connection);
     if (frame->code == AMQP_FLOW)
         flow_feed(connection, frame);
+    else if (frame->code == AMQP_BEGIN)
+        session_feed_begin(connection, frame);
     else if (frame->code == AMQP_ATTACH)
         amqp_link_feed_attach(connection, frame);
     else
@@ -397,6 +406,8 @@ static void connection_free(Connection *connection)
     ConnectionIo *io = connection->io;
     list_leave(&connection->network->leaving, &connection->network_node);
     list_leave(&connection->network->unflushed, &io->unflushed_node);
+    io->finished = true;
+    footprint_update(connection);
     waiter_cancel(&io->commit);
     pn_connection_driver_destroy(&connection->io->driver);
     stream_free(connection->stream);
@@ -418,7 +429,8 @@ static void connection_free(Connection *connection)
 bool amqp_link_has_room(AmqpLink *link)
 {
     ConnectionIo *io = link->connection->io;
-    if (!io->window_blocked && evbuffer_get_length(io->output) + io->unframed < ROOM &&
+    if (!io->window_blocked &&
+        evbuffer_get_length(io->output) + io->unframed < (io->frugal ? FRUGAL_ROOM : ROOM) &&
         pn_session_outgoing_bytes(link->session->proton) < ROOM)
         return true;
     list_join(&io->blocked, &link->blocked_node, link);
@@ -527,6 +539,7 @@ static void flush(Connection *connection, int64_t now)
     if (io->finished)
         return;
     count_held(connection);
+    footprint_update(connection);
     wake_blocked(connection);
 
     size_t unwritten = evbuffer_get_length(io->output);

@@ -21,6 +21,10 @@ typedef struct ConnectionIo {
     struct event *timer;
     int64_t timer_at, deadline; /* Monotonic milliseconds. The deadline is for open or goodbye. */
 
+    size_t footprint;                   /* Its bytes in the budget. */
+    size_t deliveries, deliveries_peak; /* Bytes. Proton keeps settled deliveries for reuse. */
+    bool frugal;                        /* It may not grow. */
+
     bool greeted;  /* The protocol header has come. */
     bool reading;  /* Frames are being handled. */
     bool began;    /* A session of ours. */
@@ -94,6 +98,8 @@ void data_set(pn_data_t *data, Bytes encoded);
 /* For a new link of ours: the least busy of at most `most`, or another if those are full. */
 Session *session_choose(Connection *connection, unsigned most);
 Session *session_at(const Connection *connection, uint16_t channel); /* By the peer's channel. */
+/* Gives Proton the peer's begin. */
+void session_feed_begin(Connection *connection, const Frame *frame);
 void session_begun(Connection *connection, pn_session_t *proton, const Frame *frame);
 void session_ended(Session *session);
 void sessions_free(Connection *connection);
@@ -108,6 +114,17 @@ void amqp_link_detached(Connection *connection, pn_link_t *proton, bool closed);
 void amqp_links_end(GQueue *links, DetachCause cause, const Condition *why);
 void amqp_links_open_unsent(Session *session);
 void amqp_links_end_failed(Connection *connection);
+
+/* footprint.c */
+
+/* `buffers` is the bytes that Proton has for their payloads. */
+void footprint_add_deliveries(Connection *connection, size_t count, size_t buffers);
+void footprint_remove_deliveries(Connection *connection, size_t count, size_t buffers);
+/* Whether `link` may have one more unsettled. If not, it gets `flow` when that may have changed. */
+bool footprint_allows_delivery(AmqpLink *link);
+void footprint_update(Connection *connection);
+/* Whether the peer may open it, or add a session or link. */
+bool footprint_admits(Connection *connection, GError **error);
 
 /* link_names.c */
 

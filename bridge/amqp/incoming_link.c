@@ -18,15 +18,18 @@ static MemoryBudget *budget_of(const IncomingLink *incoming)
     return broker_budget(network_of(incoming)->broker);
 }
 
-/* Credit and unanswered messages together stay within half the budget, at this link's sizes. */
 static void grant_credit(IncomingLink *incoming)
 {
     Network *network = network_of(incoming);
     pn_link_t *proton = incoming->link.proton;
-    int64_t window = budget_window(budget_of(incoming), incoming->typical_size, incoming->window);
     int64_t credit = MAX(pn_link_credit(proton), 0);
-    int64_t wanted = window - credit - incoming->unanswered.waiting;
-    if (wanted < (window + 3) / 4 || !incoming->link.open) {
+    int64_t wanted = budget_credit_owed(
+        budget_of(incoming), &(CreditState){.window = incoming->window,
+                                            .typical_size = incoming->typical_size,
+                                            .credit = credit,
+                                            .unanswered = incoming->unanswered.waiting,
+                                            .frugal = incoming->link.connection->io->frugal});
+    if (wanted == 0 || !incoming->link.open) {
         list_leave(&network->starved, &incoming->starved_node);
         return;
     }
@@ -57,6 +60,7 @@ static void accept_synced(CommitFifo *fifo, void **deliveries, size_t count)
     IncomingLink *incoming = OWNER_OF(fifo, IncomingLink, unanswered);
     for (size_t i = 0; i < count; i++)
         delivery_settle(deliveries[i], PN_ACCEPTED);
+    footprint_remove_deliveries(incoming->link.connection, count, 0);
     grant_credit(incoming);
     connection_touch(incoming->link.connection);
 }
@@ -90,6 +94,7 @@ void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool 
     Broker *broker = network_of(incoming)->broker;
     if (after_commit) {
         commit_fifo_add(broker_commits(broker), &incoming->unanswered, delivery);
+        footprint_add_deliveries(incoming->link.connection, 1, 0);
     } else if (incoming->transaction != 0) {
         settle_in_transaction(incoming, delivery, (Bytes){0});
     } else {
@@ -280,6 +285,7 @@ static void incoming_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
     for (guint i = 0; i < incoming->unanswered.waiting; i++)
         delivery_accept_later(link, incoming->unanswered.items->pdata[i]);
+    footprint_remove_deliveries(link->connection, incoming->unanswered.waiting, 0);
     commit_fifo_clear(&incoming->unanswered);
     waiter_cancel(&incoming->room);
     message_unref(take_partial(incoming));

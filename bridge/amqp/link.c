@@ -278,7 +278,7 @@ void amqp_link_attached(Connection *connection, pn_link_t *proton, const Frame *
     const ConnectionCalls *calls = connection->calls;
     if (calls->attached == NULL) {
         bus_fail(&error, BUS_ERROR_NOT_ALLOWED, "this end accepts no links");
-    } else if (user_may_attach(connection, &error) &&
+    } else if (user_may_attach(connection, &error) && footprint_admits(connection, &error) &&
                calls->attached(connection, &attach, &error)) {
         if ((link = pn_link_get_context(proton)) != NULL)
             set_remote_handle(link, frame);

@@ -11,6 +11,7 @@ enum { SETTLED_PER_FRAMING = 32 };
 /* An unsettled delivery's context. */
 typedef struct Sent {
     Entry *entry;
+    size_t buffer;     /* About what Proton keeps for its payload. */
     uint64_t position; /* About where it starts in the connection's output. */
     GList node;
 } Sent;
@@ -31,15 +32,24 @@ static bool is_busy(const OutgoingLink *outgoing)
     return outgoing->sending != NULL || outgoing->postponed != 0;
 }
 
+static bool may_hold_more(OutgoingLink *outgoing)
+{
+    guint unsettled = outgoing->unsettled.length;
+    return unsettled == 0 || (unsettled < network_of(outgoing)->limits->unsettled &&
+                              footprint_allows_delivery(&outgoing->link));
+}
+
 static void refresh(OutgoingLink *outgoing)
 {
-    Connection *connection = outgoing->link.connection;
-    bool ready = !outgoing->suspended && !is_busy(outgoing) &&
-                 amqp_link_credit(&outgoing->link) > 0 && outgoing->link.failure == NULL &&
-                 outgoing->unsettled.length < connection->network->limits->unsettled &&
-                 amqp_link_has_room(&outgoing->link);
-    outgoing->consumer.credit = amqp_link_credit(&outgoing->link);
-    consumer_set_ready(&outgoing->consumer, ready);
+    AmqpLink *link = &outgoing->link;
+    outgoing->consumer.credit = amqp_link_credit(link);
+    bool willing = !outgoing->suspended && !is_busy(outgoing) && outgoing->consumer.credit > 0 &&
+                   link->failure == NULL;
+    bool full = willing && !may_hold_more(outgoing);
+    /* The peer may settle nothing until its drain is answered. */
+    if (full && link->draining && !link->drained)
+        amqp_link_drained(link);
+    consumer_set_ready(&outgoing->consumer, willing && !full && amqp_link_has_room(link));
 }
 
 static Entry *forget(OutgoingLink *outgoing, pn_delivery_t *delivery)
@@ -51,6 +61,7 @@ static Entry *forget(OutgoingLink *outgoing, pn_delivery_t *delivery)
         consumer_note_progress(&outgoing->consumer);
     pn_delivery_set_context(delivery, NULL);
     list_leave(&outgoing->unsettled, &sent->node);
+    footprint_remove_deliveries(outgoing->link.connection, 1, sent->buffer);
     return sent->entry;
 }
 
@@ -115,6 +126,8 @@ static void transmit(OutgoingLink *outgoing, Entry *entry, Message *message)
         Sent *sent = g_new(Sent, 1);
         *sent =
             (Sent){.entry = entry, .position = connection_output_end(outgoing->link.connection)};
+        sent->buffer = (size_t)1 << g_bit_storage(outgoing->head->len + first - 1);
+        footprint_add_deliveries(outgoing->link.connection, 1, sent->buffer);
         list_join(&outgoing->unsettled, &sent->node, delivery);
         pn_delivery_set_context(delivery, sent);
     }

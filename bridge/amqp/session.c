@@ -57,9 +57,23 @@ Session *session_choose(Connection *connection, unsigned most)
     return session_new(connection, pn_session(io->driver.connection));
 }
 
+/* Without its handle-max, which Proton 0.37 ignores, and past which 0.40 silently sends no attach.
+ */
+void session_feed_begin(Connection *connection, const Frame *frame)
+{
+    Frame edited = *frame;
+    edited.field_count = BEGIN_HANDLE_MAX;
+    connection_feed_edited(connection, &edited);
+}
+
 void session_begun(Connection *connection, pn_session_t *proton, const Frame *frame)
 {
     Session *session = pn_session_get_context(proton);
+    g_autoptr(GError) error = NULL;
+    if (session == NULL && !footprint_admits(connection, &error)) {
+        connection_close(connection, condition_of(error), error->message);
+        return;
+    }
     if (session == NULL)
         session = session_new(connection, proton);
     /* Proton lets two begins answer one of ours, and then ends the session twice. */

@@ -2,6 +2,7 @@
 #include "bridge/amqp/outgoing_link.h"
 #include "bridge/base/log.h"
 #include "bridge/client/client.h"
+#include "busmodel/bus/annotations.h"
 #include "busmodel/routing/destination.h"
 #include "busmodel/routing/subscription_identity.h"
 
@@ -45,6 +46,14 @@ static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
 
 static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Disposition *disposition)
 {
+    const AmqpLink *link = &outgoing->link;
+    g_autoptr(GError) unmerged = NULL;
+    if (disposition->state == AMQP_MODIFIED &&
+        !annotations_add(link->connection->network->broker, outgoing->consumer.queue->id, entry->id,
+                         &disposition->annotations, &unmerged))
+        log_connection(G_LOG_LEVEL_WARNING, link->connection->id, link->name,
+                       "ignored the annotations of a modified outcome: %s", unmerged->message);
+
     Transaction *transaction =
         disposition->transaction
             ? client_transaction(OWNER_OF(outgoing, ClientConsumer, outgoing)->client,

@@ -188,6 +188,9 @@ static void put_activity(const AdminCall *call, json_t *status, json_t *problems
     for (guint i = 0; i < listeners->len; i++)
         json_array_append_new(urls, json_string(((ListenerSettings *)listeners->pdata[i])->url));
 
+    if (!budget_may_grow(broker_budget(call->broker), SIZE_MAX))
+        add_problem(problems, "connections take their share of limits.total_memory, so some "
+                              "consumers get no more until they settle; see 'connection list'");
     row_put_number(status, "in_doubt", add_branch_problems(call, buses, problems));
     row_put_number(status, "connections", call->runtime->network.connections.length);
     stats_put(&stats, status);

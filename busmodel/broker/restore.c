@@ -50,6 +50,7 @@ void broker_start(Broker *broker)
 {
     broker_begin_incarnation(broker);
     branches_start(broker);
+    queues_prune_annotations(broker);
     outstanding_recover(broker);
     moves_refresh(broker);
     forwarders_start(broker);

@@ -35,8 +35,9 @@ struct Broker {
     size_t subscription_count, xmitq_count;
 
     /* bus/records.c */
-    GHashTable *records; /* Tables of JSON by key, by kind. */
-    bool login_is_on;    /* A user or a source of users exists. */
+    GHashTable *records;  /* Tables of JSON by key, by kind. */
+    bool has_annotations; /* See annotations.h. */
+    bool login_is_on;     /* A user or a source of users exists. */
     char *identity, *incarnation;
     uint64_t reserved_ids;
 

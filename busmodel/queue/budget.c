@@ -4,6 +4,8 @@
 
 enum {
     WINDOW_MIN = 4,
+    QUEUE_BYTES = 2048, /* With the subscription or destination that owns it. */
+    SMALL_CONNECTION = 256 << 10,
     DISK_COPIES = 2, /* What is committed goes to a log first. */
     REF_DISK_BYTES = 64,
     REMOVALS_ON_FULL_DISK = 256, /* Each may write a page to the log before any space is free. */
@@ -41,7 +43,7 @@ static size_t cached_bytes(const MemoryBudget *budget)
 
 size_t budget_used(const MemoryBudget *budget)
 {
-    return message_memory() + prioq_memory();
+    return message_memory() + prioq_memory() + budget->queues * QUEUE_BYTES + budget->connections;
 }
 
 bool budget_may_read(const MemoryBudget *budget)
@@ -61,10 +63,25 @@ bool budget_may_grant(const MemoryBudget *budget)
     return !budget->store_is_full && budget_used(budget) <= total_limit(budget);
 }
 
-int64_t budget_window(const MemoryBudget *budget, size_t typical_size, int64_t most)
+int64_t budget_credit_owed(const MemoryBudget *budget, const CreditState *link)
 {
-    int64_t affordable = (int64_t)(buffer_limit(budget) / 2 / (typical_size + 1));
-    return MIN(MAX(affordable, WINDOW_MIN), most);
+    int64_t affordable =
+        link->frugal ? 0 : (int64_t)(buffer_limit(budget) / 2 / (link->typical_size + 1));
+    int64_t window = MIN(MAX(affordable, WINDOW_MIN), link->window);
+    int64_t owed = window - link->credit - link->unanswered;
+    return owed < (window + 3) / 4 ? 0 : owed;
+}
+
+bool budget_may_admit(const MemoryBudget *budget, GError **error)
+{
+    return budget->connections < total_limit(budget) / 2 ||
+           bus_fail(error, BUS_ERROR_LIMIT,
+                    "connections and their links take half of the memory (limits.total_memory)");
+}
+
+bool budget_may_grow(const MemoryBudget *budget, size_t bytes)
+{
+    return budget->connections < total_limit(budget) / 8 * (bytes < SMALL_CONNECTION ? 4 : 3);
 }
 
 bool budget_is_overrun(const MemoryBudget *budget)

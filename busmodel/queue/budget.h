@@ -10,15 +10,17 @@ enum { LARGE_MESSAGE = 256 << 10 };
 struct MemoryBudget {
     const Limits *limits;
     const CommitPipeline *commits;
-    size_t arriving;            /* Bytes of unfinished messages; kept by their links. */
-    size_t leaving;             /* Bytes of large messages being sent; likewise. */
+    size_t arriving;    /* Bytes of unfinished messages; kept by their links. */
+    size_t leaving;     /* Bytes of large messages being sent; likewise. */
+    size_t connections; /* Bytes of connections, with their links and deliveries; kept by them. */
+    size_t queues;      /* How many there are, of every kind. */
     size_t in_transactions;     /* Bytes sent in open transactions. */
     bool store_is_full;         /* Short of space, or stalled; set by the server. */
     const int64_t *usable_disk; /* Free bytes outside the store's reserve; NULL with no store. */
     size_t promised;            /* Bytes of the transaction that is being checked. */
 };
 
-/* Bytes of messages and queue indexes in the process. */
+/* Bytes of messages, queues and connections in the process. */
 size_t budget_used(const MemoryBudget *budget);
 
 /* Whether to read more from sockets: the open batch has room. */
@@ -26,10 +28,27 @@ bool budget_may_read(const MemoryBudget *budget);
 /* Whether to move another message between queues. Transfers leave half the batch to producers. */
 bool budget_may_transfer(const MemoryBudget *budget);
 
+/* Whether a new connection, session or link may come; BUS_ERROR_LIMIT if not. Connections get half
+ * of the memory, so that they never stop the producers. */
+bool budget_may_admit(const MemoryBudget *budget, GError **error);
+/* Whether a connection that takes `bytes` may take more for deliveries. Large ones stop first, and
+ * leave room for newcomers. */
+bool budget_may_grow(const MemoryBudget *budget, size_t bytes);
+
 /* Whether producers may have more credit. */
 bool budget_may_grant(const MemoryBudget *budget);
-/* The most credit and unanswered messages for a link with messages of this size. */
-int64_t budget_window(const MemoryBudget *budget, size_t typical_size, int64_t most);
+
+/* A link that messages arrive on. */
+typedef struct {
+    int64_t window;      /* The most credit and unanswered messages that it wants. */
+    size_t typical_size; /* Of its messages. */
+    int64_t credit, unanswered;
+    bool frugal; /* Its connection may not grow. */
+} CreditState;
+
+/* The credit that it is owed, whether or not it may have it now. Credit goes out in steps of a
+ * quarter of the window, and the window's messages fit in half the buffer. */
+int64_t budget_credit_owed(const MemoryBudget *budget, const CreditState *link);
 /* Whether to refuse a message that has credit. Credit cannot be taken back, and its messages may
  * be far larger than was estimated. */
 bool budget_is_overrun(const MemoryBudget *budget);

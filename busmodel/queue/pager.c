@@ -1,4 +1,5 @@
 #include "busmodel/queue/pager.h"
+#include "busmodel/bus/annotations.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/queue/budget.h"
 
@@ -72,7 +73,7 @@ static void read_ahead(Queue *queue, const Entry *entry)
         hooks->read_ahead(hooks->context, segments + READ_AHEAD_STEP, count - READ_AHEAD_STEP);
 }
 
-Message *queue_load(Queue *queue, const Entry *entry)
+static Message *load_as_queued(Queue *queue, const Entry *entry)
 {
     if (entry->message != NULL)
         return message_ref(entry->message);
@@ -105,4 +106,10 @@ Message *queue_load(Queue *queue, const Entry *entry)
                   error ? error->message : "the store does not have it");
     }
     return message;
+}
+
+Message *queue_load(Queue *queue, const Entry *entry)
+{
+    return annotations_apply(queue->bus->broker, queue->id, entry->id,
+                             load_as_queued(queue, entry));
 }

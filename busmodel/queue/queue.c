@@ -1,4 +1,5 @@
 #include "busmodel/queue/queue.h"
+#include "busmodel/bus/annotations.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/queue/budget.h"
 #include "busmodel/queue/consumer.h"
@@ -25,6 +26,7 @@ Queue *queue_new(Bus *bus, uint64_t id, char *label, bool durable)
                      .policy = *policy_defaults(),
                      .commit.wake = queue_committed};
     g_hash_table_insert(bus->broker->queues, &queue->id, queue);
+    bus->broker->budget->queues++;
     return queue;
 }
 
@@ -54,6 +56,17 @@ void queue_wake_room_waiters(Queue *queue)
     }
 }
 
+static bool entry_exists(const Broker *broker, uint64_t queue_id, uint64_t entry)
+{
+    const Queue *queue = broker_queue(broker, queue_id);
+    return queue != NULL && queue_find(queue, entry) != NULL;
+}
+
+void queues_prune_annotations(Broker *broker)
+{
+    annotations_prune(broker, entry_exists);
+}
+
 void queue_delete(Queue *queue, const char *reason)
 {
     Broker *broker = queue->bus->broker;
@@ -69,6 +82,7 @@ void queue_delete(Queue *queue, const char *reason)
         g_array_append_val(broker_batch(broker)->dropped_queues, queue->id);
     outstanding_end(queue);
     poison_search_end(queue);
+    bool annotated = broker->has_annotations && queue_depth(queue) > 0;
     prioq_clear(&queue->entries);
     list_leave(&broker->untidy, &queue->untidy_node);
     list_leave(&broker->busy, &queue->busy_node);
@@ -77,6 +91,9 @@ void queue_delete(Queue *queue, const char *reason)
     queue->bus->retired_enqueued += queue->enqueued;
     queue->bus->retired_dequeued += queue->dequeued;
     g_hash_table_remove(broker->queues, &queue->id);
+    broker->budget->queues--;
+    if (annotated)
+        queues_prune_annotations(broker);
     g_clear_pointer(&queue->hidden, g_hash_table_unref);
     g_free(queue->tails);
     g_free(queue->label);
@@ -259,6 +276,7 @@ void queue_remove(Queue *queue, Entry *entry)
     if (entry->retrying)
         dispatch_end_retry_delay(queue, entry);
     queue->taken -= entry->state == ENTRY_TAKEN;
+    annotations_forget(queue->bus->broker, queue->id, entry->id);
     prioq_remove(&queue->entries, entry);
     if (queue->room_waiters.head != NULL)
         queue_wake_room_waiters(queue);

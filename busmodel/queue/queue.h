@@ -155,6 +155,7 @@ void queue_mark_redelivered(const Queue *queue, Entry *entry);
 /* Has the queue looked at in the next queues_sweep, which frees what it no longer needs. */
 void queue_tidy_soon(Queue *queue);
 void queues_sweep(Broker *broker);
+void queues_prune_annotations(Broker *broker);
 void queue_evict_consumers(Queue *queue, BusError code, const char *reason);
 void queue_set_policy(Queue *queue, Policy policy);
 /* Writes or deletes the record of what owns `queue`, under the queue's id. Takes `value`. */

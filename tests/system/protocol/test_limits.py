@@ -270,6 +270,30 @@ def test_total_memory_bounds_what_cannot_be_paged_out(limited):
         assert bridge.json("status")["memory"] < 8 * MIB
 
 
+def test_total_memory_bounds_links_and_connections(limited):
+    bridge = limited(total_memory="8MiB")
+    with connect(bridge) as greedy, connect(bridge) as other:
+        link = other.attach(target("Q"))
+        with pytest.raises(Refused, match="resource-limit-exceeded.*total_memory"):
+            for _ in range(2000):
+                greedy.attach(source("Check"))
+        assert 4 * MIB <= bridge.json("status")["memory"] < 5 * MIB
+        with pytest.raises(Refused, match="total_memory"):
+            connect(bridge)
+        other.send(link, message())
+    eventually(lambda: bridge.json("status")["memory"] < MIB)
+
+
+def test_total_memory_bounds_unsettled_deliveries(limited):
+    bridge = limited(total_memory="16MiB", cache_memory="2MiB")
+    bridge.cli("send", "Q", "x" * 12000, "--count", 1000)
+    with connect(bridge) as greedy:
+        held = len(greedy.drain(greedy.attach(source("Q"))))
+        assert 100 < held < 500
+        assert "total_memory" in " ".join(bridge.json("status")["problems"])
+        bridge.cli("receive", "Q", "--count", 1000 - held, "--timeout", 60)
+
+
 def test_free_disk_withholds_credit(limited):
     bridge = limited(free_disk=1 << 50)
     with connect(bridge) as client:

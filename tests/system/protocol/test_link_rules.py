@@ -3,7 +3,8 @@
 import pytest
 import rawamqp as amqp
 from harness import eventually
-from messaging import Taker, flush, send
+from messaging import Taker, flush, send, settle
+from proton import Delivery, Message, symbol
 from rawamqp import ACCEPTED, ATTACH, DETACH, DISPOSITION, Described, Refused, Symbol, frame
 from secure import add_user, logged_in
 
@@ -178,3 +179,25 @@ def test_another_container_user_or_direction_steals_nothing(bridge):
     eventually(lambda: [row["links"] for row in bridge.json("connection", "list")] == [2] * 5)
     for client in clients:
         client.close()
+
+
+def test_annotations_on_modified_are_merged_and_last(bridge):
+    connection = bridge.connect()
+    own = {symbol("x-opt-kept"): 1, symbol("x-opt-replaced"): 1}
+    send(connection, "Q", Message("first", durable=True, annotations=own), "second")
+    taker = Taker(connection, "Q")
+    for added in ({symbol("x-opt-replaced"): 2}, {symbol("x-opt-new"): 3}):
+        (message,) = taker.take(1)
+        message.delivery.local.annotations = added
+        settle(message, Delivery.MODIFIED)
+        flush(connection)
+    connection.close()
+    bridge.kill()
+
+    connection = bridge.start().connect()
+    first, second = Taker(connection, "Q").take()
+    merged = {"x-opt-kept": 1, "x-opt-replaced": 2, "x-opt-new": 3}
+    assert (first.body, first.annotations, second.annotations) == ("first", merged, None)
+    settle(first, Delivery.REJECTED)
+    flush(connection)
+    assert Taker(connection, DEAD).take()[0].annotations == merged

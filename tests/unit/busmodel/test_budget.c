@@ -79,3 +79,34 @@ Test(budget, new_messages_leave_more_disk_than_moved_ones)
     commit_open_batch(commits)->bytes = 55 * MIB;
     cr_expect_not(budget_may_move(&budget, 11 * MIB, NULL));
 }
+
+Test(budget, credit_tops_up_the_window_in_steps)
+{
+    static const struct {
+        CreditState link;
+        int64_t want;
+    } rows[] = {
+        {{.window = 100, .typical_size = 100}, 100},
+        {{.window = 100, .typical_size = 100, .credit = 76}, 0},
+        {{.window = 100, .typical_size = 100, .credit = 50, .unanswered = 25}, 25},
+        {{.window = 100, .typical_size = 64 * KIB - 1}, 8},
+        {{.window = 100, .typical_size = 100 * MIB}, 4},
+        {{.window = 100, .typical_size = 100 * MIB, .credit = 60}, 0},
+        {{.window = 100, .typical_size = 100, .frugal = true}, 4},
+        {{.window = 1, .typical_size = 100}, 1},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++)
+        cr_expect_eq(budget_credit_owed(&budget, &rows[i].link), rows[i].want, "row %zu", i);
+}
+
+Test(budget, large_connections_stop_first_then_newcomers_and_producers_go_on)
+{
+    budget.connections = 3 * MIB;
+    cr_expect(!budget_may_grow(&budget, MIB) && budget_may_grow(&budget, KIB));
+    cr_expect(budget_may_admit(&budget, NULL));
+    budget.connections = 4 * MIB;
+    cr_expect(!budget_may_grow(&budget, KIB) && !budget_may_admit(&budget, NULL));
+    cr_expect(budget_may_grant(&budget));
+    hold_messages(4 * MIB + 1);
+    cr_expect_not(budget_may_grant(&budget));
+}
