@@ -107,6 +107,24 @@ def test_prepare_reserves_depth_so_that_the_commit_cannot_fail(bridge):
     assert (bridge.depth("Small"), available(bridge, "In")) == (2, ["order"])
 
 
+def test_large_messages_commit_after_a_restart_with_the_disk_short_of_space(bridge):
+    body = bytes(range(256)) * 4096
+    with Client(bridge.port).open() as client:
+        transaction = client.declare()
+        for address in ("Out", "Remote?busName=B"):
+            send_in(client, transaction, address, body)
+        finish(client, transaction, "prepare", X)
+    bridge.kill()
+    bridge.configure(BUSES, top="limits: {free_disk: 1000000GiB}")
+    bridge.start()
+    eventually(lambda: bridge.json("status")["store"]["short_of_space"])
+    once(bridge, ask, "commit", X)
+    bridge.configure(BUSES)
+    bridge.cli("config", "apply")
+    for listener, queue in enumerate(("Out", "Remote")):
+        assert bytes(bridge.connect(listener).create_receiver(queue).receive().body) == body
+
+
 def test_what_a_branch_touches_is_neither_purged_nor_deleted(bridge):
     once(bridge, prepare, X, ["In"], EVERYWHERE)
     on_a = ("--bus", "A", "--force")
