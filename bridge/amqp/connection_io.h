@@ -68,6 +68,23 @@ uint64_t connection_output_end(const Connection *connection);
 /* Whether the socket may have been given anything from that position on. */
 bool connection_has_written(const Connection *connection, uint64_t position);
 
+/* Ends its links and calls `closed`, once. */
+void connection_tell_owner(Connection *connection, DetachCause cause, const Condition *error,
+                           const char *why);
+/* The same, and drops the socket. */
+void connection_lose(Connection *connection, const char *why);
+void connection_close_as(Connection *connection, DetachCause cause, const char *condition,
+                         const char *description);
+
+/* input.c */
+
+/* Handles the input that was left, and with `from_stream` what has come since. */
+void connection_read(Connection *connection, bool from_stream);
+/* `frame` is the one that Proton was just given; or NULL. */
+void connection_handle_events(Connection *connection, const Frame *frame);
+void connection_close_for_fault(Connection *connection, const char *condition,
+                                const char *description);
+
 /* frames.c */
 
 /* Gives Proton a frame without its payload. */

@@ -7,6 +7,7 @@
 #include "bridge/foreign/unsubscriber.h"
 #include "bridge/peer/serve.h"
 #include "busmodel/foreign/engines.h"
+#include "busmodel/mapping/proxy.h"
 #include "busmodel/routing/transmission_queue.h"
 
 struct ForeignLinks {
@@ -163,9 +164,11 @@ static void refresh(ForeignLinks *links, ForeignBus *foreign)
 
 void foreign_links_topology_changed(ForeignLinks *links)
 {
-    EACH_VALUE (Bus, bus, broker_buses(links->peers.network->broker))
+    EACH_VALUE (Bus, bus, broker_buses(links->peers.network->broker)) {
         EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
             refresh(links, foreign);
+        proxies_review(bus);
+    }
     for (GList *at = links->peers.all.head, *next; at != NULL; at = next) {
         next = at->next;
         peer_check_again(at->data);

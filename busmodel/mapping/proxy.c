@@ -20,6 +20,19 @@ Subscription *proxy_open(Bus *bus, const Identity *who, const char *peer, const 
     return subscription_open(route, &request, error);
 }
 
+void proxies_review(Bus *bus)
+{
+    EACH_VALUE (Subscription, proxy, bus->subscriptions) {
+        if (proxy->kind != SUBSCRIPTION_PROXY || proxy->trusted)
+            continue;
+        g_autoptr(GError) error = NULL;
+        RouteRequest request = {.role = ROLE_RECEIVE, .address = proxy->address};
+        route_free(route_resolve(bus, &proxy->owner, &request, &error));
+        if (g_error_matches(error, BUS_ERROR, BUS_ERROR_UNAUTHORIZED))
+            queue_evict_consumers(proxy->queue, BUS_ERROR_UNAUTHORIZED, error->message);
+    }
+}
+
 /* Each pattern has its own record, so that a change costs the same however many there are. `path`
  * is NULL for one that has gone. */
 static void save_pattern(const Subscription *proxy, const char *key, const char *path)

@@ -8,6 +8,9 @@
 Subscription *proxy_open(Bus *bus, const Identity *who, const char *peer, const char *remote,
                          const char *local, GError **error);
 
+/* After a change of roles: evicts the consumer of each proxy whose owner could not open it now. */
+void proxies_review(Bus *bus);
+
 /* Carries out a control message from `peer`. A mapping that cannot be served is left out; its link
  * learns why from proxy_open. */
 void proxies_apply(Bus *bus, const Identity *who, const char *peer, json_t *notice);

@@ -371,3 +371,18 @@ def test_a_peer_has_roles_too(make_bridge, tmp_path):
             client.send(client.attach(target(f"{name}?busName=Bus")), message(user_id=b"origin"))
     eventually(lambda: far.depth("Q") == 1 and far.depth("_SYSTEM.Exception.Destination") == 1)
     assert far.depth("Shut") == 0
+
+
+def test_a_withdrawn_role_ends_a_peers_mapping(make_bridge):
+    bridge = make_bridge(PEERS)
+    add_user(bridge, "Near", "links")
+    claim = {amqp.Symbol("busbridge-bus"): "Near", amqp.Symbol("busbridge-protocol"): 1}
+    mapping = {"remote": "Default.Topic.Space", "local": "Here", "marks": []}
+    properties = {amqp.Symbol(f"busbridge-{key}"): value for key, value in mapping.items()}
+    with logged_in(bridge, "Near", properties=claim) as peer:
+        fields = ["m", 0, True, None, None, source("$busbridge/mapping"), *[None] * 7, properties]
+        peer.write(amqp.frame(amqp.ATTACH, fields))
+        assert peer.expect(amqp.ATTACH).fields[5] is not None
+        bridge.configure(PEERS.replace("receivers: [everyone]", "receivers: []"))
+        bridge.cli("config", "apply")
+        assert "not in the receivers" in peer.refusal().description
