@@ -40,7 +40,8 @@ static const char *text_in(const json_t *row, const char *key)
 
 static void add_number(json_t *row, const char *key, uint64_t more)
 {
-    json_object_set_new(row, key, json_integer((json_int_t)((uint64_t)number_in(row, key) + more)));
+    uint64_t sum = (uint64_t)number_in(row, key) + more;
+    json_object_set_new(row, key, json_integer((json_int_t)sum));
 }
 
 /* Finds or makes it. Subscriptions have names of their own; all other kinds share theirs. */
