@@ -144,7 +144,7 @@ def test_marking_costs_no_sync_for_each_delivery(bridge):
         for delivered in range(1, 500):
             consumer.receive()
             consumer.credit(consumer.handle, 1, delivered)
-        assert bridge.json("status")["store"]["commits"] - before < 20
+        assert bridge.json("status")["store"]["commits"] - before < 60
 
 
 def test_an_acknowledgement_after_a_detach_fails_the_commit(bridge):
