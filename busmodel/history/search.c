@@ -230,6 +230,12 @@ static bool same_place(const json_t *a, const json_t *b)
     return true;
 }
 
+static bool is_acceptance(const json_t *row)
+{
+    return g_str_equal(json_string_value(json_object_get(row, "event")),
+                       KIND_NAMES[HISTORY_ACCEPTED]);
+}
+
 /* A copy on the same bus is part of the event, not an acceptance of its own. */
 static void add_departure(HistorySearch *search, const HistoryEvent *event, const Followed *left)
 {
@@ -251,8 +257,9 @@ static void add_departure(HistorySearch *search, const HistoryEvent *event, cons
             json_object_set(row, "to_bus", json_object_get(copy, "target_bus"));
         if (event->kind != HISTORY_DEAD_LETTERED && same_place(copy, left->subject))
             g_clear_pointer(&row, json_decref);
-        while (json_array_remove(search->rows, first) == 0)
-            continue;
+        for (size_t i = json_array_size(search->rows); i-- > first;)
+            if (is_acceptance(json_array_get(search->rows, i)))
+                json_array_remove(search->rows, i);
     }
     json_array_insert_new(search->rows, first, row);
 }
