@@ -287,9 +287,11 @@ GPtrArray *link_problems(const ForeignBus *foreign)
     if (state != LINK_UP && state != LINK_INDIRECT) {
         add_state(lines, name, foreign, state);
     } else if (link != NULL) {
-        for (GList *at = link->managed_links.head; at != NULL; at = at->next)
-            add_blocked(lines, name, ((const ManagedLink *)at->data)->label,
-                        managed_link_problem(at->data));
+        for (GList *at = link->managed_links.head; at != NULL; at = at->next) {
+            const ManagedLink *managed = at->data;
+            add_blocked(lines, name, managed->subject ? managed->subject : managed->label,
+                        managed_link_problem(managed));
+        }
     } else {
         EACH_VALUE (TransmissionQueue, xmitq, foreign->xmitqs)
             add_blocked(lines, name, xmitq->address, forwarder_problem(xmitq));

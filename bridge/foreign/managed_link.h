@@ -23,8 +23,9 @@ typedef struct {
 struct ManagedLink {
     const ManagedLinkCalls *calls;
     ForeignLink *foreign_link;
-    char *label;    /* For people: "pull from 'replies'". Unique on its foreign link. */
-    AmqpLink *link; /* From managed_link_attach until managed_link_ended. */
+    char *label;         /* For people: "pull from 'replies'". Unique on its foreign link. */
+    const char *subject; /* What `status` calls it, if not its label; borrowed. */
+    AmqpLink *link;      /* From managed_link_attach until managed_link_ended. */
     bool working;
     char *error;       /* Why it is not working, or what it waits for. */
     unsigned failures; /* In a row. Its owner zeroes this when a message gets through. */

@@ -86,5 +86,6 @@ void mapping_links_add(ForeignLink *foreign_link)
         *link =
             (MappingLink){.remote = g_strdup(mapping->remote), .local = g_strdup(mapping->local)};
         managed_link_init(&link->managed, &CALLS, foreign_link, label);
+        link->managed.subject = link->remote;
     }
 }

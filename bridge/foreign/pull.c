@@ -343,6 +343,7 @@ static void add(ForeignLink *foreign_link, const PullRule *rule)
         pull->duplicates =
             duplicate_filter_new(foreign_link->foreign->bus, foreign_link->foreign->key, from);
     managed_link_init(&pull->managed, &CALLS, foreign_link, label);
+    pull->managed.subject = pull->from;
 }
 
 void pulls_add(ForeignLink *foreign_link)

@@ -10,6 +10,7 @@ void transmitter_init(Transmitter *transmitter, const ManagedLinkCalls *calls,
     *transmitter = (Transmitter){.xmitq = xmitq};
     xmitq->transmitter = transmitter;
     managed_link_init(&transmitter->managed, calls, foreign_link, label);
+    transmitter->managed.subject = xmitq->address;
 }
 
 /* Past its limit of links the foreign side would close the connection, each time again. Ours stands

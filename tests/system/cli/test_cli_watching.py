@@ -241,7 +241,7 @@ def test_receive_from_a_topic_and_a_killed_server(make_bridge):
         assert f"the connection to {bridge.url} ended" in receive.stderr.read()
 
 
-def test_status_names_a_far_queue_that_is_full(make_bridge):
+def test_status_names_a_foreign_queue_that_is_full(make_bridge):
     far = make_bridge("- {name: Far, queues: [{name: Q, max_depth: 1}]}")
     near = make_bridge(f"- {{name: Orders, foreign_buses: [{{name: Far, url: '{far.url}'}}]}}")
     near.cli("send", "Q?busName=Far", "x", "--count", 3)
