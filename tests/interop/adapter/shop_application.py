@@ -19,6 +19,7 @@ from peers.cache import run
 from peers.java import SMALL_JVM, compile_java, maven_classpath
 
 HERE = Path(__file__).parent
+STARTED = "Application shop started"  # Liberty may call itself ready before that.
 DERBY = "org.apache.derby:derby:10.14.2.0"
 APIS = {
     "javax": "javax:javaee-api:8.0.1",
@@ -63,7 +64,7 @@ class Shop(Liberty):
 
     def wait_ready(self):
         """On a loaded machine a start takes longer than one wait, so progress renews that."""
-        while (log := self.log()).count(self.READY) <= self._earlier_starts:
+        while min(map((log := self.log()).count, (self.READY, STARTED))) <= self._earlier_starts:
             self.wait_for_log(lambda now: len(now) > len(log))
         return self
 
