@@ -7,7 +7,8 @@ from linking import at, bus, link, send
 
 
 def test_a_destination_from_creation_to_deletion(make_bridge, page, web):
-    bridge = make_bridge(bus("Orders", ["New"]), top=web.setting)
+    new = {"name": "New", "mediations": [{"set": {"checked": True}}]}
+    bridge = make_bridge(bus("Orders", [new]), top=web.setting)
 
     def attributes():
         return bridge.json("destination", "show", "Returns")["attributes"]
@@ -50,8 +51,12 @@ def test_a_destination_from_creation_to_deletion(make_bridge, page, web):
 
     page.click("New", "td a")
     page.shows("The configuration file defines this destination")
-    page.click("Pause")
+    page.click("Edit")
+    page.submit("Save", max_depth="5")
     page.shows("change the file too", "#outcome")
+    assert (
+        bridge.json("destination", "show", "New")["attributes"]["mediations"] == new["mediations"]
+    )
     page.click("Destinations")
     page.click("Create")
     page.submit("Create", name="Fresh", kind="alias", target="New")

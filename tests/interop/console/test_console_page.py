@@ -187,7 +187,7 @@ def test_migration_status_says_what_keeps_the_old_bus_running(make_bridge, page,
         bus("Orders", queues, [{"name": "Legacy", "kind": "jms"}]), top=web.setting
     )
     send(bridge.connect(), "Invoices", *"abc")
-    page.driver.get(web.url)
+    page.enter(bridge)
     page.click("Migration", "nav a")
     page.shows("not safe to stop", ".notice")
     page.shows("What could not be seen", "h2")

@@ -106,7 +106,7 @@ def test_figures_are_open_and_all_else_needs_a_login(bridge, web):
     assert {each["path"] for each in operations if not each["login"]} == {
         f"/api/v1/{path}"
         for path in ("status", "bus/list", "bus/show", "destination/list", "destination/show")
-        + ("subscription/list", "subscription/show", "link/list", "link/show")
+        + ("subscription/list", "subscription/show", "link/list", "link/show", "migration/status")
     }
     for operation in operations:
         if operation["login"]:
