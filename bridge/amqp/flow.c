@@ -56,9 +56,9 @@ static void send_flow(const Session *session, const AmqpLink *link)
 {
     Frame flow;
     connection_frame(session->connection);
-    g_autoptr(GByteArray) taken = link != NULL && !link->sends
-                                      ? take_receiver_flow(session->connection, link->proton, &flow)
-                                      : take_session_flow(session, &flow);
+    G_GNUC_UNUSED g_autoptr(GByteArray) taken =
+        link != NULL && !link->sends ? take_receiver_flow(session->connection, link->proton, &flow)
+                                     : take_session_flow(session, &flow);
     if (link != NULL && link->sends) {
         uint32_t unsent = (uint32_t)pn_link_queued(link->proton);
         uint32_t unused = (uint32_t)pn_link_credit(link->proton);
@@ -82,7 +82,7 @@ static uint32_t usable_window(Session *session, const Frame *frame)
     if (!shrunk)
         return window;
     Frame ours;
-    g_autoptr(GByteArray) taken = take_session_flow(session, &ours);
+    G_GNUC_UNUSED g_autoptr(GByteArray) taken = take_session_flow(session, &ours);
     return session->incoming_window =
                MAX(window, (uint32_t)ours.fields[FLOW_NEXT_OUTGOING].natural - next);
 }

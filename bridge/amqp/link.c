@@ -78,7 +78,8 @@ static const Condition *send_attach(AmqpLink *link)
     Frame frame;
     connection_frame(link->connection);
     pn_link_open(link->proton);
-    g_autoptr(GByteArray) taken = connection_take_frame(link->connection, AMQP_ATTACH, &frame);
+    G_GNUC_UNUSED g_autoptr(GByteArray) taken =
+        connection_take_frame(link->connection, AMQP_ATTACH, &frame);
     link->handle = (uint32_t)frame.fields[ATTACH_HANDLE].natural;
     frame.fields[ATTACH_NAME] = (WireValue){.type = WIRE_STRING, .content = bytes_of(link->name)};
     frame.fields[ATTACH_SOURCE] = field_of(link->source);
@@ -133,8 +134,8 @@ static void unbind(AmqpLink *link, DetachCause cause, const Condition *why, GErr
 {
     Connection *connection = link->connection;
     g_autoptr(GError) unheard = NULL;
-    g_autofree char *name = link->name;
-    g_autofree char *address = link->address;
+    G_GNUC_UNUSED g_autofree char *name = link->name;
+    G_GNUC_UNUSED g_autofree char *address = link->address;
     amqp_link_forget_name(link);
     if (g_hash_table_lookup(link->session->handles, GUINT_TO_POINTER(link->remote_handle)) == link)
         g_hash_table_remove(link->session->handles, GUINT_TO_POINTER(link->remote_handle));
@@ -260,8 +261,10 @@ void amqp_link_attached(Connection *connection, pn_link_t *proton, const Frame *
                      .settle_mode = (SettleMode)pn_link_remote_snd_settle_mode(proton),
                      .handle = proton,
                      .properties = frame->fields[ATTACH_PROPERTIES]};
-    g_autofree char *source = terminus_read(&frame->fields[ATTACH_SOURCE], &attach.source);
-    g_autofree char *target = terminus_read(&frame->fields[ATTACH_TARGET], &attach.target);
+    G_GNUC_UNUSED g_autofree char *source =
+        terminus_read(&frame->fields[ATTACH_SOURCE], &attach.source);
+    G_GNUC_UNUSED g_autofree char *target =
+        terminus_read(&frame->fields[ATTACH_TARGET], &attach.target);
     AmqpLink *link = pn_link_get_context(proton);
     if (link != NULL) {
         set_remote_handle(link, frame);

@@ -224,7 +224,8 @@ static bool attach_to_source(ClientConsumer *client_consumer, Terminus *source, 
                                  .shared = wire_has_symbol(&source->capabilities, "shared"),
                                  .global = wire_has_symbol(&source->capabilities, "global"),
                                  .timeout = source->timeout};
-    g_autofree char *name = subscription_identify(&route->address, &subscriber, &request);
+    G_GNUC_UNUSED g_autofree char *name =
+        subscription_identify(&route->address, &subscriber, &request);
     client_consumer->subscription = subscription_open(route, &request, error);
     return client_consumer->subscription != NULL &&
            start(client_consumer, client_consumer->subscription->queue, NULL, error);

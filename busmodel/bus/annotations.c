@@ -83,7 +83,7 @@ Message *annotations_apply(const Broker *broker, uint64_t queue, uint64_t entry,
         return message;
     g_autofree char *key = key_of(queue, entry);
     WireValue own, added;
-    g_autofree uint8_t *stored = read_record(broker, key, &added);
+    G_GNUC_UNUSED g_autofree uint8_t *stored = read_record(broker, key, &added);
     if (added.type != WIRE_MAP)
         return message;
     g_autoptr(Message) original = message;

@@ -29,7 +29,7 @@ static Subscription *subscribe(const char *address, SubscriberLink link)
     link.client = "app";
     link.link_name = link.link_name ? link.link_name : "s|2";
     SubscriptionRequest request = {.address = address};
-    g_autofree char *name = subscription_identify(&route->address, &link, &request);
+    G_GNUC_UNUSED g_autofree char *name = subscription_identify(&route->address, &link, &request);
     return subscription_open(route, &request, NULL);
 }
 
