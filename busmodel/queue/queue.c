@@ -141,7 +141,8 @@ Entry *queue_append(Queue *queue, Entry *entry, uint32_t size, int64_t deliver_a
 bool queue_check_room(const Queue *queue, const Policy *policy, size_t size, GError **error)
 {
     uint64_t bytes = queue->entries.bytes + queue->reserved_bytes + size;
-    if (queue_is_full(queue, policy->max_depth))
+    if (policy->max_depth >= 0 &&
+        queue_depth(queue) + queue->reserved >= (uint64_t)policy->max_depth)
         return bus_fail(error, BUS_ERROR_FULL, "%s is full: its max_depth is %" G_GINT64_FORMAT,
                         queue->label, policy->max_depth);
     if (policy->max_size >= 0 && size > (size_t)policy->max_size)

@@ -124,12 +124,6 @@ Entry *queue_next(const Queue *queue, QueueCursor *cursor);
 Entry *queue_find(const Queue *queue, uint64_t id);
 Entry *queue_find_at(const Queue *queue, int priority, uint64_t id);
 
-/* Whether it has reached `max_depth`, which is negative for no limit. */
-static inline bool queue_is_full(const Queue *queue, int64_t max_depth)
-{
-    return max_depth >= 0 && queue_depth(queue) + queue->reserved >= (uint64_t)max_depth;
-}
-
 /* Whether `policy` lets it take one more message. BUS_ERROR_FULL if not now, and BUS_ERROR_LIMIT
  * if never. */
 bool queue_check_room(const Queue *queue, const Policy *policy, size_t size, GError **error);

@@ -5,10 +5,12 @@ import json
 import pytest
 import rawamqp as amqp
 import yaml
+from commanding import started
 from harness import eventually
 from ledger import Findings, Ledger, Producer, drain
 from messaging import Taker, rejection, send, sender
 from proton import Message, byte, int32, symbol
+from xa_client import ask, prepare, xid
 
 DEAD = "_SYSTEM.Exception.Destination"
 BUSES = """
@@ -91,6 +93,25 @@ def test_explain_and_history_show_the_rules(bridge):
     assert [e["detail"] for e in events if e["event"] == "mediated"] == [
         "alias 'Front': rule 1; queue 'Orders': rule 1, rule 3"
     ]
+
+
+def test_a_trace_shows_the_rules(bridge):
+    with started(bridge, "trace", "Orders", "--bus", "A", "--json", "--count", 1) as trace:
+        assert trace.stderr.readline()
+        send(bridge.connect(), "Orders", order("4711"))
+        event = json.loads(trace.stdout.readline())
+    assert (event["event"], event["detail"]) == ("mediation", "queue 'Orders': rule 1")
+
+
+@pytest.mark.parametrize("verb, depth", [("commit", 1), ("rollback", 0)])
+def test_copies_share_the_fate_of_a_prepared_transaction(bridge, verb, depth):
+    with amqp.Client(bridge.port).open() as client:
+        prepare(client, xid(1), [], ["Copied"])
+    bridge.kill()
+    assert bridge.start().json("status")["depth"] == 0
+    with amqp.Client(bridge.port).open() as client:
+        ask(client, verb, xid(1))
+    assert [bridge.depth(name) for name in ("Copied", "Audit", "Small")] == [depth] * 3
 
 
 def test_a_full_queue_refuses_the_message_and_all_its_copies(bridge):
