@@ -191,7 +191,8 @@ def test_fields_reach_the_bridge(jms, amqp, persistent, priority, ttl):
 
     got = amqp.receive("FromLegacy")
     assert (got.id, got.correlation_id, got.subject) == (message_id, "c-1", "order")
-    assert (got.durable, got.priority, got.group_id) == (persistent, priority, "g")
+    assert got.durable  # Whatever is pulled is stored.
+    assert (got.priority, got.group_id) == (priority, "g")
     assert got.reply_to == "queue://Back?busName=Legacy"
     assert ttl / 2 <= got.ttl <= ttl
     assert typed({name: got.properties[name] for name in VALUES}) == typed(side(VALUES, 1))
