@@ -6,6 +6,7 @@ from harness import Bridge, eventually, free_port
 from rawamqp import Refused, message, source, target
 from secure import add_user, logged_in, password_of
 from web import Web
+from xa_client import prepare, xid
 
 # Each user is named for the one thing that they were given, besides connecting.
 USERS = [
@@ -234,11 +235,16 @@ NOT_ADMINISTRATION = {
     "explain": {"sender"},
     "message/list": {"browser"},
     "message/show": {"browser"},
+    "message/reasons": {"browser"},
+    "message/send": {"sender"},
+    "message/find": set(USERS),  # These two answer with only what the user may browse.
+    "history": set(USERS),
     "message/move": set(),  # These two take senders as well.
     "message/import": set(),
     "subscription/create": set(),  # And this takes receivers.
 }
 ARGUMENTS = {"bus": "Bus", "queue": "Q", "address": "Q", "to": "Q", "topic": "t", "kind": "queue"}
+REQUIRED = {"id": "1", "engine": "gone", "match": "4711", "body": "text"}
 NAMES = {"bus": "Bus", "link": "Far", "destination": "Shut"}
 
 
@@ -252,6 +258,9 @@ def test_the_http_api(bridge, web):
             if not operation["login"] or name == "connection/list":
                 continue
             known = {**ARGUMENTS, "name": NAMES.get(name.split("/")[0], "new")}
+            for parameter in operation["parameters"]:
+                if parameter["required"] and parameter["name"] in REQUIRED:
+                    known[parameter["name"]] = REQUIRED[parameter["name"]]
             if name.startswith("subscription"):
                 known["subscription"] = "listed"
             if name.startswith("connection"):
@@ -266,6 +275,39 @@ def test_the_http_api(bridge, web):
             }
         assert web.get("/api/v1/connection/list", login=("own", password_of("own"))).json() == []
     assert got == dict.fromkeys(got, {"admin"}) | NOT_ADMINISTRATION
+
+
+def post_as(web, user, path, **arguments):
+    return web.post(f"/api/v1/{path}", arguments, (user, password_of(user)))
+
+
+def test_a_search_shows_only_what_the_user_may_browse(bridge, web):
+    post_as(
+        web, "own", "message/send", bus="Bus", address="Own", body="x4712", correlation_id="x4712"
+    ).json()
+    for path, key in (("message/find", "match"), ("history", "id")):
+        everybody = [*USERS, "outsider"]
+        seen = {user for user in everybody if post_as(web, user, path, **{key: "x4712"}).json()}
+        assert seen == {"own"}, path
+
+
+@pytest.mark.parametrize("verb", ["commit", "rollback"])
+def test_only_an_administrator_decides_a_transaction(bridge, web, verb):
+    def states():
+        return [row["state"] for row in bridge.json("transaction", "list", "--all")]
+
+    with logged_in(bridge, "sender") as client:
+        prepare(client, xid(1), sends=["Q"])
+    for path in (f"transaction/{verb}", "transaction/forget"):
+        before = states()
+        for user in {*USERS, "outsider"} - {"admin"}:
+            assert post_as(web, user, path, id=xid(1), force=True, bus="Bus").status == 403
+            assert post_as(web, user, path, id=xid(1), force=True).status == 404
+            assert post_as(web, user, "transaction/list", all=True).json() == []
+        assert states() == before
+        post_as(web, "admin", path, id=xid(1), force=True).json()
+        assert states() != before
+    assert states() == []
 
 
 SIMPLE = """
