@@ -1,4 +1,4 @@
-/* store/maintenance.c: backup, restore and copy are all one transfer of rows between databases. */
+/* store/maintenance.c: backup, restore and copy are all one copy of rows between databases. */
 #include "store/maintenance.h"
 #include "store/database/body_file.h"
 #include "store/open.h"
@@ -15,7 +15,7 @@
 typedef struct {
     Database *source; /* In a transaction. */
     StoreContents *contents;
-} Transfer;
+} StoreCopy;
 
 /* Takes `opened`, which may be NULL, and begins a transaction on the store in it, of any format. */
 static Database *begin_reading(Database *opened, GError **error)
@@ -92,14 +92,14 @@ static bool copy_table(Database *source, Database *target, const Table *table, G
            database_fail(target, FAULT_FATAL, error, "what it holds differs from what was written");
 }
 
-static bool transfer_to(void *context, Database *target, GError **error)
+static bool copy_to_database(void *context, Database *target, GError **error)
 {
-    Transfer *transfer = context;
-    if (!audit_database(transfer->source, transfer->contents, error))
+    StoreCopy *copy = context;
+    if (!audit_database(copy->source, copy->contents, error))
         return false;
     bool ok = target->driver->begin(target, error);
     for (int i = 0; ok && i < TABLE_COUNT; i++)
-        ok = copy_table(transfer->source, target, &schema_tables[i], error);
+        ok = copy_table(copy->source, target, &schema_tables[i], error);
     return database_finish(target, ok, error);
 }
 
@@ -115,12 +115,11 @@ static bool require_empty(Database *database, GError **error)
                              database->name);
 }
 
-static bool transfer_to_postgres(Transfer *transfer, const StoreOptions *to, bool replace,
-                                 GError **error)
+static bool copy_to_postgres(StoreCopy *copy, const StoreOptions *to, bool replace, GError **error)
 {
     g_autoptr(Database) target = own_store(to, error);
     return target && (replace || require_empty(target, error)) &&
-           transfer_to(transfer, target, error);
+           copy_to_database(copy, target, error);
 }
 
 /* Sets `keep` for a store that cannot be read, from which somebody may yet salvage messages. */
@@ -140,8 +139,7 @@ static bool may_replace_file(const StoreOptions *to, bool replace, bool *keep, G
     return true;
 }
 
-static bool transfer_to_sqlite(Transfer *transfer, const StoreOptions *to, bool replace,
-                               GError **error)
+static bool copy_to_sqlite(StoreCopy *copy, const StoreOptions *to, bool replace, GError **error)
 {
     int lock_fd =
         files_make_folder(to->data_dir, error) ? files_lock_folder(to->data_dir, error) : -1;
@@ -149,17 +147,17 @@ static bool transfer_to_sqlite(Transfer *transfer, const StoreOptions *to, bool 
         return false;
     bool keep;
     bool ok = may_replace_file(to, replace, &keep, error) &&
-              sqlite_replace_store(to->data_dir, keep, transfer_to, transfer, error);
+              sqlite_replace_store(to->data_dir, keep, copy_to_database, copy, error);
     close(lock_fd);
     return ok;
 }
 
-static bool transfer_to_store(Database *source, const StoreOptions *to, bool replace,
-                              StoreContents *contents, GError **error)
+static bool copy_to_store(Database *source, const StoreOptions *to, bool replace,
+                          StoreContents *contents, GError **error)
 {
-    Transfer transfer = {source, contents};
-    return to->url ? transfer_to_postgres(&transfer, to, replace, error)
-                   : transfer_to_sqlite(&transfer, to, replace, error);
+    StoreCopy copy = {source, contents};
+    return to->url ? copy_to_postgres(&copy, to, replace, error)
+                   : copy_to_sqlite(&copy, to, replace, error);
 }
 
 bool store_check(const StoreOptions *options, StoreContents *contents, GError **error)
@@ -180,14 +178,15 @@ bool store_backup(const StoreOptions *options, const char *file, StoreContents *
     if (g_file_test(file, G_FILE_TEST_EXISTS))
         return bus_fail(error, BUS_ERROR_INVALID, "%s exists already; name a new file", file);
     g_autoptr(Database) source = read_store(options, error);
-    return source && sqlite_make_file(file, transfer_to, &(Transfer){source, contents}, error);
+    return source &&
+           sqlite_make_file(file, copy_to_database, &(StoreCopy){source, contents}, error);
 }
 
 bool store_restore(const StoreOptions *options, const char *file, bool replace,
                    StoreContents *contents, GError **error)
 {
     g_autoptr(Database) source = read_backup(file, error);
-    return source && transfer_to_store(source, options, replace, contents, error);
+    return source && copy_to_store(source, options, replace, contents, error);
 }
 
 bool store_copy(const StoreOptions *from, const StoreOptions *to, bool replace,
@@ -204,7 +203,7 @@ bool store_copy(const StoreOptions *from, const StoreOptions *to, bool replace,
 
     g_autoptr(Database) owner = own_store(from, error);
     g_autoptr(Database) source = owner ? read_store(from, error) : NULL;
-    return source && transfer_to_store(source, to, replace, contents, error);
+    return source && copy_to_store(source, to, replace, contents, error);
 }
 
 static bool keep_json(void *value, Values row, GError **error)

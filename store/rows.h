@@ -6,7 +6,7 @@
 
 bool rows_put_record(Database *database, const RecordChange *change, GError **error);
 bool rows_put_ref(Database *database, const SegmentRef *ref, GError **error);
-/* Clears slots of a hold, which goes with its last. */
+/* Clears slots of a segment ref, and deletes the ref with its last slot. */
 bool rows_release(Database *database, uint64_t segment, uint64_t queue, uint64_t slots,
                   GError **error);
 bool rows_put_failures(Database *database, const EntryChange *change, GError **error);

@@ -16,7 +16,7 @@ typedef struct LargeMessagePermit {
     GList node;
 } LargeMessagePermit;
 
-/* Whether a message of this size may go now. If not, the turn waits. */
+/* Whether a message of this size may go now. If not, `granted` is called when it may. */
 bool permit_acquire(Network *network, LargeMessagePermit *permit, size_t bytes);
 /* Harmless when it neither holds nor waits. */
 void permit_release(Network *network, LargeMessagePermit *permit);

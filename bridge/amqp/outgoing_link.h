@@ -43,7 +43,7 @@ struct OutgoingLink {
     GByteArray *head;
     struct Sending *sending; /* A large message on its way out. */
     LargeMessagePermit permit;
-    uint64_t postponed; /* The id of an entry that waits for that turn; or 0. */
+    uint64_t postponed; /* The id of an entry that waits for the permit; or 0. */
     uint8_t postponed_level;
     CommitFifo to_settle; /* Deliveries whose peer awaits our settlement. */
 };

@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 /* Set for the process that an owner becomes once another has taken its store. */
-#define FENCED_VARIABLE "BUSBRIDGE_DEPOSED"
+#define FENCED_VARIABLE "BUSBRIDGE_FENCED"
 
 /* It may share a stalled pipe with the log. */
 static LineWriter standard_output = LINE_WRITER_INIT(STDOUT_FILENO);

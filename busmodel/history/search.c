@@ -237,7 +237,7 @@ static bool is_acceptance(const json_t *row)
 }
 
 /* A copy on the same bus is part of the event, not an acceptance of its own. */
-static void add_departure(HistorySearch *search, const HistoryEvent *event, const Followed *left)
+static void add_outcome(HistorySearch *search, const HistoryEvent *event, const Followed *left)
 {
     json_t *row = row_of(search, event, left->subject);
     size_t first = first_copy(search, event);
@@ -287,7 +287,7 @@ static void read_event(void *context, const HistoryEvent *event)
     } else if (event->entry == 0) {
         read_queue_deleted(search, event);
     } else if ((followed = g_tree_lookup(search->followed, &key)) != NULL) {
-        add_departure(search, event, followed);
+        add_outcome(search, event, followed);
         if (event->kind != HISTORY_FAILED)
             g_tree_remove(search->followed, followed);
     } else if (has_sought_key(search, event) && g_tree_lookup(search->wanted, &key) == NULL &&

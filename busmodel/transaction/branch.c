@@ -113,7 +113,7 @@ bool branch_restore(Broker *broker, json_t *record)
            branch_read_work(branch_new(broker_bus(broker, bus), xid, user, client), record);
 }
 
-static void hold_entries(Broker *broker, Branch *branch)
+static void hide_and_lock_entries(Broker *broker, Branch *branch)
 {
     Queue *queue;
     branch->caches = budget_may_cache(broker->budget);
@@ -143,7 +143,7 @@ void branches_start(Broker *broker)
 {
     g_queue_sort(&broker->branches->by_age, oldest_first, NULL);
     for (GList *node = broker->branches->by_age.head; node != NULL; node = node->next)
-        hold_entries(broker, node->data);
+        hide_and_lock_entries(broker, node->data);
 }
 
 static char *ending_key(const Bus *bus, const Identity *who, const char *xid)
@@ -201,7 +201,7 @@ bool branch_prepare(Bus *bus, const Identity *who, const char *client, const cha
     branch->prepared_at = broker->now;
     for (guint i = 0; i < added->len; i++)
         g_array_append_val(branch->sends, (PreparedSend){.ref = g_array_index(added, EntryRef, i)});
-    hold_entries(broker, branch);
+    hide_and_lock_entries(broker, branch);
     save(broker, branch);
     return true;
 }

@@ -26,14 +26,14 @@ class Ledger:
     def __init__(self, seed=0, size=100, ids=False):
         self.random = random.Random(seed)
         self.size, self.ids = size, ids
-        self.fates, self.priorities, self.arrivals = bytearray(), bytearray(), bytearray()
+        self.outcomes, self.priorities, self.arrivals = bytearray(), bytearray(), bytearray()
         self.arrived_priorities = bytearray()
         self.latest = [-1] * 10
         self.out_of_order = self.damaged = 0
         self.headers = [section(HEADER, [True, ubyte(priority)]) for priority in range(10)]
 
     def __len__(self):
-        return len(self.fates)
+        return len(self.outcomes)
 
     def body(self, number):
         return number.to_bytes(8, "big") * (self.size // 8)
@@ -43,14 +43,14 @@ class Ledger:
         priority = self.random.randrange(10)
         self.priorities.append(priority)
         self.arrivals.append(0)
-        self.fates.append(UNKNOWN)
+        self.outcomes.append(UNKNOWN)
         number = len(self) - 1
         ids = [f"ledger-{number}", None, None, None, None, f"page-{number // PAGE}"]
         properties = section(PROPERTIES, ids) if self.ids else b""
         return self.headers[priority] + properties + section(DATA, self.body(number))
 
     def answered(self, first, last, accepted):
-        self.fates[first : last + 1] = bytes([ACCEPTED if accepted else REFUSED]) * (
+        self.outcomes[first : last + 1] = bytes([ACCEPTED if accepted else REFUSED]) * (
             last + 1 - first
         )
 
@@ -75,18 +75,18 @@ class Ledger:
 
     @property
     def accepted(self):
-        return self.fates.count(ACCEPTED)
+        return self.outcomes.count(ACCEPTED)
 
     def findings(self):
-        rows = list(zip(self.fates, self.arrivals))
+        rows = list(zip(self.outcomes, self.arrivals))
         return Findings(
-            lost=sum(fate == ACCEPTED and not count for fate, count in rows),
+            lost=sum(outcome == ACCEPTED and not count for outcome, count in rows),
             duplicated=sum(count - 1 for count in self.arrivals if count),
             out_of_order=self.out_of_order,
-            refused_but_arrived=sum(fate == REFUSED and count > 0 for fate, count in rows),
+            refused_but_arrived=sum(outcome == REFUSED and count > 0 for outcome, count in rows),
             damaged=self.damaged,
         )
 
     def __str__(self):
-        counts = (self.fates.count(fate) for fate in (ACCEPTED, REFUSED, UNKNOWN))
+        counts = (self.outcomes.count(outcome) for outcome in (ACCEPTED, REFUSED, UNKNOWN))
         return "{} accepted, {} refused, {} unknown: {}".format(*counts, self.findings())

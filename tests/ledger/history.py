@@ -21,7 +21,7 @@ def check_history(ledger, bridge, ending, depth=0):
     """Each accepted message arrived once, and has either left once or is one of `depth` that wait.
     Returns the numbers that came here."""
     events, waiting = journeys(ledger, bridge)
-    assert {n for n, fate in enumerate(ledger.fates) if fate == ACCEPTED} <= set(events)
+    assert {n for n, outcome in enumerate(ledger.outcomes) if outcome == ACCEPTED} <= set(events)
     assert len(waiting) == depth
     waiting = set(waiting)
     for number, names in events.items():

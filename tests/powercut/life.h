@@ -7,7 +7,7 @@ typedef struct {
     const char *folder;
     DiskPlan disk;
     unsigned rounds; /* Commits of new work. */
-    bool cramped;    /* Short of space, so that the store folds and shrinks after each commit. */
+    bool cramped;    /* Short of space, so the store checkpoints and shrinks at each commit. */
     bool closes;     /* It stops cleanly before the power goes. */
 } Life;
 

@@ -6,7 +6,7 @@
 #include <proton/sasl.h>
 #include <unistd.h>
 
-enum { FRAME_SIZE = 128 << 10, READS_PER_TURN = 8 };
+enum { FRAME_SIZE = 128 << 10, READS_PER_EVENT = 8 };
 
 static void fail_with(const char *what, pn_condition_t *condition)
 {
@@ -78,7 +78,7 @@ static void on_readable(evutil_socket_t fd, short what, void *data)
 {
     Socket *socket = data;
     SSL *tls = socket->tls;
-    for (int turn = 0; turn < READS_PER_TURN || (tls && SSL_has_pending(tls)); turn++) {
+    for (int reads = 0; reads < READS_PER_EVENT || (tls && SSL_has_pending(tls)); reads++) {
         pn_rwbytes_t room = pn_connection_driver_read_buffer_sized(&socket->driver, FRAME_SIZE);
         if (room.size == 0 || pn_connection_driver_read_closed(&socket->driver))
             break;

@@ -95,7 +95,7 @@ class Driver:
         return sum(row["in_flight"] for row in rows if row["name"] == name)
 
     def converse(self, request):
-        """Returns the verdict; an empty one if the process ended."""
+        """Returns the result; an empty one if the process ended."""
         print(request, file=self.process.stdin, flush=True)
         for line in self.process.stdout:
             kind, *words = line.rstrip("\n").split("\t")
@@ -112,16 +112,16 @@ class Driver:
         logged = len(self.bridge.log())
         watchdog = threading.Timer(2 * PATIENCE, self.process.kill)
         watchdog.start()
-        verdict = ""
+        result = ""
         try:
-            verdict = self.converse(f"{case}\t{name or case.rpartition('.')[2]}")
+            result = self.converse(f"{case}\t{name or case.rpartition('.')[2]}")
         finally:
             watchdog.cancel()
-            if not verdict:
+            if not result:
                 self.__exit__()
-        if verdict != "passed":
+        if result != "passed":
             raise AssertionError(
-                f"{case}: {verdict or 'the client hung or died'}\n{self.bridge.log()[logged:]}"
+                f"{case}: {result or 'the client hung or died'}\n{self.bridge.log()[logged:]}"
             )
 
 

@@ -158,7 +158,7 @@ def test_full_disk_stalled_and_standby_notices(make_bridge, page, web):
 
     with Postgres() as database:
         active, waiting = Web(), Web()
-        lone = make_bridge(buses, top=f"{active.setting}\nstore: {database.new_url()}")
+        single = make_bridge(buses, top=f"{active.setting}\nstore: {database.new_url()}")
         store = f"store: {database.new_url()}"
         owner = make_bridge(buses, top=store)
         standby = make_bridge(buses, top=f"{waiting.setting}\n{store}", start=False).start(False)
@@ -172,13 +172,13 @@ def test_full_disk_stalled_and_standby_notices(make_bridge, page, web):
         standby.stop()
 
         page.driver.get(active.url)
-        sender = lone.connect().create_sender("New")
+        sender = single.connect().create_sender("New")
         database.stop()
         sender.link.send(Message("x", durable=True))
         sender.connection.wait(lambda: sender.link.queued == 0)
         page.shows("stalled", "#server")
         page.shows("nothing durable is accepted", ".notice")
-        lone.kill()
+        single.kill()
 
 
 def test_migration_status_says_what_keeps_the_old_bus_running(make_bridge, page, web):

@@ -189,14 +189,14 @@ def test_trace_follows_one_address_to_its_dead_letter(make_bridge):
         bridge.cli("send", "B", "x", "--message-id", "elsewhere")
         bridge.cli("send", "A", "x", "--message-id", "brief", "--ttl", 1)
         assert events_of(trace, "expiry")[0]["message_id"] == "brief"
-        bridge.cli("send", "A", "x", "--message-id", "doomed")
+        bridge.cli("send", "A", "x", "--message-id", "failing")
         receiver = bridge.connect().create_receiver("A", credit=None)
         receiver.receive()
         receiver.settle(Delivery.REJECTED)
         receiver.close()
         events = events_of(trace, "dead-letter")
         assert [event["event"] for event in events[:2]] == ["arrival", "delivery"]
-        assert events[0]["message_id"] == "doomed" and events[0]["detail"]
+        assert events[0]["message_id"] == "failing" and events[0]["detail"]
         bridge.stop()
         assert trace.wait(PATIENCE) == 2
 

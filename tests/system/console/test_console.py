@@ -90,8 +90,8 @@ def test_metrics_follow_the_messages(make_bridge, web):
     }
     seen = metrics(web)
     assert {series: seen.get(series) for series in wanted} == wanted
-    lane = 'busbridge_queue_depth{bus="Orders",kind="link",name="Far",'
-    assert [value for series, value in seen.items() if series.startswith(lane)] == [1]
+    prefix = 'busbridge_queue_depth{bus="Orders",kind="link",name="Far",'
+    assert [value for series, value in seen.items() if series.startswith(prefix)] == [1]
     for name in ("busbridge_store_commits_total", "process_resident_memory_bytes"):
         assert seen[name] > 0
 

@@ -104,7 +104,7 @@ def test_a_trace_shows_the_rules(bridge):
 
 
 @pytest.mark.parametrize("verb, depth", [("commit", 1), ("rollback", 0)])
-def test_copies_share_the_fate_of_a_prepared_transaction(bridge, verb, depth):
+def test_copies_share_the_outcome_of_a_prepared_transaction(bridge, verb, depth):
     with amqp.Client(bridge.port).open() as client:
         prepare(client, xid(1), [], ["Copied"])
     bridge.kill()

@@ -151,7 +151,7 @@ def test_links(limited):
         lambda number: target(f"queue://{number}?busName=Far"),
     ],
 )
-def test_subscriptions_temporaries_and_lanes(limited, terminus):
+def test_subscriptions_temporaries_and_transmission_queues(limited, terminus):
     buses = "- {name: Bus, queues: [{name: Check}], foreign_buses: [{name: Far, inbound: true}]}"
     with connect(limited(buses, subscriptions=10)) as client:
 

@@ -273,7 +273,7 @@ def test_the_oldest_goes_at_max_size_and_all_of_it_when_it_is_turned_off(make_br
 def test_history_and_queues_agree_after_crashes(make_bridge, store):
     bridge, ledger, dice = make_bridge(BUS, top=store), Ledger(ids=True), random.Random(1)
     with Producer(ledger, [bridge.port], "Q") as producer:
-        for turn in range(4):
+        for attempt in range(4):
             goal = ledger.accepted + dice.randrange(1, 900)
             producer.allow(2000)
             eventually(lambda goal=goal: ledger.accepted >= goal, "traffic")
@@ -281,7 +281,7 @@ def test_history_and_queues_agree_after_crashes(make_bridge, store):
             bridge.start()
             producer.wait()
             check_history(ledger, bridge, "acknowledged", bridge.depth("Q"))
-            if turn % 2:
+            if attempt % 2:
                 drain(ledger, bridge.port, "Q")
     assert ledger.findings() == Findings()
     assert len(check_history(ledger, bridge, "acknowledged")) == sum(ledger.arrivals)

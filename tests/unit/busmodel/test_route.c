@@ -157,15 +157,15 @@ Test(route, a_temporary_name_always_reaches_its_destination)
     for (DefinitionKind kind = DEFINITION_QUEUE; kind <= DEFINITION_TOPIC_SPACE; kind++) {
         Destination *temporary = temporary_create(bus, kind, bus, NULL);
         g_autofree char *name = g_strdup(temporary->name);
-        for (int clue = TYPE_OPEN; clue <= TYPE_TEMPORARY_TOPIC; clue++) {
+        for (int stated_type = TYPE_OPEN; stated_type <= TYPE_TEMPORARY_TOPIC; stated_type++) {
             const RouteRequest ways[] = {
-                {.role = ROLE_SEND, .capability = clue, .address = name},
-                {.role = ROLE_SEND, .annotation = clue, .to = name},
-                {.role = ROLE_RECEIVE, .capability = clue, .address = name}};
+                {.role = ROLE_SEND, .capability = stated_type, .address = name},
+                {.role = ROLE_SEND, .annotation = stated_type, .to = name},
+                {.role = ROLE_RECEIVE, .capability = stated_type, .address = name}};
             for (size_t i = 0; i < G_N_ELEMENTS(ways); i++) {
                 g_autoptr(Route) route = route_resolve(bus, NULL, &ways[i], NULL);
-                cr_assert(route != NULL && route->destination == temporary, "clue %d, way %zu",
-                          clue, i);
+                cr_assert(route != NULL && route->destination == temporary, "type %d, way %zu",
+                          stated_type, i);
             }
         }
         temporary_delete(temporary);

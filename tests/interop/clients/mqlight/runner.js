@@ -55,12 +55,12 @@ async function run(line) {
 async function main() {
   for (let line; (line = (await input.next()).value); ) {
     const watchdog = setTimeout(() => process.exit(1), PATIENCE);
-    const verdict = await run(line).then(
+    const result = await run(line).then(
       () => 'passed',
       (failure) => `failed\t${failure.stack.replaceAll('\n', '\t')}`,
     );
     clearTimeout(watchdog);
-    console.log(verdict);
+    console.log(result);
   }
 }
 
