@@ -36,7 +36,7 @@ void stop_bus(void);                     /* Checks that no memory is left. */
 
 Queue *queue_named(const char *name);
 Message *numbered(int number, size_t padding, const char *group);
-void put_numbers(const char *queue, int first, int count);
+void put_numbers(const char *name, int first, int count);
 /* The numbers on a queue, in order, with spaces between. Valid until the next call. */
 const char *numbers_on(const char *queue);
 

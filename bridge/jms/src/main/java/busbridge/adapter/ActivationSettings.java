@@ -45,7 +45,7 @@ public final class ActivationSettings extends ConnectionSettings implements Acti
         if (!DURABILITIES.contains(durability())) {
             throw new InvalidPropertyException(
                     "subscriptionDurability must be NonDurable, Durable, NonDurableShared or"
-                        + " DurableShared");
+                            + " DurableShared");
         }
         if (concurrency() < 1) {
             throw new InvalidPropertyException("maxConcurrency must be 1 or more");
