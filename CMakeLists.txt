@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(busbridge VERSION 0.1.0 LANGUAGES C
+project(busbridge VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Bridge between service integration buses and AMQP 1.0")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -13,6 +13,10 @@ PAGE = (ROOT / "docs/configuration.md").read_text()
 FILES = [*sorted((ROOT / "config/examples").glob("*.yaml")), ROOT / "deploy/busbridge.yaml"]
 EXAMPLES = {
     **{path.name: path.read_text() for path in FILES},
+    **{
+        path.name: next(yaml.safe_load_all(path.read_text()))["data"]["busbridge.yaml"]
+        for path in sorted((ROOT / "deploy/kubernetes").glob("*.yaml"))
+    },
     **{f"manual-{n}": text for n, text in enumerate(re.findall(r"```yaml\n(.*?)```", PAGE, re.S))},
 }
 

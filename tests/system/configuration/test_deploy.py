@@ -43,6 +43,14 @@ def test_the_package_holds_what_the_manual_lists(package):
     assert (package / conffile.lstrip("/")).exists()
 
 
+def test_the_version_is_the_newest_in_the_changelog(package):
+    version = re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1]
+    assert output_of(BINARY, "--version") == f"busbridge {version}\n"
+    assert f"\nVersion: {version}\n" in (package / "DEBIAN/control").read_text()
+    for name in ("single.yaml", "pair.yaml"):
+        assert f"image: busbridge:{version}\n" in (ROOT / "deploy/kubernetes" / name).read_text()
+
+
 def test_installing_stays_inside_its_prefix(tmp_path):
     output_of(
         "cmake", "--install", BUILD, "--prefix", "/opt/bus", env={**os.environ, "DESTDIR": tmp_path}
