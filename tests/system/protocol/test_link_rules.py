@@ -200,4 +200,5 @@ def test_annotations_on_modified_are_merged_and_last(bridge):
     assert (first.body, first.annotations, second.annotations) == ("first", merged, None)
     settle(first, Delivery.REJECTED)
     flush(connection)
-    assert Taker(connection, DEAD).take()[0].annotations == merged
+    (letter,) = eventually(Taker(connection, DEAD).take)
+    assert letter.annotations == merged
