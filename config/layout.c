@@ -120,7 +120,7 @@ const LoginPart LOGIN_PARTS[] = {
 #define WEEK_SECONDS INT64_C(604800)
 
 #define LIMITS(ROW)                                                                                \
-    ROW(message_size, SIZE, 64, MIB(900), "The largest message")                                   \
+    ROW(message_size, SIZE, 64, MIB(2000), "The largest message")                                  \
     ROW(frame_size, SIZE, 512, MIB(16), "The largest AMQP frame")                                  \
     ROW(nesting, NUMBER, 4, 256, "Levels of AMQP lists, maps and descriptors")                     \
     ROW(name_length, SIZE, 16, 32768, "The longest address, link name or client id")               \

@@ -34,6 +34,22 @@ static bool count_ref(void *context, const SegmentRef *ref, GError **error)
     return true;
 }
 
+static bool check_body(Audit *audit, const Body *body, GError **error)
+{
+    uint64_t size = 0;
+    for (uint32_t index = 0; index < body->chunks; index++) {
+        g_auto(Part) chunk = {.id = CHUNK_ID(body->id, index)};
+        if (!parts_read(audit->database, &chunk, 1, error))
+            return false;
+        size += chunk.sound ? g_bytes_get_size(chunk.bytes) : 0;
+    }
+    audit->contents->bytes += size;
+    return size == body->size ||
+           database_damaged(audit->database, error,
+                            "body %" G_GUINT64_FORMAT " lacks a chunk, or one fails its checksum",
+                            body->id);
+}
+
 static bool check_segment(Audit *audit, const Held *held, GError **error)
 {
     Message *messages[SEGMENT_SLOTS];
@@ -43,7 +59,11 @@ static bool check_segment(Audit *audit, const Held *held, GError **error)
     for (int slot = 0; slot < SEGMENT_SLOTS; slot++)
         if (messages[slot])
             missing &= ~(UINT64_C(1) << slot);
+    bool ok = messages[0] == NULL || messages[0]->body == NULL ||
+              check_body(audit, messages[0]->body, error);
     segments_unref(messages);
+    if (!ok)
+        return false;
     audit->contents->messages += (uint64_t)__builtin_popcountll(held->slots);
     return missing == 0 ||
            database_damaged(audit->database, error,
@@ -52,19 +72,20 @@ static bool check_segment(Audit *audit, const Held *held, GError **error)
 }
 
 #define COUNT_SEGMENTS(table)                                                                      \
-    "SELECT count(*) FROM " table " WHERE id % " G_STRINGIFY(SEGMENT_PARTS) " = 0"
+    "SELECT count(*) FROM " table " WHERE id < $1 AND id % " G_STRINGIFY(SEGMENT_PARTS) " = 0"
 
 static bool check_all_held(Audit *audit, GError **error)
 {
     Database *database = audit->database;
     int64_t rows = 0, extents = 0, garbage = 0, format;
+    Values below = VALUES(number_value(FIRST_CHUNK_ID));
     if (!database->driver->get_format(database, &format, error) ||
         (format >= schema_tables[TABLE_GARBAGE].since &&
          !database_numbers(database, "SELECT count(*) FROM garbage", NO_VALUES, &garbage, error)))
         return false;
-    if (!database_numbers(database, COUNT_SEGMENTS("parts"), NO_VALUES, &rows, error) ||
+    if (!database_numbers(database, COUNT_SEGMENTS("parts"), below, &rows, error) ||
         (database->bodies != NULL &&
-         !database_numbers(database, COUNT_SEGMENTS("extents"), NO_VALUES, &extents, error)))
+         !database_numbers(database, COUNT_SEGMENTS("extents"), below, &extents, error)))
         return false;
     return rows + extents == audit->held->len + garbage ||
            database_damaged(database, error, "it has messages that belong to no queue");

@@ -94,24 +94,22 @@ static bool remove_entries(Database *database, GArray *removals, GError **error)
     return true;
 }
 
-static bool note_ref(void *segments, Values row, GError **error)
+static bool put_chunks(Database *database, const GArray *chunks, GByteArray *scratch,
+                       GError **error)
 {
-    g_array_append_val(segments, row.at[0].number);
+    for (guint i = 0; i < chunks->len; i++) {
+        const BodyChunk *chunk = &g_array_index(chunks, BodyChunk, i);
+        if (!parts_put(database, chunk->id, (Bytes[]){bytes_in(chunk->bytes)}, 1, scratch, error))
+            return false;
+    }
     return true;
 }
 
-static bool drop_queues(Database *database, const GArray *queues, GError **error)
+static bool drop_bodies(Database *database, const GArray *bodies, GError **error)
 {
-    int64_t left = GARBAGE_STEP;
-    for (guint i = 0; i < queues->len; i++) {
-        Values queue = VALUES(number_value(g_array_index(queues, uint64_t, i)));
-        g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-        bool ok = database_query(database, "DELETE FROM holds WHERE queue = $1 RETURNING segment",
-                                 queue, note_ref, segments, error) &&
-                  database_run(database, "DELETE FROM failures WHERE queue = $1", queue, error);
-        for (guint k = 0; ok && k < segments->len; k++)
-            ok = release_segment(database, g_array_index(segments, uint64_t, k), &left, error);
-        if (!ok)
+    for (guint i = 0; i < bodies->len; i++) {
+        uint64_t body = g_array_index(bodies, uint64_t, i);
+        if (!parts_delete(database, CHUNK_ID(body, 0), CHUNK_ID(body + 1, 0), error))
             return false;
     }
     return true;
@@ -127,12 +125,14 @@ static bool put_records(Database *database, GHashTable *records, GError **error)
 
 bool commit_batch(Database *database, Batch *batch, GByteArray *scratch, GError **error)
 {
-    bool ok =
-        database->driver->begin(database, error) && put_messages(database, batch, scratch, error) &&
-        put_refs(database, batch->refs, error) && put_failures(database, batch->failures, error) &&
-        remove_entries(database, batch->removals, error) &&
-        drop_queues(database, batch->dropped_queues, error) &&
-        put_records(database, batch->records, error) &&
-        history_blocks_put(database, batch->history, error);
+    bool ok = database->driver->begin(database, error) &&
+              put_chunks(database, batch->chunks, scratch, error) &&
+              put_messages(database, batch, scratch, error) &&
+              put_refs(database, batch->refs, error) &&
+              put_failures(database, batch->failures, error) &&
+              remove_entries(database, batch->removals, error) &&
+              drop_bodies(database, batch->dropped_bodies, error) &&
+              put_records(database, batch->records, error) &&
+              history_blocks_put(database, batch->history, error);
     return database_finish(database, ok, error);
 }

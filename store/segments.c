@@ -204,9 +204,3 @@ bool segments_compact(Database *database, uint64_t segment, uint64_t slots, GByt
     return parts_delete(database, part.id, part.id + 1, error) &&
            parts_put(database, part.id, kept, count, scratch, error);
 }
-
-void segments_touch(Database *database, uint64_t segment)
-{
-    g_auto(Part) part = segment_part(segment);
-    read_segment(database, &part, NULL);
-}

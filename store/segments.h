@@ -28,6 +28,3 @@ bool segments_get(Database *database, uint64_t segment, Message *messages[SEGMEN
 /* Writes a segment again with only these slots, if that halves it. Adds what it read to `bytes`. */
 bool segments_compact(Database *database, uint64_t segment, uint64_t slots, GByteArray *scratch,
                       uint64_t *bytes, GError **error);
-
-/* Reads a segment's bytes, and drops them. */
-void segments_touch(Database *database, uint64_t segment);

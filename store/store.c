@@ -1,9 +1,11 @@
 /* store/store.c: the model's side of the store: loading, paging, and the calls to the writer. */
 #include "store/store.h"
 #include "busmodel/broker/restore.h"
+#include "busmodel/paging/pager.h"
+#include "store/database/schema.h"
 #include "store/open.h"
 
-#include "store/read_ahead.h"
+#include "store/readers.h"
 #include "store/rows.h"
 #include "store/segments.h"
 #include "store/writer.h"
@@ -13,10 +15,9 @@ struct Store {
     Writer *writer;
     bool lost;
 
-    Database *pager;           /* Opened by loading. */
-    uint64_t pager_recoveries; /* The writer's count when it was opened. */
-    int64_t pager_rests_until; /* Monotonic. */
-    ReadAhead *ahead;
+    Readers *readers;
+    Pager *pager;        /* Of the broker that was loaded. */
+    uint64_t recoveries; /* The writer's count, as the readers last heard it. */
 };
 
 Store *store_open(const StoreOptions *options, GError **error)
@@ -28,7 +29,7 @@ Store *store_open(const StoreOptions *options, GError **error)
     Store *store = g_new(Store, 1);
     *store = (Store){
         .data_dir = g_strdup(options->data_dir), .url = g_strdup(options->url), .writer = writer};
-    store->ahead = read_ahead_new(store->data_dir);
+    store->readers = readers_new(options, writer_event_fd(writer));
     return store;
 }
 
@@ -37,8 +38,7 @@ void store_close(Store *store)
     if (store == NULL)
         return;
     /* SQLite checkpoints its log only when the writer is the last to close. */
-    read_ahead_free(store->ahead);
-    database_close(store->pager);
+    readers_free(store->readers);
     writer_free(store->writer);
     g_free(store->data_dir);
     g_free(store->url);
@@ -56,42 +56,25 @@ static Database *open_reader(const Store *store, DatabaseRole role, GError **err
                          error);
 }
 
-static bool open_pager(Store *store, GError **error)
+static void request_read(void *context, uint64_t id)
 {
-    database_close(store->pager);
-    store->pager_recoveries = writer_recoveries(store->writer);
-    store->pager = open_reader(store, DATABASE_PAGER, error);
-    return store->pager != NULL;
+    readers_request(((Store *)context)->readers, IS_CHUNK_ID(id) ? id : segment_part(id).id);
 }
 
-/* A database server that is away must not hold up the model's thread again and again. */
-static bool may_ask_server(Store *store, GError **error)
+static void hand_over_reads(Store *store)
 {
-    StoreStatus status = writer_status(store->writer);
-    if (status.stalled && !status.short_of_space)
-        return bus_fail(error, BUS_ERROR_SYSTEM, "%s", status.problem);
-    if (g_get_monotonic_time() < store->pager_rests_until)
-        return bus_fail(error, BUS_ERROR_SYSTEM, "the database did not answer a moment ago");
-    return store->pager_recoveries == writer_recoveries(store->writer) || open_pager(store, error);
-}
-
-static bool page(void *context, uint64_t segment, Message *messages[SEGMENT_SLOTS], GError **error)
-{
-    Store *store = context;
-    if (store->url && !may_ask_server(store, error))
-        return false;
-    int64_t start = g_get_monotonic_time();
-    if (segments_get(store->pager, segment, messages, NULL, error))
-        return true;
-    int64_t end = g_get_monotonic_time();
-    if (store->pager->fault == FAULT_PASSING)
-        store->pager_rests_until = end + (end - start);
-    return false;
-}
-
-static void read_ahead(void *context, const uint64_t *segments, size_t count)
-{
-    read_ahead_request(((Store *)context)->ahead, segments, count);
+    g_autoptr(GArray) parts = readers_collect(store->readers);
+    for (guint i = 0; parts != NULL && i < parts->len; i++) {
+        const Part *part = &g_array_index(parts, Part, i);
+        Message *messages[SEGMENT_SLOTS];
+        if (IS_CHUNK_ID(part->id)) {
+            pager_chunk_read(store->pager, part->id, part->sound ? part->bytes : NULL);
+            continue;
+        }
+        segments_parse(part, messages);
+        pager_segment_read(store->pager, part->id / SEGMENT_PARTS, messages,
+                           part->sound ? NULL : part->bytes);
+    }
 }
 
 static bool restore_record(void *broker, const char *kind, const char *key, Bytes json,
@@ -112,9 +95,10 @@ static void restore_failures(void *broker, const EntryChange *change)
 
 bool store_load(Store *store, Broker *broker, GError **error)
 {
-    broker_set_store(broker, (StoreHooks){page, store->url ? NULL : read_ahead, store});
+    broker_set_store(broker, (StoreHooks){request_read, store});
+    store->pager = broker_pager(broker);
     g_autoptr(Database) reader = open_reader(store, DATABASE_READER, error);
-    if (reader == NULL || !open_pager(store, error))
+    if (reader == NULL)
         return false;
     bool ok = reader->driver->begin(reader, error) &&
               rows_each_record(reader, restore_record, broker, error) &&
@@ -141,7 +125,13 @@ int store_event_fd(const Store *store)
 
 StoreResult store_collect(Store *store, Batch **batch, GError **error)
 {
-    return writer_collect(store->writer, batch, error);
+    StoreResult result = writer_collect(store->writer, batch, error);
+    uint64_t recoveries = writer_recoveries(store->writer);
+    if (recoveries != store->recoveries)
+        readers_reconnect(store->readers);
+    store->recoveries = recoveries;
+    hand_over_reads(store);
+    return result;
 }
 
 bool store_flush(Store *store, Broker *broker, GError **error)
@@ -168,7 +158,9 @@ bool store_was_lost(const Store *store)
 
 StoreStatus store_status(Store *store)
 {
-    return writer_status(store->writer);
+    StoreStatus status = writer_status(store->writer);
+    readers_problem(store->readers, status.read_problem, sizeof status.read_problem);
+    return status;
 }
 
 void store_set_free_disk(Store *store, int64_t bytes)

@@ -38,6 +38,7 @@ typedef enum {
     STORE_FENCED,    /* Another process owns the store now. */
 } StoreResult;
 
+/* Also gives the broker's pager what has been read. */
 StoreResult store_collect(Store *store, Batch **batch, GError **error);
 
 /* Commits all that `broker` has changed, after any batch that is out, and waits for it; for
@@ -49,11 +50,12 @@ bool store_flush(Store *store, Broker *broker, GError **error);
 bool store_was_lost(const Store *store);
 
 typedef struct {
-    const char *kind;    /* "sqlite" or "postgresql". */
-    bool short_of_space; /* Producers should wait. */
-    bool stalled;        /* A commit is being retried, or the database cannot be reached. */
-    bool damaged;        /* A page of the database is, and its space is not used again. */
-    char problem[400];   /* Why, while stalled. */
+    const char *kind;       /* "sqlite" or "postgresql". */
+    bool short_of_space;    /* Producers should wait. */
+    bool stalled;           /* A commit is being retried, or the database cannot be reached. */
+    bool damaged;           /* A page of the database is, and its space is not used again. */
+    char problem[400];      /* Why, while stalled. */
+    char read_problem[400]; /* Why messages cannot be read back for now; or empty. */
     uint64_t commits;
     double commit_seconds; /* In all. */
     uint64_t size, free_disk;

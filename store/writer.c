@@ -1,5 +1,5 @@
 #include "store/writer.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "store/compaction.h"
 #include "store/garbage.h"
 #include "store/history/keeper.h"

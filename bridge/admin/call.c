@@ -25,6 +25,7 @@ static bool changes(const AdminCall *call)
 /* A call that only counts waits too: sealing the batch gives later messages higher ids. */
 static void resume_when_safe(AdminCall *call)
 {
+    evtimer_del(call->timer);
     if (call->operation->traits & OPERATION_CHANGES && call->broker)
         commit_after(broker_commits(call->broker), &call->commit);
     else
@@ -217,6 +218,13 @@ bool call_continue(AdminCall *call, CallStep *step)
 {
     call->step = step;
     resume_when_safe(call);
+    return true;
+}
+
+bool call_continue_in(AdminCall *call, CallStep *step, int microseconds)
+{
+    call->step = step;
+    schedule(call, microseconds);
     return true;
 }
 

@@ -61,6 +61,9 @@ bool call_continue(AdminCall *call, CallStep *step);
 /* The same for a call that changes nothing, but reads the store. */
 bool call_continue_after_commit(AdminCall *call, CallStep *step);
 
+/* The same after a wait, which call_continue cuts short. */
+bool call_continue_in(AdminCall *call, CallStep *step, int microseconds);
+
 void call_send(AdminCall *call, json_t *chunk); /* Takes it. */
 /* Sends progress, a few times a second at most. */
 void call_progress(AdminCall *call, uint64_t done, uint64_t total);

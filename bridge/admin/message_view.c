@@ -127,7 +127,9 @@ void message_view_summary(const Message *message, json_t *row)
 {
     row_put_number(row, "priority", message_level(message));
     json_object_set_new(row, "durable", json_boolean(message->durable));
-    row_put_number(row, "size", message_tail(message).size);
+    row_put_number(row, "size", message_tail_size(message));
+    if (message->damaged)
+        json_object_set_new(row, "damaged", json_true());
     json_object_set_new(row, "message_id",
                         message_view_value(message_property(message, PROPERTY_MESSAGE_ID)));
     json_object_set_new(row, "correlation_id",
@@ -199,6 +201,20 @@ static Bytes bytes_after(Bytes bytes, size_t offset)
     return (Bytes){bytes.data + offset, bytes.size - offset};
 }
 
+/* With `cut`, the bytes end early, and the last section has as much of its content as is there. */
+static bool read_section(Bytes *rest, WireValue *section, bool cut)
+{
+    WireStart start;
+    if (wire_read(rest, section))
+        return true;
+    if (!cut || !wire_read_start(*rest, -1, &start))
+        return false;
+    *section = start.value;
+    section->content = bytes_after(*rest, start.size);
+    *rest = (Bytes){0};
+    return true;
+}
+
 static json_t *body_view(const Message *message, size_t offset, size_t limit, bool hex)
 {
     Bytes whole = message_section(message, SECTION_BODY), rest = whole;
@@ -208,22 +224,25 @@ static json_t *body_view(const Message *message, size_t offset, size_t limit, bo
     size_t size = 0;
     WireValue section;
 
-    while (wire_read(&rest, &section)) {
+    uint64_t unseen = message->body ? message->body->size : 0;
+    while (read_section(&rest, &section, unseen > 0)) {
         if (section.type == WIRE_BINARY || wire_is_text(&section)) {
             Bytes wanted = bytes_after(section.content, offset - MIN(offset, size));
             g_byte_array_append(plain, wanted.data, spend(&allowance, wanted.size));
             size += section.content.size;
         } else if (hex) {
             Bytes wanted = bytes_after(whole, offset);
-            return plain_body((Bytes){wanted.data, MIN(wanted.size, limit)}, whole.size, true);
+            return plain_body((Bytes){wanted.data, MIN(wanted.size, limit)}, whole.size + unseen,
+                              true);
         } else if (spend(&allowance, ITEM_COST)) {
             json_array_append_new(values, value_view(&section, 0, &allowance));
         }
     }
     if (json_array_size(values) == 0)
-        return plain_body((Bytes){plain->data, plain->len}, size, hex);
+        return plain_body((Bytes){plain->data, plain->len}, size + unseen, hex);
     json_t *content = json_array_size(values) == 1 ? json_array_get(values, 0) : values;
-    return body_of("json", json_incref(content), whole.size, allowance.exceeded);
+    return body_of("json", json_incref(content), whole.size + unseen,
+                   allowance.exceeded || unseen > 0);
 }
 
 json_t *message_view_body(const Message *message, size_t limit, bool hex)

@@ -3,7 +3,6 @@
 #include "bridge/admin/stats.h"
 #include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
-#include "busmodel/queue/pager.h"
 #include "busmodel/transaction/branch.h"
 
 /* A slice ends at the first of these. The last two keep its commit short. */
@@ -16,6 +15,8 @@ static void scan_free(void *state)
         scan->free_data(scan->data);
     g_clear_pointer(&scan->selector, selector_free);
     g_clear_pointer(&scan->ids, g_hash_table_unref);
+    page_reader_release(&scan->reader);
+    page_reader_release(&scan->body_reader);
     g_array_unref(scan->queues);
     g_free(scan->label);
     g_free(scan);
@@ -241,6 +242,16 @@ static Entry *next_entry(Scan *scan, Queue **queue)
     return NULL;
 }
 
+static Message *join(Scan *scan, const Entry *entry, Message *head)
+{
+    if (scan->joining != entry->id)
+        page_reader_release(&scan->body_reader);
+    scan->joining = entry->id;
+    return pager_join(broker_pager(scan->call->broker), &scan->body_reader, head,
+                      scan->calls->body_bytes(scan));
+}
+
+/* Sets `waiting` if the entry has to be examined again later. */
 static bool examine(Scan *scan, Queue *queue, Entry *entry, size_t *bytes, GError **error)
 {
     g_autoptr(Message) message = NULL;
@@ -248,10 +259,8 @@ static bool examine(Scan *scan, Queue *queue, Entry *entry, size_t *bytes, GErro
     if (scan->ids && !g_hash_table_contains(scan->ids, &entry->id))
         return true;
     if (scan->selector || scan->match || scan->calls->needs_message) {
-        if (!(message = queue_load(queue, entry)))
-            return bus_fail(error, BUS_ERROR_SYSTEM,
-                            "the store cannot read message %" PRIu64 "; see the server's log",
-                            entry->id);
+        if ((scan->waiting = !(message = queue_fetch(queue, entry, &scan->reader))))
+            return true;
         *bytes += message->size;
     }
     if (scan->selector && !selector_matches(scan->selector, message, entry->failures))
@@ -261,6 +270,14 @@ static bool examine(Scan *scan, Queue *queue, Entry *entry, size_t *bytes, GErro
     if (scan->calls->skips_taken && entry->state == ENTRY_TAKEN) {
         scan->in_flight++;
         return true;
+    }
+    if (scan->calls->body_bytes && message->body) {
+        g_autoptr(Message) head = message;
+        if ((scan->waiting = !(message = join(scan, entry, head))))
+            return !head->body->damaged ||
+                   bus_fail(error, BUS_ERROR_MALFORMED,
+                            "the body of message %" PRIu64 " is damaged", entry->id);
+        *bytes += message->size;
     }
     if (scan->calls->visit && !scan->calls->visit(scan, queue, entry, message, error))
         return false;
@@ -276,11 +293,40 @@ static bool fail_part_way(const Scan *scan, GError **error)
     return false;
 }
 
+static CallStep scan_slice;
+
+static bool wait_for_store(Scan *scan, GError **error)
+{
+    StoreStatus status = store_status(scan->call->runtime->store);
+    if (status.read_problem[0] != '\0' && scan->failed_before)
+        return bus_fail(error, BUS_ERROR_SYSTEM, "cannot read messages: %s", status.read_problem);
+    scan->failed_before = status.read_problem[0] != '\0';
+    return call_continue_in(scan->call, scan_slice, G_USEC_PER_SEC / 2);
+}
+
+static void resume(Scan *scan)
+{
+    if (scan->waiting)
+        call_continue(scan->call, scan_slice);
+    scan->waiting = false;
+}
+
+static void on_page(PageReader *reader)
+{
+    resume(OWNER_OF(reader, Scan, reader));
+}
+
+static void on_chunk(PageReader *reader)
+{
+    resume(OWNER_OF(reader, Scan, body_reader));
+}
+
 static bool scan_slice(AdminCall *call, GError **error)
 {
     Scan *scan = call->state;
     int64_t deadline = g_get_monotonic_time() + SLICE_US;
     size_t bytes = 0;
+    scan->waiting = false;
 
     if (scan->calls->prepare && !scan->calls->prepare(scan, error))
         return fail_part_way(scan, error);
@@ -289,9 +335,15 @@ static bool scan_slice(AdminCall *call, GError **error)
         Entry *entry = scan->visited < scan->limit ? next_entry(scan, &queue) : NULL;
         if (!entry)
             return scan->calls->finish(call, error);
-        scan->examined++;
+        uint64_t id = entry->id;
+        scan->waiting = false;
         if (!examine(scan, queue, entry, &bytes, error))
             return fail_part_way(scan, error);
+        if (scan->waiting) {
+            scan->cursor.id = id;
+            return wait_for_store(scan, error) || fail_part_way(scan, error);
+        }
+        scan->examined++;
         if (g_get_monotonic_time() > deadline || !budget_may_transfer(broker_budget(call->broker)))
             break;
     }
@@ -302,6 +354,8 @@ static bool scan_slice(AdminCall *call, GError **error)
 bool scan_start(Scan *scan, const ScanCalls *calls)
 {
     scan->calls = calls;
+    scan->reader.wake = on_page;
+    scan->body_reader.wake = on_chunk;
     return call_continue(scan->call, scan_slice);
 }
 

@@ -2,12 +2,15 @@
  * enough for traffic to flow between them. Messages that arrive meanwhile are left out. */
 #pragma once
 #include "bridge/admin/lookup.h"
+#include "busmodel/queue/fetch.h"
 
 typedef struct Scan Scan;
 
 typedef struct {
     bool needs_message; /* Otherwise `visit` may get NULL for it. */
-    bool skips_taken;   /* Entries that consumers hold are counted in `in_flight` and passed. */
+    /* How much of a spooled body it needs in memory, if any. */
+    uint64_t (*body_bytes)(const Scan *scan);
+    bool skips_taken; /* Entries that consumers hold are counted in `in_flight` and passed. */
     /* At the start of each slice, to find again what the last one held. May be NULL. */
     bool (*prepare)(Scan *scan, GError **error);
     /* May remove `entry`. NULL only counts. */
@@ -32,6 +35,10 @@ struct Scan {
     guint queue_index;
     QueueCursor cursor;
     uint64_t examined, total;
+    PageReader reader, body_reader;
+    bool waiting;       /* For one of them. */
+    bool failed_before; /* The store could not be read at the last look. */
+    uint64_t joining;   /* The entry whose body is being joined. */
 };
 
 /* A scan of no queue yet, with the call's "selector", "match", "id", "limit" and "before". It

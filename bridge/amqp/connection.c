@@ -1,7 +1,7 @@
 #include "bridge/amqp/connection_io.h"
 #include "bridge/base/clock.h"
 #include "bridge/base/log.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/security/identity.h"
 #include <event2/buffer.h>
 

@@ -8,7 +8,7 @@
 #include "bridge/amqp/performatives.h"
 #include "bridge/net/stream.h"
 #include "busmodel/broker/broker.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include <event2/event.h>
 
 typedef struct Connection Connection;
@@ -22,9 +22,8 @@ typedef struct {
     GQueue connections, unflushed, paused;
     GQueue leaving; /* Closed, and saying goodbye. */
     GQueue starved; /* Incoming links that are owed credit. */
-    GQueue large;   /* Incoming links in the middle of a message, oldest first. */
 
-    GQueue permit_holders, permit_waiters; /* See large_message_permit.h. */
+    GQueue paged_in; /* Outgoing links whose next chunk has been read. */
 
     GHashTable *named_links; /* See amqp_link_take_name. */
     uint64_t last_id;

@@ -40,7 +40,8 @@ typedef struct ConnectionIo {
     GQueue blocked;             /* Links that wait for room. */
     GPtrArray *awaiting_commit; /* Ended links with deliveries to accept after the commit. */
     Waiter commit;
-    bool has_produced; /* It has had a link that messages arrive on. */
+    bool waits_to_spool; /* While paused: it is sending large messages. */
+    bool has_produced;   /* It has had a link that messages arrive on. */
     GList unflushed_node, paused_node;
 } ConnectionIo;
 

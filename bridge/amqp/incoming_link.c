@@ -1,6 +1,7 @@
 #include "bridge/amqp/incoming_link.h"
 #include "bridge/amqp/connection_io.h"
 #include "bridge/base/log.h"
+#include "busmodel/message/message_edit.h"
 
 enum {
     WINDOW_DEFAULT = 2048,
@@ -141,25 +142,15 @@ void incoming_link_reject(IncomingLink *incoming, pn_delivery_t *delivery, const
     connection_touch(link->connection);
 }
 
-static Message *take_partial(IncomingLink *incoming)
-{
-    Network *network = network_of(incoming);
-    budget_of(incoming)->arriving -= incoming->partial ? incoming->partial->size : 0;
-    list_leave(&network->large, &incoming->large_node);
-    return g_steal_pointer(&incoming->partial);
-}
-
-static bool must_wait_for_memory(const IncomingLink *incoming)
-{
-    const IncomingLink *oldest = network_of(incoming)->large.head->data;
-    return !budget_may_read_large(budget_of(incoming),
-                                  oldest->link.connection == incoming->link.connection);
-}
-
 static void end_link(IncomingLink *incoming, const char *condition, char *description)
 {
     amqp_link_close(&incoming->link, G_LOG_LEVEL_WARNING, condition, description);
     g_free(description);
+}
+
+static bool is_spooling(const IncomingLink *incoming)
+{
+    return incoming->assembly.large != NULL;
 }
 
 /* False if the link had to end. */
@@ -167,15 +158,15 @@ static bool check_limits(IncomingLink *incoming, size_t more, bool last)
 {
     const Network *network = network_of(incoming);
     const Limits *limits = network->limits;
-    if (incoming->partial == NULL && incoming->credit-- <= 0)
+    g_autoptr(GError) error = NULL;
+    if (incoming->assembly.partial == NULL && incoming->credit-- <= 0)
         end_link(incoming, "amqp:link:transfer-limit-exceeded",
                  g_strdup("a message was sent without credit"));
-    else if (incoming->partial == NULL && !incoming->control &&
+    else if (incoming->assembly.partial == NULL && !incoming->control &&
              budget_is_overrun(budget_of(incoming)))
         end_link(incoming, "amqp:resource-limit-exceeded",
                  g_strdup("there is no memory for more messages (limits.total_memory)"));
-    else if ((incoming->partial ? incoming->partial->size : 0) + more >
-             (size_t)limits->message_size)
+    else if (incoming->assembly.size + more > (uint64_t)limits->message_size)
         end_link(incoming, "amqp:link:message-size-exceeded",
                  g_strdup_printf("a message is larger than %" G_GINT64_FORMAT
                                  " bytes (limits.message_size)",
@@ -184,38 +175,55 @@ static bool check_limits(IncomingLink *incoming, size_t more, bool last)
         end_link(
             incoming, "amqp:resource-limit-exceeded",
             g_strdup(
-                "too many bytes of unfinished messages are on their way (limits.buffer_memory)"));
+                "too many bytes of unfinished messages are on their way (limits.total_memory)"));
+    else if (!last && is_spooling(incoming) && !budget_may_store(budget_of(incoming), more, &error))
+        end_link(incoming, "amqp:resource-limit-exceeded", g_strdup(error->message));
     else
         return true;
     return false;
 }
 
-static void finish_message(IncomingLink *incoming, Message *message, pn_delivery_t *delivery)
+static void pause_if_full(Connection *connection, bool spooling)
+{
+    const MemoryBudget *budget = broker_budget(connection->network->broker);
+    if (budget_may_read(budget) && (!spooling || budget_may_spool(budget)))
+        return;
+    connection->io->waits_to_spool = spooling;
+    connection_pause(connection);
+}
+
+static void finish_message(IncomingLink *incoming, Bytes last, pn_delivery_t *delivery)
 {
     Connection *connection = incoming->link.connection;
     const Network *network = connection->network;
     pn_link_t *proton = incoming->link.proton;
+    g_autoptr(GError) error = NULL;
+    Message *message = assembly_finish(&incoming->assembly, network->broker, last, &error);
+    bool spooled = message->body != NULL;
     connection->received++;
-    incoming->typical_size = (incoming->typical_size * 7 + message->size) / 8;
+    incoming->typical_size = (incoming->typical_size * 7 + message_size(message)) / 8;
     pn_link_advance(proton);
 
-    g_autoptr(GError) error = NULL;
-    if (incoming->foreign_format)
+    if (incoming->foreign_format && error == NULL) {
+        g_autoptr(Message) original = message;
+        message = message_wrapping((Bytes){original->data, original->size}, original->body,
+                                   broker_now(network->broker));
+    }
+    if (incoming->foreign_format) {
+        g_clear_error(&error);
         bus_fail(&error, BUS_ERROR_MALFORMED, "only message-format 0 is supported");
-    if (error == NULL &&
-        message_scan(message, broker_now(network->broker), (int)network->limits->nesting, &error))
+    }
+    if (error == NULL)
         incoming->calls->message(incoming, message, delivery);
     else if (incoming->calls->malformed != NULL)
-        incoming->calls->malformed(incoming, (Bytes){message->data, message->size}, delivery,
-                                   error);
+        incoming->calls->malformed(incoming, message, delivery, error);
     else
         incoming_link_reject(incoming, delivery, condition_of(error), error->message);
     message_unref(message);
 
     if (pn_link_get_context(proton) != NULL)
         grant_credit(incoming);
-    if (!budget_may_read(broker_budget(network->broker)))
-        connection_pause(connection);
+    pause_if_full(connection, spooled);
 }
 
 static void incoming_link_transfer(AmqpLink *link, pn_delivery_t *delivery,
@@ -224,7 +232,7 @@ static void incoming_link_transfer(AmqpLink *link, pn_delivery_t *delivery,
     IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
     Network *network = network_of(incoming);
     if (frame->aborted) {
-        message_unref(take_partial(incoming));
+        assembly_clear(&incoming->assembly, network_of(incoming)->broker);
         pn_delivery_settle(delivery);
         grant_credit(incoming);
         return;
@@ -232,27 +240,21 @@ static void incoming_link_transfer(AmqpLink *link, pn_delivery_t *delivery,
     bool last = !frame->more;
     if (!check_limits(incoming, frame->payload.size, last))
         return;
-    if (incoming->partial == NULL) {
+    if (incoming->assembly.partial == NULL) {
         incoming->transaction = 0;
         incoming->foreign_format = frame->foreign_format;
+        incoming->assembly.keeps_whole = incoming->control;
     }
     if (frame->transaction != 0)
         incoming->transaction = frame->transaction;
 
     if (last) {
-        finish_message(incoming, message_append(take_partial(incoming), frame->payload, true),
-                       delivery);
+        finish_message(incoming, frame->payload, delivery);
         return;
     }
-    incoming->partial = message_append(incoming->partial, frame->payload, false);
-    budget_of(incoming)->arriving += frame->payload.size;
-    if (frame->payload.size > 0)
-        incoming->progressed_at = broker_monotonic(network->broker);
-    if (incoming->partial->size > LARGE_MESSAGE) {
-        list_join(&network->large, &incoming->large_node, incoming);
-        if (must_wait_for_memory(incoming))
-            connection_pause(link->connection);
-    }
+    assembly_add(&incoming->assembly, network->broker, frame->payload);
+    if (is_spooling(incoming))
+        pause_if_full(link->connection, true);
 }
 
 static void incoming_link_opened(AmqpLink *link, const Attach *answer)
@@ -288,7 +290,7 @@ static void incoming_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     footprint_remove_deliveries(link->connection, incoming->unanswered.waiting, 0);
     commit_fifo_clear(&incoming->unanswered);
     waiter_cancel(&incoming->room);
-    message_unref(take_partial(incoming));
+    assembly_clear(&incoming->assembly, network_of(incoming)->broker);
     list_leave(&network_of(incoming)->starved, &incoming->starved_node);
 
     incoming->calls->ended(incoming, cause, why);
@@ -321,41 +323,18 @@ void incoming_link_open(IncomingLink *incoming)
     grant_credit(incoming);
 }
 
-/* A sender that stops halfway through a large message must not hold up the others for ever. */
-static void keep_large_moving(Network *network)
-{
-    int64_t now = broker_monotonic(network->broker);
-    IncomingLink *oldest = network->large.head->data;
-    if (network->large.length > 1 && budget_arrivals_compete(budget_of(oldest)) &&
-        now - oldest->progressed_at > network->limits->handshake_seconds * 1000 &&
-        oldest->link.connection->io->paused_node.data == NULL)
-        end_link(oldest, "amqp:resource-limit-exceeded",
-                 g_strdup("a large message stopped arriving while others waited for its memory"));
-}
-
 void incoming_links_replenish(Network *network)
 {
-    if (network->large.head != NULL)
-        keep_large_moving(network);
-    for (GList *node = network->large.head; node != NULL; node = node->next) {
-        IncomingLink *incoming = node->data;
-        if (incoming->link.connection->io->paused_node.data != NULL)
-            incoming->progressed_at = broker_monotonic(network->broker);
+    const MemoryBudget *budget = broker_budget(network->broker);
+    /* One that fills the batch again goes to the back, so they take the batches in rotation. */
+    for (GList *node = network->paused.head, *next; node != NULL && budget_may_read(budget);
+         node = next) {
+        Connection *connection = node->data;
+        next = node->next;
+        if (!connection->io->waits_to_spool || budget_may_spool(budget))
+            connection_resume(connection);
     }
-    if (budget_may_read(broker_budget(network->broker))) {
-        for (GList *node = network->paused.head, *next; node != NULL; node = next) {
-            Connection *connection = node->data;
-            next = node->next;
-            bool waits = false;
-            for (GList *large = network->large.head; large != NULL && !waits; large = large->next) {
-                const IncomingLink *incoming = large->data;
-                waits = incoming->link.connection == connection && must_wait_for_memory(incoming);
-            }
-            if (!waits)
-                connection_resume(connection);
-        }
-    }
-    if (!budget_may_grant(broker_budget(network->broker)))
+    if (!budget_may_grant(budget))
         return;
     for (GList *node = network->starved.head, *next; node != NULL; node = next) {
         next = node->next;

@@ -2,6 +2,7 @@
  * joins their frames, grants credit against the byte budget, and settles once they are safe. */
 #pragma once
 #include "bridge/amqp/link.h"
+#include "busmodel/paging/assembly.h"
 
 typedef struct IncomingLink IncomingLink;
 
@@ -9,8 +10,9 @@ typedef struct {
     /* A whole message, scanned, and borrowed. Answer with incoming_link_accept or
      * incoming_link_reject, or end the link. */
     void (*message)(IncomingLink *incoming, Message *message, Delivery *delivery);
-    /* Bytes that are no valid message. NULL rejects them. */
-    void (*malformed)(IncomingLink *incoming, Bytes bytes, Delivery *delivery, const GError *error);
+    /* Bytes that are no valid message, as the body of `wrapped`. NULL rejects them. */
+    void (*malformed)(IncomingLink *incoming, Message *wrapped, Delivery *delivery,
+                      const GError *error);
     /* Caps the outstanding credit. It is asked again on each pass of the event loop, unless it has
      * the link's `room` wait for a queue. May be NULL. */
     uint32_t (*room)(IncomingLink *incoming);
@@ -31,14 +33,14 @@ struct IncomingLink {
     uint64_t transaction; /* The one that the current message names; 0 for none. */
 
     int64_t credit; /* Our own count: a flow that moves delivery-count back raises Proton's. */
-    Message *partial;
+    Assembly assembly;
     bool foreign_format;
     bool may_reject; /* Its source allows that outcome. */
-    int64_t progressed_at;
+
     size_t typical_size;
     Waiter room;
     CommitFifo unanswered; /* Deliveries to accept. */
-    GList starved_node, large_node;
+    GList starved_node;
 };
 
 void incoming_link_bind(IncomingLink *incoming, const IncomingLinkCalls *calls,

@@ -1,7 +1,7 @@
 #include "bridge/amqp/outgoing_link.h"
 #include "bridge/amqp/connection_io.h"
 #include "bridge/base/log.h"
-#include "busmodel/queue/pager.h"
+#include "busmodel/paging/assembly.h"
 
 /* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
 enum { SLICE = 16 << 10 };
@@ -19,7 +19,9 @@ typedef struct Sent {
 typedef struct Sending {
     pn_delivery_t *delivery;
     Message *message;
-    Bytes rest;
+    Bytes rest; /* Of its tail, or of `chunk`. */
+    GBytes *chunk;
+    uint32_t next_chunk;
 } Sending;
 
 static Network *network_of(const OutgoingLink *outgoing)
@@ -29,7 +31,7 @@ static Network *network_of(const OutgoingLink *outgoing)
 
 static bool is_busy(const OutgoingLink *outgoing)
 {
-    return outgoing->sending != NULL || outgoing->postponed != 0;
+    return outgoing->sending != NULL || outgoing->joining != NULL;
 }
 
 static bool may_hold_more(OutgoingLink *outgoing)
@@ -86,8 +88,49 @@ static void finish_sending(OutgoingLink *outgoing, pn_delivery_t *delivery, Entr
 static void stop_sending(OutgoingLink *outgoing)
 {
     message_unref(outgoing->sending->message);
+    g_clear_pointer(&outgoing->sending->chunk, g_bytes_unref);
     g_clear_pointer(&outgoing->sending, g_free);
-    permit_release(network_of(outgoing), &outgoing->permit);
+    page_reader_release(&outgoing->reader);
+}
+
+static void give_back(OutgoingLink *outgoing, Entry *entry)
+{
+    if (entry != NULL && !outgoing->consumer.browser)
+        consumer_settle(&outgoing->consumer, entry, OUTCOME_RELEASED, NULL);
+}
+
+/* The entry becomes a dead letter when it is next dispatched. */
+static void abort_damaged(OutgoingLink *outgoing)
+{
+    static const Condition DAMAGED = {"amqp:internal-error", "a message is damaged in the store"};
+    /* A foreign link's sender has counted it, and starts afresh. */
+    if (outgoing->consumer.queue->leaves_bus) {
+        amqp_link_close_soon(&outgoing->link, &DAMAGED);
+        return;
+    }
+    pn_delivery_t *delivery = outgoing->sending->delivery;
+    give_back(outgoing, forget(outgoing, delivery));
+    stop_sending(outgoing);
+    pn_delivery_abort(delivery);
+    connection_touch(outgoing->link.connection);
+}
+
+/* False if the link must wait for it, or has given the message up. */
+static bool load_next_chunk(OutgoingLink *outgoing)
+{
+    Sending *sending = outgoing->sending;
+    Body *body = sending->message->body;
+    g_clear_pointer(&sending->chunk, g_bytes_unref);
+    sending->chunk = pager_chunk(broker_pager(network_of(outgoing)->broker), &outgoing->reader,
+                                 body, sending->next_chunk);
+    if (sending->chunk == NULL) {
+        if (body->damaged)
+            abort_damaged(outgoing);
+        return false;
+    }
+    sending->next_chunk++;
+    sending->rest = bytes_in(sending->chunk);
+    return true;
 }
 
 static void continue_sending(OutgoingLink *outgoing)
@@ -95,12 +138,14 @@ static void continue_sending(OutgoingLink *outgoing)
     Connection *connection = outgoing->link.connection;
     Sending *sending = outgoing->sending;
     pn_link_t *proton = outgoing->link.proton;
-    while (amqp_link_has_room(&outgoing->link)) {
+    const Body *body = sending->message->body;
+    while (amqp_link_has_room(&outgoing->link) &&
+           (sending->rest.size > 0 || load_next_chunk(outgoing))) {
         size_t size = MIN(sending->rest.size, SLICE);
         pn_link_send(proton, (const char *)sending->rest.data, size);
         sending->rest = (Bytes){sending->rest.data + size, sending->rest.size - size};
-        outgoing->permit.progressed_at = broker_monotonic(connection->network->broker);
-        bool last = sending->rest.size == 0;
+        bool last =
+            sending->rest.size == 0 && (body == NULL || sending->next_chunk == body->chunks);
         connection_wrote(connection, size, !last);
         if (last) {
             finish_sending(outgoing, sending->delivery,
@@ -111,18 +156,21 @@ static void continue_sending(OutgoingLink *outgoing)
     }
 }
 
-static void transmit(OutgoingLink *outgoing, Entry *entry, Message *message)
+static void transmit(OutgoingLink *outgoing, Entry *entry, Message *prepared)
 {
     pn_link_t *proton = outgoing->link.proton;
     uint64_t id = GUINT64_TO_BE(entry->id);
     char tag[sizeof id + 1] = {[sizeof id] = (char)entry->priority};
     memcpy(tag, &id, sizeof id);
     pn_delivery_t *delivery = pn_delivery(proton, pn_dtag(tag, sizeof tag));
+    /* A peer that stalls must not keep a large message in memory. */
+    g_autoptr(Message) message = assembly_spool(network_of(outgoing)->broker, prepared);
     Bytes tail = message_tail(message);
     size_t first = MIN(tail.size, SLICE - MIN(outgoing->head->len, SLICE));
+    bool more = first < tail.size || message->body != NULL;
     if (outgoing->consumer.browser)
         entry = NULL;
-    if (!outgoing->presettled || first < tail.size) {
+    if (!outgoing->presettled || more) {
         Sent *sent = g_new(Sent, 1);
         *sent =
             (Sent){.entry = entry, .position = connection_output_end(outgoing->link.connection)};
@@ -134,21 +182,22 @@ static void transmit(OutgoingLink *outgoing, Entry *entry, Message *message)
 
     pn_link_send(proton, (const char *)outgoing->head->data, outgoing->head->len);
     pn_link_send(proton, (const char *)tail.data, first);
-    connection_wrote(outgoing->link.connection, outgoing->head->len + first, first < tail.size);
-    if (first == tail.size) {
+    connection_wrote(outgoing->link.connection, outgoing->head->len + first, more);
+    if (!more) {
         finish_sending(outgoing, delivery, entry);
         return;
     }
     outgoing->sending = g_new(Sending, 1);
-    *outgoing->sending =
-        (Sending){delivery, message_ref(message), {tail.data + first, tail.size - first}};
+    *outgoing->sending = (Sending){.delivery = delivery,
+                                   .message = message_ref(message),
+                                   .rest = {tail.data + first, tail.size - first}};
     continue_sending(outgoing);
 }
 
 static bool is_oversized(const OutgoingLink *outgoing, const Message *message)
 {
     uint64_t most = outgoing->link.max_message_size;
-    return most != 0 && outgoing->head->len + message_tail(message).size > most;
+    return most != 0 && outgoing->head->len + message_tail_size(message) > most;
 }
 
 /* The message waits for a consumer that takes it, and the others go on unless order forbids. */
@@ -191,34 +240,41 @@ static void send_entry(OutgoingLink *outgoing, Entry *entry, Message *message)
     else
         transmit(outgoing, entry, prepared.message);
     message_unref(prepared.message);
-    if (outgoing->sending == NULL)
-        permit_release(network_of(outgoing), &outgoing->permit);
+}
+
+/* Returns the entry; NULL if a browser's has gone meanwhile. */
+static Entry *stop_joining(OutgoingLink *outgoing)
+{
+    g_clear_pointer(&outgoing->joining, message_unref);
+    page_reader_release(&outgoing->reader);
+    Queue *queue;
+    return broker_entry(network_of(outgoing)->broker, outgoing->joining_entry, &queue);
+}
+
+static void continue_joining(OutgoingLink *outgoing)
+{
+    g_autoptr(Message) whole = pager_join(broker_pager(network_of(outgoing)->broker),
+                                          &outgoing->reader, outgoing->joining, UINT64_MAX);
+    if (whole == NULL && !outgoing->joining->body->damaged)
+        return;
+    Entry *entry = stop_joining(outgoing);
+    if (whole != NULL && entry != NULL)
+        send_entry(outgoing, entry, whole);
+    else
+        give_back(outgoing, entry);
 }
 
 static void outgoing_link_deliver(Consumer *consumer, Entry *entry, Message *message)
 {
     OutgoingLink *outgoing = OWNER_OF(consumer, OutgoingLink, consumer);
-    if (permit_acquire(network_of(outgoing), &outgoing->permit, message->size)) {
-        send_entry(outgoing, entry, message);
+    if (outgoing->needs_body && message->body != NULL) {
+        outgoing->joining = message_ref(message);
+        outgoing->joining_entry = (EntryRef){consumer->queue->id, entry->id, entry->priority};
+        continue_joining(outgoing);
     } else {
-        outgoing->postponed = entry->id;
-        outgoing->postponed_level = entry->priority;
+        send_entry(outgoing, entry, message);
     }
     refresh(outgoing);
-}
-
-/* NULL if there is none, or a browser's has gone meanwhile. */
-static Entry *take_postponed(OutgoingLink *outgoing)
-{
-    uint64_t id = outgoing->postponed;
-    outgoing->postponed = 0;
-    return id ? queue_find_at(outgoing->consumer.queue, outgoing->postponed_level, id) : NULL;
-}
-
-static void give_back(OutgoingLink *outgoing, Entry *entry)
-{
-    if (entry != NULL && !outgoing->consumer.browser)
-        consumer_settle(&outgoing->consumer, entry, OUTCOME_RELEASED, NULL);
 }
 
 static void outgoing_link_drained(Consumer *consumer)
@@ -251,25 +307,20 @@ static void outgoing_link_flow(AmqpLink *link)
         consumer_drain(&outgoing->consumer);
 }
 
-static void permit_granted(LargeMessagePermit *permit)
+static void on_page(PageReader *reader)
 {
-    OutgoingLink *outgoing = OWNER_OF(permit, OutgoingLink, permit);
-    Entry *entry = take_postponed(outgoing);
-    g_autoptr(Message) message = entry ? queue_load(outgoing->consumer.queue, entry) : NULL;
-    if (message != NULL) {
-        send_entry(outgoing, entry, message);
-    } else {
-        give_back(outgoing, entry);
-        permit_release(network_of(outgoing), permit);
-    }
-    outgoing_link_flow(&outgoing->link);
+    OutgoingLink *outgoing = OWNER_OF(reader, OutgoingLink, reader);
+    list_join(&network_of(outgoing)->paged_in, &outgoing->paged_in_node, outgoing);
 }
 
-static void permit_revoked(LargeMessagePermit *permit)
+void outgoing_links_resume(Network *network)
 {
-    amqp_link_close(&OWNER_OF(permit, OutgoingLink, permit)->link, G_LOG_LEVEL_WARNING,
-                    "amqp:resource-limit-exceeded",
-                    "a large message stopped leaving while others waited for its memory");
+    for (OutgoingLink *outgoing; (outgoing = g_queue_peek_head(&network->paged_in)) != NULL;) {
+        list_leave(&network->paged_in, &outgoing->paged_in_node);
+        if (outgoing->joining != NULL)
+            continue_joining(outgoing);
+        outgoing_link_flow(&outgoing->link);
+    }
 }
 
 static void settle_synced(CommitFifo *fifo, void **deliveries, size_t count)
@@ -363,8 +414,9 @@ static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Conditi
         stop_sending(outgoing);
         pn_delivery_abort(unfinished);
     }
-    give_back(outgoing, take_postponed(outgoing));
-    permit_release(network_of(outgoing), &outgoing->permit);
+    if (outgoing->joining != NULL)
+        give_back(outgoing, stop_joining(outgoing));
+    list_leave(&network_of(outgoing)->paged_in, &outgoing->paged_in_node);
     consumer_detach(&outgoing->consumer);
     commit_fifo_clear(&outgoing->to_settle);
     g_clear_pointer(&outgoing->head, g_byte_array_unref);
@@ -393,7 +445,7 @@ void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
     outgoing->final_outcome = OUTCOME_RELEASED;
     outgoing->head = g_byte_array_new();
     outgoing->to_settle.synced = settle_synced;
-    outgoing->permit = (LargeMessagePermit){.granted = permit_granted, .revoked = permit_revoked};
+    outgoing->reader.wake = on_page;
 }
 
 bool outgoing_link_start(OutgoingLink *outgoing, Queue *queue, Selector *selector, GError **error)

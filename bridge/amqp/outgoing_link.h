@@ -3,8 +3,8 @@
  * unsettled.
  */
 #pragma once
-#include "bridge/amqp/large_message_permit.h"
 #include "bridge/amqp/link.h"
+#include "busmodel/paging/pager.h"
 
 typedef struct OutgoingLink OutgoingLink;
 
@@ -34,6 +34,7 @@ struct OutgoingLink {
     Consumer consumer;
     const OutgoingLinkCalls *calls;
     bool presettled; /* Sends settled, so at most once. */
+    bool needs_body; /* `prepare` reads the body, so a spooled one is joined first. */
     bool evicted;
     bool timed_out;        /* Past acknowledge_timeout_seconds. */
     Outcome final_outcome; /* Of what is unsettled when the peer ends the link in order. */
@@ -42,9 +43,10 @@ struct OutgoingLink {
     GQueue unsettled; /* Deliveries. */
     GByteArray *head;
     struct Sending *sending; /* A large message on its way out. */
-    LargeMessagePermit permit;
-    uint64_t postponed; /* The id of an entry that waits for the permit; or 0. */
-    uint8_t postponed_level;
+    PageReader reader;
+    GList paged_in_node;
+    Message *joining; /* Waits for its body; or NULL. */
+    EntryRef joining_entry;
     CommitFifo to_settle; /* Deliveries whose peer awaits our settlement. */
 };
 
@@ -60,3 +62,6 @@ void outgoing_link_suspend(OutgoingLink *outgoing, bool suspended);
 
 /* NULL for a consumer within the process. */
 const OutgoingLink *outgoing_link_of(const Consumer *consumer);
+
+/* Goes on with the links whose chunks have been read. Call once a loop iteration. */
+void outgoing_links_resume(Network *network);

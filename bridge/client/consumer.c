@@ -33,10 +33,15 @@ static void filters_clear(Filters *filters)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Filters, filters_clear)
 
+static bool is_mqlight(const Subscription *subscription)
+{
+    return subscription != NULL && subscription_syntax(subscription) == TOPIC_SYNTAX_MQLIGHT;
+}
+
 static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
 {
     const Subscription *subscription = OWNER_OF(outgoing, ClientConsumer, outgoing)->subscription;
-    if (subscription == NULL || subscription_syntax(subscription) != TOPIC_SYNTAX_MQLIGHT)
+    if (!is_mqlight(subscription))
         return;
     /* The Java client parses `to` as a URI and the Node client does not. Only Node asks for mixed.
      */
@@ -132,6 +137,7 @@ static bool start(ClientConsumer *client_consumer, Queue *queue, Selector *selec
 {
     Connection *connection = client_consumer->client->connection;
     client_consumer->outgoing.suspended = true;
+    client_consumer->outgoing.needs_body = is_mqlight(client_consumer->subscription);
     if (!outgoing_link_start(&client_consumer->outgoing, queue, selector, error))
         return false;
     /* A subscriber may rely on a lasting subscription as soon as it has our attach. */

@@ -68,7 +68,7 @@ static void producer_message(IncomingLink *incoming, Message *message, Delivery 
     incoming_link_reject(incoming, delivery, condition_of(error), error->message);
 }
 
-static void producer_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery,
+static void producer_malformed(IncomingLink *incoming, Message *wrapped, Delivery *delivery,
                                const GError *error)
 {
     Transaction *transaction =

@@ -43,7 +43,7 @@ static void request_arrived(IncomingLink *incoming, Message *message, Delivery *
         incoming_link_accept(incoming, delivery, false);
 }
 
-static void request_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery,
+static void request_malformed(IncomingLink *incoming, Message *wrapped, Delivery *delivery,
                               const GError *error)
 {
     refuse(incoming, delivery, error);

@@ -116,7 +116,7 @@ static void on_message(IncomingLink *incoming, Message *message, Delivery *deliv
 
 /* The broker may hold a sound message and have garbled it on the way out, as Artemis can just after
  * a consumer's connection broke. Accepting would delete the sound one, so it is asked again. */
-static void on_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery,
+static void on_malformed(IncomingLink *incoming, Message *wrapped, Delivery *delivery,
                          const GError *error)
 {
     Pull *pull = pull_of(incoming);
@@ -124,7 +124,7 @@ static void on_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery
     if (evtimer_pending(pull->reattach, NULL))
         return;
     if (pull->is_retry) {
-        forward_malformed(&pull->route, bytes, error);
+        forward_malformed(&pull->route, wrapped, error);
         incoming_link_accept(incoming, delivery, true);
         return;
     }

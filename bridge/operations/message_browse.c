@@ -161,6 +161,14 @@ static bool show_one(Scan *scan, Queue *queue, Entry *entry, Message *message, G
     return true;
 }
 
+static uint64_t shown_bytes(const Scan *scan)
+{
+    /* Twice, for the sections' own bytes. */
+    uint64_t bytes = (uint64_t)call_number(scan->call, "offset", 0) +
+                     (uint64_t)call_number(scan->call, "max_bytes", BODY_DEFAULT);
+    return bytes + MIN(bytes, UINT64_MAX - bytes);
+}
+
 static bool finish_show(AdminCall *call, GError **error)
 {
     const Scan *scan = call->state;
@@ -172,7 +180,7 @@ static bool finish_show(AdminCall *call, GError **error)
 static bool show_message(AdminCall *call, GError **error)
 {
     static const ScanCalls calls = {
-        .needs_message = true, .visit = show_one, .finish = finish_show};
+        .needs_message = true, .body_bytes = shown_bytes, .visit = show_one, .finish = finish_show};
     Scan *scan = scan_of_target(call, ROLE_BROWSE, NULL, error);
     if (!scan)
         return false;

@@ -4,7 +4,8 @@
 #include "bridge/admin/scan.h"
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/assembly.h"
+#include "busmodel/paging/budget.h"
 #include <sodium.h>
 
 static bool export_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
@@ -44,10 +45,17 @@ static bool finish_export(AdminCall *call, GError **error)
     return answer_count(call, "Exported", scan->visited, "from", scan->label);
 }
 
+static uint64_t all_bytes(const Scan *scan)
+{
+    return UINT64_MAX;
+}
+
 static bool export_messages(AdminCall *call, GError **error)
 {
-    static const ScanCalls calls = {
-        .needs_message = true, .visit = export_one, .finish = finish_export};
+    static const ScanCalls calls = {.needs_message = true,
+                                    .body_bytes = all_bytes,
+                                    .visit = export_one,
+                                    .finish = finish_export};
     Scan *scan = scan_of_target(call, ROLE_BROWSE, NULL, error);
     return scan && scan_start(scan, &calls);
 }
@@ -103,9 +111,10 @@ static Message *message_of_record(const Bus *bus, json_t *record, GError **error
 
 static bool import_one(const Bus *bus, json_t *record, Route *route, Queue *queue, GError **error)
 {
-    g_autoptr(Message) message = message_of_record(bus, record, error);
-    if (!message)
+    g_autoptr(Message) whole = message_of_record(bus, record, error);
+    if (!whole)
         return false;
+    g_autoptr(Message) message = assembly_spool(bus->broker, whole);
     if (route) {
         message_envelope_set(message, ENVELOPE_TOPIC, NULL);
         return admin_publish(route, message, error);

@@ -217,6 +217,18 @@ static bool run_status(AdminCall *call, GError **error)
         "short_of_space", store.short_of_space, "stalled", store.stalled, "commits",
         (json_int_t)store.commits, "commit_seconds", store.commit_seconds);
 
+    if (store.read_problem[0] != '\0')
+        add_problem(problems, "waiting messages cannot be read, so consumers wait: %s",
+                    store.read_problem);
+    if (store.damaged)
+        add_problem(problems, "the store has a damaged page, so some space is not used again; "
+                              "check the disk, and restore a backup");
+    uint64_t damaged = call->broker ? broker_damaged_count(call->broker) : 0;
+    if (damaged > 0)
+        add_problem(problems,
+                    "%" PRIu64 " damaged message%s moved to " SYSTEM_EXCEPTION_DESTINATION
+                    " since the start; check the disk",
+                    damaged, plural(damaged));
     if (store.stalled)
         add_problem(problems, "a commit is being retried, so nothing durable is accepted");
     if (call->broker)

@@ -131,6 +131,8 @@ const Operation transaction_show_operation = {
     .run = show_branch,
 };
 
+static CallStep commit_branch;
+
 static bool decide(AdminCall *call, bool commit, GError **error)
 {
     Branch *branch = named_branch(call, error);
@@ -151,9 +153,9 @@ static bool decide(AdminCall *call, bool commit, GError **error)
         return call_ask(call, sends + acknowledgements,
                         "%s %s, whatever its transaction manager has decided?",
                         commit ? "Commit" : "Roll back", what);
-    g_autoptr(GError) failure = NULL;
-    if (!branch_decide(call->broker, branch, commit, &failure))
-        return bus_fail(error, BUS_ERROR_SYSTEM, "%s", failure->message);
+    /* Just after a start, a commit may have to wait for its messages to be read. */
+    if (!branch_decide(call->broker, branch, commit, NULL))
+        return call_continue_in(call, commit_branch, G_USEC_PER_SEC / 50);
     return call_answer_summary(call, "%s %s (XID %s)", commit ? "Committed" : "Rolled back", what,
                                branch->xid);
 }

@@ -51,7 +51,7 @@ static void on_message(IncomingLink *incoming, Message *message, Delivery *deliv
         refuse(receiver, "amqp:resource-limit-exceeded", error->message);
 }
 
-static void on_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery,
+static void on_malformed(IncomingLink *incoming, Message *wrapped, Delivery *delivery,
                          const GError *error)
 {
     Receiver *receiver = receiver_of(incoming);
@@ -60,7 +60,7 @@ static void on_malformed(IncomingLink *incoming, Bytes bytes, Delivery *delivery
 
     if (!read_position(receiver, delivery, &id, &level))
         return;
-    forward_malformed(&receiver->route, bytes, error);
+    forward_malformed(&receiver->route, wrapped, error);
     accept_at(receiver, delivery, id, level);
 }
 

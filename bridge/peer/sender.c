@@ -48,7 +48,7 @@ void sender_track(Sender *sender, OutgoingMessage *prepared)
 {
     const AmqpLink *link = &sender->outgoing.link;
     uint64_t limit = link->max_message_size;
-    uint64_t size = prepared->head->len + message_tail(prepared->message).size;
+    uint64_t size = prepared->head->len + message_tail_size(prepared->message);
 
     if (limit != 0 && size > limit) {
         sender->refusal =

@@ -1,7 +1,7 @@
 /* One iteration of the loop: events, commit, dispatch, credit, output. */
 #include "bridge/server/loop.h"
 #include "bridge/amqp/incoming_link.h"
-#include "bridge/amqp/large_message_permit.h"
+#include "bridge/amqp/outgoing_link.h"
 #include "bridge/base/clock.h"
 
 /* Acknowledgements wait this long for a send to share their commit, so that a single sender does
@@ -125,14 +125,16 @@ bool server_iterate(Server *server, GError **error)
     /* Acceptances leave first, so that senders work while we dispatch. */
     if (broker_is_busy(broker))
         network_flush(network);
+    outgoing_links_resume(network);
     int64_t next = broker_work(broker);
     incoming_links_replenish(network);
     network_flush(network);
-    permits_grant(network);
+
     int64_t next_commit = commit(server);
 
     next = MIN(next, next_commit);
-    loop->busy = next == 0 || broker_is_busy(broker) || network->unflushed.length > 0;
+    loop->busy = next == 0 || broker_is_busy(broker) || network->unflushed.length > 0 ||
+                 network->paged_in.length > 0;
     if (!loop->busy)
         server_wake_in(server, next);
     return true;

@@ -1,6 +1,6 @@
 #include "busmodel/broker/back_pressure.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/transaction/transaction.h"
 
 static const struct {

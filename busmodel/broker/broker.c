@@ -7,9 +7,11 @@
 #include "busmodel/mapping/mapping.h"
 #include "busmodel/mapping/proxy.h"
 #include "busmodel/migration/move.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
+#include "busmodel/paging/pager.h"
+#include "busmodel/paging/spool.h"
+#include "busmodel/queue/discard.h"
 #include "busmodel/queue/dispatch.h"
-#include "busmodel/queue/pager.h"
 #include "busmodel/queue/poison.h"
 #include "busmodel/queue/timers.h"
 #include "busmodel/queue/transfer.h"
@@ -63,6 +65,9 @@ Broker *broker_new(const Limits *limits, Clock now)
     *broker->budget = (MemoryBudget){.limits = &broker->limits, .commits = broker->commits};
     broker->branches = branches_new(broker);
     broker->publication_filter = publication_filter_new(broker);
+    broker->pager = pager_new(broker);
+    broker->spool = spool_new(broker);
+    broker->dead_letter_reader = g_new0(PageReader, 1);
     broker_set_time(broker, now);
     return broker;
 }
@@ -75,7 +80,9 @@ void broker_free(Broker *broker)
     broker->hooks = (BrokerHooks){0};
     broker->trace = NULL;
     history_configure(broker, NULL);
+    spool_close(broker->spool);
     broker_build(broker, topology_new());
+    discard_clear(broker);
     branches_free(broker->branches);
     moves_free(broker);
     dead_letters_resume(broker);
@@ -94,6 +101,8 @@ void broker_free(Broker *broker)
     timers_free(broker->timers);
     g_ptr_array_unref(broker->matches);
     pager_free(broker->pager);
+    g_free(broker->dead_letter_reader);
+    spool_free(broker->spool);
     g_free(broker->budget);
     g_free(broker->identity);
     g_free(broker->incarnation);
@@ -127,11 +136,7 @@ static void sweep(Broker *broker)
     mappings_start(broker);
     transfers_resume(broker, true);
     broker_release_orphans(broker);
-    if (broker->paging_failed) {
-        broker->paging_failed = false;
-        EACH_VALUE (Queue, queue, broker->queues)
-            consumers_refresh(queue);
-    }
+    pager_sweep(broker->pager);
 }
 
 bool broker_is_busy(const Broker *broker)
@@ -150,6 +155,8 @@ int64_t broker_work(Broker *broker)
     moves_work(broker);
     dispatch_busy_queues(broker);
     transfers_resume(broker, false);
+    discard_some(broker);
+    branches_load(broker);
     int64_t next_pause = applications_work(broker);
     return broker_is_busy(broker)
                ? 0

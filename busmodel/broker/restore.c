@@ -5,6 +5,7 @@
 #include "busmodel/mapping/mapping.h"
 #include "busmodel/mapping/proxy.h"
 #include "busmodel/migration/move.h"
+#include "busmodel/paging/spool.h"
 #include "busmodel/queue/outstanding.h"
 #include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
@@ -30,6 +31,7 @@ static bool restore_subscription(Broker *broker, json_t *record)
 bool broker_restore_objects(Broker *broker, GError **error)
 {
     broker_begin_incarnation(broker);
+    spool_restore(broker->spool);
     if (!broker_restore_kind(broker, RECORD_DEFINITION, definition_restore, error))
         return false;
     EACH_VALUE (Definition, definition, broker->topology->definitions)
@@ -49,6 +51,7 @@ bool broker_restore_objects(Broker *broker, GError **error)
 void broker_start(Broker *broker)
 {
     broker_begin_incarnation(broker);
+    spool_start(broker->spool);
     branches_start(broker);
     queues_prune_annotations(broker);
     outstanding_recover(broker);

@@ -82,3 +82,13 @@ PullRule *foreign_add_pull(ForeignBus *foreign, const char *from, const char *to
     g_hash_table_replace(foreign->pulls, rule->from, rule);
     return rule;
 }
+
+struct Pager *broker_pager(const Broker *broker)
+{
+    return broker->pager;
+}
+
+uint64_t broker_damaged_count(const Broker *broker)
+{
+    return broker->damaged;
+}

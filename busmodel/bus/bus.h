@@ -92,6 +92,9 @@ int64_t broker_now(const Broker *broker);          /* Epoch milliseconds. */
 int64_t broker_monotonic(const Broker *broker);    /* Milliseconds, for time-outs. */
 CommitPipeline *broker_commits(const Broker *broker);
 MemoryBudget *broker_budget(const Broker *broker);
+struct Pager *broker_pager(const Broker *broker);
+/* Messages that were found damaged since the start, and so became dead letters. */
+uint64_t broker_damaged_count(const Broker *broker);
 
 const char *broker_identity(const Broker *broker); /* Random; fixed for the life of the store. */
 /* Random, and new at each start. It is for foreign buses: asking makes the store remember it. */

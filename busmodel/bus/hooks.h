@@ -5,10 +5,8 @@
 
 /* Where stored bodies come from. Needed once messages are stored. */
 typedef struct {
-    /* Fills `messages` with references to a committed segment's bodies. */
-    bool (*page)(void *context, uint64_t segment, Message *messages[SEGMENT_SLOTS], GError **error);
-    /* These segments will probably be asked for soon. May be NULL. */
-    void (*read_ahead)(void *context, const uint64_t *segments, size_t count);
+    /* Starts reading a committed segment or chunk. The answer goes to paging/pager.h, later. */
+    void (*read)(void *context, uint64_t id);
     void *context;
 } StoreHooks;
 

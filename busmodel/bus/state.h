@@ -53,7 +53,15 @@ struct Broker {
     GArray *additions; /* While a transaction is prepared: an EntryRef for each entry added. */
     struct Timers *timers;
     struct Pager *pager;
-    bool paging_failed; /* Dispatch is tried again at the next sweep. */
+    struct Spool *spool;
+    struct PageReader *dead_letter_reader;
+    GQueue discarded; /* What deleted queues still have in the store. */
+    uint64_t damaged; /* Messages found so since the start. */
+    struct {
+        const Queue *queue;
+        uint64_t entry;
+        Message *message;
+    } delivering; /* During a consumer's `deliver`. */
 
     /* routing/ */
     GQueue abandoned; /* Subscriptions counting down their ttl. */

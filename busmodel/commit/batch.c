@@ -14,6 +14,11 @@ static void ref_clear(gpointer data)
     g_clear_pointer(&ref->summary, g_byte_array_unref);
 }
 
+static void chunk_clear(gpointer data)
+{
+    g_bytes_unref(((BodyChunk *)data)->bytes);
+}
+
 static void record_change_free(gpointer data)
 {
     RecordChange *change = data;
@@ -33,16 +38,18 @@ Batch *batch_new(uint64_t number)
     Batch *batch = g_new(Batch, 1);
     *batch = (Batch){
         .number = number,
+        .chunks = g_array_new(FALSE, FALSE, sizeof(BodyChunk)),
         .segments = g_ptr_array_new_with_free_func(segment_free),
         .refs = g_array_new(FALSE, FALSE, sizeof(SegmentRef)),
         .failures = g_array_new(FALSE, FALSE, sizeof(EntryChange)),
         .removals = g_array_new(FALSE, FALSE, sizeof(EntryChange)),
-        .dropped_queues = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .dropped_bodies = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .records = name_table_new(g_free, record_change_free),
         .history = g_array_new(FALSE, FALSE, sizeof(HistoryBlock)),
     };
     g_array_set_clear_func(batch->refs, ref_clear);
     g_array_set_clear_func(batch->history, block_clear);
+    g_array_set_clear_func(batch->chunks, chunk_clear);
     return batch;
 }
 
@@ -50,11 +57,12 @@ void batch_free(Batch *batch)
 {
     if (batch == NULL)
         return;
+    g_array_unref(batch->chunks);
     g_ptr_array_unref(batch->segments);
     g_array_unref(batch->refs);
     g_array_unref(batch->failures);
     g_array_unref(batch->removals);
-    g_array_unref(batch->dropped_queues);
+    g_array_unref(batch->dropped_bodies);
     g_hash_table_unref(batch->records);
     g_array_unref(batch->history);
     g_free(batch);
@@ -62,9 +70,9 @@ void batch_free(Batch *batch)
 
 bool batch_is_empty(const Batch *batch)
 {
-    return batch->refs->len == 0 && batch->failures->len == 0 && batch->removals->len == 0 &&
-           batch->dropped_queues->len == 0 && g_hash_table_size(batch->records) == 0 &&
-           batch->history->len == 0;
+    return batch->chunks->len == 0 && batch->refs->len == 0 && batch->failures->len == 0 &&
+           batch->removals->len == 0 && batch->dropped_bodies->len == 0 &&
+           g_hash_table_size(batch->records) == 0 && batch->history->len == 0;
 }
 
 size_t batch_history_bytes(const Batch *batch)
@@ -81,7 +89,14 @@ bool batch_is_small(const Batch *batch)
     return batch->refs->len <= 1 && (first == NULL || first->count <= 2) &&
            batch->bytes + batch_history_bytes(batch) <= 16 << 10 &&
            batch->removals->len + batch->failures->len + g_hash_table_size(batch->records) <= 16 &&
-           batch->dropped_queues->len == 0;
+           batch->dropped_bodies->len == 0;
+}
+
+void batch_put_chunk(Batch *batch, uint64_t id, GBytes *bytes)
+{
+    g_array_append_vals(batch->chunks, &(BodyChunk){id, g_bytes_ref(bytes)}, 1);
+    batch->bytes += g_bytes_get_size(bytes);
+    batch->chunk_bytes += g_bytes_get_size(bytes);
 }
 
 void batch_put_record(Batch *batch, const char *kind, const char *key, const json_t *value)

@@ -13,6 +13,16 @@ enum { SEGMENT_SLOTS = 64, SEGMENT_BYTES = 128 << 10 };
 #define ENTRY_SEGMENT(id) ((id) / SEGMENT_SLOTS)
 #define ENTRY_SLOT(id) ((unsigned)((id) % SEGMENT_SLOTS))
 
+/* Chunks of large bodies have ids above those of all segments. */
+#define FIRST_CHUNK_ID (UINT64_C(1) << 62)
+#define CHUNK_ID(body, index) (FIRST_CHUNK_ID + ((uint64_t)(body) << 20) + (index))
+#define IS_CHUNK_ID(id) ((id) >= FIRST_CHUNK_ID)
+
+typedef struct {
+    uint64_t id;
+    GBytes *bytes; /* A reference. */
+} BodyChunk;
+
 typedef struct {
     uint64_t id;
     uint32_t count;                   /* Slots in use. */
@@ -48,14 +58,16 @@ typedef struct {
 /* Applied in the order of its members. The writer may sort `removals`. */
 struct Batch {
     uint64_t number;
+    GArray *chunks;         /* BodyChunk. */
     GPtrArray *segments;    /* Segment, by rising id. */
     GArray *refs;           /* SegmentRef. */
     GArray *failures;       /* EntryChange: the entry's new count. */
     GArray *removals;       /* EntryChange. A segment goes with its last held slot. */
-    GArray *dropped_queues; /* uint64_t: queues whose segment refs and counts all go. */
+    GArray *dropped_bodies; /* uint64_t: bodies whose chunks all go. */
     GHashTable *records;    /* RecordChange values; one for each kind and key. */
     GArray *history;        /* HistoryBlock. */
-    size_t bytes;           /* Of the stored messages. */
+    size_t bytes;           /* Of the stored messages and chunks. */
+    size_t chunk_bytes;
 };
 
 Batch *batch_new(uint64_t number);
@@ -66,4 +78,5 @@ bool batch_is_empty(const Batch *batch);
 /* Whether it holds at most two small messages and a few other changes. */
 bool batch_is_small(const Batch *batch);
 size_t batch_history_bytes(const Batch *batch);
+void batch_put_chunk(Batch *batch, uint64_t id, GBytes *bytes);
 void batch_put_record(Batch *batch, const char *kind, const char *key, const json_t *value);

@@ -5,7 +5,7 @@
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/foreign/publication_filter.h"
 #include "busmodel/foreign/reroute.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/routing/dead_letter.h"
 #include "busmodel/routing/overflow.h"
 
@@ -142,12 +142,11 @@ bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
     return true;
 }
 
-void forward_malformed(InboundRoute *route, Bytes bytes, const GError *error)
+void forward_malformed(InboundRoute *route, const Message *wrapped, const GError *error)
 {
-    g_autoptr(Message) message = message_wrapping(bytes, NULL, broker_now(route->bus->broker));
     g_autofree char *text =
         g_strconcat("the body holds a message that could not be read: ", error->message, NULL);
-    dead_letter_message(route->bus, message, route->address, NULL, REASON_GENERAL, text);
+    dead_letter_message(route->bus, wrapped, route->address, NULL, REASON_GENERAL, text);
 }
 
 uint32_t forward_room(InboundRoute *inbound, Waiter *waiter)

@@ -30,8 +30,8 @@ bool forward_arrive(InboundRoute *inbound, Message *message, GError **error);
 /* Tells history of a message that the link has dropped as a repeat by itself. */
 void forward_note_repeat(InboundRoute *inbound, const Message *message);
 
-/* Queues bytes that are no valid message on the exception destination, as a message's body. */
-void forward_malformed(InboundRoute *route, Bytes bytes, const GError *error);
+/* Queues bytes that are no valid message on the exception destination, as `wrapped` has them. */
+void forward_malformed(InboundRoute *route, const Message *wrapped, const GError *error);
 
 /* How many messages would be taken now; UINT32_MAX for no known limit. Where it can, it has
  * `waiter` woken when that may have risen. */

@@ -9,6 +9,17 @@ size_t message_memory(void)
     return live_bytes;
 }
 
+static void free_detached(Body *body)
+{
+    g_free(body);
+}
+
+Body *body_new_detached(uint64_t id, uint64_t size, uint32_t chunks)
+{
+    Body body = {.references = 1, .id = id, .size = size, .chunks = chunks, .free = free_detached};
+    return g_memdup2(&body, sizeof body);
+}
+
 Body *body_ref(Body *body)
 {
     body->references++;
@@ -197,11 +208,6 @@ typedef struct __attribute__((packed)) {
     uint32_t chunks;
 } StoredBody;
 
-static void free_stored_body(Body *body)
-{
-    g_free(body);
-}
-
 void message_put_envelope(const Message *message, GByteArray *out)
 {
     StoredEnvelope envelope = {
@@ -253,14 +259,9 @@ Message *message_from_stored(Bytes stored)
     }
 
     Message *message = message_append(NULL, (Bytes){at, (size_t)(end - at)}, true);
-    if (envelope.flags & ENVELOPE_HAS_BODY) {
-        message->body = g_new(Body, 1);
-        *message->body = (Body){.references = 1,
-                                .id = GUINT64_FROM_LE(body.id),
-                                .size = GUINT64_FROM_LE(body.size),
-                                .chunks = GUINT32_FROM_LE(body.chunks),
-                                .free = free_stored_body};
-    }
+    if (envelope.flags & ENVELOPE_HAS_BODY)
+        message->body = body_new_detached(GUINT64_FROM_LE(body.id), GUINT64_FROM_LE(body.size),
+                                          GUINT32_FROM_LE(body.chunks));
     if (!message_scan(message, 0, NESTING_TRUSTED, NULL)) {
         message_unref(message);
         return NULL;

@@ -55,6 +55,8 @@ typedef struct Body {
     void (*free)(struct Body *body);
 } Body;
 
+/* One that only describes chunks, and that nothing keeps in the store. */
+Body *body_new_detached(uint64_t id, uint64_t size, uint32_t chunks);
 Body *body_ref(Body *body);
 void body_unref(Body *body);
 

@@ -2,7 +2,7 @@
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/engines.h"
 #include "busmodel/migration/move_state.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/routing/publish.h"
 #include "busmodel/routing/subscription.h"
 

@@ -65,6 +65,11 @@ static void apply_policy(Consumer *consumer)
     consumer_refresh(consumer);
 }
 
+static void on_page(PageReader *reader)
+{
+    consumer_refresh(OWNER_OF(reader, Consumer, reader));
+}
+
 bool consumer_attach(Consumer *consumer, Queue *queue, Selector *selector, GError **error)
 {
     if (!check_may_join(queue, consumer, error)) {
@@ -72,8 +77,9 @@ bool consumer_attach(Consumer *consumer, Queue *queue, Selector *selector, GErro
         return false;
     }
     if (queue->dispatch == NULL)
-        queue->dispatch = dispatch_new();
+        queue->dispatch = dispatch_new(queue);
     consumer->queue = queue;
+    consumer->reader.wake = on_page;
     consumer->ready = false;
     list_join(&queue->consumers, &consumer->queue_node, consumer);
     view_join(consumer, selector);
@@ -98,6 +104,7 @@ void consumer_detach(Consumer *consumer)
         list_leave(&consumer->application->consumers, &consumer->application_node);
     if (queue->dispatch->in_order == consumer)
         queue->dispatch->in_order = NULL;
+    page_reader_release(&consumer->reader);
     consumer->queue = NULL;
     if (queue->consumers.length > 0)
         return;

@@ -1,6 +1,7 @@
 /* busmodel/queue/consumer.h: hands a queue's messages to whoever wants them, and takes their
  * outcomes. */
 #pragma once
+#include "busmodel/paging/pager.h"
 #include "busmodel/queue/outcome.h"
 #include "busmodel/selector/selector.h"
 
@@ -40,6 +41,7 @@ struct Consumer {
     uint64_t last_served; /* When it was last served, for fair shares. */
     bool rereads; /* More of its groups waited than can be set aside, so it finds them itself. */
     uint64_t oversized;   /* Messages that it passed over as too large; its owner counts them. */
+    PageReader reader;    /* For those that are set aside. */
     GSequence *set_aside; /* Entries of its message groups that wait for its credit. */
     GList queue_node, ready_node, owed_node, drain_node, timed_node, application_node;
 };

@@ -1,9 +1,11 @@
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/paging/budget.h"
+#include "busmodel/queue/outcome.h"
 #include "busmodel/queue/outstanding.h"
 #include "busmodel/queue/poison.h"
 
-#include "busmodel/queue/pager.h"
+#include "busmodel/queue/fetch.h"
 #include "busmodel/queue/timers.h"
 #include "busmodel/queue/view.h"
 
@@ -12,6 +14,16 @@ enum { STEPS_PER_RUN = 2048 }; /* Then other queues and the sockets are served. 
 void dispatch_wake(Queue *queue)
 {
     list_join(&queue->bus->broker->busy, &queue->busy_node, queue);
+}
+
+static void on_page(PageReader *pages)
+{
+    dispatch_wake(OWNER_OF(pages, DispatchReader, pages)->queue);
+}
+
+DispatchReader dispatch_reader(Queue *queue)
+{
+    return (DispatchReader){.pages.wake = on_page, .queue = queue};
 }
 
 void dispatch_end_retry_delay(Queue *queue, Entry *entry)
@@ -39,12 +51,15 @@ static void take(Queue *queue, Entry *entry)
 {
     prioq_set_state(entry, ENTRY_TAKEN);
     queue->taken++;
-    if (entry->stored)
+    if (entry->stored && !budget_may_keep_delivered(queue->bus->broker->budget))
         g_clear_pointer(&entry->message, message_unref);
 }
 
-static bool expire_if_due(Queue *queue, Entry *entry, const Message *message)
+/* Deals with one that has expired or is damaged, and returns whether it was so. */
+static bool withhold(Queue *queue, Entry *entry, const Message *message)
 {
+    if (G_UNLIKELY(message->damaged) && queue_set_aside_damaged(queue, entry, message))
+        return true;
     bool due = message->expires != 0 && message->expires <= queue->bus->broker->now;
     if (due)
         queue_expire(queue, entry, message);
@@ -71,7 +86,12 @@ static void deliver(Consumer *consumer, Entry *entry, Message *message)
         if (queue->dispatch->in_order == consumer)
             consumer_refresh(consumer);
     }
+    Broker *broker = queue->bus->broker;
+    broker->delivering.queue = queue;
+    broker->delivering.entry = entry->id;
+    broker->delivering.message = message;
     consumer->calls->deliver(consumer, entry, message);
+    broker->delivering.entry = 0;
 }
 
 typedef enum {
@@ -116,7 +136,7 @@ static bool view_wants(const View *view, const Entry *entry, const Message *mess
             selector_matches(view->selector, message, entry_delivery_count(entry)));
 }
 
-/* One entry on offer. Its body is loaded only if a selector or a consumer needs it. */
+/* One entry on offer. If its message is not in memory, the views go back for it themselves. */
 typedef struct {
     Queue *queue;
     Entry *entry;
@@ -127,7 +147,8 @@ typedef struct {
 static bool offer_load(Offer *offer)
 {
     if (offer->message == NULL && !offer->unreadable)
-        offer->unreadable = (offer->message = queue_load(offer->queue, offer->entry)) == NULL;
+        offer->unreadable =
+            (offer->message = queue_cached_message(offer->queue, offer->entry)) == NULL;
     return offer->message != NULL;
 }
 
@@ -182,7 +203,7 @@ static bool offer_entry(Queue *queue, Entry *entry, bool fresh)
 
     View *view = longest_unserved(dispatch->wanted);
     bool gone = view != NULL && offer_load(&offer) &&
-                (expire_if_due(queue, entry, offer.message) ||
+                (withhold(queue, entry, offer.message) ||
                  hand_out(queue, view, entry, offer.message) == HANDED_OUT);
     for (guint i = 0; !gone && i < dispatch->wanted->len; i++)
         view_set_cursor(queue, dispatch->wanted->pdata[i], entry->priority, entry->id);
@@ -243,20 +264,22 @@ static void show_all(Queue *queue)
 /* Moves a view that is behind past one entry. False if it is stalled. */
 static bool step(Queue *queue, View *view)
 {
+    view->loading = false;
     int priority = g_bit_nth_msf(view->behind, -1);
     PrioqFilter filter = {.ready = true, .correlation = view->correlation};
     Entry *entry = prioq_seek(&queue->entries, priority, view->cursors[priority], filter);
     if (entry == NULL || entry->id >= queue->tails[priority].shown_below) {
         view_set_cursor(queue, view, priority, CAUGHT_UP);
+        if (view->behind == 0)
+            page_reader_release(&view->reader.pages);
         return true;
     }
     uint64_t id = entry->id;
-    g_autoptr(Message) message = queue_load(queue, entry);
-    /* A damaged message stays for the operator. A link's position must not pass it. */
-    if (message == NULL && (queue->bus->broker->paging_failed || queue->leaves_bus))
+    g_autoptr(Message) message = queue_fetch(queue, entry, &view->reader.pages);
+    if ((view->loading = message == NULL))
         return false;
-    if (message != NULL && !expire_if_due(queue, entry, message) &&
-        view_wants(view, entry, message) && hand_out(queue, view, entry, message) == MUST_WAIT)
+    if (!withhold(queue, entry, message) && view_wants(view, entry, message) &&
+        hand_out(queue, view, entry, message) == MUST_WAIT)
         return false;
     view->cursors[priority] = id + 1;
     return true;
@@ -268,10 +291,11 @@ static void serve_owed(Queue *queue)
     while (owed->head != NULL) {
         Consumer *consumer = owed->head->data;
         Entry *entry = group_take(consumer);
-        g_autoptr(Message) message =
-            entry && poison_admit(consumer, entry) ? queue_load(queue, entry) : NULL;
+        g_autoptr(Message) message = entry && poison_admit(consumer, entry)
+                                         ? queue_fetch(queue, entry, &consumer->reader)
+                                         : NULL;
         if (message != NULL) {
-            if (!expire_if_due(queue, entry, message))
+            if (!withhold(queue, entry, message))
                 deliver(consumer, entry, message);
             continue;
         }
@@ -307,7 +331,8 @@ static void finish_drains(Queue *queue)
         if (poison_pause_is_brief(consumer))
             continue;
         bool barred = consumer->ready && consumer->ready_node.data == NULL;
-        if (barred || ((consumer->view->behind == 0 || consumer->view->stalled) &&
+        if (barred || ((consumer->view->behind == 0 ||
+                        (consumer->view->stalled && !consumer->view->loading)) &&
                        !group_is_owed(consumer))) {
             list_leave(draining, node);
             if (consumer->calls->drained != NULL)
@@ -316,8 +341,9 @@ static void finish_drains(Queue *queue)
     }
 }
 
-/* Sends a prime suspect ahead of older messages, so that it is out alone. */
-static void serve_prime_suspect(Queue *queue)
+/* Sends a prime suspect ahead of older messages, so that it is out alone. False while it is read.
+ */
+static bool serve_prime_suspect(Queue *queue)
 {
     Entry *entry = poison_first_to_send(queue);
     g_autoptr(Message) message = NULL;
@@ -325,13 +351,15 @@ static void serve_prime_suspect(Queue *queue)
         View *view = ((Consumer *)node->data)->view;
         if (view->browser || view->ready.head == NULL)
             continue;
-        if (message == NULL && (message = queue_load(queue, entry)) == NULL)
-            return;
-        if (expire_if_due(queue, entry, message) ||
+        if (message == NULL &&
+            (message = queue_fetch(queue, entry, &queue->dispatch->reader.pages)) == NULL)
+            return false;
+        if (withhold(queue, entry, message) ||
             (view_wants(view, entry, message) &&
              hand_out(queue, view, entry, message) == HANDED_OUT))
-            return;
+            break;
     }
+    return true;
 }
 
 static void dispatch_run(Queue *queue)
@@ -343,8 +371,9 @@ static void dispatch_run(Queue *queue)
     }
     if (queue->dispatch != NULL) {
         queue->dispatch->awaits_sync = poison_gathers_loss(queue);
-        if (queue->search != NULL && queue->dispatch->in_order == NULL)
-            serve_prime_suspect(queue);
+        if (queue->search != NULL && queue->dispatch->in_order == NULL &&
+            !serve_prime_suspect(queue))
+            return;
         serve_owed(queue);
     }
     show_all(queue);

@@ -1,21 +1,21 @@
 #include "busmodel/queue/outcome.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/queue/consumer.h"
 #include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/fetch.h"
 #include "busmodel/queue/outstanding.h"
-#include "busmodel/queue/pager.h"
 #include "busmodel/queue/poison.h"
 #include "busmodel/queue/timers.h"
 
-enum { DELAY_GROWTH_DEFAULT = 10 };
+enum { DELAY_GROWTH_DEFAULT = 10, EXPIRED_WAITING_MAX = 1024 };
 
 /* An entry on its way to an exception destination. It stays taken meanwhile. */
 typedef struct {
     EntryRef ref;
     Policy policy;
     Reason reason;
-    char *text;
+    char *text; /* NULL for one that has expired. */
 } DeadLetter;
 
 bool queue_delay_retry(Queue *queue, const Policy *policy, Entry *entry)
@@ -61,15 +61,60 @@ static void move(Queue *queue, Entry *entry, DeadLetter *letter)
     g_free(letter->text);
 }
 
-/* Takes `text`. */
-static void dead_letter(Queue *queue, const Policy *policy, Entry *entry, Reason reason, char *text)
+bool queue_has_in_memory(Queue *queue, const Entry *entry)
+{
+    g_autoptr(Message) message = queue_cached_message(queue, entry);
+    return message != NULL;
+}
+
+void queue_dead_letter_later(Queue *queue, Entry *entry, const char *exception, Reason reason,
+                             const char *text)
+{
+    DeadLetter letter = {
+        {queue->id, entry->id, entry->priority}, queue->policy, reason, g_strdup(text)};
+    letter.policy.exception_destination = g_intern_string(exception);
+    if (entry->retrying)
+        dispatch_end_retry_delay(queue, entry);
+    queue->taken += entry->state != ENTRY_TAKEN;
+    prioq_set_state(entry, ENTRY_TAKEN);
+    g_queue_push_tail(&queue->bus->broker->dead_letters, g_memdup2(&letter, sizeof letter));
+}
+
+bool queue_expire_later(Queue *queue, Entry *entry)
+{
+    bool has_room = queue->bus->broker->dead_letters.length < EXPIRED_WAITING_MAX;
+    if (has_room)
+        queue_dead_letter_later(queue, entry, NULL, REASON_GENERAL, NULL);
+    return has_room;
+}
+
+bool queue_set_aside_damaged(Queue *queue, Entry *entry, const Message *message)
+{
+    Broker *broker = queue->bus->broker;
+    /* On the system's queue, or as a dead letter, it is the notice of the damage. */
+    if (message->envelope[ENVELOPE_FAILED_QUEUE] != NULL ||
+        queue->destination == bus_destination(queue->bus, SYSTEM_EXCEPTION_DESTINATION))
+        return false;
+    g_autofree char *text = g_strdup_printf(
+        "message %" G_GUINT64_FORMAT " of %s is damaged in the store", entry->id, queue->label);
+    if (broker->exceptions->dead_letter(queue, entry, SYSTEM_EXCEPTION_DESTINATION, REASON_GENERAL,
+                                        text))
+        broker->damaged++;
+    else if (entry->state == ENTRY_TAKEN)
+        dispatch_return(queue, entry);
+    return true;
+}
+
+/* Takes `text`. */ static void dead_letter(Queue *queue, const Policy *policy, Entry *entry,
+                                            Reason reason, char *text)
 {
     Broker *broker = queue->bus->broker;
     DeadLetter letter = {{queue->id, entry->id, entry->priority}, *policy, reason, text};
     poison_note_dead_letter(queue, entry);
     /* A link's position passes the entry in this batch, so the move must be in it too. */
-    if (queue->leaves_bus ||
-        (broker->dead_letters.length == 0 && budget_may_transfer(broker->budget)))
+    if ((queue->leaves_bus ||
+         (broker->dead_letters.length == 0 && budget_may_transfer(broker->budget))) &&
+        queue_has_in_memory(queue, entry))
         move(queue, entry, &letter);
     else
         g_queue_push_tail(&broker->dead_letters, g_memdup2(&letter, sizeof letter));
@@ -85,20 +130,26 @@ static void after_settling(Queue *queue)
 
 void dead_letters_resume(Broker *broker)
 {
-    while (broker->dead_letters.length > 0) {
-        DeadLetter *letter = broker->dead_letters.head->data;
+    for (DeadLetter *letter; (letter = g_queue_peek_head(&broker->dead_letters)) != NULL;) {
         Queue *queue;
         Entry *entry = broker_entry(broker, letter->ref, &queue);
-        if (entry == NULL) {
-            g_free(letter->text);
-        } else if (budget_may_transfer(broker->budget)) {
-            move(queue, entry, letter);
-            after_settling(queue);
-        } else {
+        g_autoptr(Message) message = entry && budget_may_transfer(broker->budget)
+                                         ? queue_fetch(queue, entry, broker->dead_letter_reader)
+                                         : NULL;
+        if (entry != NULL && message == NULL)
             return;
-        }
-        g_free(g_queue_pop_head(&broker->dead_letters));
+        g_queue_pop_head(&broker->dead_letters);
+        if (entry == NULL)
+            g_free(letter->text);
+        else if (letter->text == NULL)
+            queue_expire(queue, entry, message);
+        else
+            move(queue, entry, letter);
+        if (entry != NULL)
+            after_settling(queue);
+        g_free(letter);
     }
+    page_reader_release(broker->dead_letter_reader);
 }
 
 /* The entry knows its deadline only to the second. */
@@ -107,7 +158,7 @@ static bool has_expired(Queue *queue, const Entry *entry)
     int64_t now = queue->bus->broker->now;
     if (entry->expires == 0 || entry->expires > now / 1000 + 1)
         return false;
-    g_autoptr(Message) message = queue_load(queue, entry);
+    g_autoptr(Message) message = queue_cached_message(queue, entry);
     return message != NULL && message->expires <= now;
 }
 

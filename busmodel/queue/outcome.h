@@ -15,7 +15,8 @@ typedef enum {
 } Outcome;
 
 /* For an entry that is taken. `detail` explains a rejection; it may be NULL. A dead letter may wait
- * for the transfer budget, but on a queue that leaves the bus it moves in the open batch. */
+ * for the transfer budget, or for the store, but from `deliver` on a queue that leaves the bus it
+ * moves in the open batch. */
 void queue_settle(Queue *queue, const Policy *overrides, Entry *entry, Outcome outcome,
                   const char *detail);
 
@@ -35,6 +36,17 @@ typedef enum {
     REASON_FOREIGN_BUS_NOT_FOUND = 38,
     REASON_ROUTE_TOO_LONG = 43,
 } Reason;
+
+/* Whether queue_cached_message has it. */
+bool queue_has_in_memory(Queue *queue, const Entry *entry);
+/* These take an entry that is not in memory, and move it once it has been read. The second is for
+ * its expiry destination, and fails while too many wait. */
+void queue_dead_letter_later(Queue *queue, Entry *entry, const char *exception, Reason reason,
+                             const char *text);
+bool queue_expire_later(Queue *queue, Entry *entry);
+
+/* Makes a dead letter of what stands for a damaged message. False if it is to be delivered. */
+bool queue_set_aside_damaged(Queue *queue, Entry *entry, const Message *message);
 
 /* Finding another destination takes routing, so routing/dead_letter.h supplies these. */
 typedef struct ExceptionHandler {

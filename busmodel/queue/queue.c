@@ -1,8 +1,9 @@
 #include "busmodel/queue/queue.h"
 #include "busmodel/bus/annotations.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/queue/consumer.h"
+#include "busmodel/queue/discard.h"
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/queue/outstanding.h"
 #include "busmodel/queue/poison.h"
@@ -78,12 +79,10 @@ void queue_delete(Queue *queue, const char *reason)
     queue_evict_consumers(queue, BUS_ERROR_NOT_FOUND, reason);
     if (queue_depth(queue) > 0)
         BROKER_TRACE(broker, .history = HISTORY_REMOVED, .queue = queue, .detail = reason);
-    if (queue->stored > 0)
-        g_array_append_val(broker_batch(broker)->dropped_queues, queue->id);
     outstanding_end(queue);
     poison_search_end(queue);
     bool annotated = broker->has_annotations && queue_depth(queue) > 0;
-    prioq_clear(&queue->entries);
+    discard_entries(queue);
     list_leave(&broker->untidy, &queue->untidy_node);
     list_leave(&broker->busy, &queue->busy_node);
     timers_forget(queue);
@@ -266,8 +265,7 @@ void queue_remove(Queue *queue, Entry *entry)
     BROKER_TRACE(queue->bus->broker, .history = HISTORY_REMOVED, .queue = queue,
                  .message = entry->message, .entry = entry->id);
     if (entry->stored) {
-        EntryChange removal = change_of(queue, entry);
-        g_array_append_val(broker_batch(queue->bus->broker)->removals, removal);
+        discard_stored(queue->bus->broker, change_of(queue, entry));
         queue->stored--;
         if (queue->outstanding != NULL)
             outstanding_removed(queue, entry);

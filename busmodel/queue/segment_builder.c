@@ -1,5 +1,6 @@
 #include "busmodel/queue/segment_builder.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/paging/spool.h"
 #include "busmodel/queue/outcome.h"
 
 /* A segment ref's summary has an item for each slot with something to say: the slot, these flags,
@@ -10,6 +11,7 @@ enum {
     SUMMARY_DELAYED = 4,     /* 8 bytes. */
     SUMMARY_SPILLED = 8,     /* Not durable: stored only to save memory. */
     SUMMARY_SIZE = 16,       /* 4 bytes. It holds for the later slots too; format 1 has none. */
+    SUMMARY_BODY = 32,       /* 8 bytes: the id of a spooled body. */
 };
 
 static bool in_open_batch(const Broker *broker, const QueueTail *tail)
@@ -25,7 +27,9 @@ static Segment *segment_to_join(Queue *const *queues, size_t count, const Messag
     if (!in_open_batch(broker, tail) || tail->segment_index == 0)
         return NULL;
     Segment *segment = broker_batch(broker)->segments->pdata[tail->segment_index - 1];
-    if (segment->count == SEGMENT_SLOTS || segment->bytes + message->size > SEGMENT_BYTES)
+    /* One with a spooled body is alone, so that its segment stands for that body. */
+    if (message->body != NULL || segment->messages[0]->body != NULL ||
+        segment->count == SEGMENT_SLOTS || segment->bytes + message->size > SEGMENT_BYTES)
         return NULL;
     for (size_t i = 1; i < count; i++)
         if (ENTRY_SEGMENT(queue_tail(queues[i], message_level(message))->last_id) > segment->id)
@@ -44,6 +48,8 @@ Segment *segment_add_message(Queue *const *queues, size_t count, Message *messag
         queue_tail(queues[0], message_level(message))->segment_index =
             broker_batch(broker)->segments->len;
     }
+    if (message->body != NULL)
+        spool_write(message->body);
     segment->messages[segment->count++] = message_ref(message);
     segment->bytes += message->size;
     broker_batch(broker)->bytes += message->size + sizeof(Message);
@@ -66,7 +72,8 @@ static void summarise(SegmentRef *ref, QueueTail *tail, unsigned slot, const Ent
     uint8_t flags =
         (entry->expires ? SUMMARY_EXPIRES : 0) | (entry->correlation ? SUMMARY_CORRELATION : 0) |
         (entry->state == ENTRY_DELAYED ? SUMMARY_DELAYED : 0) |
-        (message->durable ? 0 : SUMMARY_SPILLED) | (size != tail->last_size ? SUMMARY_SIZE : 0);
+        (message->durable ? 0 : SUMMARY_SPILLED) | (size != tail->last_size ? SUMMARY_SIZE : 0) |
+        (message->body ? SUMMARY_BODY : 0);
     tail->last_size = size;
     if (flags == 0)
         return;
@@ -81,6 +88,8 @@ static void summarise(SegmentRef *ref, QueueTail *tail, unsigned slot, const Ent
         put_little_endian(ref->summary, (uint64_t)message->deliver_at, 8);
     if (flags & SUMMARY_SIZE)
         put_little_endian(ref->summary, size, 4);
+    if (flags & SUMMARY_BODY)
+        put_little_endian(ref->summary, message->body->id, 8);
 }
 
 uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entry,
@@ -101,6 +110,8 @@ uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entr
     unsigned slot = segment->count - 1;
     ref->slots |= UINT64_C(1) << slot;
     summarise(ref, tail, slot, entry, message);
+    if (message->body != NULL)
+        spool_add_entry(message->body, segment->id);
     return ENTRY_ID(segment->id, slot);
 }
 
@@ -118,7 +129,7 @@ uint64_t segment_memory_id(Queue *queue, uint8_t priority)
 
 typedef struct {
     uint8_t flags;
-    uint64_t expires, correlation, deliver_at, size;
+    uint64_t expires, correlation, deliver_at, size, body;
 } SlotSummary;
 
 static bool take_little_endian(Bytes *input, bool present, size_t width, uint64_t *number)
@@ -145,7 +156,8 @@ static bool read_summary(Bytes *input, unsigned slot, SlotSummary *summary)
         if (!take_little_endian(input, item.flags & SUMMARY_EXPIRES, 4, &item.expires) ||
             !take_little_endian(input, item.flags & SUMMARY_CORRELATION, 4, &item.correlation) ||
             !take_little_endian(input, item.flags & SUMMARY_DELAYED, 8, &item.deliver_at) ||
-            !take_little_endian(input, item.flags & SUMMARY_SIZE, 4, &summary->size))
+            !take_little_endian(input, item.flags & SUMMARY_SIZE, 4, &summary->size) ||
+            !take_little_endian(input, item.flags & SUMMARY_BODY, 8, &item.body))
             return false;
         item.size = summary->size;
         if (wanted)
@@ -173,6 +185,9 @@ bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error)
             g_array_append_val(broker_batch(broker)->removals, removal);
             continue;
         }
+        Body *body = summary.body ? spool_find(broker->spool, summary.body) : NULL;
+        if (body != NULL)
+            spool_add_entry(body, ref->segment);
         bool delayed = (int64_t)summary.deliver_at > broker->now;
         Entry entry = {.id = ENTRY_ID(ref->segment, slot),
                        .arrived = ref->arrived,

@@ -1,6 +1,6 @@
 #include "busmodel/queue/timers.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/queue/dispatch.h"
 #include "busmodel/queue/outcome.h"
 #include "busmodel/queue/prepared.h"
@@ -115,6 +115,11 @@ static bool must_wait_to_move(const Queue *queue)
 void queue_expire(Queue *queue, Entry *entry, const Message *message)
 {
     Broker *broker = queue->bus->broker;
+    if (queue->policy.expiry_destination != NULL && !queue_has_in_memory(queue, entry)) {
+        if (queue_expire_later(queue, entry))
+            return;
+        broker->timers->expiry_waits = true;
+    }
     if (must_wait_to_move(queue) || (queue->policy.expiry_destination != NULL &&
                                      !broker->exceptions->copy_expired(queue, entry))) {
         if (entry->state == ENTRY_TAKEN)

@@ -1,7 +1,7 @@
 #include "busmodel/queue/transfer.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 
 static bool queue_copy(const Queue *source, const Entry *entry, HistoryKind kind,
                        const Message *message, TransferStep *step, void *context, GError **error)

@@ -8,18 +8,20 @@ static void index_free(gpointer data)
     g_free(index);
 }
 
-Dispatch *dispatch_new(void)
+Dispatch *dispatch_new(Queue *queue)
 {
     Dispatch *dispatch = g_new0(Dispatch, 1);
     dispatch->shared = name_table_new(NULL, NULL);
     dispatch->indexes = g_ptr_array_new_with_free_func(index_free);
     dispatch->returned = g_array_new(FALSE, FALSE, sizeof(EntryPosition));
     dispatch->wanted = g_ptr_array_new();
+    dispatch->reader = dispatch_reader(queue);
     return dispatch;
 }
 
 void dispatch_free(Dispatch *dispatch)
 {
+    page_reader_release(&dispatch->reader.pages);
     g_hash_table_unref(dispatch->shared);
     g_ptr_array_unref(dispatch->indexes);
     g_array_unref(dispatch->returned);
@@ -58,6 +60,7 @@ static View *view_new(Dispatch *dispatch, Selector *selector, bool browser)
     View *view = g_new(View, 1);
     *view = (View){.selector = selector,
                    .browser = browser,
+                   .reader = dispatch_reader(dispatch->reader.queue),
                    .selector_hash = bytes_hash(bytes_of(text_of(selector))),
                    .behind = (1U << PRIORITY_LEVELS) - 1,
                    .peers = &dispatch->unindexed};
@@ -93,6 +96,7 @@ static void view_free(Dispatch *dispatch, View *view)
         if (g_hash_table_size(index->by_key) == 0)
             g_ptr_array_remove_fast(dispatch->indexes, index);
     }
+    page_reader_release(&view->reader.pages);
     g_clear_pointer(&view->selector, selector_free);
     g_clear_pointer(&view->refused, g_hash_table_unref);
     g_free(view);

@@ -5,6 +5,7 @@
  * no consumer passes over a message twice, and idle selectors cost nothing. */
 #pragma once
 #include "busmodel/queue/consumer.h"
+#include "busmodel/queue/dispatch.h"
 
 #define CAUGHT_UP UINT64_MAX
 
@@ -19,7 +20,9 @@ struct View {
     uint64_t cursors[PRIORITY_LEVELS]; /* The id to go on from, or CAUGHT_UP. */
     uint16_t behind;                   /* A bit for each level that is not caught up. */
     bool stalled;                      /* Its next message cannot go out for now. */
-    GQueue ready;                      /* Consumers, the longest unserved first. */
+    bool loading;                      /* That is because the message is being read. */
+    DispatchReader reader;
+    GQueue ready; /* Consumers, the longest unserved first. */
 
     GQueue *peers; /* The list of the index that it is on. */
     GList peer_node, active_node;
@@ -46,6 +49,7 @@ struct Dispatch {
     GArray *returned;      /* Places of entries that are ready again. */
     GPtrArray *wanted;     /* Scratch: the views that match one entry. */
     GHashTable *groups[2]; /* Consumers by group hash: the recent groups, and those before. */
+    DispatchReader reader; /* For a prime suspect. */
     uint64_t deliveries;
     Consumer *in_order; /* The client under strict_order; or NULL. */
     bool needs_review;  /* By consumers_review. */
@@ -61,7 +65,7 @@ void view_leave(Consumer *consumer);
 void view_set_cursor(Queue *queue, View *view, int priority, uint64_t id);
 void view_update_activity(Queue *queue, View *view);
 
-Dispatch *dispatch_new(void);
+Dispatch *dispatch_new(Queue *queue);
 void dispatch_free(Dispatch *dispatch);
 
 static inline bool view_refuses(const View *view, const Entry *entry)

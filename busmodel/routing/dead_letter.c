@@ -1,8 +1,8 @@
 #include "busmodel/routing/dead_letter.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
-#include "busmodel/queue/budget.h"
-#include "busmodel/queue/pager.h"
+#include "busmodel/paging/budget.h"
+#include "busmodel/queue/fetch.h"
 #include "busmodel/queue/transfer.h"
 #include "busmodel/routing/publish.h"
 #include "busmodel/routing/subscription.h"
@@ -89,7 +89,7 @@ static void post_and_log(Bus *bus, const char *exception, const Queue *from, Mes
 static Message *letter_of(Queue *queue, const Entry *entry, Reason reason, const char *text)
 {
     Bus *bus = queue->bus;
-    g_autoptr(Message) message = system_queue(bus) ? queue_load(queue, entry) : NULL;
+    g_autoptr(Message) message = system_queue(bus) ? queue_cached_message(queue, entry) : NULL;
     if (message == NULL || !budget_may_move(bus->broker->budget, message->size, NULL))
         return NULL;
 
@@ -128,6 +128,10 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
                        const char *text)
 {
     Bus *bus = queue->bus;
+    if (queue != system_queue(bus) && !queue_has_in_memory(queue, entry)) {
+        queue_dead_letter_later(queue, entry, exception, reason, text);
+        return true;
+    }
     g_autoptr(Message) letter =
         queue == system_queue(bus) ? NULL : letter_of(queue, entry, reason, text);
     if (letter == NULL)
@@ -262,8 +266,9 @@ static bool send_back(void *context, Message *letter, GError **error)
 
 bool dead_letter_replay(Queue *queue, Entry *entry, GError **error)
 {
-    g_autoptr(Message) letter = queue_load(queue, entry);
-    if (letter == NULL)
-        return bus_fail(error, BUS_ERROR_SYSTEM, "the message cannot be read from the store");
+    g_autoptr(Message) letter = queue_cached_message(queue, entry);
+    if (letter == NULL || letter->damaged)
+        return bus_fail(error, BUS_ERROR_SYSTEM,
+                        "the message is damaged, and the store cannot give it back");
     return transfer_entry(queue, entry, letter, send_back, queue, error);
 }

@@ -1,7 +1,7 @@
 #include "busmodel/routing/publish.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/routing/mediate.h"
 #include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"

@@ -1,6 +1,6 @@
 #include "busmodel/routing/subscription.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/routing/overflow.h"
 
 static const struct {

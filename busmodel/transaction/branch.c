@@ -1,7 +1,7 @@
 #include "busmodel/transaction/branch.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
-#include "busmodel/queue/pager.h"
+#include "busmodel/paging/budget.h"
+#include "busmodel/queue/fetch.h"
 #include "busmodel/queue/prepared.h"
 #include "busmodel/transaction/branch_record.h"
 
@@ -22,7 +22,9 @@ struct Branches {
     GQueue by_age;
     CommitFifo committing; /* Arrays of PreparedSend, shown once the decision is synced. */
     GHashTable *endings;   /* By user and key. */
-    GQueue ending_order;   /* Those keys, oldest first; borrowed. */
+    PageReader reader;
+    bool loading;        /* Some sends to a link are not in memory. */
+    GQueue ending_order; /* Those keys, oldest first; borrowed. */
 };
 
 G_DEFINE_QUARK(busbridge_xa_error, xa_error)
@@ -123,8 +125,9 @@ static void hide_and_lock_entries(Broker *broker, Branch *branch)
         if (entry == NULL)
             continue;
         queue_hide(queue, entry);
-        if (branch->caches && entry->message != NULL)
+        if ((branch->caches || queue->leaves_bus) && entry->message != NULL)
             send->cached = message_ref(entry->message);
+        broker->branches->loading |= queue->leaves_bus && send->cached == NULL;
     }
     for (guint i = 0; i < branch->settlements->len; i++) {
         Entry *entry =
@@ -223,7 +226,7 @@ static void reveal_committed(CommitFifo *fifo, void **items, size_t count)
 
 /* A link takes any entry below its position as delivered, and later entries may have passed a
  * hidden one. So what leaves the bus is queued again, under a new id. False, with nothing changed,
- * if the store cannot give a message now. */
+ * until their messages have been read. */
 static bool requeue_for_links(Broker *broker, GArray *sends)
 {
     Queue *queue;
@@ -231,7 +234,7 @@ static bool requeue_for_links(Broker *broker, GArray *sends)
         PreparedSend *send = &g_array_index(sends, PreparedSend, i);
         Entry *entry = broker_entry(broker, send->ref, &queue);
         if (entry != NULL && queue->leaves_bus && send->cached == NULL &&
-            (send->cached = queue_load(queue, entry)) == NULL)
+            (send->cached = queue_cached_message(queue, entry)) == NULL)
             return false;
     }
     for (guint i = 0; i < sends->len; i++) {
@@ -248,10 +251,9 @@ static bool requeue_for_links(Broker *broker, GArray *sends)
 
 static bool apply_decision(Broker *broker, Branch *branch, bool commit, GError **error)
 {
-    if (commit && !requeue_for_links(broker, branch->sends)) {
-        branch->caches = true;
-        return xa_fail(error, XA_RETRY, "the store cannot read the branch's messages; see the log");
-    }
+    if (commit && !requeue_for_links(broker, branch->sends))
+        return xa_fail(error, XA_RETRY,
+                       "the branch's messages are still being read from the store");
     for (guint i = 0; !commit && i < branch->sends->len; i++) {
         Queue *queue;
         Entry *entry =
@@ -356,6 +358,26 @@ void branches_drop_bus(const Bus *bus)
     }
 }
 
+void branches_load(Broker *broker)
+{
+    Branches *branches = broker->branches;
+    if (!branches->loading)
+        return;
+    for (GList *node = branches->by_age.head; node != NULL; node = node->next) {
+        GArray *sends = ((Branch *)node->data)->sends;
+        for (guint i = 0; i < sends->len; i++) {
+            PreparedSend *send = &g_array_index(sends, PreparedSend, i);
+            Queue *queue;
+            Entry *entry = send->cached ? NULL : broker_entry(broker, send->ref, &queue);
+            if (entry != NULL && queue->leaves_bus &&
+                (send->cached = queue_fetch(queue, entry, &branches->reader)) == NULL)
+                return;
+        }
+    }
+    branches->loading = false;
+    page_reader_release(&branches->reader);
+}
+
 void branches_sweep(Broker *broker)
 {
     for (GList *node = broker->branches->by_age.head; node != NULL; node = node->next) {
@@ -363,8 +385,12 @@ void branches_sweep(Broker *broker)
         if (!branch->caches || branch_age(broker, branch) < CACHE_SECONDS)
             continue;
         branch->caches = false;
-        for (guint i = 0; i < branch->sends->len; i++)
-            send_clear(&g_array_index(branch->sends, PreparedSend, i));
+        for (guint i = 0; i < branch->sends->len; i++) {
+            PreparedSend *send = &g_array_index(branch->sends, PreparedSend, i);
+            const Queue *queue = broker_queue(broker, send->ref.queue);
+            if (queue == NULL || !queue->leaves_bus)
+                send_clear(send);
+        }
     }
 }
 
@@ -383,6 +409,7 @@ void branches_free(Branches *branches)
     for (guint i = 0; i < branches->committing.waiting; i++)
         g_array_unref(branches->committing.items->pdata[i]);
     commit_fifo_clear(&branches->committing);
+    page_reader_release(&branches->reader);
     g_hash_table_unref(branches->by_key);
     g_hash_table_unref(branches->endings);
     g_queue_clear(&branches->ending_order);

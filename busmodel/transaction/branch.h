@@ -84,3 +84,6 @@ bool branch_restore(Broker *broker, json_t *record);
 void branches_start(Broker *broker);
 void branches_sweep(Broker *broker);
 void branches_drop_bus(const Bus *bus);
+
+/* Reads the prepared sends to foreign buses, which a commit needs in memory. */
+void branches_load(Broker *broker);

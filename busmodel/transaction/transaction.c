@@ -1,6 +1,6 @@
 #include "busmodel/transaction/transaction.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/queue/poison.h"
 
 /* What a run of sends from one link shares. */
@@ -187,12 +187,12 @@ static void roll_back_largest(Broker *broker)
 bool transaction_send(Transaction *transaction, const RouteRequest *link, Message *message,
                       GError **error)
 {
-    note_work(transaction, message->size);
+    note_work(transaction, message_size(message));
     if (!check_can_commit(transaction, error))
         return false;
     Send send = {target_for(transaction, link), message_ref(message)};
     g_array_append_val(transaction->sends, send);
-    count_bytes(transaction, transaction->bytes + message->size);
+    count_bytes(transaction, transaction->bytes + message_size(message));
     if (budget_transactions_overrun(transaction->bus->broker->budget))
         roll_back_largest(transaction->bus->broker);
     return check_can_commit(transaction, error);

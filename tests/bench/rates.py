@@ -46,14 +46,16 @@ def mixed(bench):
     bench.compare(mixed.__doc__, "3x quorum", define, WITH_RABBITMQ)
 
 
-def lone(bench):
+def one_at_a_time(bench):
     """Durable, one send at a time, 1 producer"""
-    bench.compare(lone.__doc__, "2.5x quorum", one_queue(sender={"window": 1}))
+    bench.compare(one_at_a_time.__doc__, "2.5x quorum", one_queue(sender={"window": 1}))
 
 
-def lone_32(bench):
+def one_at_a_time_32(bench):
     """Durable, one send at a time, 32 producers"""
-    bench.compare(lone_32.__doc__, "3x quorum", one_queue(producers=32, sender={"window": 1}))
+    bench.compare(
+        one_at_a_time_32.__doc__, "3x quorum", one_queue(producers=32, sender={"window": 1})
+    )
 
 
 def presettled(bench):
@@ -63,10 +65,17 @@ def presettled(bench):
     bench.compare(presettled.__doc__, "7x classic", define)
 
 
-def large(bench):
-    """Durable 64 KiB"""
-    define = one_queue(sender={"size": 64 << 10}, in_flight=200, lead=1000)
-    bench.compare(large.__doc__, "1.5x quorum", define)
+def sized(size):
+    """Keeps about 16 MiB in flight, and at least 4 messages."""
+    in_flight = max(4, min(1000, (16 << 20) // size))
+    return {"sender": {"size": size}, "in_flight": in_flight, "lead": 4 * in_flight}
+
+
+def sizes(bench):
+    """Durable, from 4 KiB to 8 MiB"""
+    for kib in (4, 16, 64, 256, 1024, 8192):
+        size = f"{kib} KiB" if kib < 1024 else f"{kib // 1024} MiB"
+        bench.compare(f"Durable {size}", "2x the better peer", one_queue(**sized(kib << 10)))
 
 
 def fan_out(bench):
@@ -107,6 +116,14 @@ def hop(bench):
     bench.compare(hop.__doc__, "3x shovel", lambda broker: plan_for(broker.hop()), WITH_RABBITMQ)
 
 
+def large_hop(bench):
+    """Durable 64 KiB through one hop (RabbitMQ: a shovel)"""
+    plan = sized(64 << 10)
+    bench.compare(
+        large_hop.__doc__, "3x shovel", lambda b: plan_for(b.hop(), **plan), WITH_RABBITMQ
+    )
+
+
 def far_hop(bench):
     """One hop with a 50 ms round trip"""
 
@@ -133,6 +150,17 @@ def postgresql(bench):
 
 
 WORKLOADS = [
-    *(durable, priorities, mixed, lone, lone_32, presettled, large, fan_out, latency, slow_sync),
-    *(transacted, selectors, hop, far_hop, pull, postgresql),
+    *(
+        durable,
+        priorities,
+        mixed,
+        one_at_a_time,
+        one_at_a_time_32,
+        presettled,
+        sizes,
+        fan_out,
+        latency,
+        slow_sync,
+    ),
+    *(transacted, selectors, hop, large_hop, far_hop, pull, postgresql),
 ]

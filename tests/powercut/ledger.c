@@ -16,7 +16,7 @@ void finding(const char *format, ...)
 Message *ledger_message(uint32_t number)
 {
     uint32_t mixed = number * 2654435761U >> 8;
-    uint32_t words = 1 + mixed % (number % 97 == 0 ? 100000 : number % 5 == 0 ? 4000 : 100);
+    uint32_t words = 1 + mixed % (number % 97 == 0 ? 250000 : number % 5 == 0 ? 4000 : 100);
     uint32_t size = words * 4;
     /* A durable header with a priority, and the start of a data section. */
     const uint8_t start[] = {0x00, 0x53,       0x70,       0xc0,      4,    2,
@@ -38,8 +38,10 @@ uint32_t ledger_number(const Ledger *ledger, const Message *message)
     if (number >= ledger->messages)
         finding("a message appeared that was never sent");
     g_autoptr(Message) sent = ledger_message(number);
-    if (!bytes_equal(body, message_section(sent, SECTION_BODY)) ||
-        message->priority != sent->priority)
+    /* A delivery shows only the start of a spooled body. After each cut, all of it is checked. */
+    Bytes expected = message_section(sent, SECTION_BODY);
+    expected.size -= message->body ? MIN(message->body->size, expected.size) : 0;
+    if (!bytes_equal(body, expected) || message->priority != sent->priority)
         finding("message %u has changed", number);
     return number;
 }

@@ -1,5 +1,6 @@
 #include "life.h"
-#include "busmodel/queue/pager.h"
+#include "busmodel/paging/assembly.h"
+#include "busmodel/queue/fetch.h"
 #include "busmodel/topology/attributes.h"
 
 #include "busmodel/foreign/forward.h"
@@ -70,13 +71,37 @@ static unsigned xid_part(const Branch *branch, int part)
     return (unsigned)g_ascii_strtoull(parts[part], NULL, 16);
 }
 
+static void await_read(void)
+{
+    GError *error = NULL;
+    Batch *batch = NULL;
+    if (poll(&(struct pollfd){store_event_fd(store), POLLIN, 0}, 1, 60000) == 0)
+        finding("a read never ended");
+    require(store_collect(store, &batch, &error) <= STORE_COMMITTED, &error);
+}
+
+static Message *read_whole(Queue *queue, const Entry *entry)
+{
+    PageReader reader = {0};
+    g_autoptr(Message) head = NULL;
+    Message *whole = NULL;
+    while ((head = queue_fetch(queue, entry, &reader)) == NULL)
+        await_read();
+    while (!head->damaged &&
+           (whole = pager_join(broker_pager(broker), &reader, head, UINT64_MAX)) == NULL &&
+           !head->body->damaged)
+        await_read();
+    page_reader_release(&reader);
+    return whole;
+}
+
 static void verify(void)
 {
     static uint8_t found[LEDGER_MESSAGES];
     EACH_VALUE (Queue, queue, broker_queues(broker)) {
         QueueCursor cursor = {0};
         for (Entry *entry; (entry = queue_next(queue, &cursor));) {
-            g_autoptr(Message) message = queue_load(queue, entry);
+            g_autoptr(Message) message = read_whole(queue, entry);
             if (message == NULL)
                 finding("a body on %s is damaged", queue->label);
             uint32_t number = ledger_number(ledger, message);
@@ -130,7 +155,8 @@ static void attach(Place place)
 static void send_to(Transaction *transaction, Unit *unit, uint32_t number, Place place)
 {
     GError *error = NULL;
-    g_autoptr(Message) message = ledger_message(number);
+    g_autoptr(Message) sent = ledger_message(number);
+    g_autoptr(Message) message = assembly_spool(broker, sent);
     RouteRequest route_request = {
         .role = ROLE_SEND, .capability = TYPE_QUEUE, .address = addresses[place]};
     if (transaction) {

@@ -348,26 +348,27 @@ def test_a_consumer_that_never_reads_hurts_only_itself(limited):
 
 
 @pytest.mark.parametrize("browse", [True, False], ids=["browsers", "consumers"])
-def test_large_messages_take_turns_to_leave(limited, browse):
-    """Unread, they would pass the cap together. Those who stall give way to those who read."""
+def test_readers_that_stall_in_a_large_message_hold_up_no_other(limited, browse):
+    """Held whole, their messages would pass the cap together."""
     count, size = 12, 8 * MIB
-    bridge = limited(total_memory="80MiB", handshake_seconds=1)
+    bridge = limited(total_memory="80MiB")
     with ExitStack() as stack:
         reader = stack.enter_context(connect(bridge, container="reader"))
-        fill(reader, bridge, 1 if browse else count, size)
+        fill(reader, bridge, 1 if browse else count + 1, size)
         for number in range(count):
             deaf = stack.enter_context(connect(bridge, container=str(number)))
             deaf.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
             deaf.credit(deaf.attach(source("Q", browse=browse)), 1)
-        eventually(lambda: "stopped leaving" in bridge.log())
+            deaf.expect(amqp.TRANSFER)
         reader.credit(reader.attach(source("Q")), 1)
         arrived = 0
         while arrived < size:
             arrived += len(reader.expect(amqp.TRANSFER).payload)
-    assert bridge.depth("Q") == (1 if browse else count)
+        assert len(bridge.json("connection", "list")) == count + 1
+    assert bridge.depth("Q") == (1 if browse else count + 1)
 
 
-def test_large_messages_that_took_turns_all_arrive(limited):
+def test_large_messages_that_pass_total_memory_together_all_arrive(limited):
     bridge, sizes = limited(total_memory="8MiB"), [3 * MIB + number for number in range(6)]
     with connect(bridge) as client:
         link = client.attach(target("Q"))
@@ -380,7 +381,6 @@ def test_large_messages_that_took_turns_all_arrive(limited):
     assert sorted(len(take(receiver, 1)[0].body) for receiver in receivers) == sizes
     connection.close()
     assert bridge.depth("Q") == 0
-    assert "stopped leaving" not in bridge.log()
 
 
 def test_sessions_with_shut_windows_hurt_only_their_connection(limited):

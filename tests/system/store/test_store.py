@@ -9,7 +9,7 @@ import pytest
 import rawamqp as amqp
 from harness import eventually
 from ledger import Findings, Ledger, Producer, drain
-from linking import bodies, bus, receive, send
+from linking import EXCEPTIONS, bodies, bus, receive, send
 
 BUS = bus("A", ["Q"])
 
@@ -58,7 +58,8 @@ def test_a_damaged_body_is_not_delivered_and_holds_up_no_other(make_bridge):
 
     assert "fails its checksum" in bridge.cli("store", "check", status=2).stderr
     assert bodies(receive(bridge.start().connect(), "Q", 2)) == ["before", "after"]
-    assert "fails its checksum" in bridge.log()
+    assert "is damaged in the store" in bridge.log()
+    assert b"the spoiLt one" in bodies(receive(bridge.connect(), EXCEPTIONS, 1))[0]
 
 
 def test_a_backup_under_load_holds_all_that_was_accepted_before_it(make_bridge, tmp_path):

@@ -1,5 +1,5 @@
 #include "busmodel/commit/pipeline.h"
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include <criterion/criterion.h>
 
 enum { KIB = 1024, MIB = 1024 * KIB };

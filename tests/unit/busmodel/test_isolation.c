@@ -1,5 +1,5 @@
 /* What one queue or consumer does must cost the others nothing. */
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "delivery_fixture.h"
 
 TestSuite(isolation, .fini = stop_bus);

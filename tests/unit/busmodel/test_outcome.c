@@ -1,5 +1,5 @@
 /* Retries, dead letters, expiry and order, on a fake clock. */
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/routing/dead_letter.h"
 #include "delivery_fixture.h"
 

@@ -1,51 +1,95 @@
-#include "busmodel/queue/pager.h"
-#include "busmodel/queue/queue.h"
+#include "busmodel/queue/fetch.h"
 #include "model_fixture.h"
 
-enum { SEGMENTS = 200, LEVELS = 2, FIRST_UNANNOUNCED = 32 };
+enum { SEGMENTS = 200 };
 
 static const Bytes EMPTY_BODY = {(const uint8_t *)"\0\x53\x77\x40", 4};
 
-static GHashTable *announced;
-static int surprises;
+static GQueue requests;
+static int reads, wakes;
+static Broker *broker;
+static Queue *queue;
 
-static void read_ahead(void *context, const uint64_t *segments, size_t count)
+static void note_request(void *context, uint64_t id)
 {
-    for (size_t i = 0; i < count; i++)
-        cr_expect(g_hash_table_add(announced, GSIZE_TO_POINTER(segments[i])));
+    reads++;
+    g_queue_push_tail(&requests, GSIZE_TO_POINTER(id));
 }
 
-static bool page(void *context, uint64_t segment, Message *messages[SEGMENT_SLOTS], GError **error)
+static void note_wake(PageReader *reader)
 {
-    surprises += !g_hash_table_remove(announced, GSIZE_TO_POINTER(segment));
-    messages[0] = message_parse(EMPTY_BODY, START_TIME, 1, error);
-    return true;
+    wakes++;
 }
 
-Test(pager, announces_each_segment_of_a_backlog_once_before_it_is_read)
+static void answer_requests(bool damaged)
+{
+    g_autoptr(GBytes) found = damaged ? g_bytes_new_static("junk", 4) : NULL;
+    while (requests.length > 0) {
+        Message *messages[SEGMENT_SLOTS] = {
+            damaged ? NULL : message_parse(EMPTY_BODY, START_TIME, 1, NULL)};
+        pager_segment_read(broker_pager(broker), GPOINTER_TO_SIZE(g_queue_pop_head(&requests)),
+                           messages, found);
+    }
+}
+
+static void store_backlog(void)
 {
     Topology *topology = topology_new();
     define(topology, DEFINITION_BUS, "A", NULL, "A", NULL);
     define(topology, DEFINITION_QUEUE, "A", NULL, "Q", NULL);
-    Broker *broker = broker_with(topology);
-    broker_set_store(broker, (StoreHooks){.page = page, .read_ahead = read_ahead});
-    Queue *queue = bus_destination(broker_bus(broker, "A"), "Q")->queue;
-    announced = g_hash_table_new(NULL, NULL);
-
-    for (int i = 0; i < SEGMENTS * LEVELS; i++) {
+    broker = broker_with(topology);
+    broker_set_store(broker, (StoreHooks){.read = note_request});
+    queue = bus_destination(broker_bus(broker, "A"), "Q")->queue;
+    for (int i = 0; i < SEGMENTS; i++) {
         g_autoptr(Message) message = message_parse(EMPTY_BODY, START_TIME, 1, NULL);
         message->durable = true;
-        message->priority = (int16_t)(i % LEVELS);
         queue_add(&queue, 1, message, false);
         commit_complete(broker_commits(broker), commit_seal(broker_commits(broker)));
         work_until_idle(broker);
     }
-    QueueCursor cursor = {0};
-    for (Entry *entry; (entry = queue_next(queue, &cursor)) != NULL;)
-        message_unref(queue_load(queue, entry));
+}
 
-    cr_expect(surprises > 0 && surprises <= LEVELS * FIRST_UNANNOUNCED, "%d", surprises);
-    cr_expect_eq(g_hash_table_size(announced), 0);
-    g_hash_table_unref(announced);
+static void free_broker(void)
+{
     broker_free(broker);
+}
+
+TestSuite(pager, .init = store_backlog, .fini = free_broker);
+
+Test(pager, reads_each_segment_of_a_backlog_once_and_seldom_waits)
+{
+    PageReader reader = {.wake = note_wake};
+    QueueCursor cursor = {0};
+    int waits = 0;
+    for (Entry *entry; (entry = queue_next(queue, &cursor)) != NULL;) {
+        g_autoptr(Message) message = NULL;
+        for (; (message = queue_fetch(queue, entry, &reader)) == NULL; waits++)
+            answer_requests(false);
+        cr_expect(!message->damaged);
+    }
+    page_reader_release(&reader);
+    cr_expect_eq(reads, SEGMENTS);
+    cr_expect_eq(wakes, waits);
+    cr_expect(waits > 0 && waits < SEGMENTS / 10, "%d", waits);
+}
+
+Test(pager, does_not_wake_a_reader_that_has_gone)
+{
+    PageReader reader = {.wake = note_wake};
+    cr_expect_null(queue_fetch(queue, queue_next(queue, &(QueueCursor){0}), &reader));
+    page_reader_release(&reader);
+    answer_requests(false);
+    cr_expect_eq(wakes, 0);
+}
+
+Test(pager, gives_what_it_found_of_a_damaged_segment)
+{
+    PageReader reader = {0};
+    const Entry *entry = queue_next(queue, &(QueueCursor){0});
+    cr_expect_null(queue_fetch(queue, entry, &reader));
+    answer_requests(true);
+    g_autoptr(Message) message = queue_fetch(queue, entry, &reader);
+    page_reader_release(&reader);
+    Bytes body = message_section(message, SECTION_BODY);
+    cr_expect(message->damaged && memcmp(body.data + body.size - 4, "junk", 4) == 0);
 }

@@ -1,4 +1,4 @@
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "delivery_fixture.h"
 
 TestSuite(transaction, .fini = stop_bus);

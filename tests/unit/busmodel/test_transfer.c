@@ -1,4 +1,4 @@
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/queue/transfer.h"
 #include "delivery_fixture.h"
 

@@ -60,9 +60,14 @@ static void change_random_ref(Batch *batch, Model *model, uint64_t segment, GRan
 
 static void drop_queue(Batch *batch, Model *model, uint64_t queue)
 {
-    g_array_append_val(batch->dropped_queues, queue);
-    for (uint64_t entry = 0; entry < ENTRY_ID(SEGMENTS, 0); entry++)
-        model->slots[ENTRY_SEGMENT(entry)][queue] = model->failures[entry][queue] = 0;
+    for (uint64_t entry = 0; entry < ENTRY_ID(SEGMENTS, 0); entry++) {
+        uint64_t *slots = &model->slots[ENTRY_SEGMENT(entry)][queue], bit = UINT64_C(1)
+                                                                            << ENTRY_SLOT(entry);
+        if (*slots & bit)
+            add_change(batch->removals, entry, queue, model->failures[entry][queue]);
+        *slots &= ~bit;
+        model->failures[entry][queue] = 0;
+    }
 }
 
 static bool note_ref(void *model, const SegmentRef *ref, GError **error)

@@ -1,17 +1,16 @@
-/* busmodel/queue/budget.h: every decision about memory and disk, from the limits and what is in
+/* busmodel/paging/budget.h: every decision about memory and disk, from the limits and what is in
  * use. It does no I/O, and changes nothing: callers ask, and wait or go ahead. */
 #pragma once
 #include "busmodel/base/base.h"
 #include "busmodel/base/configured_limits.h"
 
-/* Messages past this size wait for each other when memory is short, arriving and leaving. */
+/* Past this size, a message keeps its body in chunks of this size. */
 enum { LARGE_MESSAGE = 256 << 10 };
 
 struct MemoryBudget {
     const Limits *limits;
     const CommitPipeline *commits;
-    size_t arriving;    /* Bytes of unfinished messages; kept by their links. */
-    size_t leaving;     /* Bytes of large messages being sent; likewise. */
+    size_t arriving;    /* Bytes of unfinished messages, not yet spooled. */
     size_t connections; /* Bytes of connections, with their links and deliveries; kept by them. */
     size_t queues;      /* How many there are, of every kind. */
     size_t in_transactions;     /* Bytes sent in open transactions. */
@@ -61,15 +60,12 @@ bool budget_may_move(const MemoryBudget *budget, size_t bytes, GError **error);
 /* The most disk space that committing a batch's messages takes. */
 int64_t budget_disk_cost(const Batch *batch);
 
-/* Whether more of a large message may be read. The one that began first always may, unless the
- * store is busy with the one before. */
-bool budget_may_read_large(const MemoryBudget *budget, bool is_oldest);
-/* Whether unfinished messages fill the buffer, so that the later ones wait for the oldest. */
+/* Whether more of a large message may be read: the open batch has room for chunks. */
+bool budget_may_spool(const MemoryBudget *budget);
+/* Whether unfinished messages fill the buffer, so that they are spooled in smaller chunks. */
 bool budget_arrivals_compete(const MemoryBudget *budget);
 /* Whether unfinished messages take so much that another must be refused. */
 bool budget_arrivals_overrun(const MemoryBudget *budget);
-/* Whether a large message may be held in memory while it is sent. One always may. */
-bool budget_may_send_large(const MemoryBudget *budget, size_t bytes);
 
 /* Whether a stored message may stay in memory too. Part of the cache is left to the unstored. */
 bool budget_may_cache(const MemoryBudget *budget);
@@ -84,5 +80,10 @@ bool budget_is_hoarding(const MemoryBudget *budget, uint64_t bytes, uint64_t mes
 /* Whether an open transaction must give up its sends. They use memory that only more credit frees.
  */
 bool budget_transactions_overrun(const MemoryBudget *budget);
-/* The bytes that may be kept of segments read back. */
-size_t budget_page_cache(const MemoryBudget *budget);
+/* Whether a stored message may stay in memory while a consumer has it, in case it comes back. */
+bool budget_may_keep_delivered(const MemoryBudget *budget);
+
+/* The bytes of pages that may be read ahead, that readers may be at, and that they have left. */
+size_t budget_pages_ahead(const MemoryBudget *budget);
+size_t budget_current_pages(const MemoryBudget *budget);
+size_t budget_spent_pages(const MemoryBudget *budget);

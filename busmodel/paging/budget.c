@@ -1,10 +1,11 @@
-#include "busmodel/queue/budget.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/commit/pipeline.h"
 #include "busmodel/prioq/prioq.h"
 
 enum {
     WINDOW_MIN = 4,
-    QUEUE_BYTES = 2048, /* With the subscription or destination that owns it. */
+    CHUNK_BYTES_PER_BATCH = 2 << 20, /* Small sends wait for the same sync. */
+    QUEUE_BYTES = 2048,              /* With the subscription or destination that owns it. */
     SMALL_CONNECTION = 256 << 10,
     DISK_COPIES = 2, /* What is committed goes to a log first. */
     REF_DISK_BYTES = 64,
@@ -118,20 +119,14 @@ bool budget_arrivals_compete(const MemoryBudget *budget)
     return budget->arriving > buffer_limit(budget);
 }
 
-bool budget_may_read_large(const MemoryBudget *budget, bool is_oldest)
+bool budget_may_spool(const MemoryBudget *budget)
 {
-    return commit_sealed_bytes(budget->commits) <= buffer_limit(budget) &&
-           (is_oldest || !budget_arrivals_compete(budget));
+    return commit_open_batch(budget->commits)->chunk_bytes < CHUNK_BYTES_PER_BATCH;
 }
 
 bool budget_arrivals_overrun(const MemoryBudget *budget)
 {
-    return budget->arriving > 2 * (size_t)budget->limits->message_size + 4 * buffer_limit(budget);
-}
-
-bool budget_may_send_large(const MemoryBudget *budget, size_t bytes)
-{
-    return budget->leaving == 0 || budget->leaving + bytes <= total_limit(budget) / 4;
+    return budget->arriving > MAX(total_limit(budget) / 2, 4 * buffer_limit(budget));
 }
 
 bool budget_may_cache(const MemoryBudget *budget)
@@ -164,7 +159,22 @@ bool budget_transactions_overrun(const MemoryBudget *budget)
     return budget->in_transactions > eighth && budget_used(budget) > 7 * eighth;
 }
 
-size_t budget_page_cache(const MemoryBudget *budget)
+bool budget_may_keep_delivered(const MemoryBudget *budget)
+{
+    return cached_bytes(budget) <= cache_limit(budget) / 4;
+}
+
+size_t budget_pages_ahead(const MemoryBudget *budget)
 {
     return cache_limit(budget) / 4;
+}
+
+size_t budget_current_pages(const MemoryBudget *budget)
+{
+    return total_limit(budget) / 8;
+}
+
+size_t budget_spent_pages(const MemoryBudget *budget)
+{
+    return cache_limit(budget) / 8;
 }

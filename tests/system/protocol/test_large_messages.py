@@ -1,0 +1,171 @@
+"""Large bodies stream through the store, and are never whole in memory."""
+
+import hashlib
+import os
+import random
+import struct
+from contextlib import ExitStack
+
+import pytest
+import rawamqp as amqp
+from harness import eventually
+from linking import EXCEPTIONS, bodies, bus, receive, send, to, wait_depth, wait_problem
+from rawamqp import Refused, message, section, source, target, transfer_frame
+from secure import MIB, capped, logged_in, memory, sanitized
+
+STREAMED_MIB = int(os.environ.get("BUSBRIDGE_TEST_STREAMED_MIB", "96"))
+PIECE = 1 << 15
+
+
+def connect(bridge, **options):
+    return logged_in(bridge, None, **options)
+
+
+def noise(size, seed=1):
+    return random.Random(seed).randbytes(size)
+
+
+def begin(client, size, durable=True, address="Q"):
+    """Attaches a sender, and writes a message up to the first byte of its body."""
+    link = client.attach(target(address))
+    head = section(amqp.HEADER, [durable]) + b"\x00\x53\x75\xb0" + struct.pack(">I", size)
+    client.write(transfer_frame(link, 0, head, more=True))
+    return link
+
+
+def go_on(client, link, part, last=False):
+    for at in range(0, len(part), PIECE):
+        more = not last or at + PIECE < len(part)
+        client.write(transfer_frame(link, 0, part[at : at + PIECE], more=more))
+
+
+def payloads(client, address="Q"):
+    """The frames of the next message."""
+    client.credit(client.attach(source(address)), 1)
+    while True:
+        got = client.expect(amqp.TRANSFER)
+        yield got.payload
+        if not [*got.fields, *[None] * 6][5]:
+            return
+
+
+@pytest.mark.parametrize("durable", [True, False])
+def test_a_message_larger_than_memory_crosses_a_link(make_bridge, durable):
+    top, size, block = "limits: {message_size: 1100MiB}", STREAMED_MIB * MIB, noise(MIB)
+    far = capped(make_bridge, bus("B", ["Q"], [{"name": "A", "inbound": True}]), top)
+    near = capped(make_bridge, bus("A", foreign=[to("B", far)]), top)
+    sent, got = hashlib.sha256(), hashlib.sha256()
+    with connect(near) as client:
+        link = begin(client, size, durable, "Q?busName=B")
+        for number in range(STREAMED_MIB):
+            part = struct.pack(">I", number) + block[4:]
+            sent.update(part)
+            go_on(client, link, part, last=number == STREAMED_MIB - 1)
+        assert client.expect(amqp.DISPOSITION).fields[4].code == amqp.ACCEPTED
+    wait_depth(far, "Q", 1)
+    with connect(far) as client:
+        frames = payloads(client)
+        got.update(next(frames).split(struct.pack(">BI", 0xB0, size), 1)[1])
+        for payload in frames:
+            got.update(payload)
+    assert got.digest() == sent.digest()
+    assert sanitized(far) or max(memory(near, "VmHWM"), memory(far, "VmHWM")) < 64 * MIB
+
+
+def test_senders_that_stop_halfway_hold_up_no_other(make_bridge):
+    bridge, body = capped(make_bridge, bus("A", ["Q"])), noise(4 * MIB)
+    with ExitStack() as stack:
+        slow = [stack.enter_context(connect(bridge, container=str(n))) for n in range(30)]
+        links = [begin(client, len(body)) for client in slow]
+        for client, link in zip(slow, links):
+            go_on(client, link, body[: 3 * MIB])
+        with connect(bridge) as other:
+            other.send(other.attach(target("Q")), message(body, durable=True))
+        for client, link in zip(slow, links):
+            go_on(client, link, body[3 * MIB :], last=True)
+            assert client.expect(amqp.DISPOSITION).fields[4].code == amqp.ACCEPTED
+    assert bridge.depth("Q") == 31
+
+
+def test_a_large_message_keeps_its_lifetime_priority_and_properties(make_bridge):
+    bridge, body = make_bridge(bus("A", ["Q"])), noise(MIB)
+    send(bridge.connect(), "Q", body, ttl=3600, priority=7, properties={"order": 4711})
+    bridge.kill()
+    (got,) = receive(bridge.start().connect(), "Q", 1)
+    assert (got.body, got.priority, got.properties) == (body, 7, {"order": 4711})
+    assert 3000 < got.ttl <= 3600
+
+
+def test_a_moved_message_keeps_its_body_through_a_crash(make_bridge):
+    bridge, body = make_bridge(bus("A", ["Q", "R"])), noise(3 * MIB)
+    send(bridge.connect(), "Q", body)
+    bridge.cli("message", "move", "Q", "--to", "R", "--force")
+    bridge.kill()
+    bridge.cli("store", "check")
+    assert bodies(receive(bridge.start().connect(), "R", 1)) == [body]
+
+
+def test_the_space_of_an_unfinished_message_is_used_again_after_a_crash(make_bridge):
+    bridge, part = make_bridge(bus("A", ["Q", "R"])), noise(16 * MIB)
+    file, sizes = bridge.folder / "data/store.db-bodies", []
+    for _ in range(5):
+        with connect(bridge) as client:
+            go_on(client, begin(client, 2 * len(part)), part)
+            eventually(lambda: file.stat().st_size >= len(part) - MIB)
+            send(bridge.connect(), "R", "synced")
+            bridge.kill()
+        sizes.append(file.stat().st_size)
+        assert bridge.start().depth("Q") == 0
+    assert max(sizes) < 3 * len(part)
+
+
+def test_a_large_message_that_is_malformed_at_its_end_is_rejected(make_bridge):
+    bridge = make_bridge(bus("A", ["Q"]))
+    with connect(bridge) as client:
+        link = client.attach(target("Q"))
+        with pytest.raises(Refused, match="decode-error"):
+            client.send(link, message(noise(MIB), durable=True)[:-1])
+        client.send(link, message(noise(MIB), durable=True))
+    assert bridge.depth("Q") == 1
+
+
+def test_a_large_message_is_exported_and_imported_whole(make_bridge, tmp_path):
+    bridge, body = make_bridge(bus("A", ["Q", "R"])), noise(2 * MIB)
+    send(bridge.connect(), "Q", body)
+    bridge.cli("message", "export", "Q", "--file", tmp_path / "messages")
+    bridge.cli("message", "import", "R", "--file", tmp_path / "messages")
+    bridge.kill()
+    assert bodies(receive(bridge.start().connect(), "R", 1)) == [body]
+
+
+@pytest.mark.parametrize("size", [100, 40_000, 2 * MIB])
+def test_a_damaged_message_is_set_aside_and_its_link_goes_on(make_bridge, size):
+    far = make_bridge(bus("B", ["Q"], [{"name": "A", "inbound": True}]), start=False)
+    near = make_bridge(bus("A", foreign=[to("B", far)]))
+    for body in (b"before", noise(size) + b"the spoilt one", b"after"):
+        send(near.connect(), "Q?busName=B", body)
+    near.stop()
+    for file in (near.folder / "data").glob("store.db*"):
+        file.write_bytes(file.read_bytes().replace(b"the spoilt one", b"the spoiLt one"))
+
+    far.start()
+    near.start()
+    assert bodies(receive(far.connect(), "Q", 2)) == [b"before", b"after"]
+    wait_depth(near, EXCEPTIONS, 1)
+    wait_problem(near, "1 damaged message")
+
+
+def test_a_consumer_goes_on_past_a_damaged_large_message(make_bridge):
+    bridge = make_bridge(bus("A", ["Q"]))
+    for body in (noise(2 * MIB) + b"the spoilt one", b"after"):
+        send(bridge.connect(), "Q", body)
+    bridge.stop()
+    for file in (bridge.folder / "data").glob("store.db*"):
+        file.write_bytes(file.read_bytes().replace(b"the spoilt one", b"the spoiLt one"))
+    with connect(bridge.start()) as client:
+        client.credit(client.attach(source("Q")), 2)
+        aborted = False
+        while not (got := client.expect(amqp.TRANSFER)).payload.endswith(b"after"):
+            aborted = [*got.fields, *[None] * 10][9]
+        assert aborted
+    wait_depth(bridge, EXCEPTIONS, 1)
