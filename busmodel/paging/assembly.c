@@ -95,9 +95,10 @@ static void begin_body(Assembly *assembly, Broker *broker)
     kept += PREVIEW_BYTES;
     assembly->partial = message_append(NULL, (Bytes){whole->data, kept}, true);
     assembly->partial->body = spool_begin(broker->spool);
-    large->durable = large->fault != NULL ||
-                     !message_scan(assembly->partial, broker->now, NESTING_TRUSTED, &large->fault) ||
-                     assembly->partial->durable;
+    large->durable =
+        large->fault != NULL ||
+        !message_scan(assembly->partial, broker->now, NESTING_TRUSTED, &large->fault) ||
+        assembly->partial->durable;
     add_to_body(assembly, broker, (Bytes){whole->data + kept, whole->size - kept});
 }
 
