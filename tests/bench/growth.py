@@ -1,9 +1,10 @@
 """Workloads that hold busbridge against its own small case, or under a competing load."""
 
 from dataclasses import replace
+from functools import partial
 
 from bench.brokers import Busbridge
-from bench.load import background_load, plan_for, run_load
+from bench.load import background_load, peak_resident_bytes, plan_for, run_load
 from bench.rates import one_queue, selective
 from bench.rounds import BYTES, TIME, figure_of
 from peers.cache import run
@@ -112,20 +113,33 @@ def urgent(bench):
 
 
 def huge(bench):
-    """100 MiB messages, with small ones on other connections"""
+    """100 MiB messages, and 1 GiB over a link, with small ones on other connections"""
+
+    def define(broker, make_route):
+        broker.top = "limits: {message_size: 2000MiB}"
+        return make_route(broker), broker.queue()
+
     for broker in bench.chosen(Busbridge):
-        big, small = bench.prepare(broker, lambda broker: (broker.queue(), broker.queue()))
-        size = bench.scaled((100 << 20) - 1024)
-        plan = plan_for(big, sender={"size": size}, in_flight=2, lead=2, send=6)
-        with broker.awake(), background_load(plan_for(small, sender={"rate": 1000})) as beside:
-            result = run_load(plan, broker.pids())
-        for row in (
-            ("Each 100 MiB message", "", TIME, result["seconds"] / result["messages"]),
-            ("Peak memory with two of them under way", "", BYTES, result["memory"]),
-            ("Median latency of small messages meanwhile", "", TIME, beside["median"]),
-            ("Longest latency of small messages meanwhile", "", TIME, beside["longest"]),
+        for what, make_route, size, count, memory_target, latency_target in (
+            ("100 MiB, two at a time", Busbridge.queue, 100 << 20, 6, "", ""),
+            ("1 GiB over a link", Busbridge.hop, 1 << 30, 1, "under 64 MiB", "under 20 ms"),
         ):
-            bench.add_alone(*row)
+            big, small = bench.prepare(broker, partial(define, make_route=make_route))
+            sender = {"size": bench.scaled(size)}
+            plan = plan_for(big, sender=sender, in_flight=2, lead=2, send=count)
+            with broker.awake():
+                with background_load(plan_for(small, sender={"rate": 1000})) as beside:
+                    result = run_load(plan)
+                memory = max(map(peak_resident_bytes, broker.pids()))
+            for title, *row in (
+                ("time for each message", "", TIME, result["seconds"] / result["messages"]),
+                ("peak resident memory of a bridge", memory_target, BYTES, memory),
+                ("median of small durable sends", "", TIME, beside["median"]),
+                ("99th percentile of small durable sends", latency_target, TIME, beside["p99"]),
+                ("longest of small durable sends", "", TIME, beside["longest"]),
+            ):
+                bench.add_alone(f"{what}: {title}", *row)
+            broker.reset()
 
 
 WORKLOADS = [queues, connections, wildcards, selectors_1000, tls, transactions, urgent, huge]

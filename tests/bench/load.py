@@ -31,6 +31,11 @@ def resident_bytes(pids):
     return _sum_fields(pids, "statm", 1) * os.sysconf("SC_PAGE_SIZE")
 
 
+def peak_resident_bytes(pid):
+    """Since the process started."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) << 10
+
+
 class Usage:
     """Within `with`: the processes' CPU time, and the peak of their resident memory."""
 

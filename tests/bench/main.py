@@ -8,21 +8,21 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from bench import backlogs, chart, clients, growth, operations, rates, report
+from bench import backlogs, chart, clients, growth, neighbours, operations, rates, report
 from bench.brokers import ArtemisBroker, Busbridge, RabbitBroker, SyncDelay
 from bench.rounds import Bench
 from peers.cache import CACHE
 
 WORKLOADS = {
     workload.__name__.replace("_", "-"): workload
-    for module in (rates, clients, backlogs, growth, operations)
+    for module in (rates, clients, backlogs, growth, neighbours, operations)
     for workload in module.WORKLOADS
 }
 BROKERS = {kind.name.lower(): kind for kind in (Busbridge, RabbitBroker, ArtemisBroker)}
 
 
 def parse_arguments():
-    listing = "\n".join(f"  {name:16}{run.__doc__}" for name, run in WORKLOADS.items())
+    listing = "\n".join(f"  {name:20}{run.__doc__}" for name, run in WORKLOADS.items())
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
         description=__doc__,

@@ -58,6 +58,12 @@ def one_at_a_time_32(bench):
     )
 
 
+def one_at_a_time_1000(bench):
+    """Durable, one send at a time, 1,000 producers"""
+    define = one_queue(producers=bench.scaled(1000), sender={"window": 1})
+    bench.compare(one_at_a_time_1000.__doc__, "2x the better peer", define)
+
+
 def presettled(bench):
     """Pre-settled, not durable, 100 B"""
     sender = {"size": 100, "durable": False, "settled": True}
@@ -81,6 +87,14 @@ def sizes(bench):
 def fan_out(bench):
     """Durable fan-out to 10 subscriptions, publications"""
     bench.compare(fan_out.__doc__, "8x quorum", lambda b: plan_for(b.fan_out(10), lead=3000))
+
+
+def large_fan_out(bench):
+    """Durable 64 KiB fan-out to 10 subscriptions, publications"""
+    plan = sized(64 << 10)
+    bench.compare(
+        large_fan_out.__doc__, "2x the better peer", lambda b: plan_for(b.fan_out(10), **plan)
+    )
 
 
 def latency(bench):
@@ -156,9 +170,11 @@ WORKLOADS = [
         mixed,
         one_at_a_time,
         one_at_a_time_32,
+        one_at_a_time_1000,
         presettled,
         sizes,
         fan_out,
+        large_fan_out,
         latency,
         slow_sync,
     ),
