@@ -3,9 +3,10 @@
 import contextlib
 import json
 import os
-import shutil
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pika
 from harness import free_port
@@ -13,21 +14,19 @@ from harness import free_port
 from peers.cache import cached, run
 from peers.process import DIES_WITH_PARENT, Peer
 
-PACKAGE = "rabbitmq-server=4.2"
+PACKAGE = "rabbitmq-server=4.2"  # Debian's is too old to speak AMQP 1.0 natively.
+INSTALLER = "py-rattler==0.28.0"  # The conda project's own client library.
 
 
 def install():
     """The conda environment that holds RabbitMQ and Erlang."""
 
     def create(folder):
-        installer = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-        if installer is None:
-            raise RuntimeError(
-                "RabbitMQ 4.2 comes from conda-forge (Debian's is too old to speak AMQP 1.0 "
-                "natively): put micromamba, mamba or conda on PATH and run this again"
-            )
-        channel = ["--override-channels", "-c", "conda-forge"]
-        run(installer, "create", "-y", "-q", "-p", folder / "env", *channel, PACKAGE)
+        installer = folder / "installer"
+        run(sys.executable, "-m", "venv", installer)
+        run(installer / "bin/pip", "install", "--quiet", "--only-binary", ":all:", INSTALLER)
+        script = Path(__file__).with_name("conda_install.py")
+        run(installer / "bin/python", "-I", script, folder / "env", PACKAGE)
 
     return cached("rabbitmq", PACKAGE, create) / "env"
 
