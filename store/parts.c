@@ -4,6 +4,8 @@
 #include "store/database/body_file.h"
 #include "store/database/schema.h"
 
+#include <errno.h>
+
 /* Below this, a second sync costs more than the trip through SQLite's log. */
 enum { EXTENT_BYTES_MIN = 32 << 10 };
 
@@ -118,7 +120,11 @@ static GBytes *read_extent(const Database *database, Values row)
 static bool take_extent(void *context, Values row, GError **error)
 {
     Reading *reading = context;
-    fill(reading, row, read_extent(reading->database, row));
+    GBytes *bytes = read_extent(reading->database, row);
+    if (bytes == NULL && errno != 0)
+        return database_fail(reading->database, FAULT_PASSING, error, "a read from disk failed: %s",
+                             g_strerror(errno));
+    fill(reading, row, bytes);
     return true;
 }
 

@@ -51,7 +51,9 @@ static size_t take_wanted(Readers *readers, Part parts[VALUES_MAX])
     while (readers->wanted.length == 0 && !readers->closing)
         pthread_cond_wait(&readers->work, &readers->lock);
     readers->idle--;
-    size_t count = MIN(readers->wanted.length, readers->options.url ? VALUES_MAX : LOCAL_PARTS);
+    /* After a failure, one at a time: a part that cannot be read must not hold up the others. */
+    size_t most = readers->problem ? 1 : readers->options.url ? VALUES_MAX : LOCAL_PARTS;
+    size_t count = MIN(readers->wanted.length, most);
     for (size_t i = 0; i < count; i++)
         parts[i] = (Part){.id = GPOINTER_TO_SIZE(g_queue_pop_head(&readers->wanted))};
     return readers->closing ? 0 : count;
@@ -62,9 +64,9 @@ static void answer(Readers *readers, Part *parts, size_t count, const GError *er
 {
     g_free(readers->problem);
     readers->problem = error ? g_strdup(error->message) : NULL;
-    for (size_t i = count; error != NULL && i-- > 0;) {
+    for (size_t i = 0; error != NULL && i < count; i++) {
         part_clear(&parts[i]);
-        g_queue_push_head(&readers->wanted, GSIZE_TO_POINTER(parts[i].id));
+        g_queue_push_tail(&readers->wanted, GSIZE_TO_POINTER(parts[i].id));
     }
     if (readers->answers == NULL) {
         readers->answers = g_array_new(FALSE, FALSE, sizeof(Part));

@@ -50,10 +50,11 @@ void body_file_close(BodyFile *file)
     g_free(file);
 }
 
-void body_file_open_reader(Database *database, const char *path)
+bool body_file_open_reader(Database *database, const char *path, GError **error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     database->bodies = fd < 0 ? NULL : body_file_new(fd);
+    return fd >= 0 || errno == ENOENT || files_fail(error, "open", path);
 }
 
 /* Whatever lies between the last extent and `place` is free. */
@@ -105,9 +106,18 @@ void body_file_pin(BodyFile *file)
 
 GBytes *body_file_read(BodyFile *file, Extent extent)
 {
-    g_autofree uint8_t *bytes = extent.size <= INT32_MAX ? g_try_malloc(extent.size) : NULL;
-    if (bytes == NULL ||
-        pread(file->fd, bytes, extent.size, (off_t)extent.place) != (ssize_t)extent.size)
+    errno = 0;
+    if (extent.size > INT32_MAX || extent.place > INT64_MAX - INT32_MAX)
+        return NULL;
+    g_autofree uint8_t *bytes = g_try_malloc(extent.size);
+    ssize_t got = bytes ? 1 : 0;
+    size_t done = 0;
+    /* A read that fails part-way comes back short, and only the next one says why. */
+    for (; got > 0 && done < extent.size; done += (size_t)MAX(got, 0))
+        if ((got = pread(file->fd, bytes + done, extent.size - done,
+                         (off_t)(extent.place + done))) == 0)
+            errno = 0;
+    if (bytes == NULL || done < extent.size)
         return NULL;
     return g_bytes_new_take(g_steal_pointer(&bytes), extent.size);
 }

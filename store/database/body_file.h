@@ -8,7 +8,7 @@
 #include "store/database/free_space.h"
 
 /* Each sets `database->bodies`. A reader of a store that has no such file gets none. */
-void body_file_open_reader(Database *database, const char *path);
+bool body_file_open_reader(Database *database, const char *path, GError **error);
 /* `has_extents` is false for a store whose format has no such table yet. */
 bool body_file_open_writer(Database *database, const char *path, bool has_extents, GError **error);
 void body_file_close(BodyFile *file);
@@ -17,7 +17,8 @@ void body_file_close(BodyFile *file);
  * before a long transaction begins. */
 void body_file_pin(BodyFile *file);
 
-/* NULL if the bytes cannot be had. Without a pin, they may have been overwritten. */
+/* Without a pin, the bytes may have been overwritten. NULL with errno 0 if the file lacks them, and
+ * with another if the read failed and may work later. */
 GBytes *body_file_read(BodyFile *file, Extent extent);
 
 /* The rest is for the writer, within a transaction. */

@@ -294,11 +294,10 @@ Database *sqlite_open_store(const StoreOptions *options, DatabaseRole role, GErr
 {
     g_autofree char *path = sqlite_store_path(options->data_dir);
     if (role != DATABASE_WRITER) {
-        Database *reader = sqlite_open_file(path, role, error);
+        g_autoptr(Database) reader = sqlite_open_file(path, role, error);
         g_autofree char *bodies = sqlite_bodies_path(path);
-        if (reader != NULL)
-            body_file_open_reader(reader, bodies);
-        return reader;
+        return reader && body_file_open_reader(reader, bodies, error) ? g_steal_pointer(&reader)
+                                                                      : NULL;
     }
 
     int lock_fd = files_lock_folder(options->data_dir, error);
