@@ -9,7 +9,8 @@ from contextlib import ExitStack
 import pytest
 import rawamqp as amqp
 from harness import eventually
-from linking import EXCEPTIONS, bodies, bus, receive, send, to, wait_depth, wait_problem
+from linking import EXCEPTIONS, bodies, bus, receive, send, take, to, wait_depth, wait_problem
+from postgres import Postgres
 from rawamqp import Refused, message, section, source, target, transfer_frame
 from secure import MIB, capped, logged_in, memory, sanitized
 
@@ -136,6 +137,55 @@ def test_a_large_message_is_exported_and_imported_whole(make_bridge, tmp_path):
     bridge.cli("message", "import", "R", "--file", tmp_path / "messages")
     bridge.kill()
     assert bodies(receive(bridge.start().connect(), "R", 1)) == [body]
+
+
+def test_a_large_message_survives_a_backup_and_a_copy_to_postgresql(make_bridge, tmp_path):
+    buses, body = bus("A", ["Q"]), noise(3 * MIB)
+    bridge, other = make_bridge(buses), make_bridge(buses, start=False)
+    send(bridge.connect(), "Q", body)
+    assert bridge.json("store", "backup", tmp_path / "backup.db")["messages"] == 1
+    other.cli("store", "restore", tmp_path / "backup.db")
+    with Postgres() as cluster:
+        url = cluster.new_url()
+        other.cli("store", "copy", "--to", url)
+        other.configure(buses, f"store: {url}")
+        send(other.start().connect(), "Q", body[::-1])
+        other.kill()
+        assert bodies(receive(other.start().connect(), "Q", 2)) == [body, body[::-1]]
+        other.stop()
+
+
+def test_subscribers_share_a_body_and_mq_light_gets_it_as_one_value(make_bridge):
+    bridge, parts = make_bridge(bus("A")), [noise(MIB, seed) for seed in range(3)]
+    connection = bridge.connect()
+    light = connection.create_receiver("private:t", credit=0)
+    payload = section(amqp.HEADER, [True]) + b"".join(section(amqp.DATA, part) for part in parts)
+    with connect(bridge) as client:
+        client.credit(client.attach(source("topic://t")), 1)
+        client.send(client.attach(target("topic://t")), payload)
+        light.link.flow(1)
+        assert take(light, 1)[0].body == b"".join(parts)
+        arrived = b"".join(got.payload for got in client.skipped if got.code == amqp.TRANSFER)
+        while len(arrived) < 3 * MIB:
+            arrived += client.expect(amqp.TRANSFER).payload
+    assert arrived.endswith(payload[-3 * MIB :])
+    connection.close()
+
+
+def test_a_large_dead_letter_is_replayed_whole(make_bridge):
+    bridge, body = make_bridge(bus("A", ["Q"])), noise(2 * MIB)
+    send(bridge.connect(), "Q", body)
+    bridge.kill()
+    connection = bridge.start().connect()
+    receiver = connection.create_receiver("Q", credit=1)
+    receiver.receive()
+    receiver.reject()
+    connection.close()
+    wait_depth(bridge, EXCEPTIONS, 1)
+    bridge.stop()
+    bridge.cli("message", "replay", "--force")
+    bridge.cli("store", "check")
+    assert bodies(receive(bridge.start().connect(), "Q", 1)) == [body]
 
 
 @pytest.mark.parametrize("size", [100, 40_000, 2 * MIB])
