@@ -146,35 +146,36 @@ GBytes *spool_unsynced_chunk(const Body *handle, uint32_t index)
                : NULL;
 }
 
-void spool_add_entry(Body *body, uint64_t id)
+void spool_add_entry(Body *body, uint64_t segment_id)
 {
     GHashTable *segments = spooled(body)->spool->segments;
-    BodySegment *segment = g_hash_table_lookup(segments, &id);
+    BodySegment *segment = g_hash_table_lookup(segments, &segment_id);
     if (segment == NULL) {
-        segment = g_memdup2(&(BodySegment){id, body_ref(body), 0}, sizeof *segment);
+        segment = g_memdup2(&(BodySegment){segment_id, body_ref(body), 0}, sizeof *segment);
         g_hash_table_insert(segments, &segment->id, segment);
     }
     segment->entries++;
 }
 
-static BodySegment *find_segment(const Spool *spool, uint64_t id)
+static BodySegment *find_segment(const Spool *spool, uint64_t segment_id)
 {
-    return g_hash_table_size(spool->segments) > 0 ? g_hash_table_lookup(spool->segments, &id)
-                                                  : NULL;
+    return g_hash_table_size(spool->segments) > 0
+               ? g_hash_table_lookup(spool->segments, &segment_id)
+               : NULL;
 }
 
-void spool_remove_entry(Spool *spool, uint64_t id)
+void spool_remove_entry(Spool *spool, uint64_t segment_id)
 {
-    BodySegment *segment = find_segment(spool, id);
+    BodySegment *segment = find_segment(spool, segment_id);
     if (segment == NULL || --segment->entries > 0)
         return;
-    pager_forget(spool->broker->pager, id); /* Its cached message would keep the body. */
-    g_hash_table_remove(spool->segments, &id);
+    pager_forget(spool->broker->pager, segment_id); /* Its cached message would keep the body. */
+    g_hash_table_remove(spool->segments, &segment_id);
 }
 
-Body *spool_segment_body(const Spool *spool, uint64_t id)
+Body *spool_segment_body(const Spool *spool, uint64_t segment_id)
 {
-    const BodySegment *segment = find_segment(spool, id);
+    const BodySegment *segment = find_segment(spool, segment_id);
     return segment ? segment->body : NULL;
 }
 
