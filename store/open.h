@@ -4,3 +4,6 @@
 
 /* A writer makes the data folder and, for SQLite, locks it and makes an empty file. */
 Database *database_open(const StoreOptions *options, DatabaseRole role, GError **error);
+
+/* Looks, without writing, whether the store exists. Fails if it would have to be migrated. */
+bool database_probe(const StoreOptions *options, bool *exists, GError **error);

@@ -10,17 +10,20 @@
 #include "store/segments.h"
 #include "store/writer.h"
 
+#include <glib/gstdio.h>
+
 struct Store {
     char *data_dir, *url;
     Writer *writer;
     bool lost;
+    bool temporary; /* `data_dir` is removed at the close. */
 
     Readers *readers;
     Pager *pager;        /* Of the broker that was loaded. */
     uint64_t recoveries; /* The writer's count, as the readers last heard it. */
 };
 
-Store *store_open(const StoreOptions *options, GError **error)
+static Store *open_or_create(const StoreOptions *options, GError **error)
 {
     Database *database = database_open(options, DATABASE_WRITER, error);
     Writer *writer = database ? writer_new(database, options->wait_for_database, error) : NULL;
@@ -33,6 +36,38 @@ Store *store_open(const StoreOptions *options, GError **error)
     return store;
 }
 
+static void remove_folder(const char *folder)
+{
+    g_autoptr(GDir) files = g_dir_open(folder, 0, NULL);
+    for (const char *name; files != NULL && (name = g_dir_read_name(files)) != NULL;) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        g_remove(path);
+    }
+    g_rmdir(folder);
+}
+
+/* An empty store, which answers reads in place of one that does not exist yet. */
+static Store *open_temporary(GError **error)
+{
+    g_autofree char *folder = g_dir_make_tmp("busbridge-XXXXXX", error);
+    if (folder == NULL)
+        return NULL;
+    Store *store = open_or_create(&(StoreOptions){.data_dir = folder, .only_reads = true}, error);
+    if (store == NULL)
+        remove_folder(folder);
+    else
+        store->temporary = true;
+    return store;
+}
+
+Store *store_open(const StoreOptions *options, GError **error)
+{
+    bool exists = true;
+    if (options->only_reads && !database_probe(options, &exists, error))
+        return NULL;
+    return exists ? open_or_create(options, error) : open_temporary(error);
+}
+
 void store_close(Store *store)
 {
     if (store == NULL)
@@ -40,6 +75,8 @@ void store_close(Store *store)
     /* SQLite checkpoints its log only when the writer is the last to close. */
     readers_free(store->readers);
     writer_free(store->writer);
+    if (store->temporary)
+        remove_folder(store->data_dir);
     g_free(store->data_dir);
     g_free(store->url);
     g_free(store);

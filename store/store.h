@@ -7,7 +7,8 @@
 typedef struct Store Store;
 
 /* Opens or creates the store. A damaged one, one from a newer release, or an SQLite store that
- * another process has open, is an error and is left untouched. */
+ * another process has open, is an error and is left untouched. With `only_reads`, a missing store
+ * reads as empty and is not created, and one of an earlier format is an error. */
 Store *store_open(const StoreOptions *options, GError **error);
 /* Waits for a commit that is running, but not for one that is being retried. Frees a batch that
  * was not collected. */

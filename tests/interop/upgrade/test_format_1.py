@@ -82,6 +82,29 @@ def test_a_store_opens_whole(make_bridge, top):
     assert "newer release" in bridge.cli("store", "check", status=2).stderr
 
 
+def test_a_read_leaves_the_store_to_the_old_release(make_bridge, top):
+    bridge = old_store(make_bridge, top)
+
+    def files():
+        # Every SQLite reader rebuilds the index of the log.
+        found = (bridge.folder / "data").glob("store.db*")
+        return {file.name: digests([file.read_bytes()]) for file in found if "shm" not in file.name}
+
+    before = files()
+    bridge.binary = BINARY
+    assert "start the server" in bridge.cli("destination", "list", status=2).stderr
+    assert files() == before
+    bridge.binary = released_binary()
+    assert bridge.depth("Q") == len(BODIES)
+
+
+def test_a_read_before_the_first_start_creates_no_store(make_bridge, top):
+    bridge = make_bridge(BUS, top=top, start=False)
+    assert bridge.depth("Q") == 0
+    bridge.binary = released_binary()
+    assert bridge.depth("Q") == 0
+
+
 def test_a_backup_restores_whole(make_bridge, top, tmp_path):
     old = old_store(make_bridge, "")
     old.cli("store", "backup", tmp_path / "backup")
