@@ -1,6 +1,6 @@
-#include "store/database/schema.h"
 #include "store/open.h"
 #include "store/database/files.h"
+#include "store/database/schema.h"
 #include "store/postgres/driver.h"
 #include "store/sqlite/driver.h"
 

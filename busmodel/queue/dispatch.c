@@ -30,6 +30,7 @@ void dispatch_end_retry_delay(Queue *queue, Entry *entry)
 {
     entry->retrying = false;
     queue->retrying--;
+    queue_forget_retry(queue, entry);
     if (queue->dispatch != NULL)
         consumers_note_settlement(queue);
 }

@@ -1,4 +1,5 @@
 #include "busmodel/queue/outcome.h"
+#include "busmodel/bus/records.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/paging/budget.h"
 #include "busmodel/queue/consumer.h"
@@ -7,6 +8,10 @@
 #include "busmodel/queue/outstanding.h"
 #include "busmodel/queue/poison.h"
 #include "busmodel/queue/timers.h"
+
+/* A wait that an alias made longer than the queue's own, which is all that a restart could work
+ * out. By queue and entry. */
+#define RECORD_RETRY "retry"
 
 enum { DELAY_GROWTH_DEFAULT = 10, EXPIRED_WAITING_MAX = 1024 };
 
@@ -18,13 +23,62 @@ typedef struct {
     char *text; /* NULL for one that has expired. */
 } DeadLetter;
 
-bool queue_delay_retry(Queue *queue, const Policy *policy, Entry *entry)
+static int64_t retry_seconds(const Policy *policy, const Entry *entry)
 {
     int64_t first = policy->redelivery_delay_seconds, most = policy->max_redelivery_delay_seconds;
-    if (first <= 0 || entry->failures == 0 || queue->leaves_bus)
-        return false;
+    if (first <= 0)
+        return 0;
     int64_t seconds = first << MIN(entry->failures - 1, 31);
-    seconds = MIN(seconds, most > 0 ? most : DELAY_GROWTH_DEFAULT * first);
+    return MIN(seconds, most > 0 ? most : DELAY_GROWTH_DEFAULT * first);
+}
+
+static char *retry_key(const Queue *queue, const Entry *entry)
+{
+    return g_strdup_printf("%" G_GUINT64_FORMAT "\n%" G_GUINT64_FORMAT, queue->id, entry->id);
+}
+
+static int64_t recorded_retry_seconds(const Queue *queue, const Entry *entry)
+{
+    if (broker_records(queue->bus->broker, RECORD_RETRY) == NULL)
+        return 0;
+    g_autofree char *key = retry_key(queue, entry);
+    const json_t *record = broker_record(queue->bus->broker, RECORD_RETRY, key);
+    return json_integer_value(json_object_get(record, "seconds"));
+}
+
+static void put_retry_record(const Queue *queue, const Entry *entry, json_t *record)
+{
+    g_autofree char *key = retry_key(queue, entry);
+    broker_put_record(queue->bus->broker, RECORD_RETRY, key, record);
+}
+
+void queue_forget_retry(const Queue *queue, const Entry *entry)
+{
+    if (recorded_retry_seconds(queue, entry) > 0)
+        put_retry_record(queue, entry, NULL);
+}
+
+static bool has_queue(Broker *broker, char **key, const json_t *value)
+{
+    return broker_queue(broker, g_ascii_strtoull(key[0], NULL, 10)) != NULL;
+}
+
+void queues_prune_retries(Broker *broker)
+{
+    broker_prune_records(broker, RECORD_RETRY, has_queue);
+}
+
+bool queue_delay_retry(Queue *queue, const Policy *policy, Entry *entry)
+{
+    if (entry->failures == 0 || queue->leaves_bus)
+        return false;
+    int64_t seconds = retry_seconds(policy, entry);
+    if (entry->stored && seconds > retry_seconds(&queue->policy, entry))
+        put_retry_record(queue, entry, json_pack("{sI}", "seconds", (json_int_t)seconds));
+    else
+        seconds = MAX(seconds, recorded_retry_seconds(queue, entry));
+    if (seconds == 0)
+        return false;
     queue->taken -= entry->state == ENTRY_TAKEN;
     queue->retrying++;
     entry->retrying = true;

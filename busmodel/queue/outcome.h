@@ -22,6 +22,9 @@ void queue_settle(Queue *queue, const Policy *overrides, Entry *entry, Outcome o
 
 /* Holds an entry back for the redelivery delay that its failures have earned. False if none. */
 bool queue_delay_retry(Queue *queue, const Policy *policy, Entry *entry);
+/* Delete what the store keeps about such waits: of one entry, and of queues that are gone. */
+void queue_forget_retry(const Queue *queue, const Entry *entry);
+void queues_prune_retries(Broker *broker);
 
 /* Moves waiting dead letters, as far as the budget allows. */
 void dead_letters_resume(Broker *broker);

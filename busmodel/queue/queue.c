@@ -5,6 +5,7 @@
 #include "busmodel/queue/consumer.h"
 #include "busmodel/queue/discard.h"
 #include "busmodel/queue/dispatch.h"
+#include "busmodel/queue/outcome.h"
 #include "busmodel/queue/outstanding.h"
 #include "busmodel/queue/poison.h"
 #include "busmodel/queue/segment_builder.h"
@@ -93,6 +94,8 @@ void queue_delete(Queue *queue, const char *reason)
     broker->budget->queues--;
     if (annotated)
         queues_prune_annotations(broker);
+    if (queue->retrying > 0)
+        queues_prune_retries(broker);
     g_clear_pointer(&queue->hidden, g_hash_table_unref);
     g_free(queue->tails);
     g_free(queue->label);

@@ -136,7 +136,7 @@ bool postgres_claim(Database *database, bool *owned, GError **error)
     if (!schema_format(database, &store_schema, &format, error) ||
         !create_control(database, error) || !allow_publication(database, error) ||
         !database_numbers(database,
-                          database->only_reads && format == store_schema.format
+                          database->only_reads
                               ? "SELECT epoch, commits FROM control"
                               : "UPDATE control SET epoch = epoch + 1 RETURNING epoch, commits",
                           NO_VALUES, control, error))

@@ -184,6 +184,24 @@ def test_a_redelivery_delay_lets_others_pass_and_outlasts_a_restart(bridge):
     assert bridge.depth("Later") >= 1
 
 
+def test_the_redelivery_delay_of_an_alias_outlasts_restarts(make_bridge):
+    bridge = make_bridge(
+        "[{name: A, queues: [{name: Q}],"
+        " aliases: [{name: Slow, target: Q, redelivery_delay_seconds: 3600}]}]"
+    )
+    put(bridge.port, "Q", numbers(2))
+    with Consumer(bridge.port, "Slow") as consumer:
+        consumer.settle(consumer.receive(), FAIL)
+        assert consumer.receive().body == b"1"
+        consumer.leave()
+    for _ in range(2):
+        bridge.stop()
+        with Consumer(bridge.start().port, "Slow") as consumer:
+            assert consumer.receive().body == b"1"
+            consumer.leave()
+    assert bridge.depth("Q") == 2
+
+
 def test_strict_order_holds_behind_a_prefetch_and_through_a_delay(bridge):
     put(bridge.port, "Strict", numbers(3))
     with Consumer(bridge.port, "Strict") as consumer:

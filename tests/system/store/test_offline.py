@@ -72,6 +72,7 @@ def test_so_does_one_that_makes_its_topic_space_an_orphan(bridge):
     bridge.cli("destination", "purge", "S", "--force")
     eventually(lambda: DELETED in bridge.log(), "the log to say so")
 
+
 def test_a_read_does_not_create_a_store(make_bridge, tmp_path_factory, monkeypatch):
     bridge = make_bridge(WHOLE, start=False)
     temporary = tmp_path_factory.mktemp("temporary")
