@@ -37,12 +37,8 @@ static bool count_ref(void *context, const SegmentRef *ref, GError **error)
 static bool check_body(Audit *audit, const Body *body, GError **error)
 {
     uint64_t size = 0;
-    for (uint32_t index = 0; index < body->chunks; index++) {
-        g_auto(Part) chunk = {.id = CHUNK_ID(body->id, index)};
-        if (!parts_read(audit->database, &chunk, 1, error))
-            return false;
-        size += chunk.sound ? g_bytes_get_size(chunk.bytes) : 0;
-    }
+    if (!parts_body_size(audit->database, body, &size, error))
+        return false;
     audit->contents->bytes += size;
     return size == body->size ||
            database_damaged(audit->database, error,

@@ -3,6 +3,8 @@
 #include "store/database/body_file.h"
 #include "store/open.h"
 #include "store/parts.h"
+#include "store/repair.h"
+#include "store/salvage.h"
 
 #include "store/audit.h"
 #include "store/checksum.h"
@@ -172,14 +174,45 @@ bool store_check_backup(const char *file, StoreContents *contents, GError **erro
     return database && audit_database(database, contents, error);
 }
 
+static bool require_new(const char *file, GError **error)
+{
+    return !g_file_test(file, G_FILE_TEST_EXISTS) ||
+           bus_fail(error, BUS_ERROR_INVALID, "%s exists already; name a new file", file);
+}
+
 bool store_backup(const StoreOptions *options, const char *file, StoreContents *contents,
                   GError **error)
 {
-    if (g_file_test(file, G_FILE_TEST_EXISTS))
-        return bus_fail(error, BUS_ERROR_INVALID, "%s exists already; name a new file", file);
+    if (!require_new(file, error))
+        return false;
     g_autoptr(Database) source = read_store(options, error);
     return source &&
            sqlite_make_file(file, copy_to_database, &(StoreCopy){source, contents}, error);
+}
+
+bool store_salvage(const StoreOptions *options, const char *file, const Topology *definitions,
+                   const Limits *limits, StoreContents *contents, StoreLosses *losses,
+                   GError **error)
+{
+    if (options->url != NULL)
+        return bus_fail(error, BUS_ERROR_INVALID, "only an SQLite store can be salvaged");
+    if (g_hash_table_size(definitions->definitions) == 0)
+        return bus_fail(error, BUS_ERROR_INVALID, "the configuration file must define a bus");
+    int lock_fd = require_new(file, error) ? files_lock_folder(options->data_dir, error) : -1;
+    if (lock_fd < 0)
+        return false;
+    g_autofree char *path = sqlite_store_path(options->data_dir);
+    g_autofree char *temporary = files_make_temporary(file, error);
+    g_autoptr(Database) draft =
+        temporary ? sqlite_open_file(temporary, DATABASE_WRITER, error) : NULL;
+    bool ok = draft && schema_upgrade(draft, &store_schema, error) &&
+              draft->driver->begin(draft, error) && salvage_rows(path, draft, losses, error) &&
+              repair_database(draft, definitions, limits, losses, error) &&
+              sqlite_make_file(file, copy_to_database, &(StoreCopy){draft, contents}, error);
+    if (temporary != NULL)
+        unlink(temporary);
+    close(lock_fd);
+    return ok;
 }
 
 bool store_restore(const StoreOptions *options, const char *file, bool replace,

@@ -1,6 +1,7 @@
 /* store/maintenance.h: whole-store operations, which the calling process does by itself.
  * A backup is one SQLite file, whichever database it came from. */
 #pragma once
+#include "busmodel/topology/topology.h"
 #include "store/store.h"
 
 /* What an operation read and verified. */
@@ -19,6 +20,21 @@ bool store_check_backup(const char *file, StoreContents *contents, GError **erro
  * and synced. Works while a server runs. */
 bool store_backup(const StoreOptions *options, const char *file, StoreContents *contents,
                   GError **error);
+
+/* What a salvage could not keep as it was. */
+typedef struct {
+    uint64_t moved;   /* Whole messages that lost their queue: now on an exception destination. */
+    uint64_t damaged; /* Messages of which only some bytes are there. */
+    uint64_t lost;    /* Messages that a queue waited for, of which nothing was found. */
+    uint64_t dropped_records;     /* They depended on lost ones. */
+    bool records, index, history; /* Which of these had damage. */
+} StoreLosses;
+
+/* Writes a backup of all that can be read of an SQLite store, which no server may own and which
+ * stays as it is. `definitions` are the configuration file's, and stand in for lost ones. */
+bool store_salvage(const StoreOptions *options, const char *file, const Topology *definitions,
+                   const Limits *limits, StoreContents *contents, StoreLosses *losses,
+                   GError **error);
 
 /* These two are all or nothing, and compare what they wrote with what they read. They fail with
  * BUS_ERROR_IN_USE while a server owns either store. A target that holds anything is

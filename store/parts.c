@@ -199,3 +199,14 @@ bool parts_each_extent(Database *database, RowVisitor *visit, void *context, GEr
            database_query(database, "SELECT id, checksum, place, size FROM extents ORDER BY id",
                           NO_VALUES, list_extent, &(Listing){database, visit, context}, error);
 }
+
+bool parts_body_size(Database *database, const Body *body, uint64_t *size, GError **error)
+{
+    for (uint32_t index = 0; index < body->chunks; index++) {
+        g_auto(Part) chunk = {.id = CHUNK_ID(body->id, index)};
+        if (!parts_read(database, &chunk, 1, error))
+            return false;
+        *size += chunk.sound ? g_bytes_get_size(chunk.bytes) : 0;
+    }
+    return true;
+}

@@ -1,6 +1,7 @@
 /* store/parts.h: bytes under an id, with a checksum: a segment, or a chunk of a large body. A part
  * is a row of `parts`; or, if it is large and the store has a body file, an extent of that. */
 #pragma once
+#include "busmodel/commit/batch.h"
 #include "store/database/database.h"
 
 /* `scratch` is only a buffer to reuse. */
@@ -26,3 +27,6 @@ bool parts_read(Database *database, Part *parts, size_t count, GError **error);
 
 /* Gives each part in the body file as the row that it would be in `parts`. */
 bool parts_each_extent(Database *database, RowVisitor *visit, void *context, GError **error);
+
+/* Adds the size of each of the body's chunks that is sound. */
+bool parts_body_size(Database *database, const Body *body, uint64_t *size, GError **error);

@@ -44,17 +44,23 @@ bool rows_put_record(Database *database, const RecordChange *change, GError **er
         error);
 }
 
+bool rows_record_is_sound(Values row)
+{
+    Bytes id = row.at[0].bytes, kind = row.at[2].bytes, key = row.at[3].bytes,
+          json = row.at[4].bytes;
+    uint64_t checksum = (uint64_t)row.at[1].number;
+    return checksum == record_checksum(checksum_bytes, id, kind, key, json) ||
+           checksum == record_checksum(checksum_format_1_bytes, id, kind, key, json);
+}
+
 static bool read_record(void *context, Values row, GError **error)
 {
     Reading *reading = context;
-    Bytes kind = row.at[2].bytes, key = row.at[3].bytes, json = row.at[4].bytes;
-    uint64_t checksum = (uint64_t)row.at[1].number;
-    if (checksum != record_checksum(checksum_bytes, row.at[0].bytes, kind, key, json) &&
-        checksum != record_checksum(checksum_format_1_bytes, row.at[0].bytes, kind, key, json))
+    if (!rows_record_is_sound(row))
         return database_damaged(reading->database, error, "a record fails its checksum");
-    g_autofree char *kind_text = bytes_dup_text(kind);
-    g_autofree char *key_text = bytes_dup_text(key);
-    return reading->visit.record(reading->context, kind_text, key_text, json, error);
+    g_autofree char *kind = bytes_dup_text(row.at[2].bytes);
+    g_autofree char *key = bytes_dup_text(row.at[3].bytes);
+    return reading->visit.record(reading->context, kind, key, row.at[4].bytes, error);
 }
 
 bool rows_each_record(Database *database, RecordVisitor *visit, void *context, GError **error)
@@ -111,21 +117,34 @@ bool rows_release(Database *database, uint64_t segment, uint64_t queue, uint64_t
                         arguments, error);
 }
 
+/* The ref borrows `buffer` for its summary. False if the row fails its checksum. */
+static bool parse_ref(Values row, GByteArray *buffer, SegmentRef *ref)
+{
+    Bytes summary = row.at[6].bytes;
+    *ref = (SegmentRef){.segment = (uint64_t)row.at[0].number,
+                        .queue = (uint64_t)row.at[1].number,
+                        .slots = (uint64_t)row.at[2].number,
+                        .arrived = (uint32_t)row.at[4].number,
+                        .priority = (uint8_t)row.at[5].number};
+    if (summary.size > 0) {
+        g_byte_array_set_size(buffer, 0);
+        ref->summary = g_byte_array_append(buffer, summary.data, (guint)summary.size);
+    }
+    uint64_t checksum = (uint64_t)row.at[3].number;
+    return checksum == ref_checksum(ref) || checksum == format_1_ref_checksum(ref);
+}
+
+bool rows_ref_is_sound(Values row)
+{
+    g_autoptr(GByteArray) buffer = g_byte_array_new();
+    return parse_ref(row, buffer, &(SegmentRef){0});
+}
+
 static bool read_ref(void *context, Values row, GError **error)
 {
     Reading *reading = context;
-    Bytes summary = row.at[6].bytes;
-    SegmentRef ref = {.segment = (uint64_t)row.at[0].number,
-                      .queue = (uint64_t)row.at[1].number,
-                      .slots = (uint64_t)row.at[2].number,
-                      .arrived = (uint32_t)row.at[4].number,
-                      .priority = (uint8_t)row.at[5].number};
-    if (summary.size > 0) {
-        g_byte_array_set_size(reading->summary, 0);
-        ref.summary = g_byte_array_append(reading->summary, summary.data, (guint)summary.size);
-    }
-    uint64_t checksum = (uint64_t)row.at[3].number;
-    if (checksum != ref_checksum(&ref) && checksum != format_1_ref_checksum(&ref))
+    SegmentRef ref;
+    if (!parse_ref(row, reading->summary, &ref))
         return database_damaged(reading->database, error, "a queue's index fails its checksum");
     return reading->visit.ref(reading->context, &ref, error);
 }

@@ -21,3 +21,7 @@ bool rows_each_record(Database *database, RecordVisitor *visit, void *context, G
 /* By rising segment. */
 bool rows_each_ref(Database *database, SegmentRefVisitor *visit, void *context, GError **error);
 bool rows_each_failures(Database *database, FailuresVisitor *visit, void *context, GError **error);
+
+/* Whether a row, with all its table's columns, passes its checksum. */
+bool rows_record_is_sound(Values row);
+bool rows_ref_is_sound(Values row);

@@ -49,6 +49,7 @@ static const Command *const SPECIAL[] = {
     &user_add_command,       &user_passwd_command,
     &store_backup_command,   &store_check_command,
     &store_restore_command,  &store_copy_command,
+    &store_salvage_command,
 };
 
 /* The first words of commands, in the order of help. */

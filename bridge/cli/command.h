@@ -36,7 +36,7 @@ extern const Command message_list_command, message_show_command, message_export_
     message_import_command;
 extern const Command user_add_command, user_passwd_command;
 extern const Command store_backup_command, store_check_command, store_restore_command,
-    store_copy_command;
+    store_copy_command, store_salvage_command;
 
 /* These read an argument or an option. */
 json_t *given(const Invocation *invocation, const char *name);

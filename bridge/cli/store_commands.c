@@ -1,4 +1,5 @@
-/* bridge/cli/store_commands.c: backup, check, restore and copy, which use the store directly. */
+/* bridge/cli/store_commands.c: backup, check, restore, copy and salvage, which use the store
+ * directly. */
 #include "bridge/admin/call.h"
 #include "bridge/admin/stats.h"
 #include "bridge/cli/command.h"
@@ -8,9 +9,10 @@
 typedef bool StoreAction(const Invocation *invocation, const StoreOptions *store, bool replace,
                          StoreContents *contents, GError **error);
 
-static bool report(const Invocation *invocation, const char *did, const StoreContents *contents)
+/* Adds to `result`, and prints that or a sentence. */
+static bool report_with(const Invocation *invocation, const char *did,
+                        const StoreContents *contents, json_t *result)
 {
-    json_auto_t *result = json_object();
     row_put_number(result, "records", contents->records);
     row_put_number(result, "messages", contents->messages);
     row_put_number(result, "entries", contents->entries);
@@ -23,6 +25,12 @@ static bool report(const Invocation *invocation, const char *did, const StoreCon
                did, contents->messages, plural(contents->messages), contents->bytes,
                contents->entries, contents->records, plural(contents->records));
     return true;
+}
+
+static bool report(const Invocation *invocation, const char *did, const StoreContents *contents)
+{
+    json_auto_t *result = json_object();
+    return report_with(invocation, did, contents, result);
 }
 
 /* Where the target holds something, asks before replacing it. */
@@ -158,4 +166,57 @@ const Command store_copy_command = {
                                     PARAMETER_FORCE,
                                     {0}}},
     .run = run_copy,
+};
+
+static void explain_losses(const StoreLosses *losses)
+{
+    printf("Whole, but without their queue, so now on " SYSTEM_EXCEPTION_DESTINATION ": %" PRIu64
+           "\n"
+           "Damaged, with the bytes that were found kept there too: %" PRIu64 "\n"
+           "Lost: %" PRIu64 "%s\n",
+           losses->moved, losses->damaged, losses->lost,
+           losses->index ? ", and any whose index was lost with them" : "");
+    if (losses->records)
+        printf("Records were damaged, and %" PRIu64
+               " more needed them. The configuration file's definitions are back.\n"
+               "Check users, subscriptions, prepared transactions and what commands defined: with "
+               "no user left, login is off.\n",
+               losses->dropped_records);
+    if (losses->history)
+        puts("The history could not be read whole, and is left out.");
+    puts("Messages that were consumed may return. 'busbridge store restore' puts the file in "
+         "place.");
+}
+
+static bool run_salvage(Invocation *invocation, GError **error)
+{
+    g_autoptr(Settings) settings = settings_load(invocation->config, error);
+    StoreContents contents = {0};
+    StoreLosses losses = {0};
+    if (!settings ||
+        !store_salvage(&(StoreOptions){.data_dir = settings->data_dir, .url = settings->store},
+                       given_text(invocation, "file"), settings->topology, &settings->limits,
+                       &contents, &losses, error))
+        return false;
+    json_auto_t *result = json_pack("{sb sb sb}", "records_damaged", losses.records,
+                                    "index_damaged", losses.index, "history_lost", losses.history);
+    row_put_number(result, "moved", losses.moved);
+    row_put_number(result, "damaged", losses.damaged);
+    row_put_number(result, "lost", losses.lost);
+    row_put_number(result, "dropped_records", losses.dropped_records);
+    report_with(invocation, "Salvaged", &contents, result);
+    if (!invocation->json)
+        explain_losses(&losses);
+    return true;
+}
+
+const Command store_salvage_command = {
+    .operation =
+        &(const Operation){
+            .name = "store salvage",
+            .summary = "Write a backup of what can be read of a damaged store",
+            .details =
+                "The server must be stopped. The store, which must be SQLite, is not changed.",
+            .parameters = (const Parameter[]){PARAMETER_BACKUP("A new file", true), {0}}},
+    .run = run_salvage,
 };

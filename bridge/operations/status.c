@@ -222,7 +222,7 @@ static bool run_status(AdminCall *call, GError **error)
                     store.read_problem);
     if (store.damaged)
         add_problem(problems, "the store has a damaged page, so some space is not used again; "
-                              "check the disk, and restore a backup");
+                              "check the disk, stop the server, and use 'busbridge store salvage'");
     uint64_t damaged = call->broker ? broker_damaged_count(call->broker) : 0;
     if (damaged > 0)
         add_problem(problems,

@@ -7,6 +7,7 @@
 #include "busmodel/migration/move.h"
 #include "busmodel/paging/spool.h"
 #include "busmodel/queue/outstanding.h"
+#include "busmodel/routing/destination.h"
 #include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
@@ -28,6 +29,19 @@ static bool restore_subscription(Broker *broker, json_t *record)
     return true;
 }
 
+/* Each may need those before it. */
+static const struct {
+    const char *kind;
+    bool (*restore)(Broker *, json_t *);
+} OBJECTS[] = {
+    {RECORD_SUBSCRIPTION, restore_subscription},
+    {RECORD_PROXY_PATTERN, proxy_restore_pattern},
+    {RECORD_OVERFLOW, overflow_restore},
+    {RECORD_MOVE, move_restore},
+    {RECORD_XMITQ, xmitq_restore},
+    {RECORD_BRANCH, branch_restore},
+};
+
 bool broker_restore_objects(Broker *broker, GError **error)
 {
     broker_begin_incarnation(broker);
@@ -40,12 +54,92 @@ bool broker_restore_objects(Broker *broker, GError **error)
             return bus_fail(error, BUS_ERROR_SYSTEM, "the record of bus '%s' is missing",
                             definition->bus);
     broker_build(broker, topology_copy(broker->topology));
-    return broker_restore_kind(broker, RECORD_SUBSCRIPTION, restore_subscription, error) &&
-           broker_restore_kind(broker, RECORD_PROXY_PATTERN, proxy_restore_pattern, error) &&
-           broker_restore_kind(broker, RECORD_OVERFLOW, overflow_restore, error) &&
-           broker_restore_kind(broker, RECORD_MOVE, move_restore, error) &&
-           broker_restore_kind(broker, RECORD_XMITQ, xmitq_restore, error) &&
-           broker_restore_kind(broker, RECORD_BRANCH, branch_restore, error);
+    for (size_t i = 0; i < G_N_ELEMENTS(OBJECTS); i++)
+        if (!broker_restore_kind(broker, OBJECTS[i].kind, OBJECTS[i].restore, error))
+            return false;
+    return true;
+}
+
+/* No id may be given out twice. Peers remember ids, so without their limit this is a new store. */
+static void salvage_ids(Broker *broker, uint64_t highest)
+{
+    json_t *limit = broker_record(broker, "meta", "reserved-ids");
+    if (limit == NULL) {
+        broker_put_record(broker, "meta", "identity", NULL);
+        EACH_VALUE (GHashTable, records, broker->records) {
+            EACH_VALUE (json_t, record, records) {
+                json_int_t id = json_integer_value(
+                    json_is_object(record) ? json_object_get(record, "id") : record);
+                if (id > 0 && (uint64_t)id < FIRST_CHUNK_ID >> 24)
+                    highest = MAX(highest, (uint64_t)id);
+            }
+        }
+    }
+    broker_put_record(broker, "meta", "reserved-ids",
+                      json_integer(MAX(json_integer_value(limit), (json_int_t)highest + 1)));
+}
+
+static void store_definition(Broker *broker, Definition *definition)
+{
+    json_auto_t *record = definition_to_json(definition);
+    batch_put_record(broker_batch(broker), RECORD_DEFINITION, definition->key, record);
+    topology_put(broker->topology, definition_ref(definition));
+}
+
+static uint64_t salvage_kind(Broker *broker, const char *kind, bool (*restore)(Broker *, json_t *))
+{
+    uint64_t dropped = 0;
+    GHashTable *records = broker_records(broker, kind);
+    g_autoptr(GList) keys = records ? g_hash_table_get_keys(records) : NULL;
+    for (GList *key = keys; key != NULL; key = key->next) {
+        if (!restore(broker, g_hash_table_lookup(records, key->data))) {
+            batch_put_record(broker_batch(broker), kind, key->data, NULL);
+            dropped++;
+        }
+    }
+    return dropped;
+}
+
+static bool lacks_owner(const Topology *topology, const Definition *definition)
+{
+    return !topology_find(topology, DEFINITION_BUS, definition->bus, NULL, definition->bus);
+}
+
+Bus *broker_salvage_objects(Broker *broker, const Topology *file, uint64_t highest_id,
+                            uint64_t *dropped)
+{
+    salvage_ids(broker, highest_id);
+    broker_begin_incarnation(broker);
+    *dropped = salvage_kind(broker, RECORD_DEFINITION, definition_restore);
+    g_autoptr(GPtrArray) defined = topology_sorted(file);
+    for (guint i = 0; i < defined->len; i++) {
+        Definition *definition = defined->pdata[i];
+        if (broker_record(broker, RECORD_DEFINITION, definition->key) == NULL)
+            store_definition(broker, definition);
+    }
+    g_autoptr(GPtrArray) all = topology_sorted(broker->topology);
+    for (guint i = 0; i < all->len; i++) {
+        Definition *definition = all->pdata[i];
+        if (lacks_owner(broker->topology, definition)) {
+            batch_put_record(broker_batch(broker), RECORD_DEFINITION, definition->key, NULL);
+            g_hash_table_remove(broker->topology->definitions, definition->key);
+            ++*dropped;
+        }
+    }
+    broker_build(broker, topology_copy(broker->topology));
+    for (size_t i = 0; i < G_N_ELEMENTS(OBJECTS); i++)
+        *dropped += salvage_kind(broker, OBJECTS[i].kind, OBJECTS[i].restore);
+    return broker_bus(broker, ((Definition *)defined->pdata[0])->bus);
+}
+
+GHashTable *broker_salvaged_records(Broker *broker)
+{
+    return broker_batch(broker)->records;
+}
+
+Queue *bus_exception_queue(const Bus *bus)
+{
+    return bus_destination(bus, SYSTEM_EXCEPTION_DESTINATION)->queue;
 }
 
 void broker_start(Broker *broker)

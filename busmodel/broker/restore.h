@@ -9,3 +9,12 @@
 
 bool broker_restore_objects(Broker *broker, GError **error);
 void broker_start(Broker *broker);
+
+/* Instead of broker_restore_objects, where records may be lost. Takes missing definitions from
+ * `file`, which has a bus, and drops and counts the records that need a lost one. Later ids will be
+ * above `highest_id`. Returns the file's first bus. */
+Bus *broker_salvage_objects(Broker *broker, const Topology *file, uint64_t highest_id,
+                            uint64_t *dropped);
+/* The RecordChange values that this made; borrowed. */
+GHashTable *broker_salvaged_records(Broker *broker);
+Queue *bus_exception_queue(const Bus *bus);

@@ -115,6 +115,20 @@ uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entr
     return ENTRY_ID(segment->id, slot);
 }
 
+SegmentRef segment_make_ref(const Queue *queue, const Segment *segment, uint64_t slots)
+{
+    SegmentRef ref = {.segment = segment->id,
+                      .queue = queue->id,
+                      .slots = slots,
+                      .arrived = (uint32_t)(queue->bus->broker->now / 1000),
+                      .priority = message_level(segment->messages[__builtin_ctzll(slots)])};
+    for (QueueTail tail = {0}; slots != 0; slots &= slots - 1) {
+        unsigned slot = (unsigned)__builtin_ctzll(slots);
+        summarise(&ref, &tail, slot, &(Entry){.state = ENTRY_READY}, segment->messages[slot]);
+    }
+    return ref;
+}
+
 /* Unstored entries number themselves within a segment id that the store never sees. */
 uint64_t segment_memory_id(Queue *queue, uint8_t priority)
 {

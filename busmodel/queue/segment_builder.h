@@ -8,6 +8,9 @@ Segment *segment_add_message(Queue *const *queues, size_t count, Message *messag
 /* Records that `queue` waits for that slot, and returns the entry's id. */
 uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entry,
                          const Message *message);
+/* A ref that gives stored messages to `queue`, with no expiry or delay. The caller owns its
+ * summary. */
+SegmentRef segment_make_ref(const Queue *queue, const Segment *segment, uint64_t slots);
 /* An id for an entry that is not stored. */
 uint64_t segment_memory_id(Queue *queue, uint8_t priority);
 

@@ -59,7 +59,11 @@ bool database_damaged(Database *database, GError **error, const char *format, ..
     g_autofree char *what = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     database->fault = FAULT_FATAL;
-    return bus_fail(error, BUS_ERROR_MALFORMED,
-                    "store %s is damaged: %s; 'busbridge store restore' puts a backup in its place",
-                    database->name, what);
+    return bus_fail(
+        error, BUS_ERROR_MALFORMED,
+        "store %s is damaged: %s; 'busbridge store restore' puts a backup in its place%s",
+        database->name, what,
+        g_str_equal(database->driver->kind, "sqlite")
+            ? ", and 'busbridge store salvage' makes one of what can still be read"
+            : "");
 }

@@ -308,7 +308,9 @@ Database *sqlite_open_store(const StoreOptions *options, DatabaseRole role, GErr
     /* SQLite would delete the log of an empty file, and that may be all there is to salvage. */
     bool ok = log_size == 0 || files_size(path) > 0 ||
               bus_fail(error, BUS_ERROR_MALFORMED,
-                       "store %s is damaged: it is missing or empty, but its log is there", path);
+                       "store %s is damaged: it is missing or empty, but its log is there; "
+                       "'busbridge store salvage' saves what can be read",
+                       path);
     if (ok && !g_file_test(path, G_FILE_TEST_EXISTS))
         ok = sqlite_replace_store(options->data_dir, false, NULL, NULL, error);
 
@@ -322,4 +324,14 @@ Database *sqlite_open_store(const StoreOptions *options, DatabaseRole role, GErr
     ok = start_writer(sqlite, log_size, error) && open_bodies(database, error) &&
          sqlite_watch_files(sqlite, error) && sqlite_space_start(sqlite, options, error);
     return ok ? g_steal_pointer(&database) : NULL;
+}
+
+bool sqlite_insert_unless_present(Database *database, const char *sql, Values row, GError **error)
+{
+    if (run(database, sql, row, error))
+        return true;
+    if (sqlite3_errcode(((Sqlite *)database)->handle) % 256 != SQLITE_CONSTRAINT)
+        return false;
+    g_clear_error(error);
+    return true;
 }

@@ -24,3 +24,6 @@ bool sqlite_replace_store(const char *data_dir, bool keep_old, SqliteFill *fill,
 char *sqlite_store_path(const char *data_dir);
 
 char *sqlite_bodies_path(const char *store_path);
+
+/* Runs an INSERT, which does nothing if the key is taken. */
+bool sqlite_insert_unless_present(Database *database, const char *sql, Values row, GError **error);

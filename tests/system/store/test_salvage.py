@@ -1,0 +1,149 @@
+"""`store salvage` on damaged files: which messages arrive after its backup is restored."""
+
+import contextlib
+import random
+import sqlite3
+
+import pytest
+from linking import EXCEPTIONS, bodies, bus, receive, send
+from proton import Message
+
+PAGE = 8192
+SMALL = [f"<small {n:03}>" + "s" * 900 for n in range(60)]
+LARGE = ["<medium>" + "m" * 50_000, "<large>" + "l" * 3_000_000]
+SENT = SMALL + LARGE
+
+
+@pytest.fixture
+def bridge(make_bridge):
+    bridge = make_bridge(bus("A", ["Q"]))
+    connection = bridge.connect()
+    sender = connection.create_sender("Q")
+    for body in SENT:
+        sender.send(Message(body, durable=True))
+    return bridge
+
+
+def store_of(bridge, suffix=""):
+    return bridge.folder / f"data/store.db{suffix}"
+
+
+def overwrite(path, place, data):
+    with path.open("r+b") as file:
+        file.seek(place)
+        file.write(data)
+
+
+def zero_root(bridge, table):
+    with contextlib.closing(sqlite3.connect(store_of(bridge))) as database:
+        query = "SELECT rootpage FROM sqlite_schema WHERE name = ?"
+        (page,) = database.execute(query, [table]).fetchone()
+    overwrite(store_of(bridge), (page - 1) * PAGE, bytes(PAGE))
+
+
+def salvage(bridge):
+    """Returns the report, and the bodies that then arrive from Q and the exception destination."""
+    folder, backup = bridge.folder / "data", bridge.folder / "salvaged.db"
+    before = {path: path.read_bytes() for path in folder.glob("store.db*")}
+    report = bridge.json("store", "salvage", backup)
+    assert {path: path.read_bytes() for path in folder.glob("store.db*")} == before
+    assert bridge.json("store", "check", backup)["messages"] == report["messages"]
+    bridge.cli("store", "restore", backup, "--force")
+    connection = bridge.start().connect()
+    depths = {name: bridge.depth(name) for name in ("Q", EXCEPTIONS)}
+    assert sum(depths.values()) == report["entries"]
+    found = [bodies(receive(connection, name, n)) if n else [] for name, n in depths.items()]
+    send(connection, "Q", "new")
+    assert bodies(receive(connection, "Q", 1)) == ["new"]
+    bridge.stop()
+    bridge.cli("store", "check")
+    return report, *found
+
+
+def test_a_running_store_is_refused_and_a_killed_ones_log_is_read(bridge):
+    assert "in use" in bridge.cli("store", "salvage", bridge.folder / "x", status=2).stderr
+    bridge.kill()
+    assert "may return" in bridge.cli("store", "salvage", bridge.folder / "x").stdout
+    assert "exists" in bridge.cli("store", "salvage", bridge.folder / "x", status=2).stderr
+    report, queued, aside = salvage(bridge)
+    assert (queued, aside) == (SENT, [])
+    assert not report["records_damaged"] and not report["index_damaged"]
+
+
+@pytest.mark.parametrize("table", ["records", "holds"])
+def test_messages_that_lose_their_queue_go_to_the_exception_destination(bridge, table):
+    bridge.stop()
+    zero_root(bridge, table)
+    assert "store salvage" in bridge.cli("serve", status=2).stderr
+    report, queued, aside = salvage(bridge)
+    assert (queued, aside, report["moved"]) == ([], SENT, len(SENT))
+
+
+@pytest.mark.parametrize("table", [None, "parts", "history"])
+def test_a_lost_first_page_or_root_costs_no_message(bridge, table):
+    bridge.stop()
+    if table:
+        zero_root(bridge, table)
+    else:
+        overwrite(store_of(bridge), 0, bytes(PAGE))
+    assert salvage(bridge)[1:] == (SENT, [])
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, "truncated"])
+def test_every_message_that_is_still_in_the_file_arrives(bridge, seed):
+    bridge.stop()
+    store = store_of(bridge)
+    pages = store.stat().st_size // PAGE
+    if seed == "truncated":
+        store.write_bytes(store.read_bytes()[: (pages - 3) * PAGE])
+    else:
+        for page in random.Random(seed).sample(range(pages), 4):
+            overwrite(store, page * PAGE, bytes(PAGE))
+    data = store.read_bytes()
+    # Only leaves: a page that has become an interior one keeps traces of its former rows.
+    left = b"".join(data[at : at + PAGE] for at in range(0, len(data), PAGE) if data[at] == 13)
+    expected = [body for body in SMALL if body.encode() in left]
+    report, queued, aside = salvage(bridge)
+    assert [body for body in queued + aside if body in SMALL] == expected
+    if not report["index_damaged"]:
+        assert report["lost"] + len(queued + aside) == len(SENT)
+
+
+def test_a_damaged_definition_comes_back_from_the_file_with_its_messages(bridge):
+    bridge.stop()
+    with contextlib.closing(sqlite3.connect(store_of(bridge))) as database, database:
+        database.execute("UPDATE records SET checksum = 7 WHERE CAST(kind AS TEXT) = 'definition'")
+    report, queued, aside = salvage(bridge)
+    assert (queued, aside, report["records_damaged"]) == (SENT, [], True)
+
+
+def test_a_missing_body_file_costs_only_its_messages(bridge):
+    bridge.stop()
+    store_of(bridge, "-bodies").unlink()
+    report, queued, aside = salvage(bridge)
+    assert (queued, report["lost"], report["damaged"], len(aside)) == (SMALL, 1, 1, 1)
+
+
+def test_a_short_body_file_costs_only_its_last_message(bridge):
+    bridge.stop()
+    file = store_of(bridge, "-bodies")
+    file.write_bytes(file.read_bytes()[:1_000_000])
+    report, queued, aside = salvage(bridge)
+    assert (queued, report["damaged"], len(aside)) == (SENT[:-1], 1, 1)
+
+
+@pytest.mark.parametrize("salvaged", [False, True])
+def test_one_bad_byte_in_a_segment_costs_one_message(make_bridge, salvaged):
+    bridge, sent = make_bridge(bus("A", ["Q"])), [f"<message {n}>" for n in range(10)]
+    send(bridge.connect(), "Q", *sent)
+    bridge.stop()
+    store = store_of(bridge)
+    store.write_bytes(store.read_bytes().replace(b"<message 4>", b"<messAge 4>"))
+    del sent[4]
+    if salvaged:
+        _, queued, aside = salvage(bridge)
+    else:
+        queued = bodies(receive(bridge.start().connect(), "Q", 9))
+        aside = bodies(receive(bridge.connect(), EXCEPTIONS, 1))
+    assert queued == sent
+    assert [b"<messAge 4>" in body for body in aside] == [True]
