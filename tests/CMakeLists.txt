@@ -10,7 +10,7 @@ function(unit_tests name layer)
 endfunction()
 
 unit_tests(busmodel busmodel_broker)
-unit_tests(store store)
+unit_tests(store store_maintenance)
 unit_tests(config config_websphere)
 unit_tests(bridge bridge_cli)
 

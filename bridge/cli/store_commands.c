@@ -4,7 +4,7 @@
 #include "bridge/admin/stats.h"
 #include "bridge/cli/command.h"
 #include "bridge/cli/output.h"
-#include "store/maintenance.h"
+#include "store/maintenance/maintenance.h"
 
 typedef bool StoreAction(const Invocation *invocation, const StoreOptions *store, bool replace,
                          StoreContents *contents, GError **error);

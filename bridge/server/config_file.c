@@ -5,7 +5,7 @@
 #include "busmodel/broker/applied_file.h"
 #include "busmodel/history/recorder.h"
 #include "busmodel/security/login_settings.h"
-#include "store/maintenance.h"
+#include "store/maintenance/maintenance.h"
 #include <errno.h>
 
 void config_file_log_warnings(const Settings *settings)

@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(powercut ${sources})
 target_compile_options(powercut PRIVATE ${BUSBRIDGE_WARNINGS} -U_FORTIFY_SOURCE)
-target_link_libraries(powercut PRIVATE store)
+target_link_libraries(powercut PRIVATE store_maintenance)
 
 add_test(NAME powercut COMMAND powercut --cuts 60)
 add_test(NAME powercut_kills COMMAND powercut --kill-everywhere)

@@ -5,7 +5,7 @@
 
 #include "busmodel/foreign/forward.h"
 #include "busmodel/transaction/branch.h"
-#include "store/maintenance.h"
+#include "store/maintenance/maintenance.h"
 
 #include <poll.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
  * tests must run one at a time. tests/system/store/test_postgres.py runs them that way. */
 #pragma once
 #include "store/database/database.h"
-#include "store/maintenance.h"
+#include "store/maintenance/maintenance.h"
 
 #include <criterion/criterion.h>
 

@@ -1,4 +1,4 @@
-#include "store/repair.h"
+#include "store/maintenance/repair.h"
 
 #include "busmodel/broker/restore.h"
 #include "store/database/schema.h"

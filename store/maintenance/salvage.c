@@ -1,4 +1,4 @@
-#include "store/salvage.h"
+#include "store/maintenance/salvage.h"
 
 #include "store/checksum.h"
 #include "store/database/body_file.h"

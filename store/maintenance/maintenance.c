@@ -1,15 +1,16 @@
-/* store/maintenance.c: backup, restore and copy are all one copy of rows between databases. */
-#include "store/maintenance.h"
+/* store/maintenance/maintenance.c: backup, restore and copy are all one copy of rows between
+ * databases. */
+#include "store/maintenance/maintenance.h"
 #include "store/database/body_file.h"
+#include "store/maintenance/repair.h"
+#include "store/maintenance/salvage.h"
 #include "store/open.h"
 #include "store/parts.h"
-#include "store/repair.h"
-#include "store/salvage.h"
 
-#include "store/audit.h"
 #include "store/checksum.h"
 #include "store/database/files.h"
 #include "store/database/schema.h"
+#include "store/maintenance/audit.h"
 #include "store/sqlite/driver.h"
 
 #include <unistd.h>

@@ -1,5 +1,5 @@
-/* store/maintenance.h: whole-store operations, which the calling process does by itself.
- * A backup is one SQLite file, whichever database it came from. */
+/* store/maintenance/maintenance.h: whole-store operations, which the calling process does by
+ * itself. A backup is one SQLite file, whichever database it came from. */
 #pragma once
 #include "busmodel/topology/topology.h"
 #include "store/store.h"

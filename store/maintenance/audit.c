@@ -1,4 +1,4 @@
-#include "store/audit.h"
+#include "store/maintenance/audit.h"
 
 #include "store/database/schema.h"
 #include "store/rows.h"

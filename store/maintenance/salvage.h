@@ -1,6 +1,6 @@
-/* store/salvage.h: gathers the rows that are left of a damaged SQLite store. */
+/* store/maintenance/salvage.h: gathers the rows that are left of a damaged SQLite store. */
 #pragma once
-#include "store/maintenance.h"
+#include "store/maintenance/maintenance.h"
 
 /* Fills `draft`, an empty store in a transaction. Records and refs in it pass their checksums, but
  * parts may not, and the tables need not agree. */
