@@ -159,8 +159,8 @@ bool queue_set_aside_damaged(Queue *queue, Entry *entry, const Message *message)
     return true;
 }
 
-/* Takes `text`. */ static void dead_letter(Queue *queue, const Policy *policy, Entry *entry,
-                                            Reason reason, char *text)
+/* Takes `text`. */
+static void dead_letter(Queue *queue, const Policy *policy, Entry *entry, Reason reason, char *text)
 {
     Broker *broker = queue->bus->broker;
     DeadLetter letter = {{queue->id, entry->id, entry->priority}, *policy, reason, text};
@@ -212,6 +212,8 @@ static bool has_expired(Queue *queue, const Entry *entry)
     int64_t now = queue->bus->broker->now;
     if (entry->expires == 0 || entry->expires > now / 1000 + 1)
         return false;
+    if (entry->expires <= now / 1000)
+        return true;
     g_autoptr(Message) message = queue_cached_message(queue, entry);
     return message != NULL && message->expires <= now;
 }

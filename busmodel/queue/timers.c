@@ -19,7 +19,7 @@ typedef struct {
 
 struct Timers {
     GQueue expiring;   /* Queues that may hold messages with a lifetime. */
-    bool expiry_waits; /* For the transfer budget. */
+    bool expiry_waits; /* For the transfer budget, or for the store. */
     Delays deliveries, retries;
 };
 
@@ -136,6 +136,7 @@ void queue_expire(Queue *queue, Entry *entry, const Message *message)
 /* False if `left` ran out first. */
 static bool expire_queue(Queue *queue, uint32_t second, int *left)
 {
+    Broker *broker = queue->bus->broker;
     for (int priority = 0; priority < PRIORITY_LEVELS; priority++) {
         uint64_t from = 0;
         for (Entry *entry; (entry = prioq_seek(&queue->entries, priority, from,
@@ -145,6 +146,13 @@ static bool expire_queue(Queue *queue, uint32_t second, int *left)
                 continue;
             if (must_wait_to_move(queue))
                 return true;
+            /* Behind those that are being read. When no more may wait, the walk ends here. */
+            if (queue->policy.expiry_destination != NULL && broker->dead_letters.length > 0) {
+                if (queue_expire_later(queue, entry))
+                    continue;
+                broker->timers->expiry_waits = true;
+                return true;
+            }
             uint64_t depth = queue_depth(queue);
             queue_expire(queue, entry, entry->message);
             if (queue_depth(queue) < depth && --*left == 0)
