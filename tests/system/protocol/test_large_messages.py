@@ -188,6 +188,23 @@ def test_a_large_dead_letter_is_replayed_whole(make_bridge):
     assert bodies(receive(bridge.start().connect(), "Q", 1)) == [body]
 
 
+def spoil(bridge):
+    for file in (bridge.folder / "data").glob("store.db*"):
+        file.write_bytes(file.read_bytes().replace(b"the spoilt one", b"the spoiLt one"))
+
+
+@pytest.mark.parametrize("size", [100, 2 * MIB])
+def test_a_damaged_message_is_not_exported_as_if_it_were_whole(make_bridge, size):
+    bridge = make_bridge(bus("A", ["Q"]))
+    send(bridge.connect(), "Q", noise(size) + b"the spoilt one")
+    bridge.stop()
+    spoil(bridge)
+    bridge.start()
+    for _ in range(2):  # The first finds the damage, and the second knows of it.
+        done = bridge.cli("message", "export", "Q", status=2)
+        assert "is damaged" in done.stderr and done.stdout == ""
+
+
 @pytest.mark.parametrize("size", [100, 40_000, 2 * MIB])
 def test_a_damaged_message_is_set_aside_and_its_link_goes_on(make_bridge, size):
     far = make_bridge(bus("B", ["Q"], [{"name": "A", "inbound": True}]), start=False)
@@ -195,8 +212,7 @@ def test_a_damaged_message_is_set_aside_and_its_link_goes_on(make_bridge, size):
     for body in (b"before", noise(size) + b"the spoilt one", b"after"):
         send(near.connect(), "Q?busName=B", body)
     near.stop()
-    for file in (near.folder / "data").glob("store.db*"):
-        file.write_bytes(file.read_bytes().replace(b"the spoilt one", b"the spoiLt one"))
+    spoil(near)
 
     far.start()
     near.start()
@@ -210,8 +226,7 @@ def test_a_consumer_goes_on_past_a_damaged_large_message(make_bridge):
     for body in (noise(2 * MIB) + b"the spoilt one", b"after"):
         send(bridge.connect(), "Q", body)
     bridge.stop()
-    for file in (bridge.folder / "data").glob("store.db*"):
-        file.write_bytes(file.read_bytes().replace(b"the spoilt one", b"the spoiLt one"))
+    spoil(bridge)
     with connect(bridge.start()) as client:
         client.credit(client.attach(source("Q")), 2)
         aborted = False
