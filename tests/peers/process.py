@@ -1,5 +1,6 @@
 """What every peer shares: a folder, a log, and a process that cannot outlive the tests."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -66,7 +67,8 @@ class Peer:
                 process.wait(PATIENCE)
             finally:
                 process.kill()
-                process.stdin.close()
+                with contextlib.suppress(BrokenPipeError):  # It had died with input unread.
+                    process.stdin.close()
 
     def stop(self):
         self.end(signal.SIGTERM)
