@@ -35,11 +35,6 @@ GHashTable *broker_queues(const Broker *broker)
     return broker->queues;
 }
 
-size_t broker_subscription_count(const Broker *broker)
-{
-    return broker->subscription_count;
-}
-
 const Topology *broker_topology(const Broker *broker)
 {
     return broker->topology;

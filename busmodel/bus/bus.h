@@ -84,7 +84,6 @@ Queue *broker_queue(const Broker *broker, uint64_t id);
 GHashTable *broker_buses(const Broker *broker);
 GHashTable *broker_temporaries(const Broker *broker);
 GHashTable *broker_queues(const Broker *broker);
-size_t broker_subscription_count(const Broker *broker);
 
 const Topology *broker_topology(const Broker *broker);
 const Limits *broker_limits(const Broker *broker); /* Stays in place when they change. */

@@ -113,12 +113,6 @@ bool files_watch(FileWatch *watch, const char *path, GError **error)
     return true;
 }
 
-void files_unwatch(FileWatch *watch, const char *path)
-{
-    if (watch->by_path != NULL)
-        g_hash_table_remove(watch->by_path, path);
-}
-
 static gboolean is_displaced(gpointer path, gpointer before, gpointer found)
 {
     FileIdentity now;

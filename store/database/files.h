@@ -24,8 +24,6 @@ typedef struct {
 
 /* Remembers which file `path` names now. */
 bool files_watch(FileWatch *watch, const char *path, GError **error);
-/* Call it before deleting or renaming a watched file. */
-void files_unwatch(FileWatch *watch, const char *path);
 /* A path that now names another file, or none; NULL if all are in place. One system call each. */
 const char *files_find_displaced(const FileWatch *watch);
 void files_watch_clear(FileWatch *watch);
