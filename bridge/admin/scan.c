@@ -3,6 +3,7 @@
 #include "bridge/admin/stats.h"
 #include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
+#include "busmodel/routing/destination.h"
 #include "busmodel/transaction/branch.h"
 
 /* A slice ends at the first of these. The last two keep its commit short. */
@@ -82,12 +83,16 @@ bool scan_check_deletable(const Scan *scan, GError **error)
     return true;
 }
 
+void scan_add_queues(Scan *scan, GPtrArray *queues)
+{
+    for (guint i = 0; i < queues->len; i++)
+        scan_add_queue(scan, queues->pdata[i]);
+    g_ptr_array_unref(queues);
+}
+
 void scan_add_destination(Scan *scan, const Destination *destination)
 {
-    if (destination->queue)
-        scan_add_queue(scan, destination->queue);
-    for (GList *node = destination->subscriptions.head; node; node = node->next)
-        scan_add_queue(scan, OWNER_OF(node, Subscription, space_node)->queue);
+    scan_add_queues(scan, destination_queues(destination));
 }
 
 static Queue *find_queue(Bus *bus, const char *name, GError **error)

@@ -45,6 +45,7 @@ struct Scan {
  * becomes the call's state. */
 Scan *scan_new(AdminCall *call, const char *label, GError **error);
 void scan_add_queue(Scan *scan, const Queue *queue);
+void scan_add_queues(Scan *scan, GPtrArray *queues); /* Takes the array. */
 void scan_add_destination(Scan *scan, const Destination *destination);
 /* Fails if a prepared transaction has work on one of its queues. */
 bool scan_check_deletable(const Scan *scan, GError **error);

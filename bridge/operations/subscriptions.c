@@ -5,6 +5,7 @@
 #include "bridge/operations/operations.h"
 #include "busmodel/mapping/interest.h"
 #include "busmodel/migration/move.h"
+#include "busmodel/routing/destination.h"
 
 static json_t *subscription_row(const Subscription *subscription, Stats *stats)
 {
@@ -168,8 +169,10 @@ const Operation subscription_create_operation = {
 static bool finish_delete(AdminCall *call, GError **error)
 {
     const Scan *scan = call->state;
-    const Queue *queue = broker_queue(call->broker, g_array_index(scan->queues, uint64_t, 0));
-    uint64_t messages = scan->visited + (queue ? queue_depth(queue) : 0);
+    const Queue *queue =
+        broker_queue(call->broker, g_array_index(scan->queues, uint64_t, scan->queues->len - 1));
+    g_autoptr(GPtrArray) left = queue ? subscription_queues(queue->subscription) : NULL;
+    uint64_t messages = scan->visited + (left ? queues_depth(left) : 0);
     if (!scan_check_deletable(scan, error))
         return false;
     if (queue)
@@ -188,7 +191,7 @@ static bool delete_subscription(AdminCall *call, GError **error)
     Scan *scan = subscription ? scan_new(call, subscription->queue->label, error) : NULL;
     if (!scan)
         return false;
-    scan_add_queue(scan, subscription->queue);
+    scan_add_queues(scan, subscription_queues(subscription));
     if (!scan_check_deletable(scan, error))
         return false;
     if (call_flag(call, "force"))

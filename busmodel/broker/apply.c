@@ -8,6 +8,7 @@
 #include "busmodel/mapping/mapping.h"
 #include "busmodel/migration/move.h"
 #include "busmodel/routing/destination.h"
+#include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/transaction/branch.h"
 
@@ -54,13 +55,6 @@ static void prune_bus(Bus *bus, const Topology *topology)
     g_free(bus);
 }
 
-static void set_definition(Definition **slot, Definition *definition)
-{
-    definition_ref(definition);
-    g_clear_pointer(slot, definition_unref);
-    *slot = definition;
-}
-
 static void build_bus(Broker *broker, Definition *definition)
 {
     Bus *bus = broker_bus(broker, definition->name);
@@ -73,7 +67,13 @@ static void build_bus(Broker *broker, Definition *definition)
                      .subscriptions = name_table_new(NULL, NULL)};
         g_hash_table_insert(broker->buses, bus->name, bus);
     }
-    set_definition(&bus->definition, definition);
+    definition_replace(&bus->definition, definition);
+}
+
+static void set_policy(Queue *queue, Policy policy)
+{
+    queue_set_policy(queue, policy);
+    overflow_follow_policy(queue);
 }
 
 static void build_destination(Bus *bus, Definition *definition)
@@ -85,12 +85,12 @@ static void build_destination(Bus *bus, Definition *definition)
     }
     if (destination->definition == definition)
         return;
-    set_definition(&destination->definition, definition);
+    definition_replace(&destination->definition, definition);
     destination->policy = policy_of(definition);
     if (destination->queue != NULL)
-        queue_set_policy(destination->queue, destination->policy);
+        set_policy(destination->queue, destination->policy);
     for (GList *node = destination->subscriptions.head; node != NULL; node = node->next)
-        queue_set_policy(((Subscription *)node->data)->queue, destination->policy);
+        set_policy(((Subscription *)node->data)->queue, destination->policy);
 }
 
 void broker_build(Broker *broker, Topology *topology)
@@ -157,6 +157,12 @@ static void log_lost_subscriptions(const Broker *broker, const Topology *topolog
     }
 }
 
+void broker_store_definition(Broker *broker, const Definition *definition)
+{
+    json_auto_t *record = definition_to_json(definition);
+    batch_put_record(broker_batch(broker), RECORD_DEFINITION, definition->key, record);
+}
+
 void broker_apply(Broker *broker, Topology *topology)
 {
     log_lost_subscriptions(broker, topology);
@@ -165,11 +171,8 @@ void broker_apply(Broker *broker, Topology *topology)
             batch_put_record(broker_batch(broker), RECORD_DEFINITION, before->key, NULL);
     EACH_VALUE (Definition, after, topology->definitions) {
         const Definition *before = g_hash_table_lookup(broker->topology->definitions, after->key);
-        if (before == after || (before != NULL && definition_equal(before, after)))
-            continue;
-        json_t *record = definition_to_json(after);
-        batch_put_record(broker_batch(broker), RECORD_DEFINITION, after->key, record);
-        json_decref(record);
+        if (before == NULL || !definition_equal(before, after))
+            broker_store_definition(broker, after);
     }
     broker_build(broker, topology);
     moves_refresh(broker);

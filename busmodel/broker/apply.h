@@ -4,6 +4,7 @@
 
 #define RECORD_DEFINITION "definition"
 
+void broker_store_definition(Broker *broker, const Definition *definition);
 /* broker_apply, without writing the definitions. */
 void broker_build(Broker *broker, Topology *topology);
 /* Deletes the orphans that are drained. */

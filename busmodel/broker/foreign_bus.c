@@ -42,9 +42,7 @@ void foreign_bus_build(Bus *bus, Definition *definition)
     broker->reroutings +=
         mode == FOREIGN_INDIRECT && g_hash_table_size(foreign->xmitqs) > 0 && foreign->mode != mode;
 
-    definition_ref(definition);
-    g_clear_pointer(&foreign->definition, definition_unref);
-    foreign->definition = definition;
+    definition_replace(&foreign->definition, definition);
     foreign->policy = policy_of(definition);
     foreign->profile = profile_of(definition);
     foreign->mode = mode;

@@ -42,6 +42,11 @@ static const struct {
     {RECORD_BRANCH, branch_restore},
 };
 
+static bool lacks_bus(const Topology *topology, const Definition *definition)
+{
+    return !topology_find(topology, DEFINITION_BUS, definition->bus, NULL, definition->bus);
+}
+
 bool broker_restore_objects(Broker *broker, GError **error)
 {
     broker_begin_incarnation(broker);
@@ -49,8 +54,7 @@ bool broker_restore_objects(Broker *broker, GError **error)
     if (!broker_restore_kind(broker, RECORD_DEFINITION, definition_restore, error))
         return false;
     EACH_VALUE (Definition, definition, broker->topology->definitions)
-        if (!topology_find(broker->topology, DEFINITION_BUS, definition->bus, NULL,
-                           definition->bus))
+        if (lacks_bus(broker->topology, definition))
             return bus_fail(error, BUS_ERROR_SYSTEM, "the record of bus '%s' is missing",
                             definition->bus);
     broker_build(broker, topology_copy(broker->topology));
@@ -63,9 +67,9 @@ bool broker_restore_objects(Broker *broker, GError **error)
 /* No id may be given out twice. Peers remember ids, so without their limit this is a new store. */
 static void salvage_ids(Broker *broker, uint64_t highest)
 {
-    json_t *limit = broker_record(broker, "meta", "reserved-ids");
+    json_t *limit = broker_record(broker, RECORD_META, "reserved-ids");
     if (limit == NULL) {
-        broker_put_record(broker, "meta", "identity", NULL);
+        broker_put_record(broker, RECORD_META, "identity", NULL);
         EACH_VALUE (GHashTable, records, broker->records) {
             EACH_VALUE (json_t, record, records) {
                 json_int_t id = json_integer_value(
@@ -75,15 +79,8 @@ static void salvage_ids(Broker *broker, uint64_t highest)
             }
         }
     }
-    broker_put_record(broker, "meta", "reserved-ids",
+    broker_put_record(broker, RECORD_META, "reserved-ids",
                       json_integer(MAX(json_integer_value(limit), (json_int_t)highest + 1)));
-}
-
-static void store_definition(Broker *broker, Definition *definition)
-{
-    json_auto_t *record = definition_to_json(definition);
-    batch_put_record(broker_batch(broker), RECORD_DEFINITION, definition->key, record);
-    topology_put(broker->topology, definition_ref(definition));
 }
 
 static uint64_t salvage_kind(Broker *broker, const char *kind, bool (*restore)(Broker *, json_t *))
@@ -100,11 +97,6 @@ static uint64_t salvage_kind(Broker *broker, const char *kind, bool (*restore)(B
     return dropped;
 }
 
-static bool lacks_owner(const Topology *topology, const Definition *definition)
-{
-    return !topology_find(topology, DEFINITION_BUS, definition->bus, NULL, definition->bus);
-}
-
 Bus *broker_salvage_objects(Broker *broker, const Topology *file, uint64_t highest_id,
                             uint64_t *dropped)
 {
@@ -114,15 +106,17 @@ Bus *broker_salvage_objects(Broker *broker, const Topology *file, uint64_t highe
     g_autoptr(GPtrArray) defined = topology_sorted(file);
     for (guint i = 0; i < defined->len; i++) {
         Definition *definition = defined->pdata[i];
-        if (broker_record(broker, RECORD_DEFINITION, definition->key) == NULL)
-            store_definition(broker, definition);
+        if (broker_record(broker, RECORD_DEFINITION, definition->key) == NULL) {
+            broker_store_definition(broker, definition);
+            topology_put(broker->topology, definition_ref(definition));
+        }
     }
     g_autoptr(GPtrArray) all = topology_sorted(broker->topology);
     for (guint i = 0; i < all->len; i++) {
         Definition *definition = all->pdata[i];
-        if (lacks_owner(broker->topology, definition)) {
+        if (lacks_bus(broker->topology, definition)) {
             batch_put_record(broker_batch(broker), RECORD_DEFINITION, definition->key, NULL);
-            g_hash_table_remove(broker->topology->definitions, definition->key);
+            topology_remove(broker->topology, definition);
             ++*dropped;
         }
     }

@@ -1,6 +1,5 @@
 #include "busmodel/bus/state.h"
 
-#define RECORD_META "meta"
 #define RECORD_INCARNATION "run"       /* By token: the id below which that incarnation stayed. */
 #define RECORD_UNLINKED "unlinked-run" /* By token: no foreign bus has heard of it. */
 

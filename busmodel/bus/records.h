@@ -2,6 +2,8 @@
 #pragma once
 #include "busmodel/base/base.h"
 
+#define RECORD_META "meta" /* The store's identity, and its reserved ids. */
+
 #define RECORD_USER "user" /* Changing one counts as a change of topology. */
 
 #define RECORD_LOGIN "login" /* Parts of the file's `login`, by key. Never stored. */

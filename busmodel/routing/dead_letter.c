@@ -7,6 +7,7 @@
 #include "busmodel/routing/publish.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
+#include "busmodel/topology/topology_walk.h"
 
 /* Clients and other brokers would go by the message's own absolute-expiry-time. */
 static Message *without_lifetime(Message *message)
@@ -53,26 +54,29 @@ static Queue *system_queue(const Bus *bus)
     return destination ? destination->queue : NULL;
 }
 
-/* False unless some queue other than `from` now holds the letter. */
-static bool post_to(Bus *bus, const char *exception, const Queue *from, const Message *letter)
+Route *dead_letter_route(Bus *bus, const char *exception, const Queue *from, const Message *letter)
 {
-    g_autoptr(Route) route =
-        route_resolve(bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = exception}, NULL);
-    if (route == NULL || route->topic != NULL)
-        return false;
-    if (route->destination ? route->destination->queue == from
-                           : xmitq_for(route, NULL) == NULL || route->xmitq->queue == from)
-        return false;
-    g_autoptr(Message) copy = message_copy(letter);
-    return publish(route, copy, &(Publication){.together = true, .unmediated = true}, NULL);
+    RouteRequest request = {.role = ROLE_SEND, .address = exception};
+    g_autoptr(Route) route = exception ? route_resolve(bus, NULL, &request, NULL) : NULL;
+    if (route == NULL || route->topic != NULL ||
+        (route->destination == NULL && xmitq_for(route, NULL) == NULL))
+        return NULL;
+
+    const Queue *queue = route->destination ? route->destination->queue : route->xmitq->queue;
+    bool takes_it =
+        queue != from && queue_check_room(queue, &route->policy, message_size(letter), NULL);
+    return takes_it ? g_steal_pointer(&route) : NULL;
 }
 
 /* Returns where it went. The system's own queue takes whatever has no other place, whatever its
  * depth. */
 static const char *post(Bus *bus, const char *exception, const Queue *from, Message *letter)
 {
+    g_autoptr(Route) route = dead_letter_route(bus, exception, from, letter);
+    g_autoptr(Message) copy = route ? message_copy(letter) : NULL;
     Queue *fallback = system_queue(bus);
-    if (exception != NULL && post_to(bus, exception, from, letter))
+    if (route != NULL &&
+        publish(route, copy, &(Publication){.together = true, .unmediated = true}, NULL))
         return exception;
     queue_add(&fallback, 1, letter, true);
     return SYSTEM_EXCEPTION_DESTINATION;
@@ -154,11 +158,7 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
 /* The queue or topic space that `text` names. The result borrows from `parsed`. */
 static const char *destination_of(const char *text, Address *parsed)
 {
-    if (!address_parse(text, false, parsed, NULL))
-        return text;
-    return parsed->prefix != PREFIX_TOPIC ? parsed->name
-           : parsed->topic_space          ? parsed->topic_space
-                                          : DEFAULT_TOPIC_SPACE;
+    return address_parse(text, false, parsed, NULL) ? address_destination_name(parsed) : text;
 }
 
 Message *dead_letter_new(const Bus *bus, const Message *message, const char *address, Reason reason,

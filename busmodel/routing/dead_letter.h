@@ -1,6 +1,7 @@
 /* busmodel/routing/dead_letter.h: moves what cannot be delivered to an exception destination. */
 #pragma once
 #include "busmodel/queue/outcome.h"
+#include "busmodel/routing/route.h"
 
 #define EXCEPTION_PROPERTY_PREFIX "JMS_IBM_Exception"
 
@@ -13,6 +14,10 @@ bool dead_letter_entry(Queue *queue, Entry *entry, const char *exception, Reason
 /* Queues a copy of an expired entry on its queue's expiry destination. False if that has to wait.
  */
 bool dead_letter_copy_expired(Queue *queue, const Entry *entry);
+
+/* The route to `exception`, which may be NULL, if that is a queue other than `from` with room for
+ * the letter; otherwise NULL. */
+Route *dead_letter_route(Bus *bus, const char *exception, const Queue *from, const Message *letter);
 
 /* The dead letter of a message that could not go to `address`. */
 Message *dead_letter_new(const Bus *bus, const Message *message, const char *address, Reason reason,

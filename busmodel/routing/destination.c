@@ -1,6 +1,5 @@
 #include "busmodel/routing/destination.h"
 #include "busmodel/bus/state.h"
-#include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
 
 #define RECORD_QUEUE "queue" /* By bus and name: the id that its messages are held under. */
@@ -101,18 +100,42 @@ void temporary_delete(Destination *temporary)
     destination_delete(temporary);
 }
 
-static uint64_t held_depth(const Queue *queue)
+static void add_owned(GPtrArray *queues, Queue *queue)
 {
-    return queue && queue->move && queue->move->held ? queue_depth(queue->move->held) : 0;
+    if (queue->overflow != NULL)
+        g_ptr_array_add(queues, queue->overflow);
+    if (queue_for_new_messages(queue) != queue)
+        g_ptr_array_add(queues, queue_for_new_messages(queue));
+    g_ptr_array_add(queues, queue);
+}
+
+GPtrArray *subscription_queues(const Subscription *subscription)
+{
+    GPtrArray *queues = g_ptr_array_new();
+    add_owned(queues, subscription->queue);
+    return queues;
+}
+
+GPtrArray *destination_queues(const Destination *destination)
+{
+    GPtrArray *queues = g_ptr_array_new();
+    if (destination->queue != NULL)
+        add_owned(queues, destination->queue);
+    for (GList *node = destination->subscriptions.head; node != NULL; node = node->next)
+        add_owned(queues, ((Subscription *)node->data)->queue);
+    return queues;
+}
+
+uint64_t queues_depth(const GPtrArray *queues)
+{
+    uint64_t depth = 0;
+    for (guint i = 0; i < queues->len; i++)
+        depth += queue_depth(queues->pdata[i]);
+    return depth;
 }
 
 uint64_t destination_depth(const Destination *destination)
 {
-    uint64_t depth = destination->queue
-                         ? queue_depth(destination->queue) + overflow_depth(destination->queue)
-                         : 0;
-    for (GList *node = destination->subscriptions.head; node != NULL; node = node->next)
-        depth += held_depth(((Subscription *)node->data)->queue) +
-                 queue_depth(((Subscription *)node->data)->queue);
-    return depth + held_depth(destination->queue);
+    g_autoptr(GPtrArray) queues = destination_queues(destination);
+    return queues_depth(queues);
 }

@@ -6,7 +6,12 @@
 Destination *destination_new(Bus *bus, DefinitionKind kind, const char *name, bool durable);
 /* With its messages and subscriptions. Its consumers are evicted. */
 void destination_delete(Destination *destination);
-/* The messages on a queue, or on all the subscriptions of a topic space. */
+
+/* Every queue that holds its messages. An overflow, or the queue of a move, comes before the one
+ * that it empties into. */
+GPtrArray *destination_queues(const Destination *destination);
+GPtrArray *subscription_queues(const Subscription *subscription);
+uint64_t queues_depth(const GPtrArray *queues);
 uint64_t destination_depth(const Destination *destination);
 
 /* A queue or topic space with a generated name, until temporary_delete. */

@@ -1,4 +1,5 @@
 #include "busmodel/routing/mediate.h"
+#include "busmodel/base/text.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/mediation/rule.h"
 #include "busmodel/message/message_edit.h"
@@ -77,9 +78,7 @@ static bool fail_at(Run *run, const BoundRule *bound)
 
 static bool check_no_loop(Run *run, const Route *next, const Message *message, int depth)
 {
-    int64_t hops = 0;
-    for (const char *via = message->envelope[ENVELOPE_VIA]; via != NULL && *via != '\0'; via++)
-        hops += *via == '\n';
+    int64_t hops = (int64_t)text_count_lines(message->envelope[ENVELOPE_VIA]);
     if (depth < CHAIN_MAX && run->onward++ < ONWARD_MAX &&
         (next->destination != NULL || hops < next->bus->broker->limits.hops))
         return true;
@@ -132,15 +131,6 @@ static bool run_rules(Run *run, Send send, int depth)
     return true;
 }
 
-static Route *resolve_exception(Bus *bus, const char *address)
-{
-    g_autoptr(Route) route =
-        address
-            ? route_resolve(bus, NULL, &(RouteRequest){.role = ROLE_SEND, .address = address}, NULL)
-            : NULL;
-    return route != NULL && route->topic == NULL ? g_steal_pointer(&route) : NULL;
-}
-
 /* The letter is the message as it was sent, so that a replay runs all the rules once. */
 static void dead_letter_instead(Mediation *mediation, Route *route, const Message *message,
                                 Reason reason)
@@ -149,14 +139,16 @@ static void dead_letter_instead(Mediation *mediation, Route *route, const Messag
     g_autofree char *address = address_format(route->sent_to_topic ? PREFIX_TOPIC : PREFIX_QUEUE,
                                               sent_to->name, sent_to->bus, sent_to->topic_space);
     g_array_set_size(mediation->sends, 0);
-    mediation->exception_route = resolve_exception(route->bus, route->policy.exception_destination);
-    if (mediation->exception_route == NULL)
-        mediation->exception_route = resolve_exception(route->bus, SYSTEM_EXCEPTION_DESTINATION);
-    if (mediation->exception_route == NULL)
+    g_autoptr(Message) letter =
+        dead_letter_new(route->bus, message, address, reason, mediation->failure);
+    Route *exception =
+        dead_letter_route(route->bus, route->policy.exception_destination, NULL, letter);
+    if (exception == NULL)
+        exception = dead_letter_route(route->bus, SYSTEM_EXCEPTION_DESTINATION, NULL, letter);
+    if (exception == NULL)
         return;
-    Send send = {.route = mediation->exception_route,
-                 .message =
-                     dead_letter_new(route->bus, message, address, reason, mediation->failure)};
+    mediation->exception_route = exception;
+    Send send = {.route = exception, .message = g_steal_pointer(&letter)};
     g_array_append_val(mediation->sends, send);
 }
 

@@ -48,6 +48,14 @@ static void start(Queue *target)
     transfer_start(&drain->transfer, target->overflow, NULL);
 }
 
+void overflow_follow_policy(const Queue *target)
+{
+    if (target->overflow == NULL)
+        return;
+    target->overflow->policy.exception_destination = target->policy.exception_destination;
+    target->overflow->policy.expiry_destination = target->policy.expiry_destination;
+}
+
 static void overflow_new(Queue *target, uint64_t id)
 {
     Queue *queue = queue_new(target->bus, id, g_strconcat("the overflow of ", target->label, NULL),
@@ -55,9 +63,8 @@ static void overflow_new(Queue *target, uint64_t id)
     queue->destination = target->destination;
     queue->subscription = target->subscription;
     queue->is_overflow = true;
-    queue->policy.exception_destination = target->policy.exception_destination;
-    queue->policy.expiry_destination = target->policy.expiry_destination;
     target->overflow = queue;
+    overflow_follow_policy(target);
 }
 
 Queue *overflow_choose(Queue *queue, bool full)

@@ -9,6 +9,9 @@
  * others wait there already; else `queue` itself. */
 Queue *overflow_choose(Queue *queue, bool full);
 
+/* Gives the overflow of `target`, if it has one, the same exception and expiry destinations. */
+void overflow_follow_policy(const Queue *target);
+
 static inline uint64_t overflow_depth(const Queue *queue)
 {
     return queue->overflow ? queue_depth(queue->overflow) : 0;

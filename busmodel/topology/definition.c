@@ -72,6 +72,13 @@ void definition_unref(Definition *definition)
         g_rc_box_release_full(definition, definition_clear);
 }
 
+void definition_replace(Definition **slot, Definition *definition)
+{
+    definition_ref(definition);
+    definition_unref(*slot);
+    *slot = definition;
+}
+
 bool definition_equal(const Definition *a, const Definition *b)
 {
     return a == b || (a->kind == b->kind && a->origin == b->origin && a->orphaned == b->orphaned &&

@@ -39,6 +39,8 @@ Definition *definition_new(DefinitionKind kind, const char *bus, const char *sco
 Definition *definition_copy(const Definition *definition); /* To change and put in its place. */
 Definition *definition_ref(Definition *definition);
 void definition_unref(Definition *definition);
+/* Puts a new reference in `slot`, and drops any that was there. */
+void definition_replace(Definition **slot, Definition *definition);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Definition, definition_unref)
 
 /* The key that such a definition has. `scope` may be NULL. */

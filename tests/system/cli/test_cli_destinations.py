@@ -4,6 +4,8 @@ import os
 
 import pytest
 from commanding import DEAD, ORDERS, bodies, on_terminal, refusal
+from harness import eventually
+from linking import bus, to, wait_problem
 from proton.utils import LinkDetached
 
 TWO_BUSES = (
@@ -226,3 +228,38 @@ def test_a_list_longer_than_a_slice_is_whole_and_in_order(make_bridge, running):
     queues = ", ".join(f"{{name: {name}}}" for name in names)
     bridge = make_bridge(f"- {{name: Orders, queues: [{queues}]}}", start=running)
     assert [row["name"] for row in bridge.json("destination", "list")][:-2] == names
+
+
+@pytest.fixture
+def overflowing(make_bridge):
+    """Subscription `slow` holds 2 publications from a link, and its overflow 3 more."""
+    remote = make_bridge(bus("B", ["Expired"], topic_spaces=[{"name": "S", "max_depth": 2}]))
+    remote.cli("subscription", "create", "slow", "t?topicSpace=S")
+    local = make_bridge(bus("A", foreign=[to("B", remote)]))
+    local.cli("send", "topic://t?topicSpace=S&busName=B", "x", "--count", 5)
+    wait_problem(remote, "3 messages from links wait in the overflow")
+    return remote, local
+
+
+@pytest.mark.parametrize(
+    "command", ["destination purge S", "destination delete S", "subscription delete slow"]
+)
+def test_what_waits_in_an_overflow_is_counted_and_removed(overflowing, command):
+    remote, _ = overflowing
+    assert " 5 messages" in refusal(remote, *command.split())
+    assert remote.json(*command.split(), "--force")["messages"] == 5
+    assert remote.json("status")["depth"] == 0
+
+
+def test_an_overflow_follows_a_new_expiry_destination(overflowing):
+    remote, local = overflowing
+    remote.cli("destination", "update", "S", "--expiry-destination", "Expired")
+
+    expiring = ("topic://t?topicSpace=S&busName=B", "short", "--ttl", 500)
+
+    def arrived():
+        """On a loaded machine one may expire on its way, so it is sent again."""
+        local.cli("send", *expiring)
+        return remote.depth("Expired")
+
+    eventually(arrived)

@@ -247,3 +247,14 @@ def test_an_export_keeps_the_rules_and_their_types(bridge):
 def test_the_check_names_a_mistake_in_a_rule(make_bridge, rules, words):
     buses = f"- {{name: A, queues: [{{name: Q, mediations: {rules}}}, {{name: R}}]}}"
     assert words in make_bridge(buses, start=False).cli("config", "check", status=2).stderr
+
+
+def test_a_full_exception_destination_passes_the_letter_to_the_systems(make_bridge):
+    bridge = make_bridge("""
+    - name: A
+      queues:
+        - {name: Q, exception_destination: Failed, mediations: [{to_text: declared}]}
+        - {name: Failed, max_depth: 1}
+    """)
+    send(bridge.connect(), "Q", b"1", b"2")
+    assert [bridge.depth(name) for name in ("Q", "Failed", DEAD)] == [0, 1, 1]
