@@ -66,7 +66,8 @@ static const Attribute USER_KEYS[] = {
 };
 
 static const Attribute LDAP_KEYS[] = {
-    {"url", ATTRIBUTE_TEXT, .required = true, .help = "ldaps://HOST:PORT, or ldap:// on loopback"},
+    {"url", ATTRIBUTE_TEXT, .required = true,
+     .help = "ldaps://HOST:PORT, or ldap://, which uses StartTLS unless on loopback"},
     {"ca_file", ATTRIBUTE_FILE,
      .help = "The only authority trusted for the directory's certificate"},
     {"bind_dn", ATTRIBUTE_TEXT,

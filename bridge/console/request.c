@@ -17,6 +17,15 @@ const char *request_header(const Request *request, const char *name)
     return evhttp_find_header(evhttp_request_get_input_headers(request->http), name);
 }
 
+const char *request_credentials(const Request *request, const char *scheme)
+{
+    const char *header = request_header(request, "Authorization");
+    size_t length = strlen(scheme);
+    if (header == NULL || g_ascii_strncasecmp(header, scheme, length) != 0 || header[length] != ' ')
+        return NULL;
+    return header + length + strspn(header + length, " ");
+}
+
 static void send_reply(struct evhttp_request *http, int status, const char *content_type)
 {
     struct evkeyvalq *headers = evhttp_request_get_output_headers(http);
@@ -134,23 +143,24 @@ static void on_login(void *context, LoginResult result, const Identity *who, con
     else if (result == LOGIN_UNAVAILABLE)
         request_fail(request, HTTP_SERVUNAVAIL,
                      "logins cannot be checked now; the server's log says why");
+    else if (request_credentials(request, "Bearer"))
+        request_fail(request, HTTP_UNAUTHORIZED, "the token is refused; the server's log says why");
     else
         request_fail(request, HTTP_UNAUTHORIZED, "wrong user or password");
 }
 
-/* False unless `authorization` holds Basic credentials or a bearer token. */
-static bool start_login(Request *request, const char *authorization)
+/* False unless it has Basic credentials or a bearer token. */
+static bool start_login(Request *request)
 {
-    static const char SCHEME[] = "Basic ", BEARER[] = "Bearer ";
+    const char *token = request_credentials(request, "Bearer");
+    const char *encoded = request_credentials(request, "Basic");
     Logins *logins = acceptor_logins(request->http_listener->runtime->acceptor);
-    if (g_ascii_strncasecmp(authorization, BEARER, strlen(BEARER)) == 0) {
-        request->login = login_start(logins, request->host, NULL, authorization + strlen(BEARER),
-                                     on_login, request);
+    if (token) {
+        request->login = login_start(logins, request->host, NULL, token, on_login, request);
         return true;
     }
-    if (g_ascii_strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
+    if (encoded == NULL)
         return false;
-    const char *encoded = authorization + strlen(SCHEME);
     size_t room = strlen(encoded), size;
     g_autofree char *user = g_malloc0(room + 1);
     char *colon = NULL;
@@ -175,8 +185,7 @@ static void identify(Request *request, void (*serve)(Request *request))
         serve(request);
     else if (http_listener->runtime->acceptor == NULL)
         request_fail(request, HTTP_SERVUNAVAIL, "this process is a standby, and has no users yet");
-    else if (authorization == NULL ||
-             !(session_identify(request) || start_login(request, authorization)))
+    else if (authorization == NULL || !(session_identify(request) || start_login(request)))
         request_fail(request, HTTP_UNAUTHORIZED, "log in with HTTP Basic authentication");
 }
 

@@ -42,6 +42,8 @@ void request_arrive(struct evhttp_request *http, void *http_listener);
 void requests_abandon(HttpListener *http_listener, bool cancel);
 
 const char *request_header(const Request *request, const char *name);
+/* What follows `scheme` in its Authorization header; NULL if it has another or none. */
+const char *request_credentials(const Request *request, const char *scheme);
 
 static inline bool request_is_logged_in(const Request *request)
 {

@@ -5,15 +5,6 @@
 #include "busmodel/routing/route.h"
 #include "busmodel/security/sessions.h"
 
-static const char *credentials_in(const Request *request, const char *scheme)
-{
-    const char *header = request_header(request, "Authorization");
-    size_t length = strlen(scheme);
-    return header && g_ascii_strncasecmp(header, scheme, length) == 0 && header[length] == ' '
-               ? header + length + 1
-               : NULL;
-}
-
 static void answer_token(Request *request, char *token)
 {
     json_auto_t *body = json_pack("{ss}", "token", token);
@@ -40,7 +31,8 @@ static bool is_post_to(const Request *request, const char *path)
 bool session_identify(Request *request)
 {
     Broker *broker = request->http_listener->runtime->broker;
-    const char *token = credentials_in(request, "Session"), *link = credentials_in(request, "Link");
+    const char *token = request_credentials(request, "Session"),
+               *link = request_credentials(request, "Link");
     Session session;
 
     if (link && is_post_to(request, SESSION_PATH "/open")) {
@@ -126,7 +118,7 @@ static void describe(Request *request, const Broker *broker)
 void session_serve(Request *request)
 {
     Broker *broker = request->http_listener->runtime->broker;
-    const char *token = credentials_in(request, "Session");
+    const char *token = request_credentials(request, "Session");
 
     if (g_str_equal(request->path, SESSION_PATH)) {
         describe(request, broker);

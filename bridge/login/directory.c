@@ -2,6 +2,7 @@
 #include "bridge/base/secret.h"
 #include "bridge/login/ldap_session.h"
 #include "bridge/net/connect.h"
+#include "bridge/net/tls_layer.h"
 #include "busmodel/security/identity.h"
 #include "busmodel/security/login_settings.h"
 #include "busmodel/security/users.h"
@@ -10,6 +11,7 @@ enum { GROUPS_MAX = 10000 };
 
 /* Groups are read as the bind user if there is one, and otherwise as the user. */
 typedef enum {
+    START_TLS,
     BIND_FOR_USER,
     FIND_USER,
     CHECK_PASSWORD,
@@ -26,6 +28,7 @@ struct DirectoryLogin {
     char *name_attribute, *dn;
     Identity who; /* Its name is as typed until the user is found. */
 
+    HostPort address;
     Connecting *connecting;
     LdapSession session;
     DirectoryStep step;
@@ -41,6 +44,7 @@ void directory_login_cancel(DirectoryLogin *login)
 {
     connect_free(login->connecting);
     ldap_session_clear(&login->session);
+    host_port_clear(&login->address);
     json_decref(login->settings);
     secret_free(login->password);
     secret_free(login->bind_password);
@@ -58,14 +62,14 @@ static void finish(DirectoryLogin *login, const GError *error)
 
 static bool unavailable(GError **error, const char *what, const char *why)
 {
-    return bus_fail(error, BUS_ERROR_SYSTEM, "the directory cannot be used: %s%s", what, why);
+    return bus_fail(error, BUS_ERROR_INVALID, "the directory cannot be used: %s%s", what, why);
 }
 
 static void on_failed(void *login, const char *why)
 {
     g_autoptr(GError) error = NULL;
 
-    unavailable(&error, "", why);
+    bus_fail(&error, BUS_ERROR_SYSTEM, "the directory cannot be reached: %s", why);
     finish(login, error);
 }
 
@@ -104,6 +108,8 @@ static int bind_as(DirectoryLogin *login, const char *dn, char *password)
 
 static bool is_needed(const DirectoryLogin *login, DirectoryStep step)
 {
+    if (step == START_TLS)
+        return !host_port_is_private(&login->address);
     if ((step == BIND_FOR_USER || step == BIND_FOR_GROUPS) && login->bind_password == NULL)
         return false;
     return (step != BIND_FOR_GROUPS && step != FIND_GROUPS) || setting(login, "group_base");
@@ -117,7 +123,10 @@ static bool ask(DirectoryLogin *login, DirectoryStep step, GError **error)
     while (!is_needed(login, step))
         step++;
     login->step = step;
-    if (step == FIND_USER)
+    if (step == START_TLS)
+        code = ldap_extended_operation(login->session.ldap, LDAP_EXOP_START_TLS, NULL, NULL, NULL,
+                                       &login->request);
+    else if (step == FIND_USER)
         code = search(login, "user_base", "user_filter", login->name_attribute, 2);
     else if (step == CHECK_PASSWORD)
         code = bind_as(login, login->dn, login->password);
@@ -168,6 +177,16 @@ static bool take_user(DirectoryLogin *login, LDAPMessage *answer, GError **error
     return true;
 }
 
+/* libldap reads no further than an answer's end, so whatever follows it goes to TLS. */
+static bool start_tls(DirectoryLogin *login, GError **error)
+{
+    SSL *tls = tls_client_session(&(TlsSettings){.ca_file = (char *)setting(login, "ca_file")},
+                                  login->address.host, error);
+    if (tls)
+        stream_push_tls(login->session.stream, tls);
+    return tls != NULL;
+}
+
 static bool is_refusal(int code)
 {
     return code == LDAP_INVALID_CREDENTIALS || code == LDAP_INAPPROPRIATE_AUTH ||
@@ -176,7 +195,9 @@ static bool is_refusal(int code)
 
 static bool take_answer(DirectoryLogin *login, LDAPMessage *answer, GError **error)
 {
-    static const char *const DOING[] = {[BIND_FOR_USER] = "binding as bind_dn: ",
+    static const char *const DOING[] = {[START_TLS] =
+                                            "it refuses StartTLS, and passwords need TLS: ",
+                                        [BIND_FOR_USER] = "binding as bind_dn: ",
                                         [FIND_USER] = "searching user_base: ",
                                         [CHECK_PASSWORD] = "binding as the user: ",
                                         [BIND_FOR_GROUPS] = "binding as bind_dn: ",
@@ -192,6 +213,8 @@ static bool take_answer(DirectoryLogin *login, LDAPMessage *answer, GError **err
                         login->who.user, ldap_err2string(code));
     if (code != LDAP_SUCCESS)
         return unavailable(error, DOING[login->step], ldap_err2string(code));
+    if (login->step == START_TLS)
+        return start_tls(login, error);
     if (login->step == FIND_GROUPS)
         for (LDAPMessage *entry = ldap_first_entry(ldap, answer); entry;
              entry = ldap_next_entry(ldap, entry))
@@ -225,7 +248,7 @@ static void on_connected(void *context, Stream *stream)
 
     ldap_session_open(&login->session, stream);
     stream_set_callback(stream, advance, login);
-    if (ask(login, BIND_FOR_USER, &error))
+    if (ask(login, START_TLS, &error))
         advance(login, false, true);
     else
         finish(login, error);
@@ -236,7 +259,6 @@ DirectoryLogin *directory_login_start(struct event_base *base, json_t *settings,
 {
     static const ConnectCalls CALLS = {on_connected, on_failed};
     DirectoryLogin *login = g_new(DirectoryLogin, 1);
-    g_auto(HostPort) address = {0};
     GError *refusal = NULL;
 
     g_assert(*password != '\0');
@@ -251,9 +273,9 @@ DirectoryLogin *directory_login_start(struct event_base *base, json_t *settings,
     login->name_attribute = g_strdup(around[1]);
     if (setting(login, "bind_password_file"))
         login->bind_password = secret_read(setting(login, "bind_password_file"), &refusal);
-    host_port_parse_as(URL_LDAP, setting(login, "url"), &address, NULL);
+    host_port_parse_as(URL_LDAP, setting(login, "url"), &login->address, NULL);
     ConnectRequest request = {
-        .address = &address,
+        .address = &login->address,
         .tls.ca_file = (char *)setting(login, "ca_file"),
         .timeout_seconds = (int)json_integer_value(json_object_get(settings, "timeout_seconds"))};
     login->connecting = connect_start(base, &request, refusal, &CALLS, login);

@@ -5,8 +5,9 @@
 
 typedef struct DirectoryLogin DirectoryLogin;
 
-/* `who` is borrowed; or it is NULL, and `error` is BUS_ERROR_UNAUTHORIZED if the directory said no.
- * Called once, never from within directory_login_start; the DirectoryLogin is then gone. */
+/* `who` is borrowed; or it is NULL, and `error` is BUS_ERROR_UNAUTHORIZED if the directory said no,
+ * and BUS_ERROR_SYSTEM if it could not be reached in time. Called once, never from within
+ * directory_login_start; the DirectoryLogin is then gone. */
 typedef void DirectoryDone(void *context, const Identity *who, const GError *error);
 
 /* `settings` is login.ldap. The password may not be empty, which LDAP takes for no login at all.

@@ -18,6 +18,7 @@ struct KeySet {
     Download *download;
     struct event *timer; /* For the next fetch. */
     int64_t last_fetch;  /* When it ended; monotonic. */
+    bool failed;         /* The last fetch did. */
 };
 
 static const char *setting(const KeySet *set, const char *key)
@@ -62,7 +63,8 @@ static void on_downloaded(void *context, const GString *body, const char *failur
 
     set->download = NULL;
     set->last_fetch = monotonic_ms();
-    if (body == NULL || !adopt(set, body->str, body->len, &error))
+    set->failed = body == NULL || !adopt(set, body->str, body->len, &error);
+    if (set->failed)
         g_warning("cannot fetch the token issuer's keys from jwks_url: %s",
                   error ? error->message : failure);
     fetch_in(set, REFRESH_MS);
@@ -124,4 +126,9 @@ bool key_set_refresh(KeySet *set)
     if (set->download == NULL)
         fetch_in(set, MAX(set->last_fetch + SPACING_MS - monotonic_ms(), 0));
     return true;
+}
+
+bool key_set_is_current(const KeySet *set)
+{
+    return set->keys && !set->failed;
 }

@@ -14,6 +14,8 @@ void key_set_free(KeySet *set);
 
 /* An array of JWKs, borrowed until the next call; NULL if none has been fetched yet. */
 const json_t *key_set_keys(KeySet *set);
+/* False until a fetch succeeds, and after one fails: the issuer may then have other keys. */
+bool key_set_is_current(const KeySet *set);
 
 /* Asks for a fetch soon, and returns whether there will be one: a file needs none. */
 bool key_set_refresh(KeySet *set);

@@ -44,7 +44,7 @@ static void check_token(Logins *logins, Login *login, bool may_wait)
         login_answer(login, LOGIN_ACCEPTED, &who, NULL);
     else if (error->code == BUS_ERROR_NOT_FOUND && may_wait && key_set_refresh(logins->keys))
         login_wait_on(login, &logins->awaiting_keys);
-    else if (error->code == BUS_ERROR_NOT_FOUND && keys == NULL)
+    else if (error->code == BUS_ERROR_NOT_FOUND && !key_set_is_current(logins->keys))
         login_answer(login, LOGIN_UNAVAILABLE, NULL,
                      "the token issuer's keys could not be fetched");
     else

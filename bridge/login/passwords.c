@@ -27,19 +27,20 @@ enum {
 /* The checks of one kind, oldest first. */
 typedef struct {
     GQueue queued, running;
-} CheckLine;
+} CheckQueue;
 
 /* One password to check, for all who gave it from one host. */
 typedef struct {
     Passwords *passwords;
-    CheckLine *line;
+    CheckQueue *queue;
     char *key; /* In `checks` and `wrong`. */
     char *host, *user, *pair, *digest;
     Secret *password;
     bool charged; /* To the throttle on `pair`. */
     Worker *hashing;
     DirectoryLogin *asking;
-    GQueue waiting; /* Logins. */
+    uint64_t answers_before; /* The directory's count when it was asked. */
+    GQueue waiting;          /* Logins. */
     GList node;
 } PasswordCheck;
 
@@ -51,9 +52,10 @@ struct Passwords {
     GHashTable *right;  /* By user: the digest of the last password that matched. */
     GHashTable *wrong;  /* Keys of checks that failed, so a stale password locks nobody out. */
     GHashTable *checks; /* Those queued or running, by key. */
-    CheckLine local, remote;
+    CheckQueue local, remote;
 
     json_t *directory;
+    uint64_t answers;  /* How many checks it has answered. */
     Worker *preparing; /* libldap is off limits until it ends. */
 };
 
@@ -109,13 +111,13 @@ static void check_end(PasswordCheck *check, LoginResult result, const Identity *
     g_free(check);
 }
 
-static void run_queued(Passwords *passwords, CheckLine *line);
+static void run_queued(Passwords *passwords, CheckQueue *queue);
 
 /* Ends a check that was running. */
 static void conclude(PasswordCheck *check, LoginResult result, const Identity *who, const char *why)
 {
     Passwords *passwords = check->passwords;
-    CheckLine *line = check->line;
+    CheckQueue *queue = check->queue;
 
     if (result != LOGIN_REFUSED && check->charged)
         throttle_refund(passwords->pairs, check->pair);
@@ -126,9 +128,9 @@ static void conclude(PasswordCheck *check, LoginResult result, const Identity *w
         throttle_charge(passwords->hosts, check->host, g_get_monotonic_time());
         remember(passwords->wrong, WRONG_REMEMBERED, check->key, NULL);
     }
-    g_queue_unlink(&line->running, &check->node);
+    g_queue_unlink(&queue->running, &check->node);
     check_end(check, result, who, why);
-    run_queued(passwords, line);
+    run_queued(passwords, queue);
 }
 
 typedef struct {
@@ -165,11 +167,27 @@ static void on_hashed(void *context, void *data)
     conclude(check, right ? LOGIN_ACCEPTED : LOGIN_REFUSED, &(Identity){.user = check->user}, why);
 }
 
+/* Behind a directory that answers nobody, each would wait for the time-outs of all before it. */
+static void fail_queued(Passwords *passwords, const char *why)
+{
+    while (passwords->remote.queued.head) {
+        PasswordCheck *check = g_queue_pop_head_link(&passwords->remote.queued)->data;
+        if (check->charged)
+            throttle_refund(passwords->pairs, check->pair);
+        check_end(check, LOGIN_UNAVAILABLE, NULL, why);
+    }
+}
+
 static void on_asked(void *context, const Identity *who, const GError *error)
 {
     PasswordCheck *check = context;
+    Passwords *passwords = check->passwords;
 
     check->asking = NULL;
+    if (who || error->code != BUS_ERROR_SYSTEM)
+        passwords->answers++;
+    else if (passwords->answers == check->answers_before)
+        fail_queued(passwords, error->message);
     if (who)
         conclude(check, LOGIN_ACCEPTED, who, NULL);
     else
@@ -181,7 +199,8 @@ static bool start(Passwords *passwords, PasswordCheck *check)
 {
     static const WorkerCalls CALLS = {hash_password, on_hashed, hashing_free};
 
-    if (check->line == &passwords->remote && passwords->directory) {
+    if (check->queue == &passwords->remote && passwords->directory) {
+        check->answers_before = passwords->answers;
         check->asking = directory_login_start(passwords->base, passwords->directory, check->user,
                                               check->password, on_asked, check);
         return true;
@@ -193,18 +212,18 @@ static bool start(Passwords *passwords, PasswordCheck *check)
     return check->hashing != NULL;
 }
 
-static void run_queued(Passwords *passwords, CheckLine *line)
+static void run_queued(Passwords *passwords, CheckQueue *queue)
 {
-    guint most = line == &passwords->local ? 1 : passwords->preparing ? 0 : DIRECTORY_CONNECTIONS;
+    guint most = queue == &passwords->local ? 1 : passwords->preparing ? 0 : DIRECTORY_CONNECTIONS;
 
-    while (line->running.length < most && line->queued.head) {
-        PasswordCheck *check = g_queue_pop_head_link(&line->queued)->data;
+    while (queue->running.length < most && queue->queued.head) {
+        PasswordCheck *check = g_queue_pop_head_link(&queue->queued)->data;
         if (check->waiting.length == 0 ||
             (!is_remembered(passwords, check->user, check->digest) &&
              !throttle_allows(passwords->hosts, check->host, g_get_monotonic_time())))
             check_end(check, LOGIN_THROTTLED, NULL, TOO_MANY);
         else if (start(passwords, check))
-            g_queue_push_tail_link(&line->running, &check->node);
+            g_queue_push_tail_link(&queue->running, &check->node);
         else
             check_end(check, LOGIN_UNAVAILABLE, NULL, g_strerror(errno));
     }
@@ -307,7 +326,7 @@ void passwords_check(Passwords *passwords, Login *login, const char *host, const
     bool remote = passwords->directory && !user_exists(passwords->broker, user);
     bool has_password =
         user_hash(passwords->broker, user) || user_password_file(passwords->broker, user);
-    CheckLine *line = remote ? &passwords->remote : &passwords->local;
+    CheckQueue *queue = remote ? &passwords->remote : &passwords->local;
     g_autofree char *digest = digest_of(passwords, user, password);
     g_autofree char *pair = pair_of(host, user);
     g_autofree char *key = g_strconcat(host, " ", digest, NULL);
@@ -324,14 +343,14 @@ void passwords_check(Passwords *passwords, Login *login, const char *host, const
         login_answer(login, LOGIN_ACCEPTED, &(Identity){.user = (char *)user}, NULL);
     } else if (was_wrong && !remote) {
         login_answer(login, LOGIN_REFUSED, NULL, refusal);
-    } else if (line->queued.length >= QUEUED_MAX) {
+    } else if (queue->queued.length >= QUEUED_MAX) {
         login_answer(login, LOGIN_UNAVAILABLE, NULL, "too many logins are waiting");
     } else {
         if (!was_wrong)
             throttle_charge(passwords->pairs, pair, now);
         check = g_new(PasswordCheck, 1);
         *check = (PasswordCheck){.passwords = passwords,
-                                 .line = line,
+                                 .queue = queue,
                                  .key = g_steal_pointer(&key),
                                  .host = g_strdup(host),
                                  .user = g_strdup(user),
@@ -341,8 +360,8 @@ void passwords_check(Passwords *passwords, Login *login, const char *host, const
                                  .charged = !was_wrong,
                                  .node.data = check};
         g_hash_table_insert(passwords->checks, check->key, check);
-        g_queue_push_tail_link(&line->queued, &check->node);
+        g_queue_push_tail_link(&queue->queued, &check->node);
         login_wait_on(login, &check->waiting);
-        run_queued(passwords, line);
+        run_queued(passwords, queue);
     }
 }

@@ -130,7 +130,9 @@ static void on_deadline(evutil_socket_t unused, short what, void *context)
     g_autofree char *why = connecting->refusal
                                ? g_strdup(connecting->refusal->message)
                                : g_strdup_printf("no answer from %s within %d s",
-                                                 connecting->resolving ? "DNS" : "the peer",
+                                                 connecting->resolving    ? "DNS"
+                                                 : connecting->proxy.host ? "the proxy or the peer"
+                                                                          : "the peer",
                                                  connecting->timeout_seconds);
 
     connecting->calls->failed(connecting->context, why);

@@ -220,7 +220,6 @@ char *tls_failure(const SSL *session)
         return g_strdup_printf("TLS: the peer's certificate is refused: %s",
                                X509_verify_cert_error_string(verification));
     if (code == SSL_R_WRONG_VERSION_NUMBER || code == SSL_R_HTTP_REQUEST)
-        return g_strdup("the peer does not speak TLS (amqp:// where amqps:// is meant, or the "
-                        "reverse?)");
+        return g_strdup("the peer does not speak TLS (does the URL's scheme suit the port?)");
     return g_strdup_printf("TLS: %s", reason);
 }

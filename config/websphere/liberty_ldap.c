@@ -40,13 +40,10 @@ static void put_url(Importer *importer, const Element *registry, json_t *ldap)
     bool tls = setting_is(importer_get(importer, registry, "sslEnabled"), "true");
     if (host == NULL)
         return;
-    if (!tls && !host_port_is_loopback(&(HostPort){.host = (char *)host})) {
-        IMPORTER_NOTE(
-            importer, registry->position,
-            "the directory is now reached by ldaps:// on port 636, as passwords need TLS");
-        tls = true;
-        port = NULL;
-    }
+    if (!tls && !host_port_is_loopback(&(HostPort){.host = (char *)host}))
+        IMPORTER_NOTE(importer, registry->position,
+                      "passwords need TLS, so the directory must offer StartTLS; or change its url "
+                      "to ldaps://");
     put_text(ldap, "url",
              g_strdup_printf(strchr(host, ':') ? "%s://[%s]%s%s" : "%s://%s%s%s",
                              tls ? "ldaps" : "ldap", host, port ? ":" : "", port ? port : ""));

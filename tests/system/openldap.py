@@ -19,8 +19,7 @@ include /etc/ldap/schema/cosine.schema
 include /etc/ldap/schema/inetorgperson.schema
 modulepath /usr/lib/ldap
 moduleload back_mdb
-TLSCertificateFile {certificate_file}
-TLSCertificateKeyFile {key_file}
+{more}
 allow bind_anon_dn
 database mdb
 suffix "{base}"
@@ -30,6 +29,7 @@ access to attrs=userPassword by * auth
 access to attrs=mail,member by users read
 access to * by * read
 """
+TLS = "TLSCertificateFile {certificate_file}\nTLSCertificateKeyFile {key_file}\n"
 
 
 def _entries() -> str:
@@ -51,7 +51,9 @@ def _entries() -> str:
 
 
 class OpenLdap:
-    def __init__(self, folder: Path):
+    """`tls` is "offered", "required" or "absent"."""
+
+    def __init__(self, folder: Path, tls: str = "offered"):
         self.authority = Authority(folder)
         self.folder, self.port, self.tls_port = folder, free_port(), free_port()
         self.url, self.tls_url = (
@@ -60,26 +62,21 @@ class OpenLdap:
         )
         self.process = None
         self._settings = folder / "slapd.conf"
-        files = self.authority.issue("directory")
-        self._settings.write_text(SETTINGS.format(base=BASE, folder=folder, **files))
+        files = self.authority.issue("directory", "DNS:127.1,IP:127.0.0.1")
+        more = "" if tls == "absent" else TLS.format(**files)
+        more += "security tls=1" * (tls == "required")
+        self._urls = self.url if tls == "absent" else f"{self.tls_url} {self.url}"
+        self._settings.write_text(SETTINGS.format(base=BASE, folder=folder, more=more))
         add = ["/usr/sbin/slapadd", "-f", self._settings]
         subprocess.run(add, input=_entries(), text=True, check=True, capture_output=True)
 
     def _listens(self) -> bool:
         assert self.process.poll() is None, "slapd ended"
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.tls_port)) == 0
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def start(self) -> "OpenLdap":
-        command = [
-            "/usr/sbin/slapd",
-            "-d",
-            "0",
-            "-f",
-            self._settings,
-            "-h",
-            f"{self.url} {self.tls_url}",
-        ]
+        command = ["/usr/sbin/slapd", "-d", "0", "-f", self._settings, "-h", self._urls]
         self.process = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *command])
         eventually(self._listens, "slapd")
         return self

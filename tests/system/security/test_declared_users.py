@@ -99,7 +99,7 @@ TOKENS = "issuer: i, audience: a"
 @pytest.mark.parametrize(
     ("login", "cause"),
     [
-        ("ldap: {url: 'ldap://d.test', user_base: o=x}", "not on loopback needs TLS"),
+        ("ldap: {url: 'd.test:389', user_base: o=x}", "expected ldaps://HOST:PORT or ldap://"),
         ("ldap: {url: 'ldaps://u:s3cret@d.test', user_base: o=x}", "may not hold a user"),
         ("ldap: {url: 'ldaps://d.test'}", "needs the key 'user_base'"),
         (f"ldap: {{{LDAP}, user_filter: '(uid=%v)'}}", "(ATTRIBUTE={user})"),

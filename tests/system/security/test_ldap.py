@@ -33,8 +33,8 @@ BUS = """
 
 
 @pytest.fixture
-def directory(tmp_path):
-    server = OpenLdap(tmp_path / "ldap").start()
+def directory(tmp_path, request):
+    server = OpenLdap(tmp_path / "ldap", getattr(request, "param", "offered")).start()
     yield server
     server.stop()
 
@@ -102,6 +102,50 @@ def test_a_bind_user_and_a_filter_over_tls(make_bridge, directory, tmp_path):
     bridge.cli("config", "apply")
     assert outcome(bridge, "alice@example.test", password_of("alice")) == TRY_LATER
     eventually(lambda: "certificate is refused" in bridge.log())
+
+
+def as_if_remote(directory):
+    """The bridge takes 127.1 for a host name, and so for the network; it resolves to loopback."""
+    return f"ldap://127.1:{directory.port}"
+
+
+@pytest.mark.parametrize("directory", ["required"], indirect=True)
+def test_start_tls_is_used_off_loopback(make_bridge, directory, tmp_path):
+    url = as_if_remote(directory)
+    bridge = make_bridge(BUS, top=settings(directory, url=url, ca_file=directory.authority.file))
+    with logged_in(bridge, "alice") as alice:
+        alice.attach(target("queue://Trades"))
+    assert outcome(bridge, "alice", "guess") == REFUSED
+    for cause, keys in (
+        ("certificate is refused", {"url": url, "ca_file": Authority(tmp_path / "other").file}),
+        ("cannot use ca_file", {"url": url, "ca_file": str(bridge.config)}),
+        ("Confidentiality required", {}),
+    ):
+        bridge.configure(BUS, settings(directory, **keys))
+        bridge.cli("config", "apply")
+        assert outcome(bridge, "alice") == TRY_LATER
+        eventually(lambda cause=cause: cause in bridge.log(), cause)
+
+
+@pytest.mark.parametrize("directory", ["absent"], indirect=True)
+def test_a_directory_without_tls_lets_nobody_in_off_loopback(make_bridge, directory):
+    bridge = make_bridge(BUS, top=settings(directory, url=as_if_remote(directory)))
+    assert outcome(bridge, "alice") == TRY_LATER
+    eventually(lambda: "it refuses StartTLS" in bridge.log())
+
+
+def test_all_who_wait_for_a_silent_directory_are_told_to_try_later(make_bridge, directory):
+    bridge = make_bridge(BUS, top=settings(directory, timeout_seconds=1))
+    directory.process.send_signal(signal.SIGSTOP)
+    # One after another, their time-outs would outlast limits.handshake_seconds.
+    waiting = [Client(bridge.port) for _ in range(250)]
+    for number, client in enumerate(waiting):
+        client.write(SASL_HEADER, plain(f"user{number}", "password"))
+    for client in waiting:
+        with client:
+            assert client.expect(OUTCOME).fields[0] == TRY_LATER
+    directory.process.send_signal(signal.SIGCONT)
+    eventually(lambda: outcome(bridge, "alice") == OK)
 
 
 def test_a_silent_or_absent_directory_holds_up_nobody_else(make_bridge, directory):

@@ -132,6 +132,34 @@ def test_each_connection_has_the_groups_of_its_own_token(make_bridge, keys_file)
         trader.create_sender("queue://Trades")
 
 
+def test_a_role_can_name_a_user_or_group_with_colons(make_bridge, keys_file):
+    buses = """[{name: Main, connectors: ["group:system:accounts"], senders: ["system:shop"]}]"""
+    bridge = make_bridge(buses, top=settings(jwks_file=str(keys_file)))
+    with Client(bridge.port) as client:
+        assert client.login("", token(sub="system:shop", groups=["system:accounts"])) == OK
+        client.open().attach(target("topic://news"))
+    with Client(bridge.port) as client, pytest.raises(Refused, match="may not connect"):
+        assert client.login("", token(sub="group:system:accounts")) == OK
+        client.open()
+
+
+def test_keys_as_issuers_publish_them(make_bridge, keys_file):
+    """Some put a zero before the modulus, and most list keys of other kinds too."""
+    modulus = KEYS["old"].public_key().public_numbers().n.to_bytes(257, "big")
+    keys = [
+        {"kty": "OKP", "crv": "Ed25519", "x": "AAAA"},
+        {"kty": "RSA", "n": "", "e": ""},
+        {"kty": "EC", "crv": "P-256", "x": "AA", "y": "AA"},
+        "no key",
+        public("new") | {"use": "enc"},
+        public("old") | {"n": encoded(modulus), "x5c": ["AAAA"], "key_ops": ["verify"]},
+    ]
+    keys_file.write_text(json.dumps({"keys": keys}))
+    bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file)))
+    tokens = [token(), token("new"), token("curve", "ES256")]
+    assert [outcome(bridge, each) for each in tokens] == [OK, REFUSED, REFUSED]
+
+
 def test_a_connection_ends_when_its_token_expires(make_bridge, keys_file):
     bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file)))
     with Client(bridge.port) as lasting, Client(bridge.port) as brief:
@@ -156,6 +184,8 @@ def test_a_bearer_token_over_http(make_bridge, keys_file):
             web.get("/api/v1/user/list", headers={"Authorization": f"Bearer {each}"}).status
             == status
         )
+    refused = web.get("/api/v1/user/list", headers={"Authorization": f"bearer  {token('new')}"})
+    assert "the token is refused" in refused.json(401)["error"]
 
 
 def test_keys_rotate_in_their_file(make_bridge, keys_file):
@@ -202,5 +232,6 @@ def test_keys_rotate_at_their_url(make_bridge, tmp_path):
         fetches = len(issuer.paths)
         assert outcome(bridge, token("new")) == OK
         assert issuer.paths == ["/keys?app=1"] * fetches
+        assert outcome(bridge, token("old")) == REFUSED
         issuer.shutdown()
-    assert (outcome(bridge, token("old")), outcome(bridge, token("new"))) == (REFUSED, OK)
+    assert (outcome(bridge, token("old")), outcome(bridge, token("new"))) == (TRY_LATER, OK)

@@ -297,10 +297,10 @@ Test(import, the_roles_of_a_cell_grant_no_more_than_they_did)
 Test(import, a_directory_is_carried_over_without_its_password)
 {
     const Row rows[] = {
-        {REGISTRY("host='d.test' bindDN='cn=r' bindPassword='hunter2'"), "url: ldaps://d.test\n",
+        {REGISTRY("host='d.test' bindDN='cn=r' bindPassword='hunter2'"), "url: ldap://d.test:389\n",
          "hunter2"},
         {REGISTRY("host='d.test' sslEnabled='true' ldapType='Microsoft Active Directory'"),
-         "user_filter: (&(sAMAccountName={user})(objectcategory=user))", "port 636"},
+         "user_filter: (&(sAMAccountName={user})(objectcategory=user))", "StartTLS"},
         {REGISTRY("host='d.test' recursiveSearch='true'"),
          "'recursiveSearch' of ldapRegistry is not carried over", NULL},
         {REGISTRY("host='${gone}'"),
