@@ -6,6 +6,8 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+enum { GATHERED_PIECES = 256, JOINED_BYTES = 64 << 10 };
+
 static const char CLOSED_BY_PEER[] = "the peer closed the connection";
 
 struct Stream {
@@ -221,13 +223,45 @@ ssize_t stream_read(Stream *stream, void *buffer, size_t size)
     return moved;
 }
 
+static ssize_t after_write(Stream *stream, ssize_t moved)
+{
+    stream->write_awaits = (short)(moved == 0 ? stream->blocked_on : EV_WRITE);
+    watch(stream);
+    return moved;
+}
+
 ssize_t stream_write(Stream *stream, const void *data, size_t size)
 {
     if (stream->error || size == 0)
         return stream->error ? -1 : 0;
-    ssize_t moved = stream->top->calls->write(stream->top, data, size);
-    stream->write_awaits = (short)(moved == 0 ? stream->blocked_on : EV_WRITE);
-    watch(stream);
+    return after_write(stream, stream->top->calls->write(stream->top, data, size));
+}
+
+static ssize_t write_gathered(Stream *stream, struct evbuffer *buffer)
+{
+    struct iovec pieces[GATHERED_PIECES];
+    size_t count = (size_t)evbuffer_peek(buffer, -1, NULL, pieces, GATHERED_PIECES);
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = MIN(count, GATHERED_PIECES)};
+    return after_write(
+        stream,
+        socket_result(&stream->bottom, sendmsg(stream->socket, &message, MSG_NOSIGNAL), EV_WRITE));
+}
+
+/* A layer makes a record of each write, so small pieces are joined for it. */
+static ssize_t write_joined(Stream *stream, struct evbuffer *buffer)
+{
+    size_t size = evbuffer_get_contiguous_space(buffer);
+    if (size < JOINED_BYTES)
+        size = MIN(evbuffer_get_length(buffer), JOINED_BYTES);
+    return stream_write(stream, evbuffer_pullup(buffer, (ssize_t)size), size);
+}
+
+ssize_t stream_write_buffer(Stream *stream, struct evbuffer *buffer)
+{
+    bool is_bare = stream->top == &stream->bottom && stream->error == NULL;
+    ssize_t moved = is_bare ? write_gathered(stream, buffer) : write_joined(stream, buffer);
+    if (moved > 0)
+        evbuffer_drain(buffer, (size_t)moved);
     return moved;
 }
 

@@ -1,6 +1,7 @@
 /* bridge/net/stream.h: a connected, non-blocking socket, under any layers such as TLS. */
 #pragma once
 #include "busmodel/base/base.h"
+#include <event2/buffer.h>
 #include <event2/event.h>
 #include <sys/socket.h>
 
@@ -24,6 +25,8 @@ void stream_want(Stream *stream, bool read, bool write);
  * it. */
 ssize_t stream_read(Stream *stream, void *buffer, size_t size);
 ssize_t stream_write(Stream *stream, const void *data, size_t size);
+/* Writes from the front of `buffer`, which is not empty, and drains what was written. */
+ssize_t stream_write_buffer(Stream *stream, struct evbuffer *buffer);
 
 /* Why it ended, in plain words. */
 const char *stream_error(const Stream *stream);

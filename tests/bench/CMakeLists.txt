@@ -1,10 +1,7 @@
-find_library(PROTON_LIBRARY qpid-proton REQUIRED)
-pkg_check_modules(LOAD REQUIRED IMPORTED_TARGET libevent_core openssl)
-
 file(GLOB sources CONFIGURE_DEPENDS loadgen/*.c)
 add_executable(loadgen ${sources})
 target_compile_options(loadgen PRIVATE ${BUSBRIDGE_WARNINGS})
-target_link_libraries(loadgen PRIVATE busmodel_message ${PROTON_LIBRARY} PkgConfig::LOAD)
+target_link_libraries(loadgen PRIVATE bridge_amqp)
 
 add_library(sync_delay MODULE sync_delay.c)
 target_compile_options(sync_delay PRIVATE ${BUSBRIDGE_WARNINGS})

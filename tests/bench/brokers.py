@@ -8,7 +8,7 @@ import os
 import shutil
 import signal
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness import Bridge, eventually
@@ -28,14 +28,14 @@ class Route:
     target: dict
     source_port: int
     sources: list
-    tls: bool = False
+    transport: dict = field(default_factory=dict)  # A scheme and any ca_file.
 
     def sending(self, **more):
-        return {"port": self.port, "tls": self.tls, "senders": [self.target | more]}
+        return {"port": self.port, **self.transport, "senders": [self.target | more]}
 
     def receiving(self, copy=0, **more):
         receiver = self.sources[copy] | {"copy": copy} | more
-        return {"port": self.source_port, "tls": self.tls, "receivers": [receiver]}
+        return {"port": self.source_port, **self.transport, "receivers": [receiver]}
 
 
 def queue_route(port, address, **more):

@@ -83,13 +83,51 @@ def tls(bench):
     """TLS"""
     files = {"certificate_file": str(bench.folder / "crt"), "key_file": str(bench.folder / "key")}
     request = "openssl req -x509 -nodes -newkey rsa:2048 -days 1 -subj /CN=localhost"
+    request += " -addext subjectAltName=IP:127.0.0.1"
     run(*request.split(), "-out", files["certificate_file"], "-keyout", files["key_file"])
 
     def define(broker):
         broker.add_node(listeners=[files])
-        return plan_for(replace(broker.queue(), tls=True))
+        transport = {"scheme": "amqps", "ca_file": files["certificate_file"]}
+        return plan_for(replace(broker.queue(), transport=transport))
 
     bench.grow(tls.__doc__, "70%", one_queue(), define)
+
+
+def websocket(bench):
+    """WebSocket"""
+
+    def define(broker):
+        broker.add_node(listeners=[{"scheme": "ws"}])
+        return plan_for(replace(broker.queue(), transport={"scheme": "ws"}))
+
+    bench.grow(websocket.__doc__, "70%", one_queue(), define)
+
+
+def mediations(bench):
+    """Three mediation rules that test and change properties"""
+    rules = [
+        {"when": "key = 0", "set": {"checked": True}},
+        {"set": {"region": "EU"}},
+        {"when": "region = 'EU'", "remove": ["key"]},
+    ]
+
+    def define(broker):
+        route = broker.queue()
+        broker.buses[0]["queues"][-1]["mediations"] = rules
+        return plan_for(route, sender={"keys": 1})
+
+    bench.grow(mediations.__doc__, "75%", one_queue(sender={"keys": 1}), define)
+
+
+def history(bench):
+    """History on, against off"""
+
+    def without(broker):
+        broker.top = "history: {keep_days: 0}"
+        return plan_for(broker.queue())
+
+    bench.grow(history.__doc__, "90%", without, one_queue())
 
 
 def transactions(bench):
@@ -142,4 +180,16 @@ def huge(bench):
             broker.reset()
 
 
-WORKLOADS = [queues, connections, wildcards, selectors_1000, tls, transactions, urgent, huge]
+WORKLOADS = [
+    queues,
+    connections,
+    wildcards,
+    selectors_1000,
+    tls,
+    websocket,
+    mediations,
+    history,
+    transactions,
+    urgent,
+    huge,
+]

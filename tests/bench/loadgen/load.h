@@ -1,17 +1,15 @@
 /* tests/bench/loadgen/load.h: a load generator for any AMQP 1.0 broker on loopback. One thread.
  *
  * It reads a JSON plan (see main.c) and checks the count, order and content of all that arrives.
- * It shares the processor with the broker, so messages are encoded once and only patched. */
+ * It shares the processor with the broker, so it makes its own frames, and copies no large body. */
 #pragma once
-#include "busmodel/message/wire.h"
-#include <event2/event.h>
-#include <openssl/ssl.h>
-#include <proton/connection_driver.h>
-#include <proton/engine.h>
+#include "bridge/amqp/frame_validator.h"
+#include "bridge/amqp/performatives.h"
+#include "bridge/net/stream.h"
 
 #define NANOSECONDS INT64_C(1000000000)
 
-/* Ends every body. A stream is one sender's messages with one key and priority: it must arrive
+/* Starts every body. A stream is one sender's messages with one key and priority: it must arrive
  * in order and without gaps. */
 typedef struct {
     uint64_t sequence;
@@ -41,24 +39,53 @@ typedef struct {
     GArray *latencies;      /* Nanoseconds. */
 } Load;
 
+typedef struct Link Link;
+
+/* One connection, with one session. */
 typedef struct {
     Load *load;
-    pn_connection_driver_t driver;
-    pn_session_t *session;
-    int fd;
-    SSL *tls;
-    struct event *readable, *writable;
+    Stream *stream;
+    GByteArray *frames; /* Made, and to follow `output`. */
+    struct evbuffer *output;
+    GByteArray *unread; /* The start of a frame. */
     GList unflushed;
-    bool is_unflushed, is_blocked, closing;
+    bool is_unflushed, greeted, closing;
+
+    GPtrArray *links;               /* By our handle, which also ends a link's name. */
+    GHashTable *handles;            /* Link, by the broker's handle. */
+    GHashTable *unsettled;          /* Link, by the id of a delivery that it sent. */
+    uint32_t frame_max, window_end; /* The broker's. */
+    uint32_t next_outgoing, next_incoming, next_delivery;
+    bool awaits_window;
+    uint32_t accepted_first, accepted_count; /* Deliveries to accept in one frame. */
+
+    Link *receiving; /* Of the transfer frame whose payload is arriving. */
+    size_t payload_left;
+
 } Socket;
 
-/* Starts every link's context. */
-typedef struct Link {
+/* Starts a Sender, a receiver or a Coordinator. It has on_outcome if it sends, or else the two
+ * after that. */
+struct Link {
+    void (*on_credit)(Link *link); /* It may now send, or grant credit. */
+    void (*on_outcome)(Link *link, const WireValue *outcome);
+    void (*on_payload)(Link *link, Bytes payload);
+    void (*on_delivery)(Link *link); /* Its payload is complete. */
+
     Socket *socket;
-    pn_link_t *link;
-    void (*on_delivery)(struct Link *link, pn_delivery_t *delivery);
-    void (*on_credit)(struct Link *link); /* May be NULL. */
-} Link;
+    uint32_t handle, delivery_count;
+    int32_t credit;
+    uint32_t delivery; /* The id of the one that is arriving. */
+    bool arriving, settled;
+};
+
+/* A message to send. */
+typedef struct {
+    Bytes head;
+    Bytes content; /* Follows `head`, and must last until it is written. */
+    bool settled;
+    Bytes state; /* Encoded; or empty. */
+} Transfer;
 
 typedef struct Coordinator Coordinator;
 
@@ -66,7 +93,7 @@ typedef struct {
     Link base;
     int size, durable, settled, priority, priorities, keys, burst, window, rate, transaction;
 
-    GByteArray *head; /* Every section up to the body's bytes. */
+    GByteArray *head; /* All up to the end of the stamp. */
     size_t priority_at, key_at, id_at, correlation_at, counter_at;
     uint32_t first_stream;
     uint64_t *sequences; /* By stream. */
@@ -83,18 +110,38 @@ int64_t load_now(void);
 /* json_unpack, strict, failing on a mistake. */
 void load_unpack(json_t *plan, const char *format, ...);
 
-/* The `size` bytes of a body before its stamp. They differ between neighbours. */
+/* The `size` bytes of a body after its stamp. They differ between neighbours, and never move. */
 const uint8_t *content_of(const Stamp *stamp, size_t size);
 
-Socket *socket_open(Load *load, int port, bool tls);
-/* Makes the link, unopened, and its end of `address`. Either text may be NULL. */
-pn_terminus_t *socket_add_link(Socket *socket, Link *link, bool sending, const char *address,
-                               const char *capability);
-/* Notes that the socket has something to write. */
-void socket_touch(Socket *socket);
+/* `ca_file` may be NULL. */
+Socket *socket_open(Load *load, const char *url, const char *ca_file);
+/* Starts a frame in `frames`. Write its fields there, then pass the result to socket_end_frame. */
+typedef struct {
+    size_t frame, list;
+} OpenFrame;
+OpenFrame socket_begin_frame(Socket *socket, uint8_t performative);
+void socket_end_frame(Socket *socket, OpenFrame frame, uint32_t fields, size_t payload);
+/* Adds bytes that last until they are written. */
+void socket_put_content(Socket *socket, Bytes content);
 void sockets_flush(Load *load);
 void socket_close(Socket *socket);
 void socket_free(void *data);
+
+/* `terminus` is the broker's end. */
+void link_attach(Link *link, Socket *socket, const Terminus *terminus, bool settled);
+/* Whether the broker's credit and window allow a message of `size`. If not, on_credit will follow.
+ */
+bool link_can_send(const Link *link, size_t size);
+void link_send(Link *link, const Transfer *transfer);
+void link_grant(Link *link, int credit);
+/* Handles an attach, flow, transfer or disposition. */
+void links_handle_frame(Socket *socket, uint64_t code, const WireValue *fields, size_t payload);
+/* Takes what belongs to a transfer frame off the front of `input`. */
+void links_take_payload(Socket *socket, Bytes *input);
+void links_send_acceptances(Socket *socket);
+/* Fails with the broker's words, from an AMQP error. */
+G_NORETURN void load_fail_with(const char *what, const WireValue *error);
+void expect_accepted(const WireValue *outcome, const char *otherwise);
 
 Sender *sender_new(Socket *socket, json_t *plan);
 void sender_free(void *data);
@@ -105,15 +152,12 @@ void senders_start(Load *load);
 bool senders_send(Load *load);
 
 Link *receiver_new(Socket *socket, json_t *plan);
-void receiver_free(void *data);
 
 Coordinator *coordinator_new(Sender *sender);
 void coordinator_free(Coordinator *coordinator);
 bool coordinator_has_room(const Coordinator *coordinator);
-/* Call before the delivery is advanced, and coordinator_sent after. */
-void coordinator_enlist(Coordinator *coordinator, pn_delivery_t *delivery);
+/* Returns the state for a transfer. Call coordinator_sent after that. */
+Bytes coordinator_enlist(Coordinator *coordinator);
 void coordinator_sent(Coordinator *coordinator);
 /* Commits a transaction that is not full. */
 void coordinator_finish(Coordinator *coordinator);
-/* Whether the peer accepted it, within a transaction or not. */
-bool delivery_is_accepted(pn_delivery_t *delivery);

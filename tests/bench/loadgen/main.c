@@ -2,7 +2,8 @@
  *
  * {"warm_up": SECONDS, "seconds": SECONDS, "send": COUNT, "receive": COUNT, "in_flight": 1000,
  *  "lead": 10000, "copies": 1,
- *  "connections": [{"port": PORT, "tls": false, "senders": [...], "receivers": [...]}]}
+ *  "connections": [{"port": PORT, "scheme": "amqp", "ca_file": PATH, "senders": [...],
+ *                   "receivers": [...]}]}
  *
  * Only the connections are required; sender.c and receiver.c give their members. Warm-up and
  * measurement each start with nothing under way and end when all that was sent has arrived. The
@@ -46,11 +47,11 @@ const uint8_t *content_of(const Stamp *stamp, size_t size)
 {
     static uint8_t *noise;
     static size_t filled;
-    if (filled < size + CONTENT_SHIFTS) {
-        noise = g_realloc(noise, size + CONTENT_SHIFTS);
-        for (; filled < size + CONTENT_SHIFTS; filled++)
-            noise[filled] = (filled * filled * UINT64_C(0x9E3779B97F4A7C15)) >> 56;
-    }
+    if (noise == NULL)
+        noise =
+            g_malloc((size_t)INT32_MAX + CONTENT_SHIFTS); /* Only what is filled takes memory. */
+    for (; filled < size + CONTENT_SHIFTS; filled++)
+        noise[filled] = (filled * filled * UINT64_C(0x9E3779B97F4A7C15)) >> 56;
     return noise + (stamp->sequence + stamp->stream) % CONTENT_SHIFTS;
 }
 
@@ -126,11 +127,13 @@ static void connect_all(Load *load, json_t *connections)
     size_t i, j;
     json_t *connection, *link;
     json_array_foreach (connections, i, connection) {
-        int port, tls = false;
+        int port;
+        const char *scheme = "amqp", *ca_file = NULL;
         json_t *senders = NULL, *receivers = NULL;
-        load_unpack(connection, "{si s?b s?o s?o}", "port", &port, "tls", &tls, "senders", &senders,
-                    "receivers", &receivers);
-        Socket *socket = socket_open(load, port, tls);
+        load_unpack(connection, "{si s?s s?s s?o s?o}", "port", &port, "scheme", &scheme, "ca_file",
+                    &ca_file, "senders", &senders, "receivers", &receivers);
+        g_autofree char *url = g_strdup_printf("%s://127.0.0.1:%d", scheme, port);
+        Socket *socket = socket_open(load, url, ca_file);
         run_until(load, is_answered);
         if (i == 0)
             load->first_attach = load_now();
@@ -221,7 +224,7 @@ int main(int argc, char **argv)
     Load load = {.base = event_base_new_with_config(config),
                  .sockets = g_ptr_array_new_with_free_func(socket_free),
                  .senders = g_ptr_array_new_with_free_func(sender_free),
-                 .receivers = g_ptr_array_new_with_free_func(receiver_free),
+                 .receivers = g_ptr_array_new_with_free_func(g_free),
                  .in_flight_max = 1000,
                  .lead_max = 10000,
                  .send_max = INT64_MAX,

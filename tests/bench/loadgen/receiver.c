@@ -8,46 +8,75 @@
 #include "tests/bench/loadgen/load.h"
 #include <inttypes.h>
 
-enum { STREAMS_MAX = 1 << 20, ANY_KEY = -1 };
+enum { STREAMS_MAX = 1 << 20, ANY_KEY = -1, HEAD_MAX = 1024, HEAD_STEP = 256 };
 
 typedef struct {
     Link base;
     int settled, credit, copy, key, resume;
-    GByteArray *message;
+
+    /* Of the message that is arriving. */
+    uint8_t head[HEAD_MAX];
+    size_t head_size;
+    bool has_stamp;
+    Stamp stamp;
+    Bytes expected; /* The rest of its body. */
 } Receiver;
 
-/* Finds the body, and the priority in the header. */
-static Bytes scan_sections(Bytes rest, uint64_t *priority)
+/* Reads the stamp, and sets `rest` to what follows it. False if it has not all come. */
+static bool read_stamp(Receiver *receiver, Bytes *rest)
 {
-    Bytes body = {0};
-    *priority = 4;
-    for (WireValue section, fields[2]; rest.size;) {
-        if (!wire_read(&rest, &section))
-            load_fail("a message is not valid AMQP");
-        if (section.descriptor == AMQP_DATA)
-            body = section.content;
-        else if (section.descriptor == AMQP_HEADER && wire_fields(&section, fields, 2) &&
-                 fields[1].type == WIRE_UNSIGNED)
-            *priority = fields[1].natural;
+    uint64_t priority = 4;
+    WireStart start;
+    WireValue section, fields[2];
+    for (;;) {
+        if (!wire_read_start(*rest, -1, &start))
+            return false;
+        if (start.value.descriptor == AMQP_DATA)
+            break;
+        if (!wire_read(rest, &section))
+            return false;
+        if (section.descriptor == AMQP_HEADER && wire_fields(&section, fields, 2) &&
+            fields[1].type == WIRE_UNSIGNED)
+            priority = fields[1].natural;
     }
-    return body;
+    Stamp *stamp = &receiver->stamp;
+    size_t size = start.size + sizeof *stamp;
+    if (rest->size < size)
+        return false;
+    memcpy(stamp, rest->data + start.size, sizeof *stamp);
+    *rest = (Bytes){rest->data + size, rest->size - size};
+    if (stamp->size != start.rest || stamp->size < sizeof *stamp || stamp->stream >= STREAMS_MAX)
+        load_fail("a body was changed");
+    if (priority != stamp->priority)
+        load_fail("priority %u arrived as %" PRIu64, stamp->priority, priority);
+    size = stamp->size - sizeof *stamp;
+    receiver->expected = (Bytes){content_of(stamp, size), size};
+    return true;
 }
 
-static Stamp check_content(Bytes message)
+static void check_content(Receiver *receiver, Bytes content)
 {
-    uint64_t priority;
-    Bytes body = scan_sections(message, &priority);
-    Stamp stamp;
-    if (body.size < sizeof stamp)
-        load_fail("a message has lost its body");
-    size_t content = body.size - sizeof stamp;
-    memcpy(&stamp, body.data + content, sizeof stamp);
-    if (stamp.size != body.size || stamp.stream >= STREAMS_MAX ||
-        memcmp(body.data, content_of(&stamp, content), content) != 0)
+    Bytes *expected = &receiver->expected;
+    if (content.size > expected->size || memcmp(content.data, expected->data, content.size) != 0)
         load_fail("a body was changed");
-    if (priority != stamp.priority)
-        load_fail("priority %u arrived as %" PRIu64, stamp.priority, priority);
-    return stamp;
+    *expected = (Bytes){expected->data + content.size, expected->size - content.size};
+}
+
+static void on_payload(Link *link, Bytes payload)
+{
+    Receiver *receiver = (Receiver *)link;
+    while (!receiver->has_stamp && payload.size > 0) {
+        size_t size = MIN(payload.size, HEAD_STEP);
+        if (receiver->head_size + size > HEAD_MAX)
+            load_fail("a message has lost its body");
+        memcpy(receiver->head + receiver->head_size, payload.data, size);
+        payload = (Bytes){payload.data + size, payload.size - size};
+        Bytes rest = {receiver->head, receiver->head_size += size};
+        if ((receiver->has_stamp = read_stamp(receiver, &rest)))
+            check_content(receiver, rest);
+    }
+    if (payload.size > 0)
+        check_content(receiver, payload);
 }
 
 static void check_order(const Receiver *receiver, const Stamp *stamp)
@@ -65,72 +94,52 @@ static void check_order(const Receiver *receiver, const Stamp *stamp)
         load_fail("key %u reached the receiver for key %d", stamp->key, receiver->key);
 }
 
-static void renew_credit(Receiver *receiver)
+static void renew_credit(Link *link)
 {
-    Load *load = receiver->base.socket->load;
-    int left = pn_link_credit(receiver->base.link);
-    int more = (int)MIN(receiver->credit - left, load->receive_max - load->credit_given);
-    if (left <= receiver->credit / 2 && more > 0) {
-        pn_link_flow(receiver->base.link, more);
+    const Receiver *receiver = (Receiver *)link;
+    Load *load = link->socket->load;
+    int more = (int)MIN(receiver->credit - link->credit, load->receive_max - load->credit_given);
+    if (link->credit <= receiver->credit / 2 && more > 0) {
+        link_grant(link, more);
         load->credit_given += more;
     }
 }
 
-static void on_transfer(Link *link, pn_delivery_t *delivery)
+static void on_delivery(Link *link)
 {
     Receiver *receiver = (Receiver *)link;
     Load *load = link->socket->load;
-    if (!pn_delivery_readable(delivery))
-        return;
-    GByteArray *message = receiver->message;
-    size_t had = message->len, pending = pn_delivery_pending(delivery);
-    g_byte_array_set_size(message, had + pending);
-    pn_link_recv(link->link, (char *)message->data + had, pending);
-    if (pn_delivery_partial(delivery))
-        return;
-
-    Stamp stamp = check_content((Bytes){message->data, message->len});
-    check_order(receiver, &stamp);
-    g_byte_array_set_size(message, 0);
+    if (!receiver->has_stamp || receiver->expected.size > 0)
+        load_fail("a message has lost some of its body");
+    receiver->has_stamp = false;
+    receiver->head_size = 0;
+    check_order(receiver, &receiver->stamp);
     if (load->received++ == 0)
         load->first_delivery = load_now();
-    if (stamp.sent) {
-        int64_t latency = load_now() - stamp.sent;
+    if (receiver->stamp.sent) {
+        int64_t latency = load_now() - receiver->stamp.sent;
         g_array_append_val(load->latencies, latency);
     }
-    if (!pn_delivery_settled(delivery))
-        pn_delivery_update(delivery, PN_ACCEPTED);
-    pn_delivery_settle(delivery);
-    renew_credit(receiver);
+    renew_credit(link);
 }
 
 Link *receiver_new(Socket *socket, json_t *plan)
 {
     Receiver *receiver = g_new(Receiver, 1);
-    *receiver = (Receiver){.base.on_delivery = on_transfer,
-                           .credit = 1000,
-                           .key = ANY_KEY,
-                           .message = g_byte_array_new()};
-    const char *address, *capability = NULL, *selector = NULL;
-    load_unpack(plan, "{ss s?s s?s s?b s?i s?i s?i s?b}", "address", &address, "capability",
-                &capability, "selector", &selector, "settled", &receiver->settled, "credit",
-                &receiver->credit, "copy", &receiver->copy, "key", &receiver->key, "resume",
-                &receiver->resume);
-
-    pn_terminus_t *source = socket_add_link(socket, &receiver->base, false, address, capability);
+    *receiver = (Receiver){
+        .base = {.on_credit = renew_credit, .on_payload = on_payload, .on_delivery = on_delivery},
+        .credit = 1000,
+        .key = ANY_KEY};
+    Terminus source = {0};
+    const char *selector = NULL;
+    load_unpack(plan, "{ss s?s s?s s?b s?i s?i s?i s?b}", "address", &source.address, "capability",
+                &source.own_capabilities, "selector", &selector, "settled", &receiver->settled,
+                "credit", &receiver->credit, "copy", &receiver->copy, "key", &receiver->key,
+                "resume", &receiver->resume);
+    g_auto(WireMap) filters = {0};
     if (selector)
-        pn_data_fill(pn_terminus_filter(source), "{sDLS}", "jms-selector", AMQP_SELECTOR_FILTER,
-                     selector);
-    pn_link_set_snd_settle_mode(receiver->base.link,
-                                receiver->settled ? PN_SND_SETTLED : PN_SND_UNSETTLED);
-    pn_link_open(receiver->base.link);
-    renew_credit(receiver);
+        filter_put_selector(&filters, selector);
+    source.filter = wire_map_value(&filters);
+    link_attach(&receiver->base, socket, &source, receiver->settled);
     return &receiver->base;
-}
-
-void receiver_free(void *data)
-{
-    Receiver *receiver = data;
-    g_byte_array_unref(receiver->message);
-    g_free(receiver);
 }

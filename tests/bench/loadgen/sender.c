@@ -77,6 +77,7 @@ static void encode_head(Sender *sender, const char *correlation)
     }
     wire_put_descriptor(out, AMQP_DATA);
     put_fixed32(out, 0xb0 /* binary */, sender->size);
+    g_byte_array_set_size(out, out->len + sizeof(Stamp));
 }
 
 static Stamp next_stamp(Sender *sender)
@@ -95,6 +96,7 @@ static Stamp next_stamp(Sender *sender)
 static void patch_head(Sender *sender, const Stamp *stamp)
 {
     uint8_t *head = sender->head->data;
+    memcpy(head + sender->head->len - sizeof *stamp, stamp, sizeof *stamp);
     head[sender->priority_at] = stamp->priority;
     number_id(head + sender->id_at, sender->sent);
     if (sender->correlation_at)
@@ -109,35 +111,32 @@ static void patch_head(Sender *sender, const Stamp *stamp)
 static void send_one(Sender *sender)
 {
     Load *load = sender->base.socket->load;
-    pn_link_t *link = sender->base.link;
+
     Stamp stamp = next_stamp(sender);
     patch_head(sender, &stamp);
 
-    pn_delivery_t *delivery = pn_delivery(link, pn_dtag((char *)&sender->sent, sizeof(uint32_t)));
     size_t content = sender->size - sizeof stamp;
-    pn_link_send(link, (const char *)sender->head->data, sender->head->len);
-    pn_link_send(link, (const char *)content_of(&stamp, content), content);
-    pn_link_send(link, (const char *)&stamp, sizeof stamp);
-    if (sender->coordinator)
-        coordinator_enlist(sender->coordinator, delivery);
-    pn_link_advance(link);
+    link_send(&sender->base,
+              &(Transfer){.head = {sender->head->data, sender->head->len},
+                          .content = {content_of(&stamp, content), content},
+                          .settled = sender->settled,
+                          .state = sender->coordinator ? coordinator_enlist(sender->coordinator)
+                                                       : (Bytes){0}});
     if (sender->coordinator)
         coordinator_sent(sender->coordinator);
 
-    if (sender->settled) {
-        pn_delivery_settle(delivery);
-    } else {
+    if (!sender->settled) {
         sender->in_flight++;
         load->in_flight++;
     }
     sender->sent++;
     load->sent++;
-    socket_touch(sender->base.socket);
 }
 
 static bool can_send(const Sender *sender)
 {
-    return pn_link_credit(sender->base.link) > 0 && sender->in_flight < sender->window &&
+    return link_can_send(&sender->base, sender->head->len + sender->size) &&
+           sender->in_flight < sender->window &&
            (!sender->coordinator || coordinator_has_room(sender->coordinator));
 }
 
@@ -198,17 +197,10 @@ static void on_credit(Link *link)
     sender_wake((Sender *)link);
 }
 
-static void on_outcome(Link *link, pn_delivery_t *delivery)
+static void on_outcome(Link *link, const WireValue *outcome)
 {
     Sender *sender = (Sender *)link;
-    if (!pn_delivery_remote_state(delivery) && !pn_delivery_settled(delivery))
-        return;
-    if (!delivery_is_accepted(delivery)) {
-        const char *why =
-            pn_condition_get_description(pn_disposition_condition(pn_delivery_remote(delivery)));
-        load_fail("a send was not accepted: %s", why ? why : "no reason given");
-    }
-    pn_delivery_settle(delivery);
+    expect_accepted(outcome, "a send was not accepted");
     sender->in_flight--;
     link->socket->load->in_flight--;
     sender_wake(sender);
@@ -217,7 +209,7 @@ static void on_outcome(Link *link, pn_delivery_t *delivery)
 Sender *sender_new(Socket *socket, json_t *plan)
 {
     Sender *sender = g_new(Sender, 1);
-    *sender = (Sender){.base = {.on_delivery = on_outcome, .on_credit = on_credit},
+    *sender = (Sender){.base = {.on_outcome = on_outcome, .on_credit = on_credit},
                        .size = 1024,
                        .durable = true,
                        .priority = 4,
@@ -225,13 +217,14 @@ Sender *sender_new(Socket *socket, json_t *plan)
                        .burst = 1,
                        .window = INT_MAX,
                        .ready.data = sender};
-    const char *address, *capability = NULL, *correlation = NULL;
-    load_unpack(plan, "{ss s?s s?s s?i s?b s?b s?i s?i s?i s?i s?i s?i s?i}", "address", &address,
-                "capability", &capability, "correlation", &correlation, "size", &sender->size,
-                "durable", &sender->durable, "settled", &sender->settled, "priority",
-                &sender->priority, "priorities", &sender->priorities, "keys", &sender->keys,
-                "burst", &sender->burst, "window", &sender->window, "rate", &sender->rate,
-                "transaction", &sender->transaction);
+    Terminus target = {0};
+    const char *correlation = NULL;
+    load_unpack(plan, "{ss s?s s?s s?i s?b s?b s?i s?i s?i s?i s?i s?i s?i}", "address",
+                &target.address, "capability", &target.own_capabilities, "correlation",
+                &correlation, "size", &sender->size, "durable", &sender->durable, "settled",
+                &sender->settled, "priority", &sender->priority, "priorities", &sender->priorities,
+                "keys", &sender->keys, "burst", &sender->burst, "window", &sender->window, "rate",
+                &sender->rate, "transaction", &sender->transaction);
     if (sender->size < (int)sizeof(Stamp) || sender->priorities < 1 || sender->keys < 0)
         load_fail("bad plan: size must be at least %zu, and priorities 1", sizeof(Stamp));
     encode_head(sender, correlation);
@@ -243,10 +236,7 @@ Sender *sender_new(Socket *socket, json_t *plan)
     load->stream_count += streams;
     sender->pacer = event_new(load->base, -1, EV_PERSIST, send_what_is_due, sender);
 
-    socket_add_link(socket, &sender->base, true, address, capability);
-    pn_link_set_snd_settle_mode(sender->base.link,
-                                sender->settled ? PN_SND_SETTLED : PN_SND_UNSETTLED);
-    pn_link_open(sender->base.link);
+    link_attach(&sender->base, socket, &target, sender->settled);
     if (sender->transaction)
         sender->coordinator = coordinator_new(sender);
     return sender;

@@ -1,230 +1,226 @@
 /* tests/bench/loadgen/socket.c: one AMQP connection to loopback, with one session. */
+#include "bridge/net/dial.h"
+#include "bridge/net/sasl.h"
 #include "tests/bench/loadgen/load.h"
-#include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <proton/sasl.h>
 #include <unistd.h>
 
-enum { FRAME_SIZE = 128 << 10, READS_PER_EVENT = 8 };
+enum {
+    FRAME_SIZE = 128 << 10,
+    READ_SIZE = 256 << 10,
+    PERFORMATIVE_MAX = 64 << 10,
+    COPIED_MAX = 2048, /* Larger content is written from where it lies. */
+    OPEN_FRAME_MAX = 2,
+};
 
-static void fail_with(const char *what, pn_condition_t *condition)
+void load_fail_with(const char *what, const WireValue *error)
 {
-    const char *name = pn_condition_get_name(condition);
-    const char *description = pn_condition_get_description(condition);
-    load_fail("%s: %s %s", what, name ? name : "no reason", description ? description : "");
+    WireValue fields[2];
+    wire_fields(error, fields, 2);
+    load_fail("%s: %s", what, condition_text(field_text(&fields[0]), field_text(&fields[1])));
 }
 
-static void handle_event(Socket *socket, pn_event_t *event)
-{
-    Link *link;
-    switch (pn_event_type(event)) {
-    case PN_DELIVERY:
-        link = pn_link_get_context(pn_delivery_link(pn_event_context(event)));
-        link->on_delivery(link, pn_event_context(event));
-        break;
-    case PN_LINK_FLOW:
-        link = pn_link_get_context(pn_event_context(event));
-        if (link->on_credit)
-            link->on_credit(link);
-        break;
-    case PN_SESSION_REMOTE_OPEN:
-    case PN_LINK_REMOTE_OPEN:
-        socket->load->awaited--;
-        break;
-    case PN_LINK_REMOTE_CLOSE:
-    case PN_LINK_REMOTE_DETACH:
-        fail_with("the broker detached a link", pn_link_remote_condition(pn_event_link(event)));
-        break;
-    case PN_SESSION_REMOTE_CLOSE:
-        if (!socket->closing)
-            fail_with("the broker ended the session", pn_session_remote_condition(socket->session));
-        pn_connection_close(socket->driver.connection);
-        break;
-    case PN_CONNECTION_REMOTE_CLOSE:
-        if (!socket->closing)
-            fail_with("the broker closed",
-                      pn_connection_remote_condition(socket->driver.connection));
-        socket->load->awaited--;
-        event_del(socket->readable);
-        break;
-    case PN_TRANSPORT_ERROR:
-        fail_with("the connection failed", pn_transport_condition(socket->driver.transport));
-        break;
-    default:
-        break;
-    }
-}
-
-static void handle_events(Socket *socket)
-{
-    for (pn_event_t *event; (event = pn_connection_driver_next_event(&socket->driver));)
-        handle_event(socket, event);
-}
-
-/* The result of a read or write, as a count of bytes: 0 when it would block. */
-static size_t transferred(Socket *socket, ssize_t result)
-{
-    if (result > 0)
-        return result;
-    int tls_error = socket->tls ? SSL_get_error(socket->tls, (int)result) : SSL_ERROR_NONE;
-    if (tls_error == SSL_ERROR_WANT_READ || tls_error == SSL_ERROR_WANT_WRITE ||
-        (result < 0 && !socket->tls && errno == EAGAIN))
-        return 0;
-    load_fail("the connection was lost");
-}
-
-static void on_readable(evutil_socket_t fd, short what, void *data)
-{
-    Socket *socket = data;
-    SSL *tls = socket->tls;
-    for (int reads = 0; reads < READS_PER_EVENT || (tls && SSL_has_pending(tls)); reads++) {
-        pn_rwbytes_t room = pn_connection_driver_read_buffer_sized(&socket->driver, FRAME_SIZE);
-        if (room.size == 0 || pn_connection_driver_read_closed(&socket->driver))
-            break;
-        size_t size = transferred(socket, tls ? SSL_read(tls, room.start, (int)room.size)
-                                              : read(fd, room.start, room.size));
-        if (size == 0)
-            break;
-        pn_connection_driver_read_done(&socket->driver, size);
-        handle_events(socket);
-        if (!tls && size < room.size)
-            break;
-    }
-    socket_touch(socket);
-}
-
-static void on_writable(evutil_socket_t fd, short what, void *data)
-{
-    Socket *socket = data;
-    socket->is_blocked = false;
-    socket_touch(socket);
-}
-
-static void flush(Socket *socket)
-{
-    while (!socket->is_blocked) {
-        pn_bytes_t output = pn_connection_driver_write_buffer(&socket->driver);
-        if (output.size == 0)
-            break;
-        SSL *tls = socket->tls;
-        size_t size = transferred(socket, tls ? SSL_write(tls, output.start, (int)output.size)
-                                              : write(socket->fd, output.start, output.size));
-        pn_connection_driver_write_done(&socket->driver, size);
-        if (size == 0) {
-            socket->is_blocked = true;
-            event_add(socket->writable, NULL);
-        }
-    }
-    handle_events(socket);
-}
-
-void socket_touch(Socket *socket)
+static void touch(Socket *socket)
 {
     if (!socket->is_unflushed)
         g_queue_push_tail_link(&socket->load->unflushed, &socket->unflushed);
     socket->is_unflushed = true;
 }
 
+OpenFrame socket_begin_frame(Socket *socket, uint8_t performative)
+{
+    size_t start = socket->frames->len;
+    wire_put_raw(socket->frames, (Bytes){(const uint8_t *)"\0\0\0\0\2\0\0\0", FRAME_HEADER_SIZE});
+    wire_put_descriptor(socket->frames, performative);
+    return (OpenFrame){start, wire_open(socket->frames, WIRE_LIST)};
+}
+
+void socket_end_frame(Socket *socket, OpenFrame frame, uint32_t fields, size_t payload)
+{
+    wire_close(socket->frames, frame.list, fields);
+    uint32_t size = GUINT32_TO_BE(socket->frames->len - frame.frame + payload);
+    memcpy(socket->frames->data + frame.frame, &size, sizeof size);
+    touch(socket);
+}
+
+static void move_frames(Socket *socket)
+{
+    evbuffer_expand(socket->output, socket->frames->len); /* Or it sizes by the last content. */
+    evbuffer_add(socket->output, socket->frames->data, socket->frames->len);
+    socket->frames->len = 0;
+}
+
+void socket_put_content(Socket *socket, Bytes content)
+{
+    if (content.size <= COPIED_MAX) {
+        wire_put_raw(socket->frames, content);
+        return;
+    }
+    move_frames(socket);
+    evbuffer_add_reference(socket->output, content.data, content.size, NULL, NULL);
+}
+
+static void handle_frame(Socket *socket, const WireValue *performative, size_t payload)
+{
+    WireValue fields[FRAME_FIELDS];
+    wire_fields(performative, fields, FRAME_FIELDS);
+    switch (performative->descriptor) {
+    case AMQP_OPEN:
+        if (fields[OPEN_FRAME_MAX].type != WIRE_NULL)
+            socket->frame_max = MIN(fields[OPEN_FRAME_MAX].natural, FRAME_SIZE);
+        break;
+    case AMQP_BEGIN:
+        socket->next_incoming = fields[1].natural;
+        socket->window_end = fields[BEGIN_INCOMING_WINDOW].natural;
+        socket->load->awaited--;
+        break;
+    case AMQP_DETACH:
+        if (!socket->closing)
+            load_fail_with("the broker detached a link", &fields[2]);
+        break;
+    case AMQP_END:
+        if (!socket->closing)
+            load_fail_with("the broker ended the session", &fields[0]);
+        socket_end_frame(socket, socket_begin_frame(socket, AMQP_CLOSE), 0, 0);
+        break;
+    case AMQP_CLOSE:
+        if (!socket->closing)
+            load_fail_with("the broker closed", &fields[0]);
+        socket->load->awaited--;
+        g_clear_pointer(&socket->stream, stream_free);
+        break;
+    default:
+        links_handle_frame(socket, performative->descriptor, fields, payload);
+    }
+}
+
+/* Takes a frame up to its payload. False if that has not all come. */
+static bool take_frame(Socket *socket, Bytes *input)
+{
+    if (input->size < FRAME_HEADER_SIZE)
+        return false;
+    Frame frame;
+    frame_read_header(input->data, &frame);
+    size_t offset = (size_t)input->data[4] * 4;
+    if (!socket->greeted)
+        offset = frame.size = PROTOCOL_HEADER_SIZE;
+    socket->greeted = true;
+    if (input->size < offset)
+        return false;
+
+    Bytes rest = {input->data + offset, input->size - offset};
+    WireValue performative = {0};
+    if (frame.size > offset && !wire_read(&rest, &performative)) {
+        if (input->size >= MIN(frame.size, PERFORMATIVE_MAX))
+            load_fail("a frame is not valid AMQP");
+        return false;
+    }
+    *input = rest;
+    if (frame.size > offset)
+        handle_frame(socket, &performative, frame.size - offset - performative.encoded.size);
+    return true;
+}
+
+static void on_ready(void *data, bool readable, bool writable)
+{
+    static uint8_t buffer[PERFORMATIVE_MAX + READ_SIZE];
+    Socket *socket = data;
+    touch(socket);
+    if (!readable)
+        return;
+    size_t held = socket->unread->len;
+    ssize_t size = stream_read(socket->stream, buffer + held, READ_SIZE);
+    if (size < 0)
+        load_fail("the connection was lost: %s", stream_error(socket->stream));
+    memcpy(buffer, socket->unread->data, held);
+    Bytes input = {buffer, held + size};
+    do
+        links_take_payload(socket, &input);
+    while (take_frame(socket, &input));
+    socket->unread->len = 0;
+    wire_put_raw(socket->unread, input);
+}
+
+static void flush(Socket *socket)
+{
+    links_send_acceptances(socket);
+    move_frames(socket);
+    for (ssize_t written = 1; written > 0 && evbuffer_get_length(socket->output) > 0;)
+        if ((written = stream_write_buffer(socket->stream, socket->output)) < 0)
+            load_fail("the connection was lost: %s", stream_error(socket->stream));
+    stream_want(socket->stream, true, evbuffer_get_length(socket->output) > 0);
+}
+
 void sockets_flush(Load *load)
 {
     for (GList *item; (item = g_queue_pop_head_link(&load->unflushed));) {
         Socket *socket = item->data;
+        if (socket->stream)
+            flush(socket);
         socket->is_unflushed = false;
-        flush(socket);
     }
 }
 
-/* The broker is the benchmark's own, on loopback, so its certificate goes unchecked. */
-static SSL *start_tls(int fd)
+static void on_connected(void *data, Stream *stream, const char *failure)
 {
-    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
-    SSL *tls = SSL_new(context);
-    SSL_CTX_free(context);
-    SSL_set_mode(tls, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    SSL_set_read_ahead(tls, 1);
-    SSL_set_default_read_buffer_len(tls, FRAME_SIZE);
-    SSL_set_fd(tls, fd);
-    if (SSL_connect(tls) != 1)
-        load_fail("the TLS handshake failed");
-    return tls;
+    Socket *socket = data;
+    if (stream == NULL)
+        load_fail("cannot connect: %s", failure);
+    socket->stream = stream;
+    stream_set_callback(stream, on_ready, socket);
+    wire_put_raw(socket->frames, PROTOCOL_AMQP);
+
+    g_autofree char *container =
+        g_strdup_printf("loadgen-%d-%u", getpid(), socket->load->sockets->len);
+    OpenFrame frame = socket_begin_frame(socket, AMQP_OPEN);
+    wire_put_string(socket->frames, container);
+    wire_put_null(socket->frames);
+    wire_put_uint(socket->frames, FRAME_SIZE);
+    socket_end_frame(socket, frame, 3, 0);
+
+    frame = socket_begin_frame(socket, AMQP_BEGIN);
+    wire_put_null(socket->frames);
+    wire_put_uint(socket->frames, socket->next_outgoing);
+    wire_put_uint(socket->frames, INT32_MAX);
+    wire_put_uint(socket->frames, INT32_MAX);
+    socket_end_frame(socket, frame, 4, 0);
 }
 
-static int dial(int port)
+Socket *socket_open(Load *load, const char *url, const char *ca_file)
 {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) != 0)
-        load_fail("cannot connect to port %d: %s", port, g_strerror(errno));
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return fd;
-}
-
-Socket *socket_open(Load *load, int port, bool tls)
-{
-    Socket *socket = g_new0(Socket, 1);
-    socket->load = load;
-    socket->unflushed.data = socket;
-    socket->fd = dial(port);
-    socket->tls = tls ? start_tls(socket->fd) : NULL;
-    evutil_make_socket_nonblocking(socket->fd);
-    socket->readable = event_new(load->base, socket->fd, EV_READ | EV_PERSIST, on_readable, socket);
-    socket->writable = event_new(load->base, socket->fd, EV_WRITE, on_writable, socket);
-    event_add(socket->readable, NULL);
-
-    pn_connection_driver_init(&socket->driver, NULL, NULL);
-    pn_transport_set_max_frame(socket->driver.transport, FRAME_SIZE);
-    pn_sasl_allowed_mechs(pn_sasl(socket->driver.transport), "ANONYMOUS");
-    g_autofree char *container = g_strdup_printf("loadgen-%d-%u", getpid(), load->sockets->len);
-    pn_connection_set_container(socket->driver.connection, container);
-    pn_connection_open(socket->driver.connection);
-    socket->session = pn_session(socket->driver.connection);
-    pn_session_open(socket->session);
-    handle_events(socket);
-
+    Socket *socket = g_new(Socket, 1);
+    *socket = (Socket){.load = load,
+                       .frames = g_byte_array_new(),
+                       .output = evbuffer_new(),
+                       .unread = g_byte_array_sized_new(FRAME_HEADER_SIZE),
+                       .unflushed.data = socket,
+                       .links = g_ptr_array_new(),
+                       .handles = g_hash_table_new(NULL, NULL),
+                       .unsettled = g_hash_table_new(NULL, NULL),
+                       .frame_max = FRAME_SIZE};
+    DialRequest request = {.url = url, .tls.ca_file = (char *)ca_file, .timeout_seconds = 30};
+    dial_start(load->base, &request, on_connected, socket);
     load->awaited++;
     g_ptr_array_add(load->sockets, socket);
-    socket_touch(socket);
     return socket;
-}
-
-pn_terminus_t *socket_add_link(Socket *socket, Link *link, bool sending, const char *address,
-                               const char *capability)
-{
-    /* The same in every run, so that a durable subscription is resumed. */
-    static unsigned link_count;
-    g_autofree char *name = g_strdup_printf("link-%u", link_count++);
-    link->socket = socket;
-    link->link = (sending ? pn_sender : pn_receiver)(socket->session, name);
-    pn_link_set_context(link->link, link);
-    pn_terminus_t *remote = (sending ? pn_link_target : pn_link_source)(link->link);
-    pn_terminus_set_address(remote, address);
-    pn_terminus_set_address((sending ? pn_link_source : pn_link_target)(link->link), name);
-    if (capability)
-        pn_data_put_symbol(pn_terminus_capabilities(remote),
-                           pn_bytes(strlen(capability), capability));
-    socket->load->awaited++;
-    socket_touch(socket);
-    return remote;
 }
 
 /* The session ends first: RabbitMQ can lose the last acknowledgements to a bare close. */
 void socket_close(Socket *socket)
 {
+    links_send_acceptances(socket);
     socket->closing = true;
-    pn_session_close(socket->session);
+    socket_end_frame(socket, socket_begin_frame(socket, AMQP_END), 0, 0);
     socket->load->awaited++;
-    socket_touch(socket);
 }
 
 void socket_free(void *data)
 {
     Socket *socket = data;
-    event_free(socket->readable);
-    event_free(socket->writable);
-    pn_connection_driver_destroy(&socket->driver);
-    SSL_free(socket->tls);
-    close(socket->fd);
+    g_byte_array_unref(socket->frames);
+    evbuffer_free(socket->output);
+    g_byte_array_unref(socket->unread);
+    g_ptr_array_unref(socket->links);
+    g_hash_table_unref(socket->handles);
+    g_hash_table_unref(socket->unsettled);
     g_free(socket);
 }

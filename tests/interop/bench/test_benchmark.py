@@ -34,7 +34,11 @@ def test_the_peers_are_compared_and_drawn(tmp_path):
 
 def flip_a_byte(messages):
     body = bytes(messages[1].body)
-    messages[1].body = bytes([body[0] ^ 1]) + body[1:]
+    messages[1].body = body[:-1] + bytes([body[-1] ^ 1])
+
+
+def cut_short(messages):
+    messages[1].body = bytes(messages[1].body)[:-1]
 
 
 def lower_priority(messages):
@@ -49,6 +53,7 @@ def lower_priority(messages):
         (lambda messages: messages.insert(0, messages[0]), "message 0 .* where 1 was due"),
         (list.reverse, "message 3 .* where 0 was due"),
         (flip_a_byte, "a body was changed"),
+        (cut_short, "a body was changed"),
         (lower_priority, "priority 4 arrived as 3"),
     ],
 )
