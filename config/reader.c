@@ -111,7 +111,8 @@ static json_t *read_scalar(Reader *reader, const YamlNode *node, const Attribute
 static json_t *read_property(Reader *reader, const YamlNode *member)
 {
     const char *text = reader_text(reader, member);
-    json_auto_t *typed = text && member->plain ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
+    g_autofree char *lower = text && member->plain ? g_ascii_strdown(text, -1) : NULL;
+    json_auto_t *typed = lower ? json_loads(lower, JSON_DECODE_ANY, NULL) : NULL;
     return json_is_number(typed) || json_is_boolean(typed) ? json_incref(typed) : json_string(text);
 }
 

@@ -32,6 +32,11 @@ static void emit_scalar(Emitter *emitter, const char *text, bool quoted)
     emit(emitter, &event);
 }
 
+static void emit_text(Emitter *emitter, const char *text)
+{
+    emit_scalar(emitter, text, g_regex_match(emitter->needs_quotes, text, 0, NULL));
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the file's own layout.
 static void emit_value(Emitter *emitter, json_t *value)
 {
@@ -41,12 +46,12 @@ static void emit_value(Emitter *emitter, json_t *value)
     json_t *member;
 
     if (text) {
-        emit_scalar(emitter, text, g_regex_match(emitter->needs_quotes, text, 0, NULL));
+        emit_text(emitter, text);
     } else if (json_is_object(value)) {
         yaml_mapping_start_event_initialize(&event, NULL, NULL, true, YAML_BLOCK_MAPPING_STYLE);
         emit(emitter, &event);
         json_object_foreach (value, key, member) {
-            emit_scalar(emitter, key, false);
+            emit_text(emitter, key);
             emit_value(emitter, member);
         }
         yaml_mapping_end_event_initialize(&event);

@@ -60,7 +60,7 @@ static bool admit_key(Builder *builder, Level *level, YamlNode *key)
                    report_quote(report, key->text), first->position.line);
         return false;
     }
-    if (strcmp(key->text, "<<") == 0) {
+    if (key->plain && strcmp(key->text, "<<") == 0) {
         report_add(report, key->position, "write the keys out", "merge keys are not supported");
         return false;
     }

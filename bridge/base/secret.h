@@ -7,5 +7,6 @@ typedef char Secret; /* A text that is wiped as it is freed. */
 void secret_free(Secret *secret);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Secret, secret_free)
 
-/* The file's first line, which may not be empty. */
+/* The first line of a text or a file, which may not be empty. */
+Secret *secret_parse(const char *text, GError **error);
 Secret *secret_read(const char *path, GError **error);

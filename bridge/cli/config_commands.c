@@ -171,14 +171,17 @@ const Command config_schema_command = {
     .run = print_schema,
 };
 
-/* Into the current folder. `text` may be NULL. */
+/* Into the current folder. `text` may be NULL. A file that is there may have been edited. */
 static bool write_beside(const char *name, const char *text, GError **error)
 {
     if (text == NULL)
         return true;
-    if (!g_file_set_contents(name, text, -1, error))
+    bool exists = g_file_test(name, G_FILE_TEST_EXISTS);
+    if (!exists && !g_file_set_contents(name, text, -1, error))
         return false;
-    print_line(stderr, "wrote %s", name);
+    print_line(stderr,
+               exists ? "kept %s, which exists already; remove it to get a new one" : "wrote %s",
+               name);
     return true;
 }
 

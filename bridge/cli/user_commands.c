@@ -1,46 +1,38 @@
 /* bridge/cli/user_commands.c: reads and hashes passwords, so that no server sees or waits on one.
  */
+#include "bridge/base/secret.h"
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/base/text.h"
 #include "busmodel/security/users.h"
-#include <sodium.h>
 #include <stdio.h>
 #include <unistd.h>
 
-/* Room to tell that a line is too long. */
-typedef char Password[PASSWORD_MAX + sizeof "x\r\n"];
-
-static bool read_line(const char *prompt, Password password)
+static Secret *read_password(const char *prompt, GError **error)
 {
-    if (isatty(STDIN_FILENO)) {
-        char *typed = getpass(prompt);
-        if (!typed)
-            return false;
-        g_strlcpy(password, typed, sizeof(Password));
-        sodium_memzero(typed, strlen(typed));
-    } else if (!fgets(password, sizeof(Password), stdin)) {
-        return false;
-    }
-    password[strcspn(password, "\r\n")] = '\0';
-    return *password != '\0';
+    char line[PASSWORD_MAX + sizeof UTF8_BOM "x\r\n"] = ""; /* Room to tell that it is too long. */
+    char *text = isatty(STDIN_FILENO) ? getpass(prompt) : fgets(line, sizeof line, stdin);
+    Secret *password = secret_parse(text ? text : "", error);
+
+    if (text)
+        explicit_bzero(text, strlen(text));
+    if (!password)
+        g_prefix_error(error, "no password was given on standard input: ");
+    return password;
 }
 
 static char *ask_and_hash(GError **error)
 {
-    Password password, repeated;
-    char *hash = NULL;
-
-    if (!read_line("Password: ", password))
-        bus_fail(error, BUS_ERROR_INVALID, "no password was given on standard input");
-    else if (isatty(STDIN_FILENO) &&
-             (!read_line("Again: ", repeated) || !g_str_equal(password, repeated)))
-        bus_fail(error, BUS_ERROR_INVALID, "the two passwords differ");
-    else
-        hash = password_hash(password, error);
-    sodium_memzero(password, sizeof password);
-    sodium_memzero(repeated, sizeof repeated);
-    return hash;
+    g_autoptr(Secret) password = read_password("Password: ", error);
+    if (!password)
+        return NULL;
+    g_autoptr(Secret) repeated =
+        isatty(STDIN_FILENO) ? read_password("Again: ", NULL) : g_strdup(password);
+    if (g_strcmp0(password, repeated) == 0)
+        return password_hash(password, error);
+    bus_fail(error, BUS_ERROR_INVALID, "the two passwords differ");
+    return NULL;
 }
 
 static bool run_with_password(Invocation *invocation, GError **error)

@@ -27,6 +27,14 @@ char *text_quote(const char *text);
 bool text_has_line(const char *lines, const char *line);
 size_t text_count_lines(const char *lines);
 
+#define UTF8_BOM "\xef\xbb\xbf"
+
+/* Editors on Windows may start a file with this mark, which is no part of its text. */
+static inline const char *text_skip_bom(const char *text)
+{
+    return g_str_has_prefix(text, UTF8_BOM) ? text + strlen(UTF8_BOM) : text;
+}
+
 static inline const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

@@ -56,7 +56,7 @@ const Attribute ATTRIBUTES[] = {
      .help = "The only user who may act as this link; by default, the one named like the bus"},
     {"to", ATTRIBUTE_ADDRESS, .kinds = PULL, .required = true,
      .help = "The address on this side for the pulled messages"},
-    {"selector", ATTRIBUTE_TEXT, .kinds = PULL,
+    {"selector", ATTRIBUTE_SELECTOR, .kinds = PULL,
      .help = "Pull only the messages that match this JMS selector"},
     {"local", ATTRIBUTE_NAME, .kinds = MAPPING, .required = true,
      .help = "The topic space whose subscribers get the remote space's publications"},

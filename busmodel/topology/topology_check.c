@@ -1,6 +1,5 @@
 /* Finds broken references, loops and contradictions. Every walk is bounded by CHAIN_LENGTH_MAX. */
 #include "busmodel/base/host_port.h"
-#include "busmodel/selector/selector.h"
 #include "busmodel/topology/attributes.h"
 #include "busmodel/topology/profile.h"
 #include "busmodel/topology/pull_route.h"
@@ -369,15 +368,6 @@ static void check_part_of_foreign_bus(Check *check)
         check_topic_space(check, NULL, foreign->name, subject->name);
 }
 
-static void check_pull_selector(Check *check)
-{
-    const char *text = definition_text(check->subject, "selector");
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Selector) selector = text ? selector_compile(text, &error) : NULL;
-    if (error != NULL)
-        problem(check, "selector", NULL, "has a bad selector: %s", error->message);
-}
-
 /* A queue's own move pulls from the old queue, and a second pull would compete with it. */
 static void check_old_queues_pull(Check *check, const char *attribute, const char *old_bus)
 {
@@ -470,7 +460,7 @@ static void check_subject(Check *check)
     case DEFINITION_PULL:
     case DEFINITION_MAPPING:
         check_part_of_foreign_bus(check);
-        check_pull_selector(check);
+
         break;
     case DEFINITION_TOPIC:
         check_topic_space(check, NULL, subject->bus, subject->scope);

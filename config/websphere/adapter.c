@@ -99,12 +99,11 @@ static bool has_default_factory(const Element *server)
 /* Features of different editions do not load together. The bus's own do not tell 9 from 10. */
 static const char *features_for(const Element *server)
 {
-    static const char JAKARTA[] = "\\b(messaging|connectors|mdb-4|enterpriseBeans|jakartaee-(9|1))";
     static const char EDITION_9[] =
-        "\\b(messaging-3.0|connectors-2.0|servlet-5|cdi-3|pages-3.0|faces-3|restfulWS-3.0|"
-        "persistence-3.0|appSecurity-4|jakartaee-9|webProfile-9)";
+        "messaging-3.0|connectors-2.0|servlet-5|cdi-3|pages-3.0|faces-3|restfulWS-3.0|"
+        "persistence-3.0|appSecurity-4|jakartaee-9|webProfile-9";
     const char *features = "jms-2.0";
-    if (liberty_has_feature(server, JAKARTA))
+    if (liberty_has_feature(server, LIBERTY_JAKARTA))
         features = liberty_has_feature(server, EDITION_9) ? "messaging-3.0" : "messaging-3.1";
     return features;
 }

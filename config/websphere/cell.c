@@ -1,5 +1,6 @@
 #include "config/websphere/cell.h"
 #include "busmodel/topology/address.h"
+#include "busmodel/topology/profile.h"
 
 #define ROLES_FILE "sib-authori?ations.xml"
 enum { FOLDER_DEPTH_MAX = 10 };
@@ -147,8 +148,7 @@ static void import_mediation(Importer *importer, const Element *reference, Defin
                    NULL);
     IMPORTER_NOTE(importer, reference->position,
                   "the mediation of %s is a program, so its messages wait on queue %s: write rules "
-                  "in its place, "
-                  "or send them on from there with the property " MEDIATED_PROPERTY
+                  "in its place, or send them on from there with the property " MEDIATED_PROPERTY
                   " set, as one of its receivers",
                   subject, importer_quote(importer, name));
 }
@@ -179,7 +179,10 @@ static void import_attributes(Importer *importer, const Element *element, Defini
 
     g_autofree char *subject = definition_describe(definition);
     const Element *mediation = element_child(element, "destinationMediationRef");
-    if (mediation)
+    if (setting_is(importer_get(importer, mediation, "enabled"), "false"))
+        IMPORTER_NOTE(importer, mediation->position,
+                      "the mediation of %s is not carried over: it is disabled", subject);
+    else if (mediation)
         import_mediation(importer, mediation, definition);
     guint at = 0;
     for (const Element *point = NULL;
@@ -282,6 +285,23 @@ static const char *next_hop_of(const Element *bus, const Element *foreign)
     return reference;
 }
 
+/* Only bridges map topic spaces. From the JMS connector, a pull of all topics does the same. */
+static void import_mapping(Importer *importer, const Element *entry, const Definition *foreign)
+{
+    const char *remote = element_value(entry, "remoteTopicSpace");
+    XmlSetting local = importer_get(importer, entry, "localTopicSpace");
+    bool pulls = profile_of(foreign)->connector && remote && local.text;
+    g_autofree char *from = pulls ? address_format(PREFIX_TOPIC, "//.", NULL, remote) : NULL;
+    g_autofree char *to = pulls ? address_format(PREFIX_TOPIC, "", NULL, local.text) : NULL;
+    Definition *definition =
+        importer_define(importer, entry, pulls ? DEFINITION_PULL : DEFINITION_MAPPING, foreign->bus,
+                        foreign->name, pulls ? from : remote);
+    if (definition && pulls)
+        importer_set_text(importer, definition, "to", to);
+    else if (definition)
+        importer_set(importer, definition, "local", local);
+}
+
 static void import_link(Importer *importer, const Element *link, Definition *foreign)
 {
     const Element *reference = element_child(link, "linkRef");
@@ -289,14 +309,8 @@ static void import_link(Importer *importer, const Element *link, Definition *for
         import_exception(importer, reference, foreign);
     const Element *map = element_child(link, "topicSpaceMapping");
     guint at = 0;
-    for (const Element *entry = NULL; (entry = element_next(map, "topicSpaceMapEntry", &at));) {
-        Definition *mapping =
-            importer_define(importer, entry, DEFINITION_MAPPING, foreign->bus, foreign->name,
-                            element_value(entry, "remoteTopicSpace"));
-        if (mapping)
-            importer_set(importer, mapping, "local",
-                         importer_get(importer, entry, "localTopicSpace"));
-    }
+    for (const Element *entry = NULL; (entry = element_next(map, "topicSpaceMapEntry", &at));)
+        import_mapping(importer, entry, foreign);
     element_value(link, "name");
     g_autofree char *subject = definition_describe(foreign);
     importer_note_unused(importer, link, subject, NO_COUNTERPART);

@@ -183,6 +183,9 @@ static void import_topic_space(Roles *roles, const Element *entry)
         import_topic(roles, topic, space, allowed);
     json_decref(allowed[0]);
     json_decref(allowed[1]);
+    note_rest(roles, base);
+    if (by_topic)
+        note_rest(roles, root);
 }
 
 static void import_foreign(Roles *roles, const Element *entry)

@@ -3,7 +3,7 @@
 
 enum { FIRST_PORT = 5672 };
 
-static const char *const CONNECTOR_QUEUES[] = {"Busbridge.State", "Busbridge.Replies", NULL};
+static const char *const CONNECTOR_QUEUES[] = {CONNECTOR_STATE_QUEUE, CONNECTOR_REPLY_QUEUE, NULL};
 
 Importer *importer_new(void)
 {

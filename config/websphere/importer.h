@@ -6,6 +6,10 @@
 /* WebSphere's default, where we have no limit. */
 #define WEBSPHERE_MAX_DEPTH "50000"
 
+/* The JMS connector's own queues, which stay on the old bus. */
+#define CONNECTOR_STATE_QUEUE "Busbridge.State"
+#define CONNECTOR_REPLY_QUEUE "Busbridge.Replies"
+
 typedef struct {
     XmlFiles *files;
     Variables *variables; /* NULL outside Liberty. */

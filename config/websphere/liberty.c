@@ -198,10 +198,11 @@ static void import_jms_resource(Importer *importer, const Element *element)
 
 bool liberty_has_feature(const Element *server, const char *pattern)
 {
+    g_autofree char *anchored = g_strdup_printf("^\\s*(%s)", pattern);
     const Element *features = element_child(server, "featureManager");
     guint at = 0;
     for (const Element *feature = NULL; (feature = element_next(features, "feature", &at));)
-        if (g_regex_match_simple(pattern, feature->text->str, G_REGEX_CASELESS, 0))
+        if (g_regex_match_simple(anchored, feature->text->str, G_REGEX_CASELESS, 0))
             return true;
     return false;
 }
@@ -221,7 +222,8 @@ bool liberty_import(Importer *importer, const char *server_xml, const char *bus_
         return false;
     Definition *bus = importer_define(importer, server, DEFINITION_BUS, NULL, NULL, bus_name);
     const Element *engine = element_child(server, "messagingEngine");
-    if (engine == NULL && liberty_has_feature(server, "wasJmsServer|messagingServer"))
+    if (engine == NULL &&
+        liberty_has_feature(server, "wasJmsServer|messagingServer|javaee-|jakartaee-"))
         engine = element_new(importer->files, "messagingEngine", server->position);
     if (engine)
         import_engine(importer, engine, bus);

@@ -10,7 +10,9 @@ Element *liberty_read_server(Importer *importer, const char *server_xml, GError 
 /* Turns the roles of a messagingSecurity element into ours. */
 void liberty_import_roles(Importer *importer, const Element *security, Definition *bus);
 
-/* Whether a regular expression matches one of the server's features. */
+#define LIBERTY_JAKARTA "messaging|connectors|mdb-4|enterpriseBeans|jakartaee-(9|1)"
+
+/* Whether one of the server's features starts with a match of the regular expression. */
 bool liberty_has_feature(const Element *server, const char *pattern);
 
 /* Turns the server's ldapRegistry into importer->login. Call it after the roles. */

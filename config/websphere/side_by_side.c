@@ -1,14 +1,11 @@
 #include "config/websphere/side_by_side.h"
-
-#define STATE_QUEUE "Busbridge.State"
-#define REPLY_QUEUE "Busbridge.Replies"
+#include "config/websphere/liberty.h"
 
 /* Liberty refuses two versions of one feature, and features of two EE levels. */
 #define BRINGS_SERVLET                                                                             \
     "servlet|javaee|jakartaee|webProfile|microProfile|jaxrs|jaxws|jsp|jsf|faces|pages|restfulWS|"  \
     "xmlWS|websocket"
 #define BRINGS_CLIENT "wasJmsClient|messagingClient|javaee|jakartaee"
-#define JAKARTA "messaging|jakartaee-(9|1)"
 
 /* The first row that some feature matches gives the servlet feature of the server's EE level. */
 static const struct {
@@ -19,7 +16,7 @@ static const struct {
     {"cdi-3.0|persistence-3.0|messaging-3.0|connectors-2.0|jsonp-2.0|jsonb-2.0|concurrent-2.0|"
      "appSecurity-4.0|mail-2.0|xmlBinding-3.0",
      "servlet-5.0"},
-    {JAKARTA, "servlet-6.0"},
+    {LIBERTY_JAKARTA, "servlet-6.0"},
     {"cdi-2.0|jpa-2.2|beanValidation-2.0|jsonp-1.1|jsonb-1.0|javaMail-1.6|appSecurity-3.0",
      "servlet-4.0"},
     {"", "servlet-3.1"},
@@ -28,9 +25,8 @@ static const struct {
 static const Element *source_of_bus(const Importer *importer)
 {
     const char *name = importer->buses->pdata[0];
-    return g_hash_table_lookup(
-        importer->sources,
-        topology_find(importer->topology, DEFINITION_BUS, name, NULL, name)->key);
+    return importer_source(importer,
+                           topology_find(importer->topology, DEFINITION_BUS, name, NULL, name));
 }
 
 bool side_by_side_link(Importer *importer, const char *name, GError **error)
@@ -59,9 +55,6 @@ bool side_by_side_link(Importer *importer, const char *name, GError **error)
                                          NULL, definition->name);
         if (definition->kind == DEFINITION_TOPIC_SPACE)
             importer_set_text(importer, definition, "shared_with", name);
-        else if (is_queue && g_strv_contains((const char *[]){STATE_QUEUE, REPLY_QUEUE, NULL},
-                                             definition->name))
-            topology_remove(importer->topology, definition);
         else if (is_queue && !g_str_equal(definition->name, SYSTEM_EXCEPTION_DESTINATION))
             importer_set_text(importer, definition, "hosted_on", name);
     }
@@ -79,28 +72,16 @@ char *side_by_side_settings(const Importer *importer, const char *name)
                        text->str, NULL);
 }
 
-/* Whether the name of one of the server's features starts with a match of `pattern`. */
-static bool has_feature(const Element *server, const char *pattern)
-{
-    g_autofree char *anchored = g_strdup_printf("^\\s*(%s)", pattern);
-    const Element *features = element_child(server, "featureManager");
-    guint at = 0;
-    for (const Element *feature = NULL; (feature = element_next(features, "feature", &at));)
-        if (g_regex_match_simple(anchored, feature->text->str, G_REGEX_CASELESS, 0))
-            return true;
-    return false;
-}
-
 static void append_features(GString *xml, const Element *server)
 {
     size_t level = 0;
-    while (level + 1 < G_N_ELEMENTS(LEVELS) && !has_feature(server, LEVELS[level].pattern))
+    while (level + 1 < G_N_ELEMENTS(LEVELS) && !liberty_has_feature(server, LEVELS[level].pattern))
         level++;
-    bool jakarta = has_feature(server, JAKARTA), versionless = level == 0;
+    bool jakarta = liberty_has_feature(server, LIBERTY_JAKARTA), versionless = level == 0;
     const char *features[] = {
         versionless ? "jndi" : "jndi-1.0",
-        has_feature(server, BRINGS_SERVLET) ? NULL : LEVELS[level].servlet,
-        has_feature(server, BRINGS_CLIENT) ? NULL
+        liberty_has_feature(server, BRINGS_SERVLET) ? NULL : LEVELS[level].servlet,
+        liberty_has_feature(server, BRINGS_CLIENT) ? NULL
         : jakarta ? (versionless ? "messagingClient" : "messagingClient-3.0")
                   : (versionless ? "wasJmsClient" : "wasJmsClient-2.0"),
     };
@@ -113,8 +94,8 @@ static void append_features(GString *xml, const Element *server)
 
 char *side_by_side_liberty(const Importer *importer)
 {
-    static const char *const QUEUES[][2] = {{"State", STATE_QUEUE},
-                                            {"Replies", REPLY_QUEUE},
+    static const char *const QUEUES[][2] = {{"State", CONNECTOR_STATE_QUEUE},
+                                            {"Replies", CONNECTOR_REPLY_QUEUE},
                                             {"Exceptions", SYSTEM_EXCEPTION_DESTINATION}};
     const Element *server = source_of_bus(importer);
     if (importer->variables == NULL)
@@ -122,14 +103,14 @@ char *side_by_side_liberty(const Importer *importer)
 
     GString *xml = g_string_new("<server>\n");
     append_features(xml, server);
-    g_string_append(xml,
-                    "  <messagingEngine>\n"
-                    "    <queue id=\"" STATE_QUEUE "\" failedDeliveryPolicy=\"KEEP_TRYING\"/>\n"
-                    "    <queue id=\"" REPLY_QUEUE "\"/>\n"
-                    "  </messagingEngine>\n"
-                    "  <jmsConnectionFactory jndiName=\"jms/busbridge/ConnectionFactory\">\n"
-                    "    <properties.wasJms persistentMapping=\"AssuredPersistent\"/>\n"
-                    "  </jmsConnectionFactory>\n");
+    g_string_append(xml, "  <messagingEngine>\n"
+                         "    <queue id=\"" CONNECTOR_STATE_QUEUE
+                         "\" failedDeliveryPolicy=\"KEEP_TRYING\"/>\n"
+                         "    <queue id=\"" CONNECTOR_REPLY_QUEUE "\"/>\n"
+                         "  </messagingEngine>\n"
+                         "  <jmsConnectionFactory jndiName=\"jms/busbridge/ConnectionFactory\">\n"
+                         "    <properties.wasJms persistentMapping=\"AssuredPersistent\"/>\n"
+                         "  </jmsConnectionFactory>\n");
     for (size_t i = 0; i < G_N_ELEMENTS(QUEUES); i++)
         g_string_append_printf(xml,
                                "  <jmsQueue jndiName=\"jms/busbridge/%s\">\n"
@@ -140,6 +121,6 @@ char *side_by_side_liberty(const Importer *importer)
                            "  <webApplication id=\"busbridge-connector\"\n"
                            "      location=\"${server.config.dir}/busbridge-connector-%s.war\"/>\n"
                            "</server>\n",
-                           has_feature(server, JAKARTA) ? "jakarta" : "javax");
+                           liberty_has_feature(server, LIBERTY_JAKARTA) ? "jakarta" : "javax");
     return g_string_free(xml, FALSE);
 }

@@ -180,3 +180,12 @@ def test_a_listener_moves_to_a_host_name(make_bridge, by_signal):
         bridge.cli("config", "apply")
     bridge.cli("send", "A", "found")
     assert bridge.depth("A") == 1
+
+
+def test_properties_keep_their_names_and_types_through_an_export(make_bridge):
+    rules = "[{set: {'null': TRUE, '<<': 'True', rate: 1E3, word: Hello}}]"
+    bridge = make_bridge(f"- {{name: A, queues: [{{name: Q, mediations: {rules}}}]}}")
+    bridge.config.write_text(bridge.cli("config", "export").stdout)
+    bridge.cli("config", "diff")
+    (rule,) = bridge.json("destination", "show", "Q")["attributes"]["mediations"]
+    assert rule["set"] == {"null": True, "<<": "True", "rate": 1000.0, "word": "Hello"}

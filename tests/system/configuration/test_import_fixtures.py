@@ -5,6 +5,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import yaml
+from commanding import run
 from harness import BINARY, ROOT
 
 FIXTURES = ROOT / "tests/system/fixtures"
@@ -150,3 +151,48 @@ def test_a_traditional_cell(make_bridge, tmp_path):
         bridge.cli("send", address, f"by {address}", "--bus", "Orders")
     received = bridge.cli("receive", "Picks", "--bus", "Warehouse", "--count", 2)
     assert received.stdout == "by Picking\nby Dispatch\n"
+
+
+def import_files(tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_text(text)
+    buses, _, notes = run_import(tmp_path, "in", tmp_path)
+    (bus,) = buses.values()
+    return bus, notes
+
+
+def test_a_mapping_from_outside_the_cell_becomes_a_pull(tmp_path):
+    bus, notes = import_files(
+        tmp_path,
+        {
+            "Main/sib-bus.xml": """<s:SIBus><foreignBus name="Other"><virtualLink>
+                <topicSpaceMapping>
+                  <topicSpaceMapEntry localTopicSpace="Here" remoteTopicSpace="There"/>
+                </topicSpaceMapping></virtualLink></foreignBus></s:SIBus>""",
+            "Main/sib-destinations.xml": """<s:SIBTopicSpace identifier="Here">
+                <destinationMediationRef enabled="false"/></s:SIBTopicSpace>""",
+            "Main/sib-authorisations.xml": """<s:SIBAuthSpace><topicSpace identifier="Here">
+                <topicSpaceRoot><identityAdopter/></topicSpaceRoot>
+                </topicSpace></s:SIBAuthSpace>""",
+        },
+    )
+    assert bus["foreign_buses"][0]["pull"] == [
+        {"from": "topic:////.?topicSpace=There", "to": "topic://?topicSpace=Here"}
+    ]
+    assert "queues" not in bus and "it is disabled" in notes
+    assert "'identityAdopter'" in notes
+
+
+def test_the_full_profile_brings_a_messaging_engine(tmp_path):
+    server = "<server><featureManager><feature>javaee-8.0</feature></featureManager></server>"
+    bus, _ = import_files(tmp_path, {"server.xml": server})
+    assert "Default.Queue" in by_name(bus["queues"])
+
+
+def test_a_second_import_keeps_the_connectors_edited_settings(tmp_path):
+    settings = tmp_path / "busbridge-connector.properties"
+    settings.write_text("user=edited")
+    done = run("config", "import", FIXTURES / "liberty", "--side-by-side", "Old", cwd=tmp_path)
+    assert settings.read_text() == "user=edited"
+    assert f"kept {settings.name}" in done.stderr

@@ -62,7 +62,7 @@ def test_the_xml_adds_only_features_that_fit(tmp_path, features, added, archive)
         ({"moved_from": "Legacy"}, {"kind": "artemis", "url": "amqp://127.0.0.1"}, "kind jms"),
         ({"moved_from": "Legacy"}, {"pull": [{"from": "Q", "to": "Q"}]}, "already"),
         ({"hosted_on": "Legacy"}, {"pull": [{"from": "queue://Q", "to": "Q"}]}, "needs a selector"),
-        ({}, {"pull": [{"from": "Q", "to": "Q", "selector": "a ="}]}, "bad selector"),
+        ({}, {"pull": [{"from": "Q", "to": "Q", "selector": "a ="}]}, "invalid selector"),
     ],
 )
 def test_mistakes_are_named(make_bridge, queue, foreign, complaint):

@@ -227,3 +227,14 @@ def test_files_are_private_and_hold_no_password(make_bridge):
     shown = bridge.log() + str(bridge.json("user", "list")) + bridge.cli("config", "export").stdout
     assert password_of("alice") not in shown
     assert "argon2" not in shown
+
+
+def test_a_password_saved_on_windows_is_read_or_refused_with_the_cause(bridge, tmp_path):
+    file = tmp_path / "password"
+    login = ("send", "Q", "x", "--user", "bob", "--password-file", file)
+    bridge.cli("user", "add", "bob", stdin="\ufeffsecret\r\n")
+    assert outcome(bridge, "bob", "secret") == OK
+    file.write_text("secret\r\n", encoding="utf-8-sig")
+    bridge.cli(*login)
+    file.write_text("secret\r\n", encoding="utf-16")
+    assert "it is UTF-16; save it as UTF-8" in bridge.cli(*login, status=2).stderr
