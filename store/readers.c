@@ -11,7 +11,6 @@
 enum {
     THREADS_MAX = 4, /* A disk is quicker with several requests at once. */
     LOCAL_PARTS = 4, /* To a query; a server gets as many as a query can name. */
-    RETRY_NS = 100 * 1000 * 1000,
 };
 
 struct Readers {
@@ -27,21 +26,38 @@ struct Readers {
     GArray *answers;
     unsigned idle;
     uint64_t generation; /* Connections from an earlier one are made again. */
-    char *problem;
     bool closing;
 };
 
-static bool read_parts(Database **database, const StoreOptions *options, Part *parts, size_t count,
-                       GError **error)
+static bool read_parts(Database *database, Part *parts, size_t count, GError **error)
 {
-    if (*database == NULL && (*database = database_open(options, DATABASE_PAGER, error)) == NULL)
-        return false;
-    bool ok = parts_read(*database, parts, count, error);
+    bool ok = parts_read(database, parts, count, error);
     for (size_t i = 0; ok && i < count; i++)
-        ok = IS_CHUNK_ID(parts[i].id) || segments_read_rest(*database, &parts[i], error);
-    if (!ok)
-        g_clear_pointer(database, database_close);
+        ok = IS_CHUNK_ID(parts[i].id) || segments_read_rest(database, &parts[i], error);
     return ok;
+}
+
+/* After a failure each part is read by itself, so that one bad part costs no others. Returns
+ * whether it could connect. */
+// NOLINTNEXTLINE(misc-no-recursion): one level deep.
+static bool read_all(Database **database, const StoreOptions *options, Part *parts, char **failures,
+                     size_t count)
+{
+    g_autoptr(GError) error = NULL;
+    bool connected =
+        *database != NULL || (*database = database_open(options, DATABASE_PAGER, &error)) != NULL;
+    if (connected && read_parts(*database, parts, count, &error))
+        return true;
+    g_clear_pointer(database, database_close);
+    for (size_t i = 0; i < count; i++) {
+        part_clear(&parts[i]);
+        parts[i].sound = false;
+        if (connected && count > 1)
+            connected = read_all(database, options, &parts[i], &failures[i], 1);
+        else
+            failures[i] = g_strdup(error->message);
+    }
+    return connected;
 }
 
 /* With the lock held. Returns how many it took; 0 when closing. */
@@ -51,29 +67,29 @@ static size_t take_wanted(Readers *readers, Part parts[VALUES_MAX])
     while (readers->wanted.length == 0 && !readers->closing)
         pthread_cond_wait(&readers->work, &readers->lock);
     readers->idle--;
-    /* After a failure, one at a time: a part that cannot be read must not hold up the others. */
-    size_t most = readers->problem ? 1 : readers->options.url ? VALUES_MAX : LOCAL_PARTS;
+    size_t most = readers->options.url ? VALUES_MAX : LOCAL_PARTS;
     size_t count = MIN(readers->wanted.length, most);
     for (size_t i = 0; i < count; i++)
         parts[i] = (Part){.id = GPOINTER_TO_SIZE(g_queue_pop_head(&readers->wanted))};
     return readers->closing ? 0 : count;
 }
 
-/* With the lock held. */
-static void answer(Readers *readers, Part *parts, size_t count, const GError *error)
+static void answer_clear(gpointer answer)
 {
-    g_free(readers->problem);
-    readers->problem = error ? g_strdup(error->message) : NULL;
-    for (size_t i = 0; error != NULL && i < count; i++) {
-        part_clear(&parts[i]);
-        g_queue_push_tail(&readers->wanted, GSIZE_TO_POINTER(parts[i].id));
-    }
+    part_clear(&((ReadAnswer *)answer)->part);
+    g_free(((ReadAnswer *)answer)->failure);
+}
+
+/* With the lock held. */
+static void answer(Readers *readers, const Part *parts, char *const *failures, size_t count)
+{
     if (readers->answers == NULL) {
-        readers->answers = g_array_new(FALSE, FALSE, sizeof(Part));
-        g_array_set_clear_func(readers->answers, (GDestroyNotify)part_clear);
+        readers->answers = g_array_new(FALSE, FALSE, sizeof(ReadAnswer));
+        g_array_set_clear_func(readers->answers, answer_clear);
         eventfd_write(readers->news, 1);
     }
-    g_array_append_vals(readers->answers, parts, error ? 0 : (guint)count);
+    for (size_t i = 0; i < count; i++)
+        g_array_append_vals(readers->answers, &(ReadAnswer){parts[i], failures[i]}, 1);
 }
 
 static gpointer run(gpointer data)
@@ -92,13 +108,12 @@ static gpointer run(gpointer data)
         generation = readers->generation;
         pthread_mutex_unlock(&readers->lock);
 
-        g_autoptr(GError) error = NULL;
+        char *failures[VALUES_MAX] = {0};
         if (outdated)
             g_clear_pointer(&database, database_close);
-        if (!read_parts(&database, &readers->options, parts, count, &error))
-            nanosleep(&(struct timespec){.tv_nsec = RETRY_NS}, NULL);
+        read_all(&database, &readers->options, parts, failures, count);
         pthread_mutex_lock(&readers->lock);
-        answer(readers, parts, count, error);
+        answer(readers, parts, failures, count);
     }
     pthread_mutex_unlock(&readers->lock);
     return NULL;
@@ -130,7 +145,6 @@ void readers_free(Readers *readers)
     pthread_mutex_destroy(&readers->lock);
     g_free((char *)readers->options.data_dir);
     g_free((char *)readers->options.url);
-    g_free(readers->problem);
     g_free(readers);
 }
 
@@ -160,12 +174,5 @@ void readers_reconnect(Readers *readers)
 {
     pthread_mutex_lock(&readers->lock);
     readers->generation++;
-    pthread_mutex_unlock(&readers->lock);
-}
-
-void readers_problem(Readers *readers, char *text, size_t size)
-{
-    pthread_mutex_lock(&readers->lock);
-    g_strlcpy(text, readers->problem ? readers->problem : "", size);
     pthread_mutex_unlock(&readers->lock);
 }

@@ -9,12 +9,13 @@ typedef struct Readers Readers;
 Readers *readers_new(const StoreOptions *options, int news);
 void readers_free(Readers *readers);
 
-/* A read that fails, other than through damage, is tried again until it succeeds. */
 void readers_request(Readers *readers, uint64_t part);
-/* Those that have been read, as an array of Part for the caller to unref; or NULL. */
+typedef struct {
+    Part part;
+    char *failure; /* Why it could not be read, if that was not damage; or NULL. */
+} ReadAnswer;
+/* An array of ReadAnswer for the caller to unref; or NULL. */
 GArray *readers_collect(Readers *readers);
 
 /* After the writer has recovered: the old connections may lead to the wrong server. */
 void readers_reconnect(Readers *readers);
-/* Copies why reads fail at present; the empty text if they do not. */
-void readers_problem(Readers *readers, char *text, size_t size);

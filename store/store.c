@@ -98,19 +98,26 @@ static void request_read(void *context, uint64_t id)
     readers_request(((Store *)context)->readers, IS_CHUNK_ID(id) ? id : segment_part(id).id);
 }
 
+static void hand_over_read(Pager *pager, const Part *part, const char *failure)
+{
+    uint64_t id = IS_CHUNK_ID(part->id) ? part->id : part->id / SEGMENT_PARTS;
+    Message *messages[SEGMENT_SLOTS];
+    if (failure != NULL) {
+        pager_read_failed(pager, id, failure);
+    } else if (IS_CHUNK_ID(id)) {
+        pager_chunk_read(pager, id, part->sound ? part->bytes : NULL);
+    } else {
+        segments_parse(part, messages);
+        pager_segment_read(pager, id, messages, part->sound ? NULL : part->bytes);
+    }
+}
+
 static void hand_over_reads(Store *store)
 {
-    g_autoptr(GArray) parts = readers_collect(store->readers);
-    for (guint i = 0; parts != NULL && i < parts->len; i++) {
-        const Part *part = &g_array_index(parts, Part, i);
-        Message *messages[SEGMENT_SLOTS];
-        if (IS_CHUNK_ID(part->id)) {
-            pager_chunk_read(store->pager, part->id, part->sound ? part->bytes : NULL);
-            continue;
-        }
-        segments_parse(part, messages);
-        pager_segment_read(store->pager, part->id / SEGMENT_PARTS, messages,
-                           part->sound ? NULL : part->bytes);
+    g_autoptr(GArray) answers = readers_collect(store->readers);
+    for (guint i = 0; answers != NULL && i < answers->len; i++) {
+        const ReadAnswer *answer = &g_array_index(answers, ReadAnswer, i);
+        hand_over_read(store->pager, &answer->part, answer->failure);
     }
 }
 
@@ -195,9 +202,7 @@ bool store_was_lost(const Store *store)
 
 StoreStatus store_status(Store *store)
 {
-    StoreStatus status = writer_status(store->writer);
-    readers_problem(store->readers, status.read_problem, sizeof status.read_problem);
-    return status;
+    return writer_status(store->writer);
 }
 
 void store_set_free_disk(Store *store, int64_t bytes)

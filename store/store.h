@@ -51,12 +51,11 @@ bool store_flush(Store *store, Broker *broker, GError **error);
 bool store_was_lost(const Store *store);
 
 typedef struct {
-    const char *kind;       /* "sqlite" or "postgresql". */
-    bool short_of_space;    /* Producers should wait. */
-    bool stalled;           /* A commit is being retried, or the database cannot be reached. */
-    bool damaged;           /* A page of the database is, and its space is not used again. */
-    char problem[400];      /* Why, while stalled. */
-    char read_problem[400]; /* Why messages cannot be read back for now; or empty. */
+    const char *kind;    /* "sqlite" or "postgresql". */
+    bool short_of_space; /* Producers should wait. */
+    bool stalled;        /* A commit is being retried, or the database cannot be reached. */
+    bool damaged;        /* A page of the database is, and its space is not used again. */
+    char problem[400];   /* Why, while stalled. */
     uint64_t commits;
     double commit_seconds; /* In all. */
     uint64_t size, free_disk;

@@ -302,10 +302,9 @@ static CallStep scan_slice;
 
 static bool wait_for_store(Scan *scan, GError **error)
 {
-    StoreStatus status = store_status(scan->call->runtime->store);
-    if (status.read_problem[0] != '\0' && scan->failed_before)
-        return bus_fail(error, BUS_ERROR_SYSTEM, "cannot read messages: %s", status.read_problem);
-    scan->failed_before = status.read_problem[0] != '\0';
+    const char *failure = page_reader_failure(&scan->reader);
+    if (failure != NULL || (failure = page_reader_failure(&scan->body_reader)) != NULL)
+        return bus_fail(error, BUS_ERROR_SYSTEM, "cannot read messages: %s", failure);
     return call_continue_in(scan->call, scan_slice, G_USEC_PER_SEC / 2);
 }
 

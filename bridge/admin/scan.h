@@ -36,9 +36,8 @@ struct Scan {
     QueueCursor cursor;
     uint64_t examined, total;
     PageReader reader, body_reader;
-    bool waiting;       /* For one of them. */
-    bool failed_before; /* The store could not be read at the last look. */
-    uint64_t joining;   /* The entry whose body is being joined. */
+    bool waiting;     /* For one of them. */
+    uint64_t joining; /* The entry whose body is being joined. */
 };
 
 /* A scan of no queue yet, with the call's "selector", "match", "id", "limit" and "before". It

@@ -11,7 +11,7 @@
 typedef struct {
     const char *ask, *did; /* The verb, as a question and as a report. */
     Route *route;          /* Of a move, for this slice. */
-    uint64_t refused;      /* Dead letters that could not go back. */
+    uint64_t refused;      /* Messages that were passed over. */
     char *first_refusal;
 } Change;
 
@@ -62,8 +62,9 @@ static bool finish_change(AdminCall *call, GError **error)
 
     if (change->refused)
         return bus_fail(error, BUS_ERROR_NOT_ALLOWED,
-                        "replayed %" PRIu64 " and left %" PRIu64 " on %s, the first because: %s",
-                        done, change->refused, scan->label, change->first_refusal);
+                        "%c%s %" PRIu64 " and left %" PRIu64 " on %s, the first because: %s",
+                        g_ascii_tolower(*change->did), change->did + 1, done, change->refused,
+                        scan->label, change->first_refusal);
     if (scan->ids && done + scan->in_flight == 0)
         return bus_fail(error, BUS_ERROR_NOT_FOUND, "no such message on %s", scan->label);
     if (scan->in_flight)
@@ -176,8 +177,17 @@ static bool send_afresh(void *context, Message *copy, GError **error)
     return admin_publish(route, copy, error);
 }
 
+static bool pass_over(Change *change, const char *why)
+{
+    if (change->refused++ == 0)
+        change->first_refusal = g_strdup(why);
+    return true;
+}
+
 static bool move_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
 {
+    if (message_hides_damage(message))
+        return pass_over(scan->data, "the message is damaged in the store");
     return transfer_entry(queue, entry, message, send_afresh, ((Change *)scan->data)->route, error);
 }
 
@@ -197,7 +207,7 @@ const Operation message_move_operation = {
     .name = "message move",
     .summary = "Move waiting messages to another address",
     .details = "They keep their priority, order and bytes. It stops at the first message that the\n"
-               "target refuses, which stays where it was.",
+               "target refuses, which stays where it was. A damaged message stays too.",
     .traits = CHANGE_TRAITS,
     .parameters = (const Parameter[]){{.name = "to",
                                        .placeholder = "ADDRESS",
@@ -210,11 +220,8 @@ const Operation message_move_operation = {
 
 static bool replay_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
 {
-    Change *change = scan->data;
     g_autoptr(GError) refusal = NULL;
-    if (!dead_letter_replay(queue, entry, &refusal) && change->refused++ == 0)
-        change->first_refusal = g_strdup(refusal->message);
-    return true;
+    return dead_letter_replay(queue, entry, &refusal) || pass_over(scan->data, refusal->message);
 }
 
 static bool replay_messages(AdminCall *call, GError **error)

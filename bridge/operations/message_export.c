@@ -11,8 +11,7 @@
 static bool export_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
 {
     const Broker *broker = scan->call->broker;
-    /* As a dead letter it says that it is damaged; before that, it would pass for the message. */
-    if (message->damaged && message->envelope[ENVELOPE_FAILED_QUEUE] == NULL)
+    if (message_hides_damage(message))
         return bus_fail(error, BUS_ERROR_MALFORMED, "message %" PRIu64 " is damaged", entry->id);
     g_autoptr(GByteArray) encoded = g_byte_array_new();
     message_put_header(message, 0, broker_now(broker), encoded);

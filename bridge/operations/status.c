@@ -7,6 +7,7 @@
 #include "bridge/operations/operations.h"
 #include "busmodel/broker/back_pressure.h"
 #include "busmodel/migration/move.h"
+#include "busmodel/paging/pager.h"
 #include "busmodel/queue/consumer.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/transaction/branch.h"
@@ -217,9 +218,9 @@ static bool run_status(AdminCall *call, GError **error)
         "short_of_space", store.short_of_space, "stalled", store.stalled, "commits",
         (json_int_t)store.commits, "commit_seconds", store.commit_seconds);
 
-    if (store.read_problem[0] != '\0')
-        add_problem(problems, "waiting messages cannot be read, so consumers wait: %s",
-                    store.read_problem);
+    const char *unreadable = call->broker ? pager_failure(broker_pager(call->broker)) : NULL;
+    if (unreadable != NULL)
+        add_problem(problems, "waiting messages cannot be read, so consumers wait: %s", unreadable);
     if (store.damaged)
         add_problem(problems, "the store has a damaged page, so some space is not used again; "
                               "check the disk, stop the server, and use 'busbridge store salvage'");

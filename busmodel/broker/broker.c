@@ -67,7 +67,6 @@ Broker *broker_new(const Limits *limits, Clock now)
     broker->publication_filter = publication_filter_new(broker);
     broker->pager = pager_new(broker);
     broker->spool = spool_new(broker);
-    broker->dead_letter_reader = g_new0(PageReader, 1);
     broker_set_time(broker, now);
     return broker;
 }
@@ -101,7 +100,6 @@ void broker_free(Broker *broker)
     timers_free(broker->timers);
     g_ptr_array_unref(broker->matches);
     pager_free(broker->pager);
-    g_free(broker->dead_letter_reader);
     spool_free(broker->spool);
     g_free(broker->budget);
     g_free(broker->identity);

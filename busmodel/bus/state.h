@@ -44,7 +44,7 @@ struct Broker {
     /* queue/ */
     GQueue busy; /* Queues with dispatching to do. */
     GQueue waiting_transfers;
-    GQueue dead_letters;      /* outcome.c: those that wait for the transfer budget. */
+    GQueue dead_letters;      /* outcome.c: those that wait to move, by queue. */
     GQueue untidy;            /* queue.c: queues to look at in the next sweep. */
     GQueue timed_consumers;   /* consumer.c: those with an acknowledge_timeout_seconds. */
     GHashTable *applications; /* poison.c: by a pointer to their id. */
@@ -54,7 +54,6 @@ struct Broker {
     struct Timers *timers;
     struct Pager *pager;
     struct Spool *spool;
-    struct PageReader *dead_letter_reader;
     GQueue discarded; /* What deleted queues still have in the store. */
     uint64_t damaged; /* Messages found so since the start. */
     struct {

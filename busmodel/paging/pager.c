@@ -4,7 +4,7 @@
 #include "busmodel/paging/budget.h"
 #include "busmodel/paging/spool.h"
 
-enum { AHEAD_BYTES = 1 << 20, AHEAD_SEGMENTS_MAX = 128, AHEAD_CHUNKS = 3 };
+enum { AHEAD_BYTES = 1 << 20, AHEAD_SEGMENTS_MAX = 128, AHEAD_CHUNKS = 3, FAILURES_TO_GIVE_UP = 2 };
 
 /* Oldest first. */
 typedef struct {
@@ -15,14 +15,16 @@ typedef struct {
 typedef struct Page {
     uint64_t id; /* Of a segment or a chunk. */
     bool loaded;
-    bool unread;        /* A reader waited for it, and has yet to come back. */
+    bool unread; /* A reader waited for it, and has yet to come back. */
+    bool failed; /* Its last read did, and no other is under way. */
+    uint8_t failures;
     bool stale;         /* A sweep has seen it unclaimed. */
     size_t bytes;       /* An estimate until it is loaded. */
     Message **messages; /* Of a segment. */
     GBytes *content;    /* A chunk; or what was found of a damaged segment. */
     GQueue readers;
     PageList *list;
-    GList node;
+    GList node, failed_node;
 } Page;
 
 struct Pager {
@@ -31,6 +33,8 @@ struct Pager {
     PageList ahead;    /* No reader has come to them yet. */
     PageList current;  /* They have readers. */
     PageList spent;    /* Their readers have moved on. */
+    GQueue failed;     /* Pages whose reads have failed, until one works or nobody waits. */
+    char *failure;     /* The latest cause. */
     GQueue joiners;    /* Readers; the first is the one that may join. */
 };
 
@@ -63,6 +67,7 @@ static void page_free(Pager *pager, Page *page)
         reader->page = NULL;
     }
     page_set_list(page, NULL, 0);
+    list_leave(&pager->failed, &page->failed_node);
     g_hash_table_remove(pager->pages, &page->id);
     for (int slot = 0; page->messages != NULL && slot < SEGMENT_SLOTS; slot++)
         message_unref(page->messages[slot]);
@@ -78,6 +83,7 @@ void pager_free(Pager *pager)
         while (lists[i]->pages.head != NULL)
             page_free(pager, lists[i]->pages.head->data);
     g_hash_table_unref(pager->pages);
+    g_free(pager->failure);
     g_free(pager);
 }
 
@@ -265,6 +271,7 @@ Message *pager_join(Pager *pager, PageReader *reader, Message *message, uint64_t
 static void page_loaded(Pager *pager, Page *page, size_t bytes)
 {
     page->loaded = true;
+    list_leave(&pager->failed, &page->failed_node);
     page_set_list(page, page->list, sizeof(Page) + bytes);
     for (GList *node = page->readers.head; node != NULL; node = node->next)
         wake(node->data);
@@ -319,8 +326,50 @@ void pager_offer_chunk(Pager *pager, uint64_t id, GBytes *chunk)
     page_loaded(pager, page, g_bytes_get_size(chunk));
 }
 
+void pager_read_failed(Pager *pager, uint64_t id, const char *cause)
+{
+    Page *page = find(pager, id);
+    g_free(pager->failure);
+    pager->failure = g_strdup(cause);
+    page->failed = true;
+    page->failures += page->failures < FAILURES_TO_GIVE_UP;
+    list_join(&pager->failed, &page->failed_node, page);
+    for (GList *node = page->readers.head; node != NULL; node = node->next)
+        stop_joining(node->data);
+}
+
+const char *pager_failure(const Pager *pager)
+{
+    return pager->failed.length > 0 ? pager->failure : NULL;
+}
+
+const char *page_reader_failure(const PageReader *reader)
+{
+    const Page *page = reader->page;
+    return page != NULL && !page->loaded && page->failures == FAILURES_TO_GIVE_UP
+               ? reader->pager->failure
+               : NULL;
+}
+
+/* Asks again for the pages that anybody still waits for. */
+static void retry_failed(Pager *pager)
+{
+    for (GList *node = pager->failed.head, *next; node != NULL; node = next) {
+        Page *page = node->data;
+        next = node->next;
+        if (!page->failed)
+            continue;
+        page->failed = false;
+        if (page->readers.length == 0)
+            page_free(pager, page);
+        else
+            pager->broker->store.read(pager->broker->store.context, page->id);
+    }
+}
+
 void pager_sweep(Pager *pager)
 {
+    retry_failed(pager);
     for (GList *node = pager->ahead.pages.head, *next; node != NULL; node = next) {
         Page *page = node->data;
         next = node->next;

@@ -49,8 +49,15 @@ void pager_segment_read(Pager *pager, uint64_t segment, Message *messages[SEGMEN
                         GBytes *found);
 void pager_chunk_read(Pager *pager, uint64_t id, GBytes *chunk); /* NULL if it is damaged. */
 
+/* The read failed other than through damage. Its readers go on waiting, and no others do. */
+void pager_read_failed(Pager *pager, uint64_t id, const char *cause);
+/* Why some page cannot be read for now; or NULL. */
+const char *pager_failure(const Pager *pager);
+/* The same for this reader's page, once it has failed repeatedly. */
+const char *page_reader_failure(const PageReader *reader);
+
 /* Keeps a chunk that has just been written, if there is room. */
 void pager_offer_chunk(Pager *pager, uint64_t id, GBytes *chunk);
 void pager_forget(Pager *pager, uint64_t id);
-/* Lets go of what was read ahead in vain. Call once a second. */
+/* Repeats the reads that failed, and lets go of what was read ahead in vain. Call once a second. */
 void pager_sweep(Pager *pager);

@@ -23,6 +23,14 @@ typedef struct {
     char *text; /* NULL for one that has expired. */
 } DeadLetter;
 
+/* Those of one queue, which wait in order for the transfer budget or the store. It may outlast the
+ * queue. */
+typedef struct WaitingLetters {
+    uint64_t queue;
+    GQueue letters;
+    PageReader reader;
+} WaitingLetters;
+
 static int64_t retry_seconds(const Policy *policy, const Entry *entry)
 {
     int64_t first = policy->redelivery_delay_seconds, most = policy->max_redelivery_delay_seconds;
@@ -121,6 +129,16 @@ bool queue_has_in_memory(Queue *queue, const Entry *entry)
     return message != NULL;
 }
 
+static void move_later(Queue *queue, const DeadLetter *letter)
+{
+    if (queue->waiting_letters == NULL) {
+        queue->waiting_letters =
+            g_memdup2(&(WaitingLetters){.queue = queue->id}, sizeof(WaitingLetters));
+        g_queue_push_tail(&queue->bus->broker->dead_letters, queue->waiting_letters);
+    }
+    g_queue_push_tail(&queue->waiting_letters->letters, g_memdup2(letter, sizeof *letter));
+}
+
 void queue_dead_letter_later(Queue *queue, Entry *entry, const char *exception, Reason reason,
                              const char *text)
 {
@@ -131,12 +149,13 @@ void queue_dead_letter_later(Queue *queue, Entry *entry, const char *exception, 
         dispatch_end_retry_delay(queue, entry);
     queue->taken += entry->state != ENTRY_TAKEN;
     prioq_set_state(entry, ENTRY_TAKEN);
-    g_queue_push_tail(&queue->bus->broker->dead_letters, g_memdup2(&letter, sizeof letter));
+    move_later(queue, &letter);
 }
 
 bool queue_expire_later(Queue *queue, Entry *entry)
 {
-    bool has_room = queue->bus->broker->dead_letters.length < EXPIRED_WAITING_MAX;
+    bool has_room = queue->waiting_letters == NULL ||
+                    queue->waiting_letters->letters.length < EXPIRED_WAITING_MAX;
     if (has_room)
         queue_dead_letter_later(queue, entry, NULL, REASON_GENERAL, NULL);
     return has_room;
@@ -146,7 +165,7 @@ bool queue_set_aside_damaged(Queue *queue, Entry *entry, const Message *message)
 {
     Broker *broker = queue->bus->broker;
     /* On the system's queue, or as a dead letter, it is the notice of the damage. */
-    if (message->envelope[ENVELOPE_FAILED_QUEUE] != NULL ||
+    if (!message_hides_damage(message) ||
         queue->destination == bus_destination(queue->bus, SYSTEM_EXCEPTION_DESTINATION))
         return false;
     g_autofree char *text = g_strdup_printf(
@@ -167,11 +186,11 @@ static void dead_letter(Queue *queue, const Policy *policy, Entry *entry, Reason
     poison_note_dead_letter(queue, entry);
     /* A link's position passes the entry in this batch, so the move must be in it too. */
     if ((queue->leaves_bus ||
-         (broker->dead_letters.length == 0 && budget_may_transfer(broker->budget))) &&
+         (queue->waiting_letters == NULL && budget_may_transfer(broker->budget))) &&
         queue_has_in_memory(queue, entry))
         move(queue, entry, &letter);
     else
-        g_queue_push_tail(&broker->dead_letters, g_memdup2(&letter, sizeof letter));
+        move_later(queue, &letter);
 }
 
 static void after_settling(Queue *queue)
@@ -182,17 +201,18 @@ static void after_settling(Queue *queue)
         outstanding_release(queue);
 }
 
-void dead_letters_resume(Broker *broker)
+/* Returns whether none is left. */
+static bool move_waiting(Broker *broker, WaitingLetters *waiting)
 {
-    for (DeadLetter *letter; (letter = g_queue_peek_head(&broker->dead_letters)) != NULL;) {
+    for (DeadLetter *letter; (letter = g_queue_peek_head(&waiting->letters)) != NULL;) {
         Queue *queue;
         Entry *entry = broker_entry(broker, letter->ref, &queue);
         g_autoptr(Message) message = entry && budget_may_transfer(broker->budget)
-                                         ? queue_fetch(queue, entry, broker->dead_letter_reader)
+                                         ? queue_fetch(queue, entry, &waiting->reader)
                                          : NULL;
         if (entry != NULL && message == NULL)
-            return;
-        g_queue_pop_head(&broker->dead_letters);
+            return false;
+        g_queue_pop_head(&waiting->letters);
         if (entry == NULL)
             g_free(letter->text);
         else if (letter->text == NULL)
@@ -203,7 +223,28 @@ void dead_letters_resume(Broker *broker)
             after_settling(queue);
         g_free(letter);
     }
-    page_reader_release(broker->dead_letter_reader);
+    return true;
+}
+
+void dead_letters_resume(Broker *broker)
+{
+    GQueue *all = &broker->dead_letters;
+    for (guint left = all->length; left > 0; left--) {
+        WaitingLetters *waiting = g_queue_pop_head(all);
+        bool had_budget = budget_may_transfer(broker->budget);
+        if (!move_waiting(broker, waiting)) {
+            g_queue_push_tail(all, waiting);
+            /* The next batch starts with the next queue. */
+            if (had_budget && !budget_may_transfer(broker->budget))
+                return;
+            continue;
+        }
+        Queue *queue = broker_queue(broker, waiting->queue);
+        if (queue != NULL)
+            queue->waiting_letters = NULL;
+        page_reader_release(&waiting->reader);
+        g_free(waiting);
+    }
 }
 
 /* The entry knows its deadline only to the second. */

@@ -51,7 +51,8 @@ struct Queue {
     Dispatch *dispatch;              /* While it has consumers. */
     struct PoisonSearch *search;     /* While a message is suspected of crashing its consumers. */
     struct Outstanding *outstanding; /* While stored messages may be out with clients. */
-    QueueTail *tails;                /* One for each level; made on first use. */
+    struct WaitingLetters *waiting_letters; /* While entries wait to become dead letters. */
+    QueueTail *tails;                       /* One for each level; made on first use. */
     uint16_t fresh;       /* A bit for each level with entries that are yet to be offered. */
     uint8_t pages_read;   /* Segments read back for it; wraps. */
     uint32_t next_expiry; /* No entry expires before this second; 0 if none can. */

@@ -147,7 +147,7 @@ static bool expire_queue(Queue *queue, uint32_t second, int *left)
             if (must_wait_to_move(queue))
                 return true;
             /* Behind those that are being read. When no more may wait, the walk ends here. */
-            if (queue->policy.expiry_destination != NULL && broker->dead_letters.length > 0) {
+            if (queue->policy.expiry_destination != NULL && queue->waiting_letters != NULL) {
                 if (queue_expire_later(queue, entry))
                     continue;
                 broker->timers->expiry_waits = true;
