@@ -20,7 +20,11 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_compile_definitions(_GNU_SOURCE BUSBRIDGE_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
-set(BUSBRIDGE_WARNINGS -Wall -Wextra -Werror -Wno-unused-parameter)
+# A newer compiler or library brings new warnings, which must not stop a user's build.
+if(CMAKE_BUILD_TYPE STREQUAL Debug OR DEFINED ENV{BUSBRIDGE_WERROR})
+  set(werror -Werror)
+endif()
+set(BUSBRIDGE_WARNINGS -Wall -Wextra ${werror} -Wno-unused-parameter)
 
 # A library of the C files in FOLDER, which may use only what is listed after it. A folder is
 # declared after those that it uses, so the links go one way; tests/lint holds includes to them.

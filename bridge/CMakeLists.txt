@@ -1,4 +1,11 @@
 find_library(PROTON_LIBRARY qpid-proton REQUIRED) # Debian's pkg-config file has a wrong path.
+find_file(PROTON_VERSION_HEADER proton/version.h REQUIRED)
+file(STRINGS ${PROTON_VERSION_HEADER} proton_version REGEX "define PN_VERSION_M")
+string(REGEX REPLACE ".*MAJOR ([0-9]+).*MINOR ([0-9]+).*" "\\1.\\2" proton_version "${proton_version}")
+if(proton_version VERSION_LESS 0.37)
+  message(FATAL_ERROR "Qpid Proton is ${proton_version} here, and busbridge needs 0.37 or later, as in "
+                      "Debian 12 and Ubuntu 24.04. docs/install.md also builds a container.")
+endif()
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core libevent_extra libevent_openssl)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl)
 pkg_check_modules(LDAP REQUIRED IMPORTED_TARGET ldap>=2.5 lber)

@@ -1,5 +1,5 @@
 #include "bridge/cli/client.h"
-#include "bridge/net/dial.h"
+#include "bridge/net/sasl_client.h"
 #include "busmodel/topology/attributes.h"
 
 #define CONTAINER_PREFIX "busbridge-" /* A server's is followed by its bus. */
@@ -135,7 +135,7 @@ static void on_opened(Connection *connection, const Open *open)
         attach(client);
 }
 
-static void on_dialled(void *context, Stream *stream, const char *failure)
+static void on_logged_in(void *context, Stream *stream, const char *failure)
 {
     static const ConnectionCalls calls = {.opened = on_opened, .closed = on_closed};
     CliClient *client = context;
@@ -228,7 +228,7 @@ bool cli_client_run(CliClient *client, const Invocation *invocation, const CliCl
         return false;
 
     struct event_base *base = event_base_new();
-    DialRequest request = {
+    SaslClientRequest request = {
         .url = client->url,
         .user = given_text(invocation, "user"),
         .password_file = given_text(invocation, "password_file"),
@@ -238,7 +238,7 @@ bool cli_client_run(CliClient *client, const Invocation *invocation, const CliCl
         .timeout_seconds = ANSWER_SECONDS};
     client->network = (Network){.base = base, .limits = &client->limits};
     client->timer = evtimer_new(base, on_timeout, client);
-    dial_start(base, &request, on_dialled, client);
+    sasl_client_start(base, &request, on_logged_in, client);
     while (!client->closed) {
         event_base_loop(base, EVLOOP_ONCE);
         network_flush(&client->network);

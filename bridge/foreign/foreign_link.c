@@ -107,7 +107,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     ForeignLink *link = context;
     const Definition *definition = link->definition;
     const Network *network = foreign_link_network(link);
-    DialRequest request = {
+    SaslClientRequest request = {
         .url = foreign_link_url(link),
         .user = definition_text(definition, "user"),
         .password_file = definition_text(definition, "password_file"),
@@ -119,7 +119,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
                 .ca_file = (char *)definition_text(definition, "ca_file")},
         .timeout_seconds = (int)network->limits->handshake_seconds,
     };
-    link->attempt = dial_start(network->base, &request, on_connected, link);
+    link->attempt = sasl_client_start(network->base, &request, on_connected, link);
 }
 
 void foreign_link_disconnect(ForeignLink *link, const char *condition, const char *why)
@@ -190,7 +190,7 @@ ForeignLink *foreign_link_new(Peers *peers, ForeignBus *foreign, const ForeignLi
 
 void foreign_link_free(ForeignLink *link)
 {
-    g_clear_pointer(&link->attempt, dial_cancel);
+    g_clear_pointer(&link->attempt, sasl_client_cancel);
     link->foreign->foreign_link = NULL;
     g_hash_table_unref(link->named);
     event_free(link->timer);

@@ -1,7 +1,7 @@
 /* bridge/foreign/foreign_link.h: gets and keeps the connection to one foreign bus, by connecting or
  * by waiting for the foreign side. The AMQP links on it are in managed_link.h. */
 #pragma once
-#include "bridge/net/dial.h"
+#include "bridge/net/sasl_client.h"
 #include "bridge/peer/peer.h"
 
 typedef struct ForeignLink ForeignLink;
@@ -21,7 +21,7 @@ struct ForeignLink {
     ForeignMode mode;
     bool stopped;
 
-    Dial *attempt;
+    SaslClient *attempt;
     Peer *peer;
     struct event *timer; /* For the next attempt to connect. */
     size_t url_index;

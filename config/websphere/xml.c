@@ -2,6 +2,13 @@
 #include "config/file.h"
 #include <expat.h>
 
+/* Expat 2.9 deprecates these. */
+#if XML_MAJOR_VERSION > 2 || XML_MINOR_VERSION >= 9
+#define XML_GetCurrentLineNumber XML_GetCurrentLineNumber64
+#define XML_GetCurrentColumnNumber XML_GetCurrentColumnNumber64
+#define XML_GetCurrentByteIndex XML_GetCurrentByteIndex64
+#endif
+
 enum {
     DEPTH_MAX = 64,
     ATTRIBUTES_MAX = 256,
