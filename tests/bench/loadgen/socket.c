@@ -1,6 +1,6 @@
 /* tests/bench/loadgen/socket.c: one AMQP connection to loopback, with one session. */
-#include "bridge/net/dial.h"
 #include "bridge/net/sasl.h"
+#include "bridge/net/sasl_client.h"
 #include "tests/bench/loadgen/load.h"
 #include <unistd.h>
 
@@ -197,8 +197,8 @@ Socket *socket_open(Load *load, const char *url, const char *ca_file)
                        .handles = g_hash_table_new(NULL, NULL),
                        .unsettled = g_hash_table_new(NULL, NULL),
                        .frame_max = FRAME_SIZE};
-    DialRequest request = {.url = url, .tls.ca_file = (char *)ca_file, .timeout_seconds = 30};
-    dial_start(load->base, &request, on_connected, socket);
+    SaslClientRequest request = {.url = url, .tls.ca_file = (char *)ca_file, .timeout_seconds = 30};
+    sasl_client_start(load->base, &request, on_connected, socket);
     load->awaited++;
     g_ptr_array_add(load->sockets, socket);
     return socket;
