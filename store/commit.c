@@ -11,6 +11,12 @@ static int compare_id_to_segment(const void *id, const void *item)
     return compare_numbers(*(const uint64_t *)id, (*(Segment *const *)item)->id);
 }
 
+/* Whether it takes the place of a stored ref, as its segment is older than the batch. */
+static bool is_rewritten(const Batch *batch, const SegmentRef *ref)
+{
+    return batch->segments->len == 0 || ref->segment < ((Segment *)batch->segments->pdata[0])->id;
+}
+
 /* A segment that no queue refers to is left out, for no removal would ever delete it. */
 static bool put_messages(Database *database, const Batch *batch, GByteArray *scratch,
                          GError **error)
@@ -21,7 +27,7 @@ static bool put_messages(Database *database, const Batch *batch, GByteArray *scr
     g_autofree bool *held = g_new0(bool, segments->len);
     for (guint i = 0; i < batch->refs->len; i++) {
         const SegmentRef *ref = &g_array_index(batch->refs, SegmentRef, i);
-        if (ref->slots == 0)
+        if (ref->slots == 0 || is_rewritten(batch, ref))
             continue;
         gpointer *found = bsearch(&ref->segment, segments->pdata, segments->len, sizeof(gpointer),
                                   compare_id_to_segment);
@@ -34,10 +40,13 @@ static bool put_messages(Database *database, const Batch *batch, GByteArray *scr
     return true;
 }
 
-static bool put_refs(Database *database, const GArray *refs, GError **error)
+static bool put_refs(Database *database, const Batch *batch, GError **error)
 {
-    for (guint i = 0; i < refs->len; i++) {
-        const SegmentRef *ref = &g_array_index(refs, SegmentRef, i);
+    for (guint i = 0; i < batch->refs->len; i++) {
+        const SegmentRef *ref = &g_array_index(batch->refs, SegmentRef, i);
+        if (is_rewritten(batch, ref) &&
+            !rows_release(database, ref->segment, ref->queue, ref->slots, error))
+            return false;
         if (ref->slots != 0 && !rows_put_ref(database, ref, error))
             return false;
     }
@@ -127,8 +136,7 @@ bool commit_batch(Database *database, Batch *batch, GByteArray *scratch, GError 
 {
     bool ok = database->driver->begin(database, error) &&
               put_chunks(database, batch->chunks, scratch, error) &&
-              put_messages(database, batch, scratch, error) &&
-              put_refs(database, batch->refs, error) &&
+              put_messages(database, batch, scratch, error) && put_refs(database, batch, error) &&
               put_failures(database, batch->failures, error) &&
               remove_entries(database, batch->removals, error) &&
               drop_bodies(database, batch->dropped_bodies, error) &&

@@ -1,12 +1,10 @@
 /* store/store.c: the model's side of the store: loading, paging, and the calls to the writer. */
 #include "store/store.h"
-#include "busmodel/broker/restore.h"
 #include "busmodel/paging/pager.h"
 #include "store/database/schema.h"
+#include "store/load.h"
 #include "store/open.h"
-
 #include "store/readers.h"
-#include "store/rows.h"
 #include "store/segments.h"
 #include "store/writer.h"
 
@@ -121,22 +119,6 @@ static void hand_over_reads(Store *store)
     }
 }
 
-static bool restore_record(void *broker, const char *kind, const char *key, Bytes json,
-                           GError **error)
-{
-    return broker_restore_record(broker, kind, key, json, error);
-}
-
-static bool restore_ref(void *broker, const SegmentRef *ref, GError **error)
-{
-    return broker_restore_ref(broker, ref, error);
-}
-
-static void restore_failures(void *broker, const EntryChange *change)
-{
-    broker_restore_failures(broker, change);
-}
-
 bool store_load(Store *store, Broker *broker, GError **error)
 {
     broker_set_store(broker, (StoreHooks){request_read, store});
@@ -144,11 +126,7 @@ bool store_load(Store *store, Broker *broker, GError **error)
     g_autoptr(Database) reader = open_reader(store, DATABASE_READER, error);
     if (reader == NULL)
         return false;
-    bool ok = reader->driver->begin(reader, error) &&
-              rows_each_record(reader, restore_record, broker, error) &&
-              broker_restore_objects(broker, error) &&
-              rows_each_ref(reader, restore_ref, broker, error) &&
-              rows_each_failures(reader, restore_failures, broker, error);
+    bool ok = reader->driver->begin(reader, error) && load_broker(reader, broker, error);
     if (!database_finish(reader, ok, error)) {
         store->lost = store->url && reader->fault == FAULT_PASSING;
         return false;

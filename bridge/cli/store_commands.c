@@ -179,9 +179,12 @@ static void explain_losses(const StoreLosses *losses)
     if (losses->records)
         printf("Records were damaged, and %" PRIu64
                " more needed them. The configuration file's definitions are back.\n"
-               "Check users, subscriptions, prepared transactions and what commands defined: with "
-               "no user left, login is off.\n",
+               "Check users, subscriptions, prepared transactions and what commands defined.\n",
                losses->dropped_records);
+    if (losses->login_locked)
+        puts("No user is left, so the user '" SALVAGE_LOCK_USER
+             "', who cannot log in, keeps login on.\n"
+             "Add the users again and then delete that one; if there were none, just delete it.");
     if (losses->history)
         puts("The history could not be read whole, and is left out.");
     puts("Messages that were consumed may return. 'busbridge store restore' puts the file in "
@@ -198,8 +201,9 @@ static bool run_salvage(Invocation *invocation, GError **error)
                        given_text(invocation, "file"), settings->topology, &settings->limits,
                        &contents, &losses, error))
         return false;
-    json_auto_t *result = json_pack("{sb sb sb}", "records_damaged", losses.records,
-                                    "index_damaged", losses.index, "history_lost", losses.history);
+    json_auto_t *result =
+        json_pack("{sb sb sb sb}", "records_damaged", losses.records, "index_damaged", losses.index,
+                  "history_lost", losses.history, "login_locked", losses.login_locked);
     row_put_number(result, "moved", losses.moved);
     row_put_number(result, "damaged", losses.damaged);
     row_put_number(result, "lost", losses.lost);

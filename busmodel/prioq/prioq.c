@@ -108,6 +108,13 @@ Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t size)
     return chunk_put(chunk, entry, size);
 }
 
+void prioq_set_size(Prioq *queue, Entry *entry, uint32_t size)
+{
+    uint32_t *kept = &sizes_of(chunk_of(entry))[entry->place];
+    queue->bytes += (uint64_t)size - *kept;
+    *kept = size;
+}
+
 void prioq_set_state(Entry *entry, EntryState state)
 {
     chunk_of(entry)->ready += (state == ENTRY_READY) - (entry->state == ENTRY_READY);

@@ -39,6 +39,8 @@ typedef struct {
 /* Appends a copy of `entry`, whose id must be the highest of its level. */
 Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t size);
 
+void prioq_set_size(Prioq *queue, Entry *entry, uint32_t size);
+
 /* Moves between the states other than ENTRY_GONE. */
 void prioq_set_state(Entry *entry, EntryState state);
 

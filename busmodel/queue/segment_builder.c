@@ -217,6 +217,30 @@ bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error)
                              "the index of segment %" G_GUINT64_FORMAT " is damaged", ref->segment);
 }
 
+bool segment_ref_lacks_sizes(const SegmentRef *ref)
+{
+    return ref->summary == NULL || ref->summary->len < 2 || !(ref->summary->data[1] & SUMMARY_SIZE);
+}
+
+void broker_restore_sizes(Broker *broker, const SegmentRef *ref,
+                          Message *const messages[SEGMENT_SLOTS])
+{
+    Queue *queue = broker_queue(broker, ref->queue);
+    SegmentRef sized = *ref;
+    sized.summary = NULL;
+    QueueTail tail = {0};
+    for (uint64_t slots = ref->slots; queue != NULL && slots != 0; slots &= slots - 1) {
+        unsigned slot = (unsigned)__builtin_ctzll(slots);
+        Entry *entry = queue_find_at(queue, ref->priority, ENTRY_ID(ref->segment, slot));
+        if (entry == NULL || messages[slot] == NULL)
+            continue;
+        prioq_set_size(&queue->entries, entry, (uint32_t)message_size(messages[slot]));
+        summarise(&sized, &tail, slot, entry, messages[slot]);
+    }
+    if (sized.summary != NULL)
+        g_array_append_val(broker_batch(broker)->refs, sized);
+}
+
 void broker_restore_failures(Broker *broker, const EntryChange *change)
 {
     Queue *queue = broker_queue(broker, change->queue);

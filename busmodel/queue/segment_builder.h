@@ -16,4 +16,9 @@ uint64_t segment_memory_id(Queue *queue, uint8_t priority);
 
 /* `slots` is what still waits. The summary is the one first written, and is borrowed. */
 bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error);
+/* Whether format 1 wrote it. Its entries then count no bytes until broker_restore_sizes, which also
+ * stores the ref again. That must come before broker_restore_failures. */
+bool segment_ref_lacks_sizes(const SegmentRef *ref);
+void broker_restore_sizes(Broker *broker, const SegmentRef *ref,
+                          Message *const messages[SEGMENT_SLOTS]);
 void broker_restore_failures(Broker *broker, const EntryChange *change);

@@ -28,7 +28,11 @@ typedef struct {
     uint64_t lost;    /* Messages that a queue waited for, of which nothing was found. */
     uint64_t dropped_records;     /* They depended on lost ones. */
     bool records, index, history; /* Which of these had damage. */
+    bool login_locked;            /* No user was left, so SALVAGE_LOCK_USER was made. */
 } StoreLosses;
+
+/* It has no password, and only keeps login on. */
+#define SALVAGE_LOCK_USER "_SYSTEM.Locked"
 
 /* Writes a backup of all that can be read of an SQLite store, which no server may own and which
  * stays as it is. `definitions` are the configuration file's, and stand in for lost ones. */

@@ -1,4 +1,5 @@
 #include "store/maintenance/repair.h"
+#include "busmodel/security/users.h"
 
 #include "busmodel/broker/restore.h"
 #include "store/database/schema.h"
@@ -115,7 +116,8 @@ static bool repair_segment(Repair *repair, uint64_t id, SegmentRef *refs, size_t
         wanted = damaged = 0;
     for (uint64_t left = damaged; left != 0; left &= left - 1) {
         Message *notice = message_wrapping(bytes_in(part.bytes), NULL, broker_now(repair->broker));
-        notice->damaged = notice->durable = true;
+        notice->damaged = true;
+        message_envelope_set(notice, ENVELOPE_FAILED_QUEUE, "0"); /* A dead letter of no queue. */
         messages[__builtin_ctzll(left)] = notice;
     }
     if (wanted != 0 && (damaged != 0 || !part.sound))
@@ -173,10 +175,13 @@ bool repair_database(Database *draft, const Topology *file, const Limits *limits
     for (guint i = 0; i < refs->len; i++)
         highest = MAX(highest, g_array_index(refs, SegmentRef, i).queue);
     Bus *bus = broker_salvage_objects(broker, file, highest, &losses->dropped_records);
+    losses->records |= losses->dropped_records > 0;
+    /* There may have been users, and without one every client could do everything. */
+    if (losses->records && broker_records(broker, RECORD_USER) == NULL)
+        losses->login_locked = user_put(broker, SALVAGE_LOCK_USER, NULL, NULL, NULL);
     EACH_VALUE (RecordChange, change, broker_salvaged_records(broker))
         if (!rows_put_record(draft, change, error))
             return false;
-    losses->records |= losses->dropped_records > 0;
     Repair repair = {draft, broker, losses, bus_exception_queue(bus), refs, scratch};
     return database_run(draft, schema_tables[TABLE_SEGMENT_REFS].clear, NO_VALUES, error) &&
            database_run(draft, schema_tables[TABLE_GARBAGE].clear, NO_VALUES, error) &&

@@ -103,11 +103,11 @@ bool salvage_rows(const char *path, Database *draft, StoreLosses *losses, GError
         return false;
     for (TableId table = 0; ok && table < TABLE_COUNT; table++) {
         whole[salvage.table = table] = true;
-        ok = pages_each_row(pages, draft, TABLES[table].name, take_row, &salvage, &whole[table],
-                            error);
+        ok = pages_each_row(pages, draft, TABLES[table].name, schema_tables[table].since, take_row,
+                            &salvage, &whole[table], error);
     }
-    ok = ok &&
-         pages_each_row(pages, draft, "extents", take_extent, &salvage, &whole[TABLE_PARTS], error);
+    ok = ok && pages_each_row(pages, draft, "extents", 2, take_extent, &salvage,
+                              &whole[TABLE_PARTS], error);
     salvage.stray = true;
     ok = ok && pages_each_stray_row(pages, take_stray, &salvage, error);
     g_clear_pointer(&salvage.files.bodies, body_file_close);

@@ -28,7 +28,8 @@ struct Pages {
     GHashTable *frames; /* By page number: where its newest copy lies in the log. */
     GHashTable *seen;   /* Numbers of the pages that are free or have been visited. */
     uint32_t count;
-    bool has_header, knows_free_list;
+    int64_t format; /* The newest, if the header is lost. */
+    bool knows_free_list;
 };
 
 typedef struct {
@@ -133,15 +134,16 @@ Pages *pages_open(const char *path, GError **error)
     }
     index_log(pages);
     uint8_t first[PAGE];
-    pages->has_header = read_page(pages, 1, first) &&
-                        big_endian(first + APPLICATION_AT, 4) == SQLITE_APPLICATION_ID;
-    if (pages->has_header &&
-        big_endian(first + USER_VERSION_AT, 4) > (uint64_t)store_schema.format) {
+    bool has_header = read_page(pages, 1, first) &&
+                      big_endian(first + APPLICATION_AT, 4) == SQLITE_APPLICATION_ID;
+    pages->format =
+        has_header ? (int64_t)big_endian(first + USER_VERSION_AT, 4) : store_schema.format;
+    if (pages->format > store_schema.format) {
         bus_fail(error, BUS_ERROR_INVALID, "store %s is from a newer release; upgrade busbridge",
                  path);
         return NULL;
     }
-    pages->knows_free_list = pages->has_header && read_free_list(pages, first);
+    pages->knows_free_list = has_header && read_free_list(pages, first);
     return g_steal_pointer(&pages);
 }
 
@@ -249,14 +251,17 @@ static bool find_root(void *context, Values row, GError **error)
     return true;
 }
 
-bool pages_each_row(Pages *pages, Database *sound, const char *table, RowVisitor *visit,
+bool pages_each_row(Pages *pages, Database *sound, const char *table, int since, RowVisitor *visit,
                     void *context, bool *whole, GError **error)
 {
     Root root = {table, 0};
     Walk schema = {pages, find_root, &root, true}, walk = {pages, visit, context, true};
     g_hash_table_remove(pages->seen, GSIZE_TO_POINTER(1));
-    bool ok = visit_page(&schema, 1, 0, error) &&
-              (root.page != 0 || database_query(sound, "SELECT * FROM sqlite_schema", NO_VALUES,
+    if (!visit_page(&schema, 1, 0, error))
+        return false;
+    if (root.page == 0 && since > pages->format)
+        return true;
+    bool ok = (root.page != 0 || database_query(sound, "SELECT * FROM sqlite_schema", NO_VALUES,
                                                 find_root, &root, error)) &&
               visit_page(&walk, (uint64_t)root.page, 0, error);
     *whole &= walk.whole;

@@ -11,8 +11,9 @@ void pages_close(Pages *pages);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pages, pages_close)
 
 /* Visits what is left of a table, and clears `whole` if some is missing. Where the file's own
- * schema is lost, the table is sought where `sound`, an empty store, has it. */
-bool pages_each_row(Pages *pages, Database *sound, const char *table, RowVisitor *visit,
+ * schema is lost, the table is sought where `sound`, an empty store, has it. `since` is the first
+ * format with that table. */
+bool pages_each_row(Pages *pages, Database *sound, const char *table, int since, RowVisitor *visit,
                     void *context, bool *whole, GError **error);
 /* After all tables: visits the rows of pages that none led to. */
 bool pages_each_stray_row(Pages *pages, RowVisitor *visit, void *context, GError **error);

@@ -58,6 +58,8 @@ def old_store(make_bridge, top):
 
 
 def assert_whole(bridge):
+    (row,) = (row for row in bridge.json("destination", "list") if row["name"] == "Q")
+    assert sum(SIZES) < row["bytes"] < sum(SIZES) + 64 * len(SIZES)
     connection = bridge.connect()
     messages = Taker(connection, "Q").take()
     assert digests(message.body for message in messages) == digests(BODIES)
@@ -76,6 +78,7 @@ def test_a_store_opens_whole(make_bridge, top):
     bridge = old_store(make_bridge, top)
     bridge.binary = BINARY
     assert bridge.json("store", "check")["messages"] == len(BODIES) + 4
+    bridge.start().kill()  # The next start has the sizes that this one stored.
     assert_whole(bridge.start())
 
     bridge.binary = released_binary()
@@ -138,4 +141,20 @@ def test_a_migration_that_is_killed_at_any_write_or_sync_loses_nothing(make_brid
                 break
         assert nth > 1 or call == "fsync", killed.stderr
     assert formats == {1, 2}
+    assert_whole(bridge.start())
+
+
+@pytest.mark.parametrize("lost_page", [False, True])
+def test_a_store_is_salvaged_whole(make_bridge, tmp_path, lost_page):
+    bridge = old_store(make_bridge, "")
+    if lost_page:
+        bridge.start().stop()  # Which empties the log into the file.
+        with (bridge.folder / "data/store.db").open("r+b") as file:
+            file.write(bytes(8192))
+    bridge.binary = BINARY
+    report = bridge.json("store", "salvage", tmp_path / "salvaged")
+    assert (report["moved"], report["damaged"], report["lost"]) == (0, 0, 0)
+    assert not report["records_damaged"] and not report["index_damaged"]
+    assert lost_page or not report["history_lost"]
+    bridge.cli("store", "restore", tmp_path / "salvaged", "--force")
     assert_whole(bridge.start())

@@ -5,10 +5,15 @@ import random
 import sqlite3
 
 import pytest
-from linking import EXCEPTIONS, bodies, bus, receive, send
-from proton import Message
+from ledger.proxy import Proxy
+from linking import EXCEPTIONS, at, bodies, bus, receive, send, wait_depth, wait_link
+from proton import ConnectionException, Message
+from rawamqp import Client
+from secure import add_user
+from xa_client import ask, prepare, recover, xid
 
 PAGE = 8192
+LOCK = "_SYSTEM.Locked"
 SMALL = [f"<small {n:03}>" + "s" * 900 for n in range(60)]
 LARGE = ["<medium>" + "m" * 50_000, "<large>" + "l" * 3_000_000]
 SENT = SMALL + LARGE
@@ -49,6 +54,8 @@ def salvage(bridge):
     assert {path: path.read_bytes() for path in folder.glob("store.db*")} == before
     assert bridge.json("store", "check", backup)["messages"] == report["messages"]
     bridge.cli("store", "restore", backup, "--force")
+    if report["login_locked"]:
+        bridge.cli("user", "delete", LOCK, "--force")
     connection = bridge.start().connect()
     depths = {name: bridge.depth(name) for name in ("Q", EXCEPTIONS)}
     assert sum(depths.values()) == report["entries"]
@@ -147,3 +154,80 @@ def test_one_bad_byte_in_a_segment_costs_one_message(make_bridge, salvaged):
         aside = bodies(receive(bridge.connect(), EXCEPTIONS, 1))
     assert queued == sent
     assert [b"<messAge 4>" in body for body in aside] == [True]
+
+
+def replace_with_salvage(bridge):
+    report = bridge.json("store", "salvage", bridge.folder / "salvaged.db")
+    bridge.cli("store", "restore", bridge.folder / "salvaged.db", "--force")
+    bridge.start()
+    return report
+
+
+@pytest.mark.parametrize("table", ["records", "holds"])
+def test_login_stays_on(bridge, table):
+    add_user(bridge, "ada")
+    bridge.stop()
+    zero_root(bridge, table)
+    assert replace_with_salvage(bridge)["login_locked"] == (table == "records")
+    assert [user["name"] for user in bridge.json("user", "list")] == [
+        LOCK if table == "records" else "ada"
+    ]
+    with pytest.raises(ConnectionException):
+        bridge.connect()
+
+
+def test_what_was_found_of_a_damaged_message_can_be_exported(bridge):
+    bridge.stop()
+    file = store_of(bridge, "-bodies")
+    file.write_bytes(file.read_bytes().replace(b"<medium>", b"<mEdium>"))
+    assert replace_with_salvage(bridge)["damaged"] == 1
+    assert len(bridge.cli("message", "export", EXCEPTIONS).stdout.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    "table, verb, after",
+    [
+        ("history", "commit", [0, 1, 0]),
+        ("history", "rollback", [1, 0, 0]),
+        ("holds", "commit", [0, 0, 2]),
+        ("records", None, [0, 0, 2]),
+    ],
+)
+def test_a_prepared_branch_is_kept_or_its_messages_are_set_aside(make_bridge, table, verb, after):
+    bridge = make_bridge(bus("A", ["In", "Out"]))
+    send(bridge.connect(), "In", "order")
+    with Client(bridge.port).open() as client:
+        prepare(client, xid(1), ["In"], ["Out"])
+    bridge.stop()
+    zero_root(bridge, table)
+    if replace_with_salvage(bridge)["login_locked"]:
+        bridge.cli("user", "delete", LOCK, "--force")
+    with Client(bridge.port).open() as client:
+        assert recover(client) == ([xid(1)] if verb else [])
+        if verb:
+            assert bridge.depth("Out") == 0
+            ask(client, verb, xid(1))
+    for queue, depth in zip(("In", "Out", EXCEPTIONS), after):
+        wait_depth(bridge, queue, depth)
+
+
+@pytest.mark.parametrize("side", ["sender", "receiver"])
+def test_messages_in_doubt_on_a_link_arrive_once(make_bridge, side):
+    far = make_bridge(bus("B", ["Q"], [{"name": "A", "inbound": True}]))
+    with Proxy(far.port) as proxy:
+        near = make_bridge(bus("A", [], [at("B", proxy.port)]))
+        send(near.connect(), "Q?busName=B", "settled")
+        wait_link(near, "B", depth=0)
+        proxy.deafen()
+        send(near.connect(), "Q?busName=B", "in doubt")
+        wait_depth(far, "Q", 2)
+        wait_link(near, "B", depth=1)
+        damaged = near if side == "sender" else far
+        damaged.stop()
+        proxy.cut()
+        zero_root(damaged, "history")
+        assert replace_with_salvage(damaged)["history_lost"]
+        send(near.connect(), "Q?busName=B", "new")
+        wait_link(near, "B", depth=0)
+        assert bodies(receive(far.connect(), "Q", 3)) == ["settled", "in doubt", "new"]
+        wait_depth(far, "Q", 0)
