@@ -92,5 +92,8 @@ typedef struct {
 /* Copies the request. Every failure, an unknown operation included, arrives through `done`. */
 AdminCall *admin_call(Admin *admin, const AdminRequest *request, const AdminReplies *replies,
                       void *context);
+/* Answers the chunk {"input": true}. False if the call has not asked for any. */
+bool admin_input(AdminCall *call, json_t *input);
+
 /* No reply follows. What the call has changed so far stays changed. Not from within a reply. */
 void admin_cancel(AdminCall *call);

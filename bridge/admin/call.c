@@ -48,6 +48,7 @@ static void call_free(AdminCall *call)
     if (call->state)
         call->free_state(call->state);
     json_decref(call->arguments);
+    json_decref(call->input);
     json_decref(call->result);
     g_clear_error(&call->failure);
     identity_clear(&call->identity);
@@ -225,6 +226,25 @@ bool call_continue_in(AdminCall *call, CallStep *step, int microseconds)
 {
     call->step = step;
     schedule(call, microseconds);
+    return true;
+}
+
+bool call_continue_with_input(AdminCall *call, CallStep *step)
+{
+    call->step = step;
+    call->wants_input = true;
+    call_send(call, json_pack("{sb}", "input", true));
+    return true;
+}
+
+bool admin_input(AdminCall *call, json_t *input)
+{
+    if (!call->wants_input || input == NULL)
+        return false;
+    call->wants_input = false;
+    json_decref(call->input);
+    call->input = json_incref(input);
+    resume_when_safe(call);
     return true;
 }
 

@@ -37,6 +37,8 @@ struct AdminCall {
     AdminReplies replies;
     void *context;
     CallStep *step;
+    bool wants_input;
+    json_t *input; /* See call_continue_with_input. */
     json_t *result;
     GError *failure; /* Held until its commit, like a result. */
     int64_t progress_at;
@@ -63,6 +65,9 @@ bool call_continue_after_commit(AdminCall *call, CallStep *step);
 
 /* The same after a wait, which call_continue cuts short. */
 bool call_continue_in(AdminCall *call, CallStep *step, int microseconds);
+
+/* The same once the caller, which may not be remote, has sent the next `input`. */
+bool call_continue_with_input(AdminCall *call, CallStep *step);
 
 void call_send(AdminCall *call, json_t *chunk); /* Takes it. */
 /* Sends progress, a few times a second at most. */

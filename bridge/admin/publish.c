@@ -25,13 +25,18 @@ bool admin_publish(Route *route, Message *message, GError **error)
            publish(route, message, &(Publication){0}, error);
 }
 
+bool admin_check_size(const Broker *broker, uint64_t size, GError **error)
+{
+    int64_t most = broker_limits(broker)->message_size;
+    return size <= (uint64_t)most || bus_fail(error, BUS_ERROR_LIMIT,
+                                              "the message is larger than the limit of %" PRId64
+                                              " bytes (limits.message_size)",
+                                              most);
+}
+
 Message *admin_parse_message(const Broker *broker, Bytes encoded, GError **error)
 {
-    if (encoded.size > (size_t)broker_limits(broker)->message_size) {
-        bus_fail(error, BUS_ERROR_LIMIT,
-                 "the message is larger than the limit of %" PRId64 " bytes",
-                 broker_limits(broker)->message_size);
+    if (!admin_check_size(broker, encoded.size, error))
         return NULL;
-    }
     return message_parse(encoded, broker_now(broker), (int)broker_limits(broker)->nesting, error);
 }

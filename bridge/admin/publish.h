@@ -12,3 +12,6 @@ bool admin_publish(Route *route, Message *message, GError **error);
 
 /* The message that `encoded` holds, if it is valid and within the limits. */
 Message *admin_parse_message(const Broker *broker, Bytes encoded, GError **error);
+
+/* Whether a message may be so large. */
+bool admin_check_size(const Broker *broker, uint64_t size, GError **error);

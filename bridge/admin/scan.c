@@ -18,6 +18,7 @@ static void scan_free(void *state)
     g_clear_pointer(&scan->ids, g_hash_table_unref);
     page_reader_release(&scan->reader);
     page_reader_release(&scan->body_reader);
+    body_unref(scan->body);
     g_array_unref(scan->queues);
     g_free(scan->label);
     g_free(scan);
@@ -249,11 +250,36 @@ static Entry *next_entry(Scan *scan, Queue **queue)
 
 static Message *join(Scan *scan, const Entry *entry, Message *head)
 {
-    if (scan->joining != entry->id)
+    if (scan->body_entry != entry->id)
         page_reader_release(&scan->body_reader);
-    scan->joining = entry->id;
+    scan->body_entry = entry->id;
     return pager_join(broker_pager(scan->call->broker), &scan->body_reader, head,
                       scan->calls->body_bytes(scan));
+}
+
+static bool check_undamaged(const Scan *scan, const Body *body, GError **error)
+{
+    return !body->damaged ||
+           bus_fail(error, BUS_ERROR_MALFORMED, "the body of message %" PRIu64 " is damaged",
+                    scan->body_entry);
+}
+
+/* Sets `waiting` if the chunk has yet to be read. */
+static bool pass_chunk(Scan *scan, size_t *bytes, GError **error)
+{
+    g_autoptr(GBytes) chunk = pager_chunk(broker_pager(scan->call->broker), &scan->body_reader,
+                                          scan->body, scan->next_chunk);
+    if ((scan->waiting = chunk == NULL))
+        return check_undamaged(scan, scan->body, error);
+    bool last = ++scan->next_chunk == scan->body->chunks;
+    *bytes += g_bytes_get_size(chunk);
+    scan->calls->visit_chunk(scan, bytes_in(chunk), last);
+    if (last) {
+        page_reader_release(&scan->body_reader);
+        g_clear_pointer(&scan->body, body_unref);
+        scan->visited++;
+    }
+    return true;
 }
 
 /* Sets `waiting` if the entry has to be examined again later. */
@@ -279,14 +305,18 @@ static bool examine(Scan *scan, Queue *queue, Entry *entry, size_t *bytes, GErro
     if (scan->calls->body_bytes && message->body) {
         g_autoptr(Message) head = message;
         if ((scan->waiting = !(message = join(scan, entry, head))))
-            return !head->body->damaged ||
-                   bus_fail(error, BUS_ERROR_MALFORMED,
-                            "the body of message %" PRIu64 " is damaged", entry->id);
+            return check_undamaged(scan, head->body, error);
         *bytes += message->size;
     }
     if (scan->calls->visit && !scan->calls->visit(scan, queue, entry, message, error))
         return false;
-    scan->visited++;
+    if (scan->calls->visit_chunk && message->body) {
+        scan->body = body_ref(message->body);
+        scan->body_entry = entry->id;
+        scan->next_chunk = 0;
+    } else {
+        scan->visited++;
+    }
     return true;
 }
 
@@ -336,18 +366,18 @@ static bool scan_slice(AdminCall *call, GError **error)
         return fail_part_way(scan, error);
     for (int count = 0; count < SLICE_ENTRIES && bytes < SLICE_BYTES; count++) {
         Queue *queue;
-        Entry *entry = scan->visited < scan->limit ? next_entry(scan, &queue) : NULL;
-        if (!entry)
+        Entry *entry = !scan->body && scan->visited < scan->limit ? next_entry(scan, &queue) : NULL;
+        if (!entry && !scan->body)
             return scan->calls->finish(call, error);
-        uint64_t id = entry->id;
+        uint64_t id = entry ? entry->id : scan->cursor.id;
         scan->waiting = false;
-        if (!examine(scan, queue, entry, &bytes, error))
+        if (!(entry ? examine(scan, queue, entry, &bytes, error) : pass_chunk(scan, &bytes, error)))
             return fail_part_way(scan, error);
         if (scan->waiting) {
             scan->cursor.id = id;
             return wait_for_store(scan, error) || fail_part_way(scan, error);
         }
-        scan->examined++;
+        scan->examined += entry != NULL;
         if (g_get_monotonic_time() > deadline || !budget_may_transfer(broker_budget(call->broker)))
             break;
     }

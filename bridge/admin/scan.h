@@ -15,6 +15,8 @@ typedef struct {
     bool (*prepare)(Scan *scan, GError **error);
     /* May remove `entry`. NULL only counts. */
     bool (*visit)(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error);
+    /* After the visit of a message with a spooled body, gets that body's chunks. May be NULL. */
+    void (*visit_chunk)(Scan *scan, Bytes chunk, bool last);
     CallStep *finish;
 } ScanCalls;
 
@@ -36,8 +38,10 @@ struct Scan {
     QueueCursor cursor;
     uint64_t examined, total;
     PageReader reader, body_reader;
-    bool waiting;     /* For one of them. */
-    uint64_t joining; /* The entry whose body is being joined. */
+    bool waiting;        /* For one of them. */
+    uint64_t body_entry; /* The entry whose body is being read. */
+    Body *body;          /* A reference, while `visit_chunk` has chunks to come. */
+    uint32_t next_chunk;
 };
 
 /* A scan of no queue yet, with the call's "selector", "match", "id", "limit" and "before". It

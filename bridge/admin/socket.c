@@ -13,7 +13,7 @@
 
 enum {
     LENGTH_SIZE = sizeof(uint32_t),
-    REQUEST_OVERHEAD = 8 << 20, /* Beyond the largest message, which an import sends as base64. */
+    FRAME_BYTES_MAX = 8 << 20,
     CONGESTED_BYTES = 1 << 20,
     ACCEPT_RETRY_US = 100000,
 };
@@ -96,12 +96,15 @@ static bool is_congested(void *context)
     return evbuffer_get_length(bufferevent_get_output(client->channel)) > CONGESTED_BYTES;
 }
 
-static bool start_call(SocketClient *client, const char *text, size_t size)
+/* A request, or the input that its call has asked for. */
+static bool take_frame(SocketClient *client, const char *text, size_t size)
 {
     static const AdminReplies replies = {on_chunk, on_done, is_congested};
     AdminRequest request = {.origin = client->origin};
     json_auto_t *frame = json_loadb(text, size, 0, NULL);
 
+    if (client->call)
+        return admin_input(client->call, json_object_get(frame, "input"));
     if (json_unpack(frame, "{ss s?o}", "operation", &request.operation, "arguments",
                     &request.arguments) != 0)
         return false;
@@ -112,22 +115,20 @@ static bool start_call(SocketClient *client, const char *text, size_t size)
 /* False if the peer does not follow the protocol. */
 static bool read_request(SocketClient *client, struct evbuffer *input)
 {
-    const Limits *limits = &client->owner->admin->runtime->settings->limits;
+
     uint32_t length;
 
-    if (client->call)
-        return false;
     if (evbuffer_copyout(input, &length, LENGTH_SIZE) != LENGTH_SIZE)
         return true;
     length = GUINT32_FROM_BE(length);
-    if (length > 2 * limits->message_size + REQUEST_OVERHEAD)
+    if (length > FRAME_BYTES_MAX)
         return false;
     if (evbuffer_get_length(input) - LENGTH_SIZE < length)
         return true;
     evbuffer_drain(input, LENGTH_SIZE);
-    bool started = start_call(client, (const char *)evbuffer_pullup(input, length), length);
+    bool taken = take_frame(client, (const char *)evbuffer_pullup(input, length), length);
     evbuffer_drain(input, length);
-    return started && evbuffer_get_length(input) == 0;
+    return taken && evbuffer_get_length(input) == 0;
 }
 
 static void on_readable(struct bufferevent *channel, void *context)

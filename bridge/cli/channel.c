@@ -8,6 +8,7 @@
 typedef struct Channel {
     FILE *socket;    /* To the server: read as a stream, written by its descriptor. */
     Server *offline; /* When no server runs. */
+    AdminCall *call; /* The one that runs in it. */
 } Channel;
 
 typedef struct {
@@ -81,13 +82,14 @@ static void on_done(void *context, json_t *result, const GError *error)
         pending->error = g_error_copy(error);
 }
 
-static void call_offline(Server *server, const Invocation *invocation, PendingCall *pending)
+static void call_offline(Channel *channel, const Invocation *invocation, PendingCall *pending)
 {
+    Server *server = channel->offline;
     g_autofree char *origin = admin_origin_of(getuid());
     AdminRequest request = {.operation = invocation->command->operation->name,
                             .arguments = invocation->arguments,
                             .origin = origin};
-    AdminCall *call =
+    channel->call =
         admin_call(server->admin, &request, &(AdminReplies){on_chunk, on_done, NULL}, pending);
 
     while (!pending->done && !pending->error) {
@@ -96,15 +98,14 @@ static void call_offline(Server *server, const Invocation *invocation, PendingCa
             pending->error = g_steal_pointer(&failure);
     }
     if (!pending->done)
-        admin_cancel(call);
+        admin_cancel(channel->call);
 }
 
-static bool write_request(FILE *socket, const Invocation *invocation)
+static bool write_frame(FILE *socket, const json_t *frame)
 {
     g_autoptr(GByteArray) bytes = g_byte_array_new();
-    json_auto_t *request = json_pack("{ss sO}", "operation", invocation->command->operation->name,
-                                     "arguments", invocation->arguments);
-    admin_frame_put(request, bytes);
+
+    admin_frame_put(frame, bytes);
     for (ssize_t sent = 0, count; sent < (ssize_t)bytes->len; sent += count)
         if ((count = write(fileno(socket), bytes->data + sent, bytes->len - sent)) < 0)
             return false;
@@ -123,7 +124,9 @@ static json_t *read_frame(FILE *socket)
 
 static void call_server(FILE *socket, const Invocation *invocation, PendingCall *pending)
 {
-    bool sent = write_request(socket, invocation);
+    json_auto_t *request = json_pack("{ss sO}", "operation", invocation->command->operation->name,
+                                     "arguments", invocation->arguments);
+    bool sent = write_frame(socket, request);
     while (!pending->done && !pending->error) {
         json_auto_t *frame = sent ? read_frame(socket) : NULL;
         if (!frame)
@@ -138,6 +141,15 @@ static void call_server(FILE *socket, const Invocation *invocation, PendingCall 
     }
 }
 
+void channel_send_input(const Invocation *invocation, json_t *input)
+{
+    json_auto_t *frame = json_pack("{so}", "input", input);
+    if (invocation->channel->socket)
+        write_frame(invocation->channel->socket, frame); /* After a failure, the next read ends. */
+    else
+        admin_input(invocation->channel->call, input);
+}
+
 json_t *invoke(Invocation *invocation, ChunkTaker *take, void *context, GError **error)
 {
     json_auto_t *rows = json_array();
@@ -147,7 +159,7 @@ json_t *invoke(Invocation *invocation, ChunkTaker *take, void *context, GError *
     if (invocation->channel->socket)
         call_server(invocation->channel->socket, invocation, &pending);
     else
-        call_offline(invocation->channel->offline, invocation, &pending);
+        call_offline(invocation->channel, invocation, &pending);
     print_progress_end();
 
     json_auto_t *result = pending.result;

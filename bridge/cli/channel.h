@@ -10,6 +10,9 @@ typedef bool ChunkTaker(void *context, json_t *chunk, GError **error);
  * progress, and asks first where the operation wants that. `take` may be NULL. */
 json_t *invoke(Invocation *invocation, ChunkTaker *take, void *context, GError **error);
 
+/* For a ChunkTaker: answers the operation's request for input. Takes `input`. */
+void channel_send_input(const Invocation *invocation, json_t *input);
+
 /* Prints a result as JSON, a table, its summary or its members, whichever fits. */
 void print_result(const Invocation *invocation, json_t *result);
 bool invoke_and_print(Invocation *invocation, GError **error);

@@ -3,6 +3,7 @@
 #include "bridge/cli/channel.h"
 #include "bridge/cli/output.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/base/text.h"
 #include "store/database/files.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -38,10 +39,32 @@ static bool show_message(Invocation *invocation, GError **error)
 
 const Command message_show_command = {.operation = &message_show_operation, .run = show_message};
 
-static bool write_record(void *file, json_t *record, GError **error)
+typedef struct {
+    FILE *file;
+    GString *pieces; /* Of the next record. They wait, so that only whole lines are written. */
+} MessageExport;
+
+static bool write_record(void *context, json_t *chunk, GError **error)
 {
-    g_autofree char *line = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
-    return fprintf(file, "%s\n", line) > 0 || files_fail(error, "write", "the messages");
+    MessageExport *exporter = context;
+    if (text_at(chunk, "piece")) {
+        g_string_append(exporter->pieces, text_at(chunk, "piece"));
+        return true;
+    }
+    if (exporter->pieces->len > 0) {
+        g_string_append(exporter->pieces, text_at(chunk, "amqp"));
+        json_object_set_new(chunk, "amqp", json_string_nocheck(exporter->pieces->str));
+        g_string_truncate(exporter->pieces, 0);
+    }
+    return (json_dumpf(chunk, exporter->file, JSON_COMPACT | JSON_ENSURE_ASCII) == 0 &&
+            fputc('\n', exporter->file) != EOF) ||
+           files_fail(error, "write", "the messages");
+}
+
+static json_t *export_to(Invocation *invocation, FILE *file, GError **error)
+{
+    g_autoptr(GString) pieces = g_string_new(NULL);
+    return invoke(invocation, write_record, &(MessageExport){file, pieces}, error);
 }
 
 /* The user may delete the messages next, so the file and its name must be on disk. */
@@ -56,7 +79,7 @@ static bool export_messages(Invocation *invocation, GError **error)
 {
     const char *path = given_text(invocation, "file");
     if (!path) {
-        json_auto_t *result = invoke(invocation, write_record, stdout, error);
+        json_auto_t *result = export_to(invocation, stdout, error);
         if (!result || !output_flush(error))
             return false;
         print_line(stderr, "%s", text_at(result, "summary"));
@@ -67,7 +90,7 @@ static bool export_messages(Invocation *invocation, GError **error)
     if (fd < 0)
         return files_fail(error, "create", path);
     FILE *file = fdopen(fd, "w");
-    json_auto_t *result = invoke(invocation, write_record, file, error);
+    json_auto_t *result = export_to(invocation, file, error);
     bool complete = result && sync_file(file, path, error);
     fclose(file);
     if (complete)
@@ -90,13 +113,29 @@ typedef struct {
     Invocation *invocation;
     json_t *chunk;
     size_t chunk_bytes;
+    Bytes pieces; /* What is left to send of a large message's base64. */
     uint64_t skipped, imported;
 } MessageImport;
+
+static bool send_piece(void *context, json_t *request, GError **error)
+{
+    MessageImport *importer = context;
+    Bytes *rest = &importer->pieces;
+    size_t size = MIN(rest->size, CHUNK_BYTES);
+    json_t *piece = json_stringn((const char *)rest->data, size);
+    if (!piece)
+        return bus_fail(error, BUS_ERROR_INVALID, "\"amqp\" is not base64");
+    channel_send_input(importer->invocation, piece);
+    *rest = (Bytes){rest->data + size, rest->size - size};
+    return true;
+}
 
 static bool send_chunk(MessageImport *importer, GError **error)
 {
     json_object_set(importer->invocation->arguments, "messages", importer->chunk);
-    json_auto_t *result = invoke(importer->invocation, NULL, NULL, error);
+    json_object_set_new(importer->invocation->arguments, "pieces",
+                        json_boolean(importer->pieces.size));
+    json_auto_t *result = invoke(importer->invocation, send_piece, importer, error);
     json_array_clear(importer->chunk);
     importer->chunk_bytes = 0;
     if (!result)
@@ -110,26 +149,50 @@ static bool send_chunk(MessageImport *importer, GError **error)
            bus_fail(error, BUS_ERROR_INVALID, "%s", text_at(result, "refusal"));
 }
 
+static bool send_large(MessageImport *importer, json_t *record, GError **error)
+{
+    json_auto_t *base64 = json_incref(json_object_get(record, "amqp"));
+    if (!send_chunk(importer, error))
+        return false;
+    json_object_set_new(record, "amqp", json_string(""));
+    json_array_append(importer->chunk, record);
+    importer->pieces = bytes_of(json_string_value(base64));
+    return send_chunk(importer, error);
+}
+
+static bool import_line(MessageImport *importer, const char *line, size_t length, GError **error)
+{
+    /* What came before goes first, so that a failure is blamed on its own line. */
+    if (strspn(line, " \t\r\n") == length) {
+        bool sent = send_chunk(importer, error);
+        importer->skipped += sent;
+        return sent;
+    }
+    json_error_t problem;
+    const char *text = text_skip_bom(line);
+    json_auto_t *record = json_loadb(text, length - (size_t)(text - line), 0, &problem);
+    if (!record)
+        return send_chunk(importer, error) &&
+               bus_fail(error, BUS_ERROR_INVALID, "not JSON: %s", problem.text);
+    if (json_string_length(json_object_get(record, "amqp")) > CHUNK_BYTES)
+        return send_large(importer, record, error);
+
+    json_array_append(importer->chunk, record);
+    importer->chunk_bytes += length;
+    return (importer->chunk_bytes < CHUNK_BYTES &&
+            json_array_size(importer->chunk) < CHUNK_MESSAGES) ||
+           send_chunk(importer, error);
+}
+
 static bool import_lines(MessageImport *importer, FILE *file, GError **error)
 {
     g_autofree char *line = NULL;
     size_t capacity = 0;
 
     for (ssize_t length; (length = getline(&line, &capacity, file)) > 0;) {
-        if (importer->skipped < given_number(importer->invocation, "skip", 0)) {
+        if (importer->skipped < given_number(importer->invocation, "skip", 0))
             importer->skipped++;
-            continue;
-        }
-        json_error_t problem;
-        json_t *record = json_loadb(line, length, 0, &problem);
-        if (!record)
-            return send_chunk(importer, error) &&
-                   bus_fail(error, BUS_ERROR_INVALID, "not JSON: %s", problem.text);
-        json_array_append_new(importer->chunk, record);
-        importer->chunk_bytes += length;
-        if ((importer->chunk_bytes >= CHUNK_BYTES ||
-             json_array_size(importer->chunk) == CHUNK_MESSAGES) &&
-            !send_chunk(importer, error))
+        else if (!import_line(importer, line, (size_t)length, error))
             return false;
     }
     if (ferror(file))

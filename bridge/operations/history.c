@@ -102,15 +102,6 @@ static json_t *visible_events(const AdminCall *call, const json_t *found)
     return events;
 }
 
-static const char *state_of(const Queue *queue, const Entry *entry)
-{
-    if (queue_hides(queue, entry))
-        return "prepared";
-    return entry->state == ENTRY_TAKEN   ? "in-flight"
-           : entry->state == ENTRY_READY ? "ready"
-                                         : "delayed";
-}
-
 static json_t *visible_entries(const AdminCall *call, const HistorySearch *search)
 {
     json_auto_t *found = history_search_entries(search);
@@ -125,7 +116,7 @@ static json_t *visible_entries(const AdminCall *call, const HistorySearch *searc
             continue;
         json_object_del(row, "defined_queue");
         json_object_set_new(row, "entry", json_sprintf("%" PRIu64, id));
-        row_put_text(row, "state", state_of(queue, entry));
+        row_put_text(row, "state", entry_state_name(queue, entry));
         json_array_append(entries, row);
     }
     return entries;

@@ -8,11 +8,18 @@
 
 enum { PAGE_MAX = 10000, PREVIEW_BYTES = 48, BODY_DEFAULT = 64 << 10 };
 
+const char *entry_state_name(const Queue *queue, const Entry *entry)
+{
+    if (queue_hides(queue, entry))
+        return "prepared";
+    return entry->state == ENTRY_TAKEN   ? "in-flight"
+           : entry->state == ENTRY_READY ? "ready"
+                                         : "delayed";
+}
+
 static json_t *message_row(const Scan *scan, const Queue *queue, const Entry *entry,
                            const Message *message)
 {
-    static const char *const states[] = {
-        [ENTRY_READY] = "ready", [ENTRY_TAKEN] = "in-flight", [ENTRY_DELAYED] = "delayed"};
     json_t *row = json_object();
 
     /* As text, since an id can pass what JavaScript holds exactly. */
@@ -21,7 +28,7 @@ static json_t *message_row(const Scan *scan, const Queue *queue, const Entry *en
     row_put_text(row, "queue", queue->label);
     row_put_number(row, "queue_id", queue->id);
     row_put_text(row, "destination", queue->xmitq ? queue->xmitq->address : NULL);
-    row_put_text(row, "state", states[entry->state]);
+    row_put_text(row, "state", entry_state_name(queue, entry));
     row_put_number(row, "age_seconds",
                    MAX(broker_now(scan->call->broker) / 1000 - entry->arrived, 0));
     row_put_number(row, "failures", entry->failures);
@@ -62,10 +69,10 @@ static bool finish_list(AdminCall *call, GError **error)
     return call_answer(call, g_steal_pointer(&scan->data));
 }
 
+static const ScanCalls LISTING = {.needs_message = true, .visit = list_one, .finish = finish_list};
+
 static bool list_messages(AdminCall *call, GError **error)
 {
-    static const ScanCalls calls = {
-        .needs_message = true, .visit = list_one, .finish = finish_list};
     const char *after = call_text(call, "after");
     Scan *scan = scan_of_target(call, ROLE_BROWSE, NULL, error);
     if (!scan || (after && !scan_seek(scan, after, error)))
@@ -75,7 +82,7 @@ static bool list_messages(AdminCall *call, GError **error)
         return bus_fail(error, BUS_ERROR_LIMIT,
                         "a page holds at most %d messages; go on from its last cursor with --after",
                         PAGE_MAX);
-    return collect(scan, &calls);
+    return collect(scan, &LISTING);
 }
 
 const Operation message_list_operation = {
@@ -107,13 +114,11 @@ const Operation message_list_operation = {
 
 static bool find_messages(AdminCall *call, GError **error)
 {
-    static const ScanCalls calls = {
-        .needs_message = true, .visit = list_one, .finish = finish_list};
     Scan *scan = scan_of_everything(call, error);
     if (!scan)
         return false;
     scan->limit = MESSAGE_PAGE;
-    return collect(scan, &calls);
+    return collect(scan, &LISTING);
 }
 
 const Operation message_find_operation = {

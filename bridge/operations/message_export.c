@@ -1,5 +1,8 @@
 /* bridge/operations/message_export.c: exports messages as JSON records, and imports such records.
- * A record's "amqp" is the encoded message in base64; the rest is its envelope. */
+ * A record's "amqp" is the encoded message in base64; the rest is its envelope.
+ *
+ * A large message travels between server and command in pieces, so that it neither fills memory nor
+ * holds up traffic. The pieces come first, and the record's "amqp" holds what follows them. */
 #include "bridge/admin/publish.h"
 #include "bridge/admin/scan.h"
 #include "bridge/admin/stats.h"
@@ -8,27 +11,53 @@
 #include "busmodel/paging/budget.h"
 #include <sodium.h>
 
+typedef struct {
+    json_t *record;  /* Until the last of its message's bytes has come. */
+    int state, save; /* Of g_base64_encode_step. */
+} Export;
+
+static void export_free(void *data)
+{
+    json_decref(((Export *)data)->record);
+    g_free(data);
+}
+
+static void export_bytes(Scan *scan, Bytes bytes, bool last)
+{
+    Export *export = scan->data;
+    g_autofree char *text = g_malloc((bytes.size / 3 + 3) * 4);
+    size_t size =
+        g_base64_encode_step(bytes.data, bytes.size, false, text, &export->state, &export->save);
+    if (last)
+        size += g_base64_encode_close(false, text + size, &export->state, &export->save);
+
+    json_t *chunk = last ? g_steal_pointer(&export->record) : json_object();
+    json_object_set_new(chunk, last ? "amqp" : "piece", json_stringn_nocheck(text, size));
+    call_send(scan->call, chunk);
+}
+
 static bool export_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
 {
     const Broker *broker = scan->call->broker;
+    Export *export = scan->data;
     if (message_hides_damage(message))
         return bus_fail(error, BUS_ERROR_MALFORMED, "message %" PRIu64 " is damaged", entry->id);
+
+    *export = (Export){
+        .record = json_pack(
+            "{so sI ss* ss* ss* ss*}", "id", json_sprintf("%" PRIu64, entry->id), "expires",
+            (json_int_t)message->expires, "topic", message->envelope[ENVELOPE_TOPIC],
+            "failed_address", message->envelope[ENVELOPE_FAILED_ADDRESS], "failed_queue",
+            message->envelope[ENVELOPE_FAILED_QUEUE], "store",
+            message->envelope[ENVELOPE_FAILED_QUEUE] ? broker_identity(broker) : NULL)};
+    if (!export->record)
+        return bus_fail(error, BUS_ERROR_MALFORMED, "the topic of message %" PRIu64 " is not UTF-8",
+                        entry->id);
+
     g_autoptr(GByteArray) encoded = g_byte_array_new();
     message_put_header(message, 0, broker_now(broker), encoded);
     wire_put_raw(encoded, message_tail(message));
-    g_autofree char *base64 = g_base64_encode(encoded->data, encoded->len);
-
-    json_t *record = json_sprintf("%" PRIu64, entry->id);
-    record = json_pack("{so sI ss* ss* ss* ss* ss}", "id", record, "expires",
-                       (json_int_t)message->expires, "topic", message->envelope[ENVELOPE_TOPIC],
-                       "failed_address", message->envelope[ENVELOPE_FAILED_ADDRESS], "failed_queue",
-                       message->envelope[ENVELOPE_FAILED_QUEUE], "store",
-                       message->envelope[ENVELOPE_FAILED_QUEUE] ? broker_identity(broker) : NULL,
-                       "amqp", base64);
-    if (!record)
-        return bus_fail(error, BUS_ERROR_MALFORMED, "the topic of message %" PRIu64 " is not UTF-8",
-                        entry->id);
-    call_send(scan->call, record);
+    export_bytes(scan, (Bytes){encoded->data, encoded->len}, message->body == NULL);
     return true;
 }
 
@@ -47,19 +76,18 @@ static bool finish_export(AdminCall *call, GError **error)
     return answer_count(call, "Exported", scan->visited, "from", scan->label);
 }
 
-static uint64_t all_bytes(const Scan *scan)
-{
-    return UINT64_MAX;
-}
-
 static bool export_messages(AdminCall *call, GError **error)
 {
     static const ScanCalls calls = {.needs_message = true,
-                                    .body_bytes = all_bytes,
                                     .visit = export_one,
+                                    .visit_chunk = export_bytes,
                                     .finish = finish_export};
     Scan *scan = scan_of_target(call, ROLE_BROWSE, NULL, error);
-    return scan && scan_start(scan, &calls);
+    if (!scan)
+        return false;
+    scan->data = g_new0(Export, 1);
+    scan->free_data = export_free;
+    return scan_start(scan, &calls);
 }
 
 const Operation message_export_operation = {
@@ -71,20 +99,46 @@ const Operation message_export_operation = {
     .run = export_messages,
 };
 
-static Message *decode(const Broker *broker, const char *base64, GError **error)
+typedef struct {
+    Broker *broker;
+    Assembly assembly; /* Of the next record's message. */
+} Import;
+
+static void import_free(void *state)
+{
+    Import *import = state;
+    assembly_clear(&import->assembly, import->broker);
+    g_free(import);
+}
+
+static bool add_base64(Import *import, const char *base64, GError **error)
 {
     size_t length = strlen(base64), size;
     g_autofree uint8_t *bytes = g_malloc(length + 1);
-
     if (sodium_base642bin(bytes, length + 1, base64, length, NULL, &size, NULL,
-                          sodium_base64_VARIANT_ORIGINAL) != 0) {
-        bus_fail(error, BUS_ERROR_INVALID, "\"amqp\" is not base64");
-        return NULL;
-    }
-    return admin_parse_message(broker, (Bytes){bytes, size}, error);
+                          sodium_base64_VARIANT_ORIGINAL) != 0)
+        return bus_fail(error, BUS_ERROR_INVALID, "\"amqp\" is not base64");
+    if (!admin_check_size(import->broker, import->assembly.size + size, error) ||
+        !budget_may_store(broker_budget(import->broker), size, error))
+        return false;
+    assembly_add(&import->assembly, import->broker, (Bytes){bytes, size});
+    return true;
 }
 
-static Message *message_of_record(const Bus *bus, json_t *record, GError **error)
+static Message *finish_message(Import *import, const char *base64, GError **error)
+{
+    GError *fault = NULL;
+    if (!add_base64(import, base64, error))
+        return NULL;
+    g_autoptr(Message) message =
+        assembly_finish(&import->assembly, import->broker, (Bytes){0}, &fault);
+    if (fault == NULL)
+        return g_steal_pointer(&message);
+    g_propagate_error(error, fault);
+    return NULL;
+}
+
+static Message *message_of_record(Import *import, const Bus *bus, json_t *record, GError **error)
 {
     const Broker *broker = bus->broker;
     const char *base64, *topic = NULL, *address = NULL, *queue = NULL, *store = NULL;
@@ -97,7 +151,7 @@ static Message *message_of_record(const Bus *bus, json_t *record, GError **error
         bus_fail(error, BUS_ERROR_INVALID, "not an exported message: %s", problem.text);
         return NULL;
     }
-    Message *message = decode(broker, base64, error);
+    Message *message = finish_message(import, base64, error);
     if (!message)
         return NULL;
     if (expires > 0)
@@ -111,25 +165,23 @@ static Message *message_of_record(const Bus *bus, json_t *record, GError **error
     return message;
 }
 
-static bool import_one(const Bus *bus, json_t *record, Route *route, Queue *queue, GError **error)
+static bool import_one(Import *import, const Bus *bus, json_t *record, Route *route, Queue *queue,
+                       GError **error)
 {
-    g_autoptr(Message) whole = message_of_record(bus, record, error);
-    if (!whole)
+    g_autoptr(Message) message = message_of_record(import, bus, record, error);
+    if (!message)
         return false;
-    g_autoptr(Message) message = assembly_spool(bus->broker, whole);
     if (route) {
         message_envelope_set(message, ENVELOPE_TOPIC, NULL);
         return admin_publish(route, message, error);
     }
     if (!queue_check_room(queue, &queue->policy, message_size(message), error))
         return false;
-    if (!budget_may_store(broker_budget(bus->broker), message->size, error))
-        return false;
     queue_add(&queue, 1, message, false);
     return true;
 }
 
-static bool import_messages(AdminCall *call, GError **error)
+static bool import_records(AdminCall *call, GError **error)
 {
     const char *address = call_text(call, "address"), *name = call_text(call, "subscription");
     Bus *bus = call_bus(call, ROLE_ADMINISTER, error);
@@ -149,13 +201,34 @@ static bool import_messages(AdminCall *call, GError **error)
     size_t count;
     json_t *record;
     json_array_foreach (json_object_get(call->arguments, "messages"), count, record)
-        if (!import_one(bus, record, route, name ? subscription->queue : NULL, &refusal))
+        if (!import_one(call->state, bus, record, route, name ? subscription->queue : NULL,
+                        &refusal))
             break;
     g_autofree char *label = text_quote(address ? address : name);
     answer_count(call, "Imported", count, "to", label);
     if (refusal)
         row_put_text(call->result, "refusal", refusal->message);
     return true;
+}
+
+/* Each input is a piece in base64, and an empty one ends them. */
+static bool take_piece(AdminCall *call, GError **error)
+{
+    if (json_string_length(call->input) == 0)
+        return import_records(call, error);
+    return add_base64(call->state, json_string_value(call->input), error) &&
+           call_continue_with_input(call, take_piece);
+}
+
+static bool import_messages(AdminCall *call, GError **error)
+{
+    call->state = g_memdup2(&(Import){.broker = call->broker}, sizeof(Import));
+    call->free_state = import_free;
+    if (!call_flag(call, "pieces"))
+        return import_records(call, error);
+    if (call->remote)
+        return bus_fail(error, BUS_ERROR_INVALID, "only the command line can send pieces");
+    return call_continue_with_input(call, take_piece);
 }
 
 const Operation message_import_operation = {
@@ -175,6 +248,7 @@ const Operation message_import_operation = {
                              .help = "A subscription, by id or name, in place of ADDRESS"},
                             PARAMETER_BUS,
                             {.name = "messages", .type = PARAMETER_JSON},
+                            {.name = "pieces", .type = PARAMETER_FLAG},
                             {0}},
     .run = import_messages,
 };

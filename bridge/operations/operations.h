@@ -1,6 +1,7 @@
 /* bridge/operations/operations.h: the rows of admin_operations, each defined beside its code. */
 #pragma once
 #include "bridge/admin/call.h"
+#include "busmodel/queue/queue.h"
 
 /* Ended by NULL. */
 extern const Operation *const admin_operations[];
@@ -30,6 +31,9 @@ extern const Operation user_list_operation, user_add_operation, user_passwd_oper
     user_update_operation, user_delete_operation;
 
 enum { MESSAGE_PAGE = 50 }; /* The rows of `message list` when it is given no limit. */
+
+/* "ready", "delayed", "in-flight" or "prepared". */
+const char *entry_state_name(const Queue *queue, const Entry *entry);
 
 /* Rows that `status` shares. */
 json_t *bus_row(const AdminCall *call, const Bus *bus);

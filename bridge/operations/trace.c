@@ -111,7 +111,7 @@ static void trace_free(void *state)
 }
 
 /* Only a receiver may name a pattern, and only a sender a foreign bus, so both are tried. */
-static bool aim(Trace *trace, Bus *bus, const char *address, GError **error)
+static bool set_target(Trace *trace, Bus *bus, const char *address, GError **error)
 {
     RouteRequest route_request = {.role = ROLE_SEND, .address = address};
     g_autoptr(Route) route = route_resolve(bus, NULL, &route_request, NULL);
@@ -149,7 +149,7 @@ static bool start_trace(AdminCall *call, GError **error)
     call->free_state = trace_free;
     g_queue_push_tail_link(&call->admin->traces, &trace->node);
     if (!call_selector(call, &trace->selector, error) ||
-        (address && !aim(trace, bus, address, error)))
+        (address && !set_target(trace, bus, address, error)))
         return false;
     if (trace->left == 0)
         return call_answer(call, json_object());

@@ -231,6 +231,16 @@ def test_import_stops_at_a_bad_line_and_can_go_on(bridge):
         bridge.cli("destination", "purge", "B", "--force")
 
 
+def test_import_passes_over_blank_lines_and_counts_them(bridge):
+    want = fill(bridge)
+    lines = bridge.cli("message", "export", "A").stdout.splitlines()
+    text = "\ufeff" + "\r\n\r\n".join(lines) + "\n \n"
+    assert f"line {2 * len(lines) + 1}: " in refusal(
+        bridge, "message", "import", "B", stdin=text + "x"
+    )
+    assert bodies(bridge, "B") == want
+
+
 def test_an_imported_dead_letter_replays_on_its_own_bus_only(bridge):
     bridge.cli("subscription", "create", "audit", "news")
     bridge.cli("send", "topic://news", "x")

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 import rawamqp as amqp
+from commanding import refusal, run
 from harness import eventually
 from linking import EXCEPTIONS, bodies, bus, receive, send, take, to, wait_depth, wait_problem
 from postgres import Postgres
@@ -130,13 +131,34 @@ def test_a_large_message_that_is_malformed_at_its_end_is_rejected(make_bridge):
     assert bridge.depth("Q") == 1
 
 
-def test_a_large_message_is_exported_and_imported_whole(make_bridge, tmp_path):
-    bridge, body = make_bridge(bus("A", ["Q", "R"])), noise(2 * MIB)
-    send(bridge.connect(), "Q", body)
+@pytest.mark.parametrize("running", [True, False])
+def test_large_messages_are_exported_and_imported_whole(make_bridge, tmp_path, running):
+    bridge = make_bridge(bus("A", ["Q", "R"]))
+    sent = [noise(size) for size in (1, 2 * MIB, 2 * MIB + 1, 2, 200_000, 300_002)]
+    send(bridge.connect(), "Q", *sent)
+    if not running:
+        bridge.stop()
     bridge.cli("message", "export", "Q", "--file", tmp_path / "messages")
     bridge.cli("message", "import", "R", "--file", tmp_path / "messages")
-    bridge.kill()
-    assert bodies(receive(bridge.start().connect(), "R", 1)) == [body]
+    if running:
+        bridge.kill()
+    assert bodies(receive(bridge.start().connect(), "R", len(sent))) == sent
+
+
+def test_an_export_and_an_import_keep_no_whole_body_in_the_server(make_bridge, tmp_path):
+    bridge = make_bridge(bus("A", ["Q", "R"]), top="limits: {cache_memory: 1MiB}")
+    body, file = noise(12 * MIB), tmp_path / "messages"
+    run("send", "Q", "-c", bridge.config, input=body, text=False)
+    before = memory(bridge, "VmHWM")
+    bridge.cli("message", "export", "Q", "--file", file)
+    bridge.cli("message", "import", "R", "--file", file)
+    assert sanitized(bridge) or memory(bridge, "VmHWM") - before < 2 * len(body)
+    assert run("receive", "R", "--raw", "-c", bridge.config, text=False).stdout == body
+
+    bridge.configure(bus("A", ["Q", "R"]), "limits: {message_size: 1MiB}")
+    bridge.cli("config", "apply")
+    error = refusal(bridge, "message", "import", "R", "--file", file)
+    assert "line 1: the message is larger than the limit" in error
 
 
 def test_a_large_message_survives_a_backup_and_a_copy_to_postgresql(make_bridge, tmp_path):
