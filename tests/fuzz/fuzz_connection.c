@@ -36,10 +36,20 @@ static const char CONFIGURATION[] =
     "  - {url: 'amqp://127.0.0.1:2', bus: A, dialect: mqlight}\n"
     "buses:\n"
     "  - name: A\n"
-    "    queues: [{name: Q, max_failed_deliveries: 2}, {name: R, max_depth: 1}]\n"
+    "    queues: [{name: Q, max_failed_deliveries: 2}, {name: R, max_depth: 1},\n"
+    "             {name: M, mediations: [{to_text: declared, set: {k: 1}, copy_to: Q}]}]\n"
     "    aliases: [{name: L, target: Q}]\n"
-    "    foreign_buses: [{name: B}, {name: C, inbound: true}]\n"
+    "    foreign_buses: [{name: B}, {name: C, inbound: true},\n"
+    "                    {name: J, kind: jms, pull: [{from: P, to: Q}]}]\n"
     "  - {name: B, queues: [{name: Q}]}\n";
+
+static unsigned uuids;
+
+/* The links that the bridge attaches have such names, which an input must know to answer them. */
+char *__wrap_g_uuid_string_random(void) /* NOLINT(*-reserved-identifier,cert-dcl*) */
+{
+    return g_strdup_printf("00000000-0000-4000-8000-%012u", ++uuids);
+}
 
 static void iterate(Server *server, bool waits)
 {
@@ -59,6 +69,7 @@ static void settle(Server *server)
 static Server *start_server(const char *folder)
 {
     log_configure(G_LOG_LEVEL_CRITICAL, false);
+    uuids = 0;
     g_autofree char *path = g_build_filename(folder, "busbridge.yaml", NULL);
     Server *server = server_open_offline(settings_parse(path, bytes_of(CONFIGURATION), NULL),
                                          SERVER_SERVING, NULL);
@@ -86,16 +97,6 @@ static int connect_client(Server *server, int listener)
                               .unread = PROTOCOL_AMQP,
                           });
     return ends[1];
-}
-
-static Bytes take_step(Bytes *input)
-{
-    const uint8_t *end = memmem(input->data, input->size, SEPARATOR, strlen(SEPARATOR));
-    Bytes step = {input->data, end ? (size_t)(end - input->data) : input->size};
-    size_t used = end ? step.size + strlen(SEPARATOR) : step.size;
-
-    *input = (Bytes){input->data + used, input->size - used};
-    return step;
 }
 
 static void send_all(Server *server, int socket, Bytes bytes)
@@ -131,7 +132,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int sockets[2] = {-1, -1};
 
     for (Bytes input = {data, size}; input.size > 0;) {
-        Bytes step = take_step(&input);
+        Bytes step = fuzz_take(&input, SEPARATOR);
         if (step.size == 0)
             continue;
         uint8_t flags = step.data[0];
@@ -169,7 +170,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
 {
     g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(Bytes));
     for (Bytes input = {data, size}; input.size > 0;) {
-        Bytes step = take_step(&input);
+        Bytes step = fuzz_take(&input, SEPARATOR);
         g_array_append_val(steps, step);
     }
     if (steps->len < 2 || seed % 2)

@@ -1,9 +1,12 @@
-/* The input is a message. Whatever the scanner takes must survive storing, sending and editing. */
+/* The input is a message. Whatever the scanner takes must survive storing, sending, editing,
+ * converting and showing. */
+#include "bridge/admin/message_view.h"
 #include "busmodel/base/configured_limits.h"
+#include "busmodel/mediation/charset.h"
 #include "busmodel/message/message_edit.h"
 #include "tests/fuzz/fuzz.h"
 
-enum { NOW = 1000000 };
+enum { NOW = 1000000, SHOWN_BYTES = 64 };
 
 static void check_stored(const Message *message)
 {
@@ -32,6 +35,31 @@ static void check_sent(const Message *message, Bytes body)
     g_assert_true(bytes_equal(message_section(received, SECTION_BODY), body));
 }
 
+static void check_converted(Message *message)
+{
+    Message *converted[] = {charset_to_text(message, CHARSET_DECLARED, NULL),
+                            charset_to_bytes(message, CHARSET_DECLARED, NULL)};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(converted); i++) {
+        g_autoptr(Message) each = converted[i];
+        if (each)
+            check_sent(each, message_section(each, SECTION_BODY));
+    }
+}
+
+static void check_shown(const Message *message)
+{
+    json_auto_t *row = json_pack("{so so}", "body", message_view_body(message, SHOWN_BYTES, false),
+                                 "rest", message_view_body_range(message, 3, SHOWN_BYTES));
+
+    g_assert_nonnull(row);
+    message_view_summary(message, row);
+    message_view_sections(message, row);
+    message_view_mentions(message, "word");
+    g_autofree char *text = json_dumps(row, 0);
+    g_assert_nonnull(text);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Bytes input = {data, size};
@@ -46,6 +74,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Bytes body = message_section(message, SECTION_BODY);
     check_stored(message);
     check_sent(message, body);
+    check_converted(message);
+    check_shown(message);
 
     g_autoptr(Message) replied = message_with_text_property(message, PROPERTY_REPLY_TO, "home");
     g_assert_true(

@@ -1,27 +1,28 @@
 /* The first byte picks the layers and the size of reads. The rest is what the peer sends. */
-#include "bridge/net/stream.h"
+
 #include "bridge/net/tunnel.h"
 #include "bridge/net/websocket.h"
 #include "tests/fuzz/fuzz.h"
-#include <netinet/in.h>
-#include <unistd.h>
+#include "tests/fuzz/fuzz_stream.h"
 
-enum { AS_CLIENT = 1, BY_PROXY = 2, INPUT_MAX = 32 << 10 };
+enum { AS_CLIENT = 1, BY_PROXY = 2 };
+
+/* An input cannot answer a client's key unless that is always the same. */
+void __wrap_randombytes_buf(void *buffer, size_t size) /* NOLINT(*-reserved-identifier,cert-dcl*) */
+{
+    memset(buffer, 0, size);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     HostPort address = {.host = "localhost", .port = 80, .websocket = true};
-    int ends[2];
-    if (size < 1 || size > INPUT_MAX ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0)
+    int peer;
+    if (size < 1 || size > STREAM_INPUT_MAX)
         return 0;
-    g_assert_cmpint(write(ends[1], data + 1, size - 1), ==, size - 1);
-    shutdown(ends[1], SHUT_WR);
 
     struct event_base *base = event_base_new();
     json_auto_t *origins = json_pack("[s]", "https://listed.test");
-    Stream *stream =
-        stream_new(base, ends[0], (struct sockaddr *)&(struct sockaddr_in){.sin_family = AF_INET});
+    Stream *stream = fuzz_stream(base, (Bytes){data + 1, size - 1}, &peer);
     if (data[0] & BY_PROXY)
         stream_push_tunnel(stream, &address, "user:password");
     if (data[0] & AS_CLIENT)
@@ -40,6 +41,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     stream_free(stream);
     event_base_free(base);
-    close(ends[1]);
+    close(peer);
     return 0;
 }
