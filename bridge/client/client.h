@@ -21,7 +21,8 @@ typedef struct {
     GQueue creators; /* Producers that made a temporary destination. */
     Application application;
 
-    GHashTable *transactions; /* By id; made on first use. */
+    GHashTable *transactions;       /* By id; made on first use. */
+    GHashTable *named_transactions; /* Some of those, by name; NULL if none. */
     uint64_t last_transaction;
     size_t transaction_bytes;
     XaClient xa;
@@ -51,6 +52,14 @@ bool xa_attach(Client *client, const Attach *attach, GError **error);
 
 /* NULL if there is no such transaction. */
 Transaction *client_transaction(const Client *client, uint64_t id);
+
+/* One that no id names. */
+Transaction *client_new_transaction(Client *client);
+
+/* For an open transaction. False if it has a name already, or another has this one. */
+bool client_name_transaction(Client *client, uint64_t transaction, const char *name);
+/* The work so far of the named transaction, which stays open. NULL if there is none. */
+Transaction *client_take_work(Client *client, const char *name);
 
 /* Makes the discharge of an open transaction carry out `request`. False if it has one already. */
 bool client_set_xa_request(Client *client, uint64_t transaction, Message *request);

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t id;
     Transaction *transaction;
     Message *xa_request; /* Or NULL. */
+    char *name;          /* By which XA requests from outside take its work; or NULL. */
     Coordinator *coordinator;
     GList node;
 } Declared;
@@ -36,11 +37,46 @@ bool client_set_xa_request(Client *client, uint64_t transaction, Message *reques
     return true;
 }
 
+Transaction *client_new_transaction(Client *client)
+{
+    Connection *connection = client->connection;
+    return transaction_new(connection->bus, &connection->identity, client->id,
+                           &client->transaction_bytes);
+}
+
+bool client_name_transaction(Client *client, uint64_t transaction, const char *name)
+{
+    Declared *declared = find(client, transaction);
+    if (client->named_transactions == NULL)
+        client->named_transactions = name_table_new(NULL, NULL);
+    if (declared->name != NULL || g_hash_table_contains(client->named_transactions, name))
+        return false;
+    declared->name = g_strdup(name);
+    g_hash_table_insert(client->named_transactions, declared->name, declared);
+    return true;
+}
+
+Transaction *client_take_work(Client *client, const char *name)
+{
+    Declared *declared =
+        client->named_transactions ? g_hash_table_lookup(client->named_transactions, name) : NULL;
+    if (declared == NULL)
+        return NULL;
+    Transaction *work = declared->transaction;
+    declared->transaction = client_new_transaction(client);
+    return work;
+}
+
 static Transaction *forget(Declared *declared)
 {
+    Client *client = declared->coordinator->client;
     Transaction *transaction = declared->transaction;
-    g_hash_table_remove(declared->coordinator->client->transactions, &declared->id);
+    g_hash_table_remove(client->transactions, &declared->id);
     list_leave(&declared->coordinator->open, &declared->node);
+    if (declared->name != NULL && g_hash_table_remove(client->named_transactions, declared->name) &&
+        g_hash_table_size(client->named_transactions) == 0)
+        g_clear_pointer(&client->named_transactions, g_hash_table_unref);
+    g_free(declared->name);
     message_unref(declared->xa_request);
     g_free(declared);
     return transaction;
@@ -67,8 +103,7 @@ static void declare(Coordinator *coordinator, const WireValue *global_id, Delive
 
     Declared *declared = g_new(Declared, 1);
     *declared = (Declared){.id = ++client->last_transaction,
-                           .transaction = transaction_new(connection->bus, &connection->identity,
-                                                          client->id, &client->transaction_bytes),
+                           .transaction = client_new_transaction(client),
                            .coordinator = coordinator};
     g_hash_table_insert(client->transactions, &declared->id, declared);
     list_join(&coordinator->open, &declared->node, declared);
@@ -100,7 +135,6 @@ static void discharge(Coordinator *coordinator, const WireValue *id, bool fail, 
     } else if (commit(declared, &error)) {
         incoming_link_accept(&coordinator->incoming, delivery, true);
     } else {
-
         incoming_link_reject(&coordinator->incoming, delivery, "amqp:transaction:rollback",
                              error->message);
     }

@@ -26,21 +26,55 @@ static void refuse(IncomingLink *incoming, Delivery *delivery, const GError *err
     incoming_link_reject(incoming, delivery, condition_of(error), error->message);
 }
 
+/* NULL if the request names no transaction. */
+static char *transaction_name(const Message *request)
+{
+    WireValue name = message_lookup(request, SECTION_APPLICATION, "transaction");
+    return name.type == WIRE_NULL ? NULL : bytes_dup_text(name.content);
+}
+
+/* It gives the transaction a name, or waits for its discharge. */
+static bool add_to_transaction(Client *client, uint64_t id, Message *request, GError **error)
+{
+    if (client_transaction(client, id) == NULL)
+        return bus_fail(error, BUS_ERROR_INVALID, "an XA request's transaction must be open");
+    if (!bytes_equal(message_property(request, PROPERTY_SUBJECT).content, bytes_of("name")))
+        return client_set_xa_request(client, id, request) ||
+               bus_fail(error, BUS_ERROR_INVALID, "a transaction may hold one XA request");
+    g_autofree char *name = transaction_name(request);
+    return (name != NULL && client_name_transaction(client, id, name)) ||
+           bus_fail(error, BUS_ERROR_INVALID,
+                    "a transaction takes one name, in the property 'transaction', that no other "
+                    "one of its connection has");
+}
+
+static bool execute_now(Client *client, const Message *request, GError **error)
+{
+    g_autofree char *name = transaction_name(request);
+    Transaction *work = name ? client_take_work(client, name) : client_new_transaction(client);
+    if (work != NULL)
+        return xa_execute(&client->xa, request, work, error);
+    return bus_fail(error, BUS_ERROR_INVALID,
+                    "XA_RBROLLBACK: this connection has no open transaction with that name");
+}
+
 static void request_arrived(IncomingLink *incoming, Message *message, Delivery *delivery)
 {
     Client *client = OWNER_OF(incoming, RequestLink, incoming)->client;
     g_autoptr(GError) error = NULL;
-    if (message->size > XA_REQUEST_BYTES)
+    if (message->size > XA_REQUEST_BYTES) {
         bus_fail(&error, BUS_ERROR_LIMIT, "an XA request may have %d bytes", XA_REQUEST_BYTES);
-    else if (client_transaction(client, incoming->transaction) == NULL)
-        bus_fail(&error, BUS_ERROR_INVALID, "an XA request must be sent in an open transaction");
-    else if (!client_set_xa_request(client, incoming->transaction, message))
-        bus_fail(&error, BUS_ERROR_INVALID, "a transaction may hold one XA request");
-
-    if (error != NULL)
         refuse(incoming, delivery, error);
-    else
-        incoming_link_accept(incoming, delivery, false);
+    } else if (incoming->transaction != 0) {
+        if (add_to_transaction(client, incoming->transaction, message, &error))
+            incoming_link_accept(incoming, delivery, false);
+        else
+            refuse(incoming, delivery, error);
+    } else if (execute_now(client, message, &error)) {
+        incoming_link_accept(incoming, delivery, true);
+    } else {
+        incoming_link_reject(incoming, delivery, "amqp:transaction:rollback", error->message);
+    }
 }
 
 static void request_malformed(IncomingLink *incoming, Message *wrapped, Delivery *delivery,

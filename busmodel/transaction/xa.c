@@ -1,4 +1,5 @@
 #include "busmodel/transaction/xa.h"
+#include "busmodel/bus/state.h"
 
 enum { XID_PART_BYTES = 64 };
 
@@ -58,6 +59,9 @@ static bool submit_work(XaClient *client, Verb verb, const char *xid, bool resum
     }
     if (resumes && earlier == NULL)
         return xa_fail(error, XA_RBROLLBACK, "the branch's earlier work ended with its connection");
+    if (verb == VERB_SUSPEND && xa_suspended_count(client) >= client->bus->broker->limits.links)
+        return xa_fail(error, XA_RBROLLBACK,
+                       "the connection has too many suspended branches (limits.links)");
     if (!branch_check_unused(client->bus, client->who, xid, error))
         return false;
 

@@ -1,5 +1,5 @@
 /* busmodel/transaction/xa.h: a client's two-phase requests, as docs/xa.md describes them. A request
- * is a message in a local transaction, and is carried out in place of that one's commit. */
+ * is a message, which is carried out on a local transaction's work in place of its commit. */
 #pragma once
 #include "busmodel/transaction/branch.h"
 

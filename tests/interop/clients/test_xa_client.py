@@ -25,6 +25,8 @@ class XaDriver(Driver):
     def answer(self, question, argument=""):
         if question == "prepared":
             return len(self.bridge.json("transaction", "list"))
+        if question == "consumers":
+            return self.bridge.json("destination", "show", argument)["consumers"]
         if question == "decide":
             (row,) = self.bridge.json("transaction", "list")
             return self.bridge.cli("transaction", argument, row["id"], "--force").returncode

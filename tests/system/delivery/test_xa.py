@@ -7,7 +7,7 @@ from harness import eventually
 from messaging import Taker, send
 from rawamqp import Client, Refused, source, target
 from secure import add_user, logged_in
-from xa_client import ask, body_of, finish, prepare, recover, request, send_in, xid
+from xa_client import ask, body_of, consume_in, finish, prepare, recover, request, send_in, xid
 
 BUSES = """
 - name: A
@@ -200,6 +200,44 @@ def test_suspended_work_joins_its_branch_and_ends_with_its_connection(bridge):
     assert available(bridge, "Out") == [b"first", b"second"]
 
 
+def test_requests_take_the_work_of_a_named_transaction_which_stays_open(bridge):
+    with Client(bridge.port).open() as client:
+        link, transaction = client.attach(target("$xa")), client.declare()
+        client.send(link, request("name", None, transaction="mine"), transaction)
+        consume_in(client, transaction, "In")
+        send_in(client, transaction, "Out", b"prepared")
+        client.send(link, request("prepare", X, transaction="mine"))
+        send_in(client, transaction, "Out", b"refused")
+        with pytest.raises(Refused, match="XAER_DUPID"):
+            client.send(link, request("prepare", X, transaction="mine"))
+        send_in(client, transaction, "Out", b"one phase")
+        client.send(link, request("commit-one-phase", xid(2), transaction="mine"))
+        with pytest.raises(Refused, match="no other one of its connection"):
+            client.send(link, request("name", None, transaction="mine"), client.declare())
+        send_in(client, transaction, "Out", b"local")
+        client.commit(transaction)
+        with pytest.raises(Refused, match="XA_RBROLLBACK: .* no open transaction with that name"):
+            client.send(link, request("prepare", xid(3), transaction="mine"))
+    bridge.kill()
+    bridge.start()
+    with Client(bridge.port).open() as client:
+        client.send(client.attach(target("$xa")), request("commit", X))
+        bridge.kill()
+    bridge.start()
+    assert available(bridge, "In") == []
+    assert available(bridge, "Out") == [b"prepared", b"one phase", b"local"]
+
+
+def test_suspended_branches_are_bounded(make_bridge):
+    bridge = make_bridge("- {name: A}", top="limits: {links: 4}")
+    with Client(bridge.port).open() as client:
+        link = client.attach(target("$xa"))
+        for number in range(4):
+            client.send(link, request("suspend", xid(number)))
+        with pytest.raises(Refused, match="limits.links"):
+            client.send(link, request("suspend", xid(4)))
+
+
 def test_wrong_requests_name_their_fault_and_change_nothing(bridge):
     once(bridge, prepare, X, sends=["Out"])
     with Client(bridge.port).open() as client:
@@ -219,8 +257,8 @@ def test_wrong_requests_name_their_fault_and_change_nothing(bridge):
             with pytest.raises(Refused, match=fault):
                 ask(client, verb, branch)
         link = client.attach(target("$xa"))
-        with pytest.raises(Refused, match="in an open transaction"):
-            client.send(link, request("commit", X))
+        with pytest.raises(Refused, match="must be open"):
+            client.send(link, request("commit", X), b"unknown!")
         client.send(link, request("commit", X), transaction := client.declare())
         with pytest.raises(Refused, match="one XA request"):
             client.send(link, request("rollback", X), transaction)

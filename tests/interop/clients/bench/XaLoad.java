@@ -8,6 +8,8 @@ import jakarta.jms.XAConnection;
 import jakarta.jms.XAConnectionFactory;
 import jakarta.jms.XASession;
 
+import java.lang.management.CompilationMXBean;
+import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.UUID;
@@ -25,7 +27,7 @@ import javax.transaction.xa.Xid;
  * phases.
  */
 public final class XaLoad implements AutoCloseable {
-    private static final int MESSAGES_EACH = 100;
+    private static final int MESSAGES_EACH = 100, WARM_UP_ROUNDS = 15;
     private static final long PATIENCE = 60_000;
     private static final byte[] BODY = new byte[1024];
 
@@ -89,6 +91,18 @@ public final class XaLoad implements AutoCloseable {
         return total;
     }
 
+    /** Until the compiler has all but finished, as it would take one of the cores. */
+    private static void warmUp(ExecutorService pool, List<XaLoad> loads, double seconds)
+            throws Exception {
+        CompilationMXBean compiler = ManagementFactory.getCompilationMXBean();
+        for (int round = 0, quiet = 0; round < WARM_UP_ROUNDS && quiet < 2; round++) {
+            long before = compiler.getTotalCompilationTime();
+            pump(pool, loads, seconds);
+            double compiling = (compiler.getTotalCompilationTime() - before) / 1e3;
+            quiet = compiling < seconds / 20 ? quiet + 1 : 0;
+        }
+    }
+
     /** Empties the queue for the next round, and checks that it held what was put there. */
     private static void drain(XAConnectionFactory factory, String address, int count)
             throws Exception {
@@ -126,7 +140,7 @@ public final class XaLoad implements AutoCloseable {
                 loads.add(new XaLoad(factory, arguments[2]));
             }
             loads.get(0).transact(0, threads * MESSAGES_EACH);
-            pump(pool, loads, 3 * seconds); // For the compiler.
+            warmUp(pool, loads, seconds);
             long start = System.nanoTime();
             int count = pump(pool, loads, seconds);
             double taken = (System.nanoTime() - start) / 1e9;

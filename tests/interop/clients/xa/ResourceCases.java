@@ -14,6 +14,8 @@ import busbridge.client.BusbridgeConnectionFactory;
 
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
+import jakarta.jms.MessageConsumer;
+import jakarta.jms.MessageProducer;
 import jakarta.jms.TransactionInProgressException;
 import jakarta.jms.TransactionRolledBackException;
 import jakarta.jms.XAConnection;
@@ -100,6 +102,63 @@ public final class ResourceCases extends XaScenario {
         expectCode(XAException.XA_RBCOMMFAIL, () -> resource.prepare(first));
         expect(out);
         expect(in, "order");
+    }
+
+    /** Qpid keeps a closed consumer's link for as long as the transaction that it was in. */
+    public void aClosedConsumerLeavesItsQueue() throws Exception {
+        put(in, "closed after its branch", "closed within its branch");
+        for (Xid xid : List.of(first, second)) {
+            MessageConsumer consumer = session.createConsumer(in);
+            resource.start(xid, TMNOFLAGS);
+            consumer.receive(PATIENCE);
+            if (xid == second) {
+                consumer.close();
+            }
+            resource.end(xid, TMSUCCESS);
+            resource.commit(xid, true);
+            consumer.close();
+            awaitAnswer(0, "consumers", name);
+        }
+        expect(in);
+    }
+
+    public void aSessionServesManyBranches() throws Exception {
+        put(in, "0");
+        MessageConsumer consumer = session.createConsumer(in);
+        MessageProducer producer = session.createProducer(in);
+        for (int i = 0; i < 600; i++) {
+            Xid xid = new Id(i, first.getGlobalTransactionId(), new byte[0]);
+            resource.start(xid, TMNOFLAGS);
+            assertEquals("" + i, consumer.receive(PATIENCE).getBody(String.class));
+            producer.send(session.createTextMessage("" + (i + 1)));
+            resource.end(xid, TMSUCCESS);
+            resource.prepare(xid);
+            resource.commit(xid, false);
+        }
+        expect(in, "600");
+    }
+
+    public void requestsAreAnsweredHoweverTheUrlHasMessagesSent() throws Exception {
+        for (String option : List.of("forceAsyncSend", "presettlePolicy.presettleProducers")) {
+            factory = new BusbridgeConnectionFactory(url + "?jms." + option + "=true");
+            connect();
+            expectCode(XAException.XAER_NOTA, () -> resource.commit(first, false));
+            resource.start(second, TMNOFLAGS);
+            for (int i = 0; i < 21; i++) {
+                send("one too many");
+            }
+            resource.end(second, TMSUCCESS);
+            expectCode(XAException.XA_RBROLLBACK, () -> resource.prepare(second));
+        }
+    }
+
+    public void aSendToNowhereFailsThePrepare() throws Exception {
+        resource.start(first, TMNOFLAGS);
+        send("first");
+        session.createProducer(null).send(session.createQueue("Nowhere"), session.createMessage());
+        resource.end(first, TMSUCCESS);
+        expectCode(XAException.XA_RBROLLBACK, () -> resource.prepare(first));
+        expect(out);
     }
 
     public void aRollbackRedelivers() throws Exception {

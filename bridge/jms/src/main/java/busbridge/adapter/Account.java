@@ -1,6 +1,7 @@
 package busbridge.adapter;
 
 import busbridge.client.Coordinator;
+import busbridge.client.Urls;
 
 import org.apache.qpid.jms.JmsConnectionExtensions;
 import org.apache.qpid.jms.JmsConnectionFactory;
@@ -31,21 +32,6 @@ final class Account implements Coordinator.Connector {
         return otherUser == null ? this : new Account(url, otherUser, otherPassword, clientId);
     }
 
-    /**
-     * Qpid tries each address once, and does not reconnect: a server's threads must not wait for a
-     * bridge that is down, and its transactions must fail with their connection.
-     */
-    static String withoutReconnection(String url) {
-        if (!url.startsWith("failover:") || url.contains("failover.maxReconnectAttempts")) {
-            return url;
-        }
-        String options = "failover.maxReconnectAttempts=0";
-        if (!url.contains("failover.startupMaxReconnectAttempts")) {
-            options += "&failover.startupMaxReconnectAttempts=1";
-        }
-        return url + (url.indexOf('?', url.lastIndexOf(')') + 1) < 0 ? "?" : "&") + options;
-    }
-
     private JmsConnectionFactory factory() throws JMSException {
         JmsConnectionFactory factory = new JmsConnectionFactory();
         // A prefetched message would wait for a busy consumer while others are idle.
@@ -54,7 +40,9 @@ final class Account implements Coordinator.Connector {
         prefetch.setTopicPrefetch(0);
         prefetch.setDurableTopicPrefetch(0);
         try {
-            factory.setRemoteURI(withoutReconnection(url.strip()));
+            // A server's threads must not wait for a bridge that is down, and its transactions must
+            // fail with their connection.
+            factory.setRemoteURI(Urls.withSharedThreads(Urls.withoutReconnection(url.strip())));
         } catch (IllegalArgumentException invalid) {
             // Its text may quote the URL, and so a key store's password.
             throw new JMSException("the url is not one that Qpid JMS takes");

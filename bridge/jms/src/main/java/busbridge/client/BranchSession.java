@@ -37,23 +37,24 @@ public final class BranchSession implements XAResource {
     }
 
     private final Coordinator coordinator;
-    private final RequestSession requests;
+    private final SessionTransaction transaction;
     private final Map<BranchId, Branch> branches = new HashMap<>();
     private MessageProducer anonymousProducer;
     private Branch active;
     private Branch owner; // Of the work in the session's transaction.
+    private int receives; // Under way, so their work may not be counted yet.
     private boolean localWork; // That work belongs to no branch. The next one to start takes it.
     private boolean localTransaction; // A container has begun one.
     private Thread timedOut; // Its branch was ended under it, so its work must not commit alone.
 
     public BranchSession(Coordinator coordinator) throws JMSException {
         this.coordinator = coordinator;
-        requests = coordinator.newSession();
+        transaction = new SessionTransaction(coordinator);
     }
 
     /** Whoever sends or receives on it does so through the methods below. */
     public Session session() {
-        return requests.session;
+        return transaction.session;
     }
 
     /** One that lasts as long as the session, to spare each short-lived context two round trips. */
@@ -74,12 +75,43 @@ public final class BranchSession implements XAResource {
 
     /** The same for a call that may wait, and gives null if it took no message. */
     public <T> T receive(Callable<T> call, boolean alone) throws Exception {
-        beforeWork();
-        T result = attempt(call, alone);
-        if (result != null) {
-            afterWork(alone);
+        synchronized (this) {
+            beforeWork();
+            receives++;
         }
-        return result;
+        try {
+            T result = attempt(call, alone);
+            if (result != null) {
+                afterWork(alone);
+            }
+            return result;
+        } finally {
+            synchronized (this) {
+                receives--;
+                endTransactionIfDue();
+            }
+        }
+    }
+
+    synchronized void consumerClosed() {
+        transaction.endSoon();
+        endTransactionIfDue();
+    }
+
+    /** A listener's message is in the transaction before we hear of it. */
+    synchronized void beforeListener() {
+        transaction.neverStayOpen();
+        endTransactionIfDue();
+    }
+
+    private void endTransactionIfDue() {
+        try {
+            if (receives == 0 && owner == null && !localWork) {
+                transaction.endIfDue();
+            }
+        } catch (JMSException lost) {
+            // It had no work, and the next call reports the failed connection.
+        }
     }
 
     private <T> T attempt(Callable<T> call, boolean alone) throws Exception {
@@ -102,12 +134,12 @@ public final class BranchSession implements XAResource {
 
     synchronized void afterWork(boolean alone) throws JMSException {
         if (timedOut == Thread.currentThread()) {
-            requests.discard();
+            transaction.rollback();
             beforeWork();
         } else if (active != null) {
             owner = active;
         } else if (alone && !localTransaction) {
-            session().commit();
+            transaction.commit();
         } else {
             localWork = true;
         }
@@ -116,7 +148,7 @@ public final class BranchSession implements XAResource {
     /** A call may fail after its work, as for a message whose body has the wrong type. */
     private synchronized void afterFailure(boolean alone) throws JMSException {
         if (alone && !inTransaction()) {
-            requests.discard();
+            transaction.rollback();
         } else {
             afterWork(false);
         }
@@ -126,7 +158,7 @@ public final class BranchSession implements XAResource {
         Branch branch = owner;
         owner = null;
         try {
-            requests.request("suspend", branch.xid, branch.suspended);
+            transaction.request("suspend", branch.xid, branch.suspended);
         } catch (XAException failure) {
             branch.failure = failure.getMessage();
         }
@@ -157,9 +189,9 @@ public final class BranchSession implements XAResource {
         localWork = localTransaction = false;
         timedOut = null;
         if (work && commit) {
-            session().commit();
+            transaction.commit();
         } else if (work) {
-            requests.discard();
+            transaction.rollback();
         }
     }
 
@@ -229,9 +261,9 @@ public final class BranchSession implements XAResource {
         try {
             if (branch == owner) {
                 owner = null;
-                requests.request(verb, id, branch.suspended);
+                transaction.request(verb, id, branch.suspended);
             } else if (branch.suspended) {
-                coordinator.request(verb, id, true);
+                coordinator.request(verb, id, true, null);
             } else {
                 return false;
             }
@@ -250,11 +282,11 @@ public final class BranchSession implements XAResource {
         Branch branch = branches.remove(id);
         if (branch == owner) {
             owner = null;
-            requests.discard();
+            transaction.rollback();
         }
         try {
             if (branch.suspended) {
-                coordinator.request("rollback", id, false);
+                coordinator.request("rollback", id, false, null);
             }
         } catch (XAException gone) {
             // Suspended work ends with its connection.

@@ -32,20 +32,30 @@ public class BusbridgeConnectionFactory extends JmsConnectionFactory
         super(user, password, url);
     }
 
-    private Coordinator coordinator(Connection connection, String user, String password) {
+    private JmsConnectionFactory copy() {
         try {
-            // Its own connections must not claim the application's client id.
-            JmsConnectionFactory anonymous = (JmsConnectionFactory) clone();
-            anonymous.setClientID(null);
-            return new Coordinator(connection, () -> anonymous.createConnection(user, password));
+            return (JmsConnectionFactory) clone();
         } catch (CloneNotSupportedException impossible) {
             throw new AssertionError(impossible);
         }
     }
 
+    private Connection connect(String user, String password) throws JMSException {
+        JmsConnectionFactory factory = copy();
+        factory.setRemoteURI(Urls.withSharedThreads(getRemoteURI()));
+        return factory.createConnection(user, password);
+    }
+
+    private Coordinator coordinator(Connection connection, String user, String password) {
+        // Its own connections must not claim the application's client id.
+        JmsConnectionFactory anonymous = copy();
+        anonymous.setClientID(null);
+        return new Coordinator(connection, () -> anonymous.createConnection(user, password));
+    }
+
     @Override
     public XAConnection createXAConnection(String user, String password) throws JMSException {
-        Connection connection = createConnection(user, password);
+        Connection connection = connect(user, password);
         Coordinator coordinator = coordinator(connection, user, password);
         return (XAConnection)
                 Proxies.create(
@@ -68,7 +78,7 @@ public class BusbridgeConnectionFactory extends JmsConnectionFactory
     @Override
     public XAJMSContext createXAContext(String user, String password) {
         try {
-            Connection connection = createConnection(user, password);
+            Connection connection = connect(user, password);
             try {
                 BranchSession session = new BranchSession(coordinator(connection, user, password));
                 return (XAJMSContext)

@@ -75,8 +75,8 @@ final class ChildHandle implements InvocationHandler {
         Callable<Object> call = () -> Proxies.forward(target, method, arguments);
         if (name.equals("close")) {
             closed = true;
-            session.forget(target);
-            return call.call();
+            session.close((AutoCloseable) target);
+            return null;
         }
         followSession();
         Object result;
@@ -88,6 +88,7 @@ final class ChildHandle implements InvocationHandler {
                             : openedOn.send(call, session.commitsAlone());
         } else if (name.equals("setMessageListener")) {
             session.checkListenersAllowed();
+            openedOn.beforeListener();
             listener = (MessageListener) arguments[0];
             result = Proxies.forward(target, method, new Object[] {listen(listener)});
         } else if (name.equals("getMessageListener")) {

@@ -21,7 +21,7 @@ public class Coordinator implements XAResource {
         Connection connect() throws JMSException;
     }
 
-    private final Connection connection;
+    final Connection connection;
     private final Connector connector;
     private final Deque<RequestSession> idle = new ConcurrentLinkedDeque<>();
 
@@ -31,20 +31,21 @@ public class Coordinator implements XAResource {
         this.connector = connector;
     }
 
-    RequestSession newSession() throws JMSException {
-        return new RequestSession(connection);
+    private static RequestSession newSession(Connection connection) throws JMSException {
+        return new RequestSession(connection, !RequestSession.sendsAreAnswered(connection));
     }
 
     /** On its own connection only, as suspended work belongs to that. */
-    void request(String verb, BranchId xid, boolean resumes) throws XAException {
+    void request(String verb, BranchId xid, boolean resumes, String transaction)
+            throws XAException {
         RequestSession session = idle.poll();
         try {
-            session = session != null ? session : newSession();
+            session = session != null ? session : newSession(connection);
         } catch (JMSException failure) {
             throw new Unanswered(false, failure);
         }
         try {
-            session.request(verb, xid, resumes);
+            session.request(verb, xid, resumes, transaction);
         } finally {
             idle.push(session);
         }
@@ -55,14 +56,14 @@ public class Coordinator implements XAResource {
         boolean repeats = false;
         if (connection != null) {
             try {
-                request(verb, id, false);
+                request(verb, id, false, null);
                 return;
             } catch (Unanswered failure) {
                 repeats = failure.sent;
             }
         }
         try (Connection fresh = connector.connect()) {
-            new RequestSession(fresh).request(verb, id, false);
+            newSession(fresh).request(verb, id, false, null);
         } catch (JMSException failure) {
             throw new Unanswered(repeats, failure);
         } catch (XAException refusal) {

@@ -2,12 +2,16 @@ package busbridge.client;
 
 import busbridge.common.Failures;
 
+import org.apache.qpid.jms.JmsConnection;
+import org.apache.qpid.jms.JmsSession;
+import org.apache.qpid.jms.policy.JmsDefaultPresettlePolicy;
+import org.apache.qpid.jms.policy.JmsPresettlePolicy;
+
 import java.util.Map;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 import javax.jms.Connection;
-import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
 import javax.jms.Message;
 import javax.jms.MessageProducer;
@@ -16,7 +20,7 @@ import javax.jms.TextMessage;
 import javax.transaction.xa.XAException;
 import javax.transaction.xa.Xid;
 
-/** A transacted session that speaks the wire form of docs/xa.md. */
+/** A session that speaks the wire form of docs/xa.md, inside its transactions or without any. */
 final class RequestSession {
     private static final String ADDRESS = "$xa";
     private static final long RECOVER_MILLISECONDS = 60_000;
@@ -48,18 +52,42 @@ final class RequestSession {
     }
 
     final Session session;
+    private final boolean transacted;
     private final MessageProducer requests;
 
-    RequestSession(Connection connection) throws JMSException {
-        session = connection.createSession(Session.SESSION_TRANSACTED);
+    RequestSession(Connection connection, boolean transacted) throws JMSException {
+        this.transacted = transacted;
+        session = connection.createSession(transacted, Session.AUTO_ACKNOWLEDGE);
         try {
+            JmsPresettlePolicy policy = ((JmsSession) session).getPresettlePolicy();
+            if (policy instanceof JmsDefaultPresettlePolicy
+                    && !((JmsConnection) connection).isForceSyncSend()) {
+                // Nobody waits for those outcomes, and a refusal fails the transaction anyway.
+                ((JmsDefaultPresettlePolicy) policy).setPresettleTransactedProducers(true);
+            }
             requests = session.createProducer(session.createQueue(ADDRESS));
-            requests.setDeliveryMode(DeliveryMode.NON_PERSISTENT);
             requests.setDisableMessageID(true);
+            requests.setDisableMessageTimestamp(true);
         } catch (JMSException failure) {
             session.close();
             throw failure;
         }
+    }
+
+    /**
+     * Whether a send outside a transaction goes once, and returns only with the bridge's answer.
+     */
+    static boolean sendsAreAnswered(Connection connection) {
+        JmsConnection qpid = (JmsConnection) connection;
+        JmsPresettlePolicy policy = qpid.getPresettlePolicy();
+        if (qpid.isForceAsyncSend() || policy.getClass() != JmsDefaultPresettlePolicy.class) {
+            return false;
+        }
+        JmsDefaultPresettlePolicy presettles = (JmsDefaultPresettlePolicy) policy;
+        return !presettles.isPresettleAll()
+                && !presettles.isPresettleProducers()
+                && !presettles.isPresettleQueueProducers()
+                && !Urls.reconnects(qpid.getConfiguredURI().toString());
     }
 
     static XAException failure(int code, String text) {
@@ -68,8 +96,13 @@ final class RequestSession {
         return failure;
     }
 
-    /** Ends the session's transaction with a request, which gets the work done so far. */
-    void request(String verb, BranchId xid, boolean resumes) throws XAException {
+    /**
+     * Returns once the bridge has carried it out. Its work is that of this session's transaction,
+     * which it ends, or else that of the one named `transaction`. That may be null.
+     */
+    void request(String verb, BranchId xid, boolean resumes, String transaction)
+            throws XAException {
+        boolean sent = false;
         try {
             Message request = session.createMessage();
             request.setJMSType(verb);
@@ -77,21 +110,34 @@ final class RequestSession {
             if (resumes) {
                 request.setBooleanProperty("resumes", true);
             }
+            if (transaction != null) {
+                request.setStringProperty("transaction", transaction);
+            }
+            sent = !transacted;
             requests.send(request);
+            sent = true;
+            if (transacted) {
+                session.commit();
+            }
         } catch (JMSException failure) {
-            discard();
-            throw new Unanswered(false, failure);
-        }
-        try {
-            session.commit();
-        } catch (JMSException failure) {
+            if (!sent && transacted) {
+                discard();
+            }
             Matcher refusal = REFUSAL.matcher(String.valueOf(failure.getMessage()));
             throw refusal.lookingAt()
                     ? failure(
                             CODES.getOrDefault(refusal.group(1), XAException.XAER_RMFAIL),
                             failure.getMessage())
-                    : new Unanswered(true, failure);
+                    : new Unanswered(sent, failure);
         }
+    }
+
+    /** Lets requests on other sessions take the work of this one's transaction, until that ends. */
+    void nameTransaction(String name) throws JMSException {
+        Message request = session.createMessage();
+        request.setJMSType("name");
+        request.setStringProperty("transaction", name);
+        requests.send(request);
     }
 
     /** Rolls back the session's transaction. */

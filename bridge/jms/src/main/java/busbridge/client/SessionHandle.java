@@ -2,7 +2,7 @@ package busbridge.client;
 
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Method;
-import java.util.Set;
+import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
 import javax.jms.IllegalStateException;
@@ -19,7 +19,7 @@ import javax.jms.TransactionInProgressException;
  */
 public class SessionHandle implements InvocationHandler {
     private final BranchSession session;
-    private final Set<AutoCloseable> children = ConcurrentHashMap.newKeySet();
+    private final Map<AutoCloseable, BranchSession> children = new ConcurrentHashMap<>();
     private volatile boolean closed;
 
     public SessionHandle(BranchSession session) {
@@ -74,9 +74,9 @@ public class SessionHandle implements InvocationHandler {
             return;
         }
         closed = true;
-        for (AutoCloseable child : children) {
+        for (AutoCloseable child : children.keySet()) {
             try {
-                child.close();
+                close(child);
             } catch (Exception lost) {
                 // It went with its connection.
             }
@@ -117,8 +117,8 @@ public class SessionHandle implements InvocationHandler {
     }
 
     /** Has a producer, consumer or browser closed with this handle. */
-    final <T extends AutoCloseable> T own(T child) {
-        children.add(child);
+    final <T extends AutoCloseable> T own(T child) throws JMSException {
+        children.put(child, branches());
         return child;
     }
 
@@ -131,6 +131,15 @@ public class SessionHandle implements InvocationHandler {
                 : result;
     }
 
+    final void close(AutoCloseable child) throws Exception {
+        BranchSession openedOn = children.remove(child);
+        child.close();
+        if (openedOn != null && !(child instanceof MessageProducer)) {
+            openedOn.consumerClosed();
+        }
+    }
+
+    /** For one that went with its connection. */
     final void forget(Object child) {
         children.remove(child);
     }
