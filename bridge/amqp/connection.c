@@ -6,7 +6,6 @@
 #include <event2/buffer.h>
 
 enum {
-
     ROOM = 256 << 10,       /* Unwritten bytes at which deliveries wait. */
     FRUGAL_ROOM = 16 << 10, /* The same when memory is short. */
     BACKLOG_MAX = 2 << 20,  /* Unwritten bytes at which we stop reading. */
@@ -214,41 +213,26 @@ static void connection_free(Connection *connection)
     g_free(connection);
 }
 
+/* Bytes that only wait for the socket. */
+static size_t unwritten_bytes(const ConnectionIo *io)
+{
+    return evbuffer_get_length(io->output) + io->payload_bytes - MIN(io->held, io->payload_bytes);
+}
+
+void amqp_link_await_room(AmqpLink *link)
+{
+    list_join(&link->connection->io->blocked, &link->blocked_node, link);
+}
+
 bool amqp_link_has_room(AmqpLink *link)
 {
-    ConnectionIo *io = link->connection->io;
-    if (!io->window_blocked &&
-        evbuffer_get_length(io->output) + io->unframed < (io->frugal ? FRUGAL_ROOM : ROOM) &&
-        pn_session_outgoing_bytes(link->session->proton) < ROOM)
+    const ConnectionIo *io = link->connection->io;
+    const Session *session = link->session;
+    if (io->held < HELD_MAX && unwritten_bytes(io) < (io->frugal ? FRUGAL_ROOM : ROOM) &&
+        session->payload_bytes + pn_session_outgoing_bytes(session->proton) < ROOM)
         return true;
-    list_join(&io->blocked, &link->blocked_node, link);
+    amqp_link_await_room(link);
     return false;
-}
-
-/* Counting takes a walk over the sessions, so it waits until the estimate is high. */
-static void count_held(Connection *connection)
-{
-    ConnectionIo *io = connection->io;
-    if (io->held < HELD_MAX)
-        return;
-    io->held = 0;
-    for (GList *node = io->sessions.head; node != NULL; node = node->next)
-        io->held += pn_session_outgoing_bytes(((Session *)node->data)->proton);
-    io->window_blocked = io->held >= HELD_MAX;
-}
-
-void connection_wrote(Connection *connection, size_t size, bool now)
-{
-    connection->io->unframed += size;
-    connection->io->held += size;
-    if (now) {
-        /* More will follow in this loop iteration, and should land in the same chain. */
-        if (evbuffer_get_length(connection->io->output) == 0)
-            evbuffer_expand(connection->io->output, ROOM + ROOM / 4);
-        connection_frame(connection);
-    }
-    count_held(connection);
-    connection_touch(connection);
 }
 
 void connection_pause(Connection *connection)
@@ -269,7 +253,7 @@ void connection_resume(Connection *connection)
 uint64_t connection_output_end(const Connection *connection)
 {
     const ConnectionIo *io = connection->io;
-    return io->written + evbuffer_get_length(io->output) + io->unframed;
+    return io->written + unwritten_bytes(io);
 }
 
 bool connection_has_written(const Connection *connection, uint64_t position)
@@ -281,16 +265,12 @@ static void write_output(Connection *connection)
 {
     struct evbuffer *output = connection->io->output;
     while (evbuffer_get_length(output) > 0) {
-        size_t size = evbuffer_get_contiguous_space(output);
-        if (size < ROOM / 4)
-            size = MIN(evbuffer_get_length(output), ROOM);
-        ssize_t written =
-            stream_write(connection->stream, evbuffer_pullup(output, (ssize_t)size), size);
+        ssize_t written = stream_write_buffer(connection->stream, output);
         if (written < 0)
             connection_lose(connection, stream_error(connection->stream));
         if (written <= 0)
             return;
-        evbuffer_drain(output, (size_t)written);
+
         connection->io->written += (size_t)written;
     }
 }
@@ -326,7 +306,7 @@ static void flush(Connection *connection, int64_t now)
     write_output(connection);
     if (io->finished)
         return;
-    count_held(connection);
+
     footprint_update(connection);
     wake_blocked(connection);
 

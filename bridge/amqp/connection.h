@@ -2,8 +2,8 @@
  *
  * This folder is the AMQP engine, and the only user of Proton. Proton gets one validated frame at a
  * time, and its events are handled before the next, so handlers are given the fields that Proton
- * hides. Transfer payloads go around Proton, straight into their message. Nothing is written until
- * network_flush. */
+ * hides. Transfer payloads go around Proton, straight into and out of their message. Nothing is
+ * written until network_flush. */
 #pragma once
 #include "bridge/amqp/performatives.h"
 #include "bridge/net/stream.h"

@@ -15,9 +15,9 @@ typedef struct ConnectionIo {
     uint64_t written;          /* Bytes that have left it for the socket. */
     uint64_t outcomes_applied; /* Deliveries that the peer's dispositions have reached. */
     bool took_back;            /* A link has ended with messages unsettled. */
-    size_t unframed;           /* Given to Proton, and not yet in `output`. */
-    size_t held;               /* At least what Proton holds back for the session windows. */
-    bool window_blocked;       /* That is too much. */
+    size_t payload_bytes;      /* Of the payloads that Proton has not framed. */
+    size_t held;               /* Of those, the ones that it holds back for the session windows. */
+    size_t to_copy;            /* About what the others will take of `output`'s own memory. */
     struct event *timer;
     int64_t timer_at, deadline; /* Monotonic milliseconds. The deadline is for open or goodbye. */
 
@@ -56,13 +56,15 @@ typedef struct Session {
     uint16_t channel;    /* The peer's. */
     uint32_t handle_max;
     uint32_t next_incoming, incoming_window; /* As the peer last stated them. */
+    GQueue payloads;                         /* That Proton has not framed. */
+    size_t payload_bytes;
     GList node;
 } Session;
 
 /* connection.c */
 
-/* Counts bytes given to pn_link_send against the room. With `now`, has Proton frame them. */
-void connection_wrote(Connection *connection, size_t size, bool now);
+/* Has `link` get `flow` when the connection has next been flushed, and has room. */
+void amqp_link_await_room(AmqpLink *link);
 
 /* The position in the output of what is sent next, at the least. */
 uint64_t connection_output_end(const Connection *connection);
@@ -111,6 +113,30 @@ const Condition *condition_get(pn_condition_t *condition, Condition *into);
 /* Hands an encoded value to Proton. */
 void data_set(pn_data_t *data, Bytes encoded);
 
+/* payload.c */
+
+/* Bytes that `chunk` keeps alive; or if that is NULL, `message`. */
+typedef struct {
+    Bytes bytes;
+    Message *message;
+    GBytes *chunk;
+} Content;
+
+/* A tag of this size tells the deliveries that use payload_send. */
+enum { PAYLOAD_TAG_SIZE = 9 };
+
+/* The most that one frame takes. */
+size_t payload_max(const Connection *connection);
+/* Adds a frame to the link's current delivery, which must have none pending. Copies `head`, and
+ * adds a reference to `content`. */
+void payload_send(AmqpLink *link, pn_delivery_t *delivery, Bytes head, Content content);
+/* Aborts a delivery that is not finished. */
+void payloads_abort(AmqpLink *link, pn_delivery_t *delivery);
+/* Adds one of Proton's frames to `output`, with its payload if it stands for one. */
+void payloads_put_frame(Connection *connection, Bytes frame);
+/* Once Proton will frame nothing more for the session. */
+void payloads_free(Session *session);
+
 /* session.c */
 
 /* For a new link of ours: the least busy of at most `most`, or another if those are full. */
@@ -135,9 +161,8 @@ void amqp_links_end_failed(Connection *connection);
 
 /* footprint.c */
 
-/* `buffers` is the bytes that Proton has for their payloads. */
-void footprint_add_deliveries(Connection *connection, size_t count, size_t buffers);
-void footprint_remove_deliveries(Connection *connection, size_t count, size_t buffers);
+void footprint_add_deliveries(Connection *connection, size_t count);
+void footprint_remove_deliveries(Connection *connection, size_t count);
 /* Whether `link` may have one more unsettled. If not, it gets `flow` when that may have changed. */
 bool footprint_allows_delivery(AmqpLink *link);
 void footprint_update(Connection *connection);

@@ -8,12 +8,13 @@ PN_HANDLE(PEER_DETACHED)
 
 void amqp_link_send(AmqpLink *link, uint64_t tag, Bytes message)
 {
+    G_STATIC_ASSERT(sizeof tag != PAYLOAD_TAG_SIZE);
     pn_delivery_t *delivery = pn_delivery(link->proton, pn_dtag((const char *)&tag, sizeof tag));
     pn_link_send(link->proton, (const char *)message.data, message.size);
     pn_link_advance(link->proton);
     if (link->settle_mode == SEND_SETTLED)
         pn_delivery_settle(delivery);
-    connection_wrote(link->connection, message.size, link->settle_mode == SEND_SETTLED);
+    connection_touch(link->connection);
 }
 
 Bytes delivery_tag(Delivery *delivery)

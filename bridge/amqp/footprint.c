@@ -10,16 +10,16 @@ enum {
     DELIVERY_BYTES = 576,
 };
 
-void footprint_add_deliveries(Connection *connection, size_t count, size_t buffers)
+void footprint_add_deliveries(Connection *connection, size_t count)
 {
     ConnectionIo *io = connection->io;
-    io->deliveries += count * DELIVERY_BYTES + buffers;
+    io->deliveries += count * DELIVERY_BYTES;
     io->deliveries_peak = MAX(io->deliveries_peak, io->deliveries);
 }
 
-void footprint_remove_deliveries(Connection *connection, size_t count, size_t buffers)
+void footprint_remove_deliveries(Connection *connection, size_t count)
 {
-    connection->io->deliveries -= count * DELIVERY_BYTES + buffers;
+    connection->io->deliveries -= count * DELIVERY_BYTES;
 }
 
 bool footprint_allows_delivery(AmqpLink *link)
@@ -27,7 +27,7 @@ bool footprint_allows_delivery(AmqpLink *link)
     ConnectionIo *io = link->connection->io;
     if (!io->frugal || io->deliveries < io->deliveries_peak)
         return true;
-    list_join(&io->blocked, &link->blocked_node, link);
+    amqp_link_await_room(link);
     return false;
 }
 
@@ -37,7 +37,7 @@ static size_t measure(const Connection *connection)
     return CONNECTION_BYTES + (stream_is_tls(connection->stream) ? TLS_BYTES : 0) +
            (size_t)io->sessions.length * SESSION_BYTES +
            (size_t)connection->links.length * LINK_BYTES + io->deliveries_peak +
-           evbuffer_get_length(io->output) + (io->unread ? io->unread->len : 0);
+           evbuffer_get_length(io->output) + io->payload_bytes + (io->unread ? io->unread->len : 0);
 }
 
 void footprint_update(Connection *connection)

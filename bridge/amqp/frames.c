@@ -21,18 +21,39 @@ void connection_feed(Connection *connection, uint16_t channel, Bytes performativ
     pn_connection_driver_read_done(&connection->io->driver, size);
 }
 
+static GByteArray *take_output(Connection *connection)
+{
+    pn_connection_driver_t *driver = &connection->io->driver;
+    pn_bytes_t bytes = pn_connection_driver_write_buffer(driver);
+    GByteArray *taken = g_byte_array_sized_new((guint)bytes.size);
+    for (; bytes.size > 0; bytes = pn_connection_driver_write_done(driver, bytes.size))
+        wire_put_raw(taken, (Bytes){(const uint8_t *)bytes.start, bytes.size});
+    return taken;
+}
+
+static void frame_payloads(Connection *connection)
+{
+    ConnectionIo *io = connection->io;
+    g_autoptr(GByteArray) taken = take_output(connection);
+    evbuffer_expand(io->output, io->to_copy);
+    Frame frame;
+    for (size_t at = 0; at < taken->len; at += frame.size) {
+        frame_read_header(taken->data + at, &frame);
+        payloads_put_frame(connection, (Bytes){taken->data + at, frame.size});
+    }
+}
+
 void connection_frame(Connection *connection)
 {
-    pn_bytes_t bytes = pn_connection_driver_write_buffer(&connection->io->driver);
-    for (; bytes.size > 0;
-         bytes = pn_connection_driver_write_done(&connection->io->driver, bytes.size)) {
-        /* One chain takes the output of a whole loop iteration, so that it leaves in one write. */
-        if (evbuffer_get_length(connection->io->output) == 0)
-            evbuffer_expand(connection->io->output,
-                            bytes.size + connection->io->unframed + connection->io->unframed / 4);
-        evbuffer_add(connection->io->output, bytes.start, bytes.size);
-    }
-    connection->io->unframed = 0;
+    ConnectionIo *io = connection->io;
+    if (io->payload_bytes > 0)
+        frame_payloads(connection);
+    else
+        for (pn_bytes_t bytes = pn_connection_driver_write_buffer(&io->driver); bytes.size > 0;
+             bytes = pn_connection_driver_write_done(&io->driver, bytes.size))
+            evbuffer_add(io->output, bytes.start, bytes.size);
+    io->held = io->payload_bytes;
+    io->to_copy = 0;
 }
 
 void condition_set(pn_condition_t *condition, const char *name, const char *description)
@@ -92,12 +113,7 @@ void connection_feed_edited(Connection *connection, const Frame *frame)
 
 GByteArray *connection_take_frame(Connection *connection, uint64_t code, Frame *frame)
 {
-    pn_connection_driver_t *driver = &connection->io->driver;
-    GByteArray *taken = g_byte_array_new();
-    pn_bytes_t bytes = pn_connection_driver_write_buffer(driver);
-    for (; bytes.size > 0; bytes = pn_connection_driver_write_done(driver, bytes.size))
-        wire_put_raw(taken, (Bytes){(const uint8_t *)bytes.start, bytes.size});
-
+    GByteArray *taken = take_output(connection);
     *frame = (Frame){.field_count = FRAME_FIELDS};
     for (size_t at = 0; at < taken->len && frame->code != code; at += frame->size) {
         WireValue list;

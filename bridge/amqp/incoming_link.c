@@ -61,7 +61,7 @@ static void accept_synced(CommitFifo *fifo, void **deliveries, size_t count)
     IncomingLink *incoming = OWNER_OF(fifo, IncomingLink, unanswered);
     for (size_t i = 0; i < count; i++)
         delivery_settle(deliveries[i], PN_ACCEPTED);
-    footprint_remove_deliveries(incoming->link.connection, count, 0);
+    footprint_remove_deliveries(incoming->link.connection, count);
     grant_credit(incoming);
     connection_touch(incoming->link.connection);
 }
@@ -95,7 +95,7 @@ void incoming_link_accept(IncomingLink *incoming, pn_delivery_t *delivery, bool 
     Broker *broker = network_of(incoming)->broker;
     if (after_commit) {
         commit_fifo_add(broker_commits(broker), &incoming->unanswered, delivery);
-        footprint_add_deliveries(incoming->link.connection, 1, 0);
+        footprint_add_deliveries(incoming->link.connection, 1);
     } else if (incoming->transaction != 0) {
         settle_in_transaction(incoming, delivery, (Bytes){0});
     } else {
@@ -287,7 +287,7 @@ static void incoming_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     IncomingLink *incoming = OWNER_OF(link, IncomingLink, link);
     for (guint i = 0; i < incoming->unanswered.waiting; i++)
         delivery_accept_later(link, incoming->unanswered.items->pdata[i]);
-    footprint_remove_deliveries(link->connection, incoming->unanswered.waiting, 0);
+    footprint_remove_deliveries(link->connection, incoming->unanswered.waiting);
     commit_fifo_clear(&incoming->unanswered);
     waiter_cancel(&incoming->room);
     assembly_clear(&incoming->assembly, network_of(incoming)->broker);

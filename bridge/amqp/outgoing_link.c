@@ -3,24 +3,21 @@
 #include "bridge/base/log.h"
 #include "busmodel/paging/assembly.h"
 
-/* Proton keeps each delivery's buffer for reuse, so it never gets more than this at once. */
-enum { SLICE = 16 << 10 };
 /* Framing frees settled deliveries, so that Proton reuses them while they are still cached. */
 enum { SETTLED_PER_FRAMING = 32 };
 
 /* An unsettled delivery's context. */
 typedef struct Sent {
     Entry *entry;
-    size_t buffer;     /* About what Proton keeps for its payload. */
+
     uint64_t position; /* About where it starts in the connection's output. */
     GList node;
 } Sent;
 
 typedef struct Sending {
     pn_delivery_t *delivery;
-    Message *message;
-    Bytes rest; /* Of its tail, or of `chunk`. */
-    GBytes *chunk;
+    Bytes head;   /* What is left of the link's. */
+    Content rest; /* Of the message's tail, or of a chunk. Has a reference to both. */
     uint32_t next_chunk;
 } Sending;
 
@@ -63,7 +60,7 @@ static Entry *forget(OutgoingLink *outgoing, pn_delivery_t *delivery)
         consumer_note_progress(&outgoing->consumer);
     pn_delivery_set_context(delivery, NULL);
     list_leave(&outgoing->unsettled, &sent->node);
-    footprint_remove_deliveries(outgoing->link.connection, 1, sent->buffer);
+    footprint_remove_deliveries(outgoing->link.connection, 1);
     return sent->entry;
 }
 
@@ -77,7 +74,7 @@ static void finish_sending(OutgoingLink *outgoing, pn_delivery_t *delivery, Entr
     }
     pn_delivery_settle(delivery);
     if (outgoing->link.connection->sent % SETTLED_PER_FRAMING == 0)
-        connection_wrote(outgoing->link.connection, 0, true);
+        connection_frame(outgoing->link.connection);
     if (entry == NULL)
         return;
     Actor before = connection_begin_acting(outgoing->link.connection);
@@ -87,8 +84,8 @@ static void finish_sending(OutgoingLink *outgoing, pn_delivery_t *delivery, Entr
 
 static void stop_sending(OutgoingLink *outgoing)
 {
-    message_unref(outgoing->sending->message);
-    g_clear_pointer(&outgoing->sending->chunk, g_bytes_unref);
+    message_unref(outgoing->sending->rest.message);
+    g_clear_pointer(&outgoing->sending->rest.chunk, g_bytes_unref);
     g_clear_pointer(&outgoing->sending, g_free);
     page_reader_release(&outgoing->reader);
 }
@@ -111,7 +108,7 @@ static void abort_damaged(OutgoingLink *outgoing)
     pn_delivery_t *delivery = outgoing->sending->delivery;
     give_back(outgoing, forget(outgoing, delivery));
     stop_sending(outgoing);
-    pn_delivery_abort(delivery);
+    payloads_abort(&outgoing->link, delivery);
     connection_touch(outgoing->link.connection);
 }
 
@@ -119,35 +116,60 @@ static void abort_damaged(OutgoingLink *outgoing)
 static bool load_next_chunk(OutgoingLink *outgoing)
 {
     Sending *sending = outgoing->sending;
-    Body *body = sending->message->body;
-    g_clear_pointer(&sending->chunk, g_bytes_unref);
-    sending->chunk = pager_chunk(broker_pager(network_of(outgoing)->broker), &outgoing->reader,
-                                 body, sending->next_chunk);
-    if (sending->chunk == NULL) {
+    Content *rest = &sending->rest;
+    Body *body = rest->message->body;
+    g_clear_pointer(&rest->chunk, g_bytes_unref);
+    rest->chunk = pager_chunk(broker_pager(network_of(outgoing)->broker), &outgoing->reader, body,
+                              sending->next_chunk);
+    if (rest->chunk == NULL) {
         if (body->damaged)
             abort_damaged(outgoing);
         return false;
     }
     sending->next_chunk++;
-    sending->rest = bytes_in(sending->chunk);
+    rest->bytes = bytes_in(rest->chunk);
     return true;
+}
+
+static Bytes take_front(Bytes *bytes, size_t most)
+{
+    Bytes front = {bytes->data, MIN(bytes->size, most)};
+    *bytes = (Bytes){bytes->data + front.size, bytes->size - front.size};
+    return front;
+}
+
+/* Returns whether it was the message's last. */
+static bool send_frame(OutgoingLink *outgoing, Sending *sending)
+{
+    size_t most = payload_max(outgoing->link.connection);
+    Bytes head = take_front(&sending->head, most);
+    Content content = sending->rest;
+    content.bytes = take_front(&sending->rest.bytes, most - head.size);
+    payload_send(&outgoing->link, sending->delivery, head, content);
+    const Body *body = content.message->body;
+    return sending->head.size + sending->rest.bytes.size == 0 &&
+           (body == NULL || sending->next_chunk == body->chunks);
+}
+
+/* Proton would put two frames' payloads into one, so each must leave it before the next. */
+static bool may_send_frame(OutgoingLink *outgoing)
+{
+    Sending *sending = outgoing->sending;
+    if (pn_delivery_pending(sending->delivery) > 0)
+        connection_frame(outgoing->link.connection);
+    if (pn_delivery_pending(sending->delivery) > 0) {
+        amqp_link_await_room(&outgoing->link);
+        return false;
+    }
+    return amqp_link_has_room(&outgoing->link) &&
+           (sending->head.size + sending->rest.bytes.size > 0 || load_next_chunk(outgoing));
 }
 
 static void continue_sending(OutgoingLink *outgoing)
 {
-    Connection *connection = outgoing->link.connection;
     Sending *sending = outgoing->sending;
-    pn_link_t *proton = outgoing->link.proton;
-    const Body *body = sending->message->body;
-    while (amqp_link_has_room(&outgoing->link) &&
-           (sending->rest.size > 0 || load_next_chunk(outgoing))) {
-        size_t size = MIN(sending->rest.size, SLICE);
-        pn_link_send(proton, (const char *)sending->rest.data, size);
-        sending->rest = (Bytes){sending->rest.data + size, sending->rest.size - size};
-        bool last =
-            sending->rest.size == 0 && (body == NULL || sending->next_chunk == body->chunks);
-        connection_wrote(connection, size, !last);
-        if (last) {
+    while (may_send_frame(outgoing)) {
+        if (send_frame(outgoing, sending)) {
             finish_sending(outgoing, sending->delivery,
                            outgoing->presettled ? forget(outgoing, sending->delivery) : NULL);
             stop_sending(outgoing);
@@ -158,39 +180,31 @@ static void continue_sending(OutgoingLink *outgoing)
 
 static void transmit(OutgoingLink *outgoing, Entry *entry, Message *prepared)
 {
-    pn_link_t *proton = outgoing->link.proton;
-    uint64_t id = GUINT64_TO_BE(entry->id);
-    char tag[sizeof id + 1] = {[sizeof id] = (char)entry->priority};
+    Connection *connection = outgoing->link.connection;
+    uint64_t id = GUINT64_TO_BE(entry->id), position = connection_output_end(connection);
+    char tag[PAYLOAD_TAG_SIZE] = {[sizeof id] = (char)entry->priority};
     memcpy(tag, &id, sizeof id);
-    pn_delivery_t *delivery = pn_delivery(proton, pn_dtag(tag, sizeof tag));
     /* A peer that stalls must not keep a large message in memory. */
     g_autoptr(Message) message = assembly_spool(network_of(outgoing)->broker, prepared);
-    Bytes tail = message_tail(message);
-    size_t first = MIN(tail.size, SLICE - MIN(outgoing->head->len, SLICE));
-    bool more = first < tail.size || message->body != NULL;
+    Sending sending = {.delivery = pn_delivery(outgoing->link.proton, pn_dtag(tag, sizeof tag)),
+                       .head = {outgoing->head->data, outgoing->head->len},
+                       .rest = {.bytes = message_tail(message), .message = message}};
+    bool whole = send_frame(outgoing, &sending);
     if (outgoing->consumer.browser)
         entry = NULL;
-    if (!outgoing->presettled || more) {
+    if (!outgoing->presettled || !whole) {
         Sent *sent = g_new(Sent, 1);
-        *sent =
-            (Sent){.entry = entry, .position = connection_output_end(outgoing->link.connection)};
-        sent->buffer = (size_t)1 << g_bit_storage(outgoing->head->len + first - 1);
-        footprint_add_deliveries(outgoing->link.connection, 1, sent->buffer);
-        list_join(&outgoing->unsettled, &sent->node, delivery);
-        pn_delivery_set_context(delivery, sent);
+        *sent = (Sent){.entry = entry, .position = position};
+        footprint_add_deliveries(connection, 1);
+        list_join(&outgoing->unsettled, &sent->node, sending.delivery);
+        pn_delivery_set_context(sending.delivery, sent);
     }
-
-    pn_link_send(proton, (const char *)outgoing->head->data, outgoing->head->len);
-    pn_link_send(proton, (const char *)tail.data, first);
-    connection_wrote(outgoing->link.connection, outgoing->head->len + first, more);
-    if (!more) {
-        finish_sending(outgoing, delivery, entry);
+    if (whole) {
+        finish_sending(outgoing, sending.delivery, entry);
         return;
     }
-    outgoing->sending = g_new(Sending, 1);
-    *outgoing->sending = (Sending){.delivery = delivery,
-                                   .message = message_ref(message),
-                                   .rest = {tail.data + first, tail.size - first}};
+    message_ref(message);
+    outgoing->sending = g_memdup2(&sending, sizeof sending);
     continue_sending(outgoing);
 }
 
@@ -347,7 +361,7 @@ static void outgoing_link_disposition(AmqpLink *link, pn_delivery_t *delivery,
     Entry *entry = forget(outgoing, delivery);
     if (outgoing->sending != NULL && outgoing->sending->delivery == delivery) {
         stop_sending(outgoing);
-        pn_delivery_abort(delivery);
+        payloads_abort(link, delivery);
     } else if (pn_delivery_settled(delivery)) {
         pn_delivery_settle(delivery);
     } else {
@@ -412,7 +426,7 @@ static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     }
     if (unfinished != NULL) {
         stop_sending(outgoing);
-        pn_delivery_abort(unfinished);
+        payloads_abort(link, unfinished);
     }
     if (outgoing->joining != NULL)
         give_back(outgoing, stop_joining(outgoing));

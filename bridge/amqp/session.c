@@ -16,6 +16,7 @@ static Session *session_new(Connection *connection, pn_session_t *proton)
 
 static void session_free(Session *session)
 {
+    payloads_free(session);
     g_hash_table_unref(session->handles);
     g_free(session);
 }

@@ -286,12 +286,12 @@ def test_total_memory_bounds_links_and_connections(limited):
 
 def test_total_memory_bounds_unsettled_deliveries(limited):
     bridge = limited(total_memory="16MiB", cache_memory="2MiB")
-    bridge.cli("send", "Q", "x" * 12000, "--count", 1000)
+    bridge.cli("send", "Q", "x", "--count", 15000)
     with connect(bridge) as greedy:
-        held = len(greedy.drain(greedy.attach(source("Q"))))
-        assert 100 < held < 500
+        held = len(greedy.drain(greedy.attach(source("Q")), 15000))
+        assert 5000 < held < 14000
         assert "total_memory" in " ".join(bridge.json("status")["problems"])
-        bridge.cli("receive", "Q", "--count", 1000 - held, "--timeout", 60)
+        bridge.cli("receive", "Q", "--count", 15000 - held, "--timeout", 60)
 
 
 def test_free_disk_withholds_credit(limited):
