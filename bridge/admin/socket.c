@@ -1,8 +1,8 @@
 #include "bridge/admin/socket.h"
+#include "bridge/listener/accepting.h"
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <event2/listener.h>
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/stat.h>
@@ -15,14 +15,12 @@ enum {
     LENGTH_SIZE = sizeof(uint32_t),
     FRAME_BYTES_MAX = 8 << 20,
     CONGESTED_BYTES = 1 << 20,
-    ACCEPT_RETRY_US = 100000,
 };
 
 struct AdminSocket {
     Admin *admin;
     char *path;
     struct evconnlistener *listener;
-    struct event *retry;
     GQueue clients;
 };
 
@@ -166,18 +164,10 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
     bufferevent_enable(client->channel, EV_READ);
 }
 
-/* Out of descriptors, the listener stays readable: pause it, or the loop would spin. */
 static void on_accept_failed(struct evconnlistener *listener, void *context)
 {
-    AdminSocket *owner = context;
     g_warning("admin socket: cannot accept a command: %s", g_strerror(errno));
-    evconnlistener_disable(listener);
-    evtimer_add(owner->retry, &(struct timeval){.tv_usec = ACCEPT_RETRY_US});
-}
-
-static void on_retry(evutil_socket_t fd, short what, void *context)
-{
-    evconnlistener_enable(((AdminSocket *)context)->listener);
+    accept_pause(listener);
 }
 
 /* A socket that is bound to, or connected with, the one in `data_dir`; or -1 with errno set. */
@@ -233,7 +223,6 @@ AdminSocket *admin_socket_new(Admin *admin, GError **error)
     AdminSocket *owner = g_new0(AdminSocket, 1);
     owner->admin = admin;
     owner->path = g_steal_pointer(&path);
-    owner->retry = evtimer_new(admin->runtime->base, on_retry, owner);
     owner->listener = evconnlistener_new(admin->runtime->base, on_accept, owner,
                                          LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
     evconnlistener_set_error_cb(owner->listener, on_accept_failed);
@@ -243,8 +232,8 @@ AdminSocket *admin_socket_new(Admin *admin, GError **error)
 void admin_socket_free(AdminSocket *admin_socket)
 {
     unlink(admin_socket->path);
+    accept_cancel_pause(admin_socket->listener);
     evconnlistener_free(admin_socket->listener);
-    event_free(admin_socket->retry);
     while (admin_socket->clients.head)
         client_free(admin_socket->clients.head->data);
     g_free(admin_socket->path);

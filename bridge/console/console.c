@@ -2,9 +2,9 @@
 #include "bridge/console/console.h"
 #include "bridge/console/http_clients.h"
 #include "bridge/console/request.h"
+#include "bridge/listener/accepting.h"
 #include "busmodel/security/login_settings.h"
 #include <errno.h>
-#include <event2/listener.h>
 
 enum {
     HEADERS_MAX = 32 << 10,
@@ -14,20 +14,36 @@ enum {
 
 struct Console {
     HttpListener http_listener;
-    struct evhttp *http; /* NULL when off. */
+    struct evhttp *http;           /* NULL when off. */
+    struct evconnlistener *socket; /* It belongs to `http`. */
     HttpClients clients;
 };
 
-static struct evhttp *listen_on(Console *console, const struct addrinfo *address, GError **error)
+static void on_accept_failed(struct evconnlistener *socket, void *http)
+{
+    g_warning("cannot accept HTTP clients: %s", g_strerror(errno));
+    accept_pause(socket);
+}
+
+static void stop_listening(Console *console)
+{
+    requests_abandon(&console->http_listener, false);
+    accept_cancel_pause(g_steal_pointer(&console->socket));
+    g_clear_pointer(&console->http, evhttp_free);
+    http_clients_clear(&console->clients);
+}
+
+/* A failure leaves it listening where it was. */
+static bool listen_on(Console *console, const struct addrinfo *address, GError **error)
 {
     struct event_base *base = console->http_listener.runtime->base;
     struct evconnlistener *socket = evconnlistener_new_bind(
         base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, -1,
         address->ai_addr, (int)address->ai_addrlen);
-    if (socket == NULL) {
-        bus_fail(error, BUS_ERROR_SYSTEM, "%s", g_strerror(errno));
-        return NULL;
-    }
+    if (socket == NULL)
+        return bus_fail(error, BUS_ERROR_SYSTEM, "%s", g_strerror(errno));
+    stop_listening(console);
+    evconnlistener_set_error_cb(socket, on_accept_failed);
     struct evhttp *http = evhttp_new(base);
     evhttp_bind_listener(http, socket);
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST |
@@ -37,14 +53,9 @@ static struct evhttp *listen_on(Console *console, const struct addrinfo *address
     evhttp_set_timeout(http, IDLE_SECONDS);
     http_clients_attach(&console->clients, http);
     evhttp_set_gencb(http, request_arrive, &console->http_listener);
-    return http;
-}
-
-static void stop_listening(Console *console)
-{
-    requests_abandon(&console->http_listener, false);
-    g_clear_pointer(&console->http, evhttp_free);
-    http_clients_clear(&console->clients);
+    console->http = http;
+    console->socket = socket;
+    return true;
 }
 
 static bool serve_at(Console *console, const Settings *settings, const HostTable *hosts,
@@ -63,14 +74,10 @@ static bool serve_at(Console *console, const Settings *settings, const HostTable
         (address->tls && !(tls = tls_server_new(&settings->http_tls, error))))
         return false;
 
-    if (g_strcmp0(address->host, current->host) != 0 || address->port != current->port) {
-        struct evhttp *http = listen_on(console, found, error);
-        if (http == NULL) {
-            tls_server_free(tls);
-            return false;
-        }
-        stop_listening(console);
-        console->http = http;
+    bool moves = g_strcmp0(address->host, current->host) != 0 || address->port != current->port;
+    if (moves && !listen_on(console, found, error)) {
+        tls_server_free(tls);
+        return false;
     }
     tls_server_free(console->clients.tls);
     console->clients.tls = tls;

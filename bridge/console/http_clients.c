@@ -2,6 +2,7 @@
  * bufferevent, and then makes the connection that bufferevent's callback argument. That is not in
  * its interface, so only this file relies on it, and only for the version known to do so. */
 #include "bridge/console/http_clients.h"
+#include "bridge/listener/accepting.h"
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
@@ -34,6 +35,12 @@ static void on_client_closed(struct evhttp_connection *connection, void *client)
     client_free(client);
 }
 
+/* evhttp then closes its connection, which frees it. */
+static void drop(HttpClient *client)
+{
+    bufferevent_trigger_event(client->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+}
+
 static void adopt_client(evutil_socket_t unused, short what, void *context)
 {
     HttpClient *client = context;
@@ -49,8 +56,10 @@ static void adopt_client(evutil_socket_t unused, short what, void *context)
     bufferevent_decref(client->stream);
 
     HttpClient *oldest = g_queue_peek_head(clients);
-    if (clients->length > CLIENTS_MAX && oldest->adoption == NULL)
-        bufferevent_trigger_event(oldest->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+    if (!accept_has_room(bufferevent_getfd(client->stream), "http"))
+        drop(client);
+    else if (clients->length > CLIENTS_MAX && oldest->adoption == NULL)
+        drop(oldest);
 }
 
 static struct bufferevent *new_stream(struct event_base *base, void *context)

@@ -1,10 +1,11 @@
 #include "bridge/listener/acceptor.h"
 #include "bridge/listener/handshake.h"
+#include "bridge/listener/accepting.h"
 #include "bridge/net/tls_layer.h"
 #include "bridge/net/websocket.h"
 #include "busmodel/security/login_settings.h"
 #include <errno.h>
-#include <event2/listener.h>
+
 #include <openssl/ssl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,8 +14,6 @@ enum {
     BACKLOG = 4096,
     HANDSHAKES_MAX = 1024,
     HANDSHAKE_GRACE = 2 * G_USEC_PER_SEC, /* Before one may be dropped for a newcomer. */
-    PAUSE = 20 * 1000,                    /* Microseconds without accepting. */
-    DESCRIPTORS_RESERVED = 32,            /* For the store, links and commands. */
 };
 
 /* One listening socket, counted so that it passes from one configuration to the next. */
@@ -36,14 +35,13 @@ struct Acceptor {
     PendingLogins pending;
     GPtrArray *listeners;
     GHashTable *sockets; /* By socket address. */
-    struct event *resume;
-    rlim_t descriptors;
 };
 
 static void listen_socket_clear(gpointer data)
 {
     ListenSocket *listening = data;
 
+    accept_cancel_pause(listening->socket);
     g_clear_pointer(&listening->socket, evconnlistener_free);
     tls_server_free(listening->tls);
 }
@@ -62,21 +60,11 @@ static void plan_free(gpointer data)
     g_free(plan);
 }
 
-static void on_resume(evutil_socket_t unused, short what, void *context)
-{
-    Acceptor *acceptor = context;
-
-    EACH_VALUE (ListenSocket, listening, acceptor->sockets)
-        evconnlistener_enable(listening->socket);
-}
-
 /* Drops a client that is slow to log in, or else leaves newcomers in the backlog for a moment. */
 static void make_room(ListenSocket *listening)
 {
-    if (handshake_drop_oldest(&listening->acceptor->pending, HANDSHAKE_GRACE))
-        return;
-    evconnlistener_disable(listening->socket);
-    evtimer_add(listening->acceptor->resume, &(struct timeval){.tv_usec = PAUSE});
+    if (!handshake_drop_oldest(&listening->acceptor->pending, HANDSHAKE_GRACE))
+        accept_pause(listening->socket);
 }
 
 static void on_accept(struct evconnlistener *source, evutil_socket_t socket, struct sockaddr *peer,
@@ -85,10 +73,7 @@ static void on_accept(struct evconnlistener *source, evutil_socket_t socket, str
     ListenSocket *listening = context;
     Acceptor *acceptor = listening->acceptor;
 
-    /* Descriptors are given out lowest first, so a high one shows that few are left. */
-    if ((rlim_t)socket + DESCRIPTORS_RESERVED >= acceptor->descriptors) {
-        g_warning("refused a client on %s: out of file descriptors (the limit is %ju)",
-                  listening->listener->url, (uintmax_t)acceptor->descriptors);
+    if (!accept_has_room(socket, listening->listener->url)) {
         close(socket);
         make_room(listening);
         return;
@@ -116,13 +101,12 @@ static void on_accept_error(struct evconnlistener *source, void *context)
     make_room(listening);
 }
 
-static rlim_t raise_descriptor_limit(void)
+static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
 
     getrlimit(RLIMIT_NOFILE, &limit);
-    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
-    return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 Acceptor *acceptor_new(struct event_base *base, Broker *broker, const AcceptorCalls *calls)
@@ -136,9 +120,8 @@ Acceptor *acceptor_new(struct event_base *base, Broker *broker, const AcceptorCa
                     .calls = *calls},
         .listeners = g_ptr_array_new(),
         .sockets = name_table_new(g_free, listen_socket_unref),
-        .resume = evtimer_new(base, on_resume, acceptor),
-        .descriptors = raise_descriptor_limit(),
     };
+    raise_descriptor_limit();
     return acceptor;
 }
 
@@ -150,7 +133,6 @@ void acceptor_free(Acceptor *acceptor)
         continue;
     g_hash_table_unref(acceptor->sockets);
     g_ptr_array_unref(acceptor->listeners);
-    event_free(acceptor->resume);
     logins_free(acceptor->pending.logins);
     g_free(acceptor);
 }

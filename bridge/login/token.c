@@ -77,10 +77,27 @@ static bool sizes_fit(const cjose_jwk_t *jwk, const char *signature)
     return bytes && g_bytes_get_size(bytes) == size && bits >= RSA_BITS_MIN;
 }
 
+/* cjose aborts on some bad base64, so it gets only the public numbers, checked. May be NULL. */
+static cjose_jwk_t *import_key(const json_t *key)
+{
+    static const char *const NUMBERS[] = {"n", "e", "x", "y"};
+    json_auto_t *checked =
+        json_pack("{ss ss*}", "kty", text_at(key, "kty"), "crv", text_at(key, "crv"));
+
+    for (size_t i = 0; i < G_N_ELEMENTS(NUMBERS); i++) {
+        const char *padded = text_at(key, NUMBERS[i]);
+        g_autofree char *number = padded ? g_strndup(padded, strcspn(padded, "=")) : NULL;
+        g_autoptr(GBytes) bytes = number && *number ? decode(number) : NULL;
+        if (bytes)
+            json_object_set_new(checked, NUMBERS[i], json_string(number));
+    }
+    g_autofree char *text = json_dumps(checked, JSON_COMPACT);
+    return cjose_jwk_import(text, strlen(text), NULL);
+}
+
 static bool is_signed_by(const char *token, const json_t *key)
 {
-    g_autofree char *text = json_dumps(key, JSON_COMPACT);
-    cjose_jwk_t *jwk = cjose_jwk_import(text, strlen(text), NULL);
+    cjose_jwk_t *jwk = import_key(key);
     bool usable = jwk && sizes_fit(jwk, strrchr(token, '.') + 1);
     cjose_jws_t *jws = usable ? cjose_jws_import(token, strlen(token), NULL) : NULL;
     bool verified = jws && cjose_jws_verify(jws, jwk, NULL);

@@ -1,7 +1,12 @@
 #include "bridge/net/http_message.h"
 #include <http_parser.h>
 
-enum { CONTINUE = 0, ABORT = -1, END_AT_HEAD = 2 }; /* What http-parser's callbacks return. */
+enum {
+    CONTINUE = 0,
+    ABORT = -1,
+    NO_BODY = 1,
+    END_AT_HEAD = 2
+}; /* What http-parser's callbacks return. */
 
 enum { FIELDS_MAX = 100 }; /* Each costs far more memory than its bytes. */
 
@@ -78,9 +83,22 @@ static int on_value(http_parser *parser, const char *text, size_t size)
     return g_hash_table_size(parsing->fields) > FIELDS_MAX ? ABORT : CONTINUE;
 }
 
+/* Any response may come after some of these. */
+static bool is_interim(const http_parser *parser)
+{
+    return parser->status_code / 100 == 1 && parser->status_code != HTTP_STATUS_SWITCHING_PROTOCOLS;
+}
+
 static int on_head(http_parser *parser)
 {
     HttpMessage *message = parser->data;
+
+    if (is_interim(parser)) {
+        message->parsing->value = NULL;
+        g_string_truncate(message->parsing->name, 0);
+        g_hash_table_remove_all(message->parsing->fields);
+        return NO_BODY;
+    }
 
     message->status = parser->status_code;
     message->is_get = parser->method == HTTP_GET;
@@ -98,6 +116,8 @@ static int on_body(http_parser *parser, const char *text, size_t size)
 
 static int on_complete(http_parser *parser)
 {
+    if (is_interim(parser))
+        return CONTINUE;
     ((HttpMessage *)parser->data)->complete = true;
     http_parser_pause(parser, true);
     return CONTINUE;

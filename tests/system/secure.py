@@ -17,7 +17,7 @@ class Authority:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        own = self._make("authority", f"/CN={self.folder.name}")
+        own = self._make("authority", f"/CN={self.folder.name}", "-addext", "keyUsage=keyCertSign")
         self.file, self._key = own["certificate_file"], own["key_file"]
 
     def _make(self, stem, subject, *options):

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import re
+import resource
 import socket
 import ssl
 import subprocess
@@ -207,6 +208,23 @@ def test_idle_and_vanishing_clients_do_no_harm(bridge, web):
         idle[-10].sendall(b"\x00\xff nonsense\r\n\r\n")
         assert b" 400 " in idle[-10].recv(100)
         bridge.stop()
+
+
+def test_clients_leave_descriptors_for_commands(bridge, web):
+    resource.prlimit(bridge.process.pid, resource.RLIMIT_NOFILE, (96, 96))
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):
+            last = stack.enter_context(socket.create_connection(("127.0.0.1", web.port), 20))
+        assert last.recv(1) == b""
+        bridge.cli("status")
+    assert "on http: out of file descriptors" in bridge.log()
+    assert "Error from accept" not in bridge.log()
+
+    def serves():
+        with contextlib.suppress(ConnectionError):
+            return web.get("/healthz").status == 200
+
+    eventually(serves)
 
 
 def test_scrapes_beside_traffic(bridge, web):

@@ -150,9 +150,10 @@ def test_keys_as_issuers_publish_them(make_bridge, keys_file):
         {"kty": "OKP", "crv": "Ed25519", "x": "AAAA"},
         {"kty": "RSA", "n": "", "e": ""},
         {"kty": "EC", "crv": "P-256", "x": "AA", "y": "AA"},
+        public("old") | {"n": "AAAAA==="},
         "no key",
         public("new") | {"use": "enc"},
-        public("old") | {"n": encoded(modulus), "x5c": ["AAAA"], "key_ops": ["verify"]},
+        public("old") | {"n": encoded(modulus) + "=", "x5c": ["AAAA"], "key_ops": ["verify"]},
     ]
     keys_file.write_text(json.dumps({"keys": keys}))
     bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file)))
@@ -204,6 +205,7 @@ class Issuer(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.server.document.encode()
         self.server.paths.append(self.path)
+        self.wfile.write(b"HTTP/1.1 103 Early Hints\r\nLink: </keys>\r\n\r\n")
         self.send_response(200 if body else 503)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
