@@ -1,6 +1,6 @@
 #include "bridge/listener/acceptor.h"
-#include "bridge/listener/handshake.h"
 #include "bridge/listener/accepting.h"
+#include "bridge/listener/handshake.h"
 #include "bridge/net/tls_layer.h"
 #include "bridge/net/websocket.h"
 #include "busmodel/security/login_settings.h"
