@@ -132,9 +132,11 @@ static bool send_piece(void *context, json_t *request, GError **error)
 
 static bool send_chunk(MessageImport *importer, GError **error)
 {
-    json_object_set(importer->invocation->arguments, "messages", importer->chunk);
-    json_object_set_new(importer->invocation->arguments, "pieces",
-                        json_boolean(importer->pieces.size));
+    json_object_update_new(
+        importer->invocation->arguments,
+        json_pack("{sO sb sI sb}", "messages", importer->chunk, "pieces", importer->pieces.size > 0,
+                  "line", (json_int_t)(importer->skipped + importer->imported), "first",
+                  importer->imported == 0 && !given(importer->invocation, "skip")));
     json_auto_t *result = invoke(importer->invocation, send_piece, importer, error);
     json_array_clear(importer->chunk);
     importer->chunk_bytes = 0;
@@ -190,6 +192,11 @@ static bool import_lines(MessageImport *importer, FILE *file, GError **error)
     size_t capacity = 0;
 
     for (ssize_t length; (length = getline(&line, &capacity, file)) > 0;) {
+        if (!given(importer->invocation, "source")) {
+            g_autofree char *digest =
+                g_compute_checksum_for_string(G_CHECKSUM_SHA256, line, length);
+            json_object_set_new(importer->invocation->arguments, "source", json_string(digest));
+        }
         if (importer->skipped < given_number(importer->invocation, "skip", 0))
             importer->skipped++;
         else if (!import_line(importer, line, (size_t)length, error))
@@ -211,6 +218,13 @@ static bool import_file(Invocation *invocation, FILE *file, GError **error)
         return false;
     if (!import_lines(&importer, file, &failure)) {
         uint64_t done = importer.skipped + importer.imported;
+        if (failure->code == BUS_ERROR_IN_USE)
+            return bus_fail(error, failure->code, "%s", failure->message);
+        /* The server knows whether it stored the lines that it never answered for. */
+        if (failure->code == BUS_ERROR_SYSTEM)
+            return bus_fail(error, failure->code,
+                            "%s\n  hint: run it again without --skip, to learn how far it got",
+                            failure->message);
         return bus_fail(error, failure->code,
                         "line %" PRIu64 ": %s\n  hint: %" PRIu64
                         " imported; to go on from this line, add --skip %" PRIu64,
@@ -222,6 +236,11 @@ static bool import_file(Invocation *invocation, FILE *file, GError **error)
                                                  importer.imported, plural(importer.imported)),
                                     "messages", (json_int_t)importer.imported);
     print_result(invocation, result);
+
+    /* Only once the user knows. If this fails, a second import merely asks for --skip. */
+    fflush(stdout);
+    json_object_set_new(invocation->arguments, "finished", json_true());
+    send_chunk(&importer, NULL);
     return true;
 }
 

@@ -197,10 +197,9 @@ void print_lines(FILE *stream, const char *text)
 
 void print_note(const char *note)
 {
-    if (note) {
-        fputs("note: ", stderr);
-        print_lines(stderr, note);
-    }
+    g_autofree char *text = note ? g_strconcat("note: ", note, NULL) : NULL;
+    if (text)
+        print_lines(stderr, text);
 }
 
 void print_error(const GError *error)

@@ -124,12 +124,6 @@ const Operation destination_create_operation = {
     .run = create_destination,
 };
 
-static Definition *named_destination(const AdminCall *call, GError **error)
-{
-    const Bus *bus = call_bus(call, ROLE_ADMINISTER, error);
-    return bus ? lookup_definition(call, bus, error) : NULL;
-}
-
 static Definition *named_bus(const AdminCall *call, GError **error)
 {
     const Bus *bus = lookup_bus(call, "name", error);
@@ -138,7 +132,8 @@ static Definition *named_bus(const AdminCall *call, GError **error)
 
 static bool update_destination(AdminCall *call, GError **error)
 {
-    const Definition *definition = named_destination(call, error);
+    const Bus *bus = call_bus(call, ROLE_ADMINISTER, error);
+    const Definition *definition = bus ? lookup_definition(call, bus, error) : NULL;
     return definition && update(call, definition, error);
 }
 
@@ -273,7 +268,10 @@ static bool start_deletion(AdminCall *call, Definition *deleted, GError **error)
 static bool delete_destination(AdminCall *call, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    Definition *deleted = named_destination(call, &failure);
+    const Bus *bus = call_bus(call, ROLE_ADMINISTER, error);
+    if (!bus)
+        return false;
+    Definition *deleted = lookup_definition(call, bus, &failure);
     if (!deleted && failure->code == BUS_ERROR_NOT_FOUND && call_flag(call, "if_exists"))
         return call_answer_summary(call, "Nothing to delete");
     if (!deleted) {

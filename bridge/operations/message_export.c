@@ -7,9 +7,12 @@
 #include "bridge/admin/scan.h"
 #include "bridge/admin/stats.h"
 #include "bridge/operations/operations.h"
+#include "busmodel/bus/records.h"
 #include "busmodel/paging/assembly.h"
 #include "busmodel/paging/budget.h"
 #include <sodium.h>
+
+#define RECORD_IMPORT "import" /* By bus and target, while an import is unfinished. */
 
 typedef struct {
     json_t *record;  /* Until the last of its message's bytes has come. */
@@ -181,6 +184,32 @@ static bool import_one(Import *import, const Bus *bus, json_t *record, Route *ro
     return true;
 }
 
+/* Notes how far an unfinished import has got, in the commit of its messages. The call's "source"
+ * names its input, and "line" counts the lines before its records. */
+static void note_position(const AdminCall *call, const char *key, size_t imported)
+{
+    if (call_flag(call, "finished"))
+        broker_put_record(call->broker, RECORD_IMPORT, key, NULL);
+    else if (call_text(call, "source") && imported > 0)
+        broker_put_record(call->broker, RECORD_IMPORT, key,
+                          json_pack("{ss sI}", "source", call_text(call, "source"), "lines",
+                                    (json_int_t)(call_number(call, "line", 0) + imported)));
+}
+
+static bool check_not_begun(const AdminCall *call, const char *key, GError **error)
+{
+    const char *source = NULL;
+    json_int_t lines = 0;
+    json_unpack(broker_record(call->broker, RECORD_IMPORT, key), "{ss sI}", "source", &source,
+                "lines", &lines);
+    return source == NULL || g_strcmp0(source, call_text(call, "source")) != 0 ||
+           bus_fail(
+               error, BUS_ERROR_IN_USE,
+               "an earlier import of these messages stopped after line %lld\n"
+               "  hint: add --skip %lld to go on from there, or --skip 0 to import them all again",
+               lines, lines);
+}
+
 static bool import_records(AdminCall *call, GError **error)
 {
     const char *address = call_text(call, "address"), *name = call_text(call, "subscription");
@@ -196,6 +225,10 @@ static bool import_records(AdminCall *call, GError **error)
     if (!route && !subscription)
         return false;
 
+    g_autofree char *key = bus_record_key(bus, address ? address : name);
+    if (call_flag(call, "first") && !check_not_begun(call, key, error))
+        return false;
+
     /* A refusal is part of the answer, so that the messages before it are committed first. */
     g_autoptr(GError) refusal = NULL;
     size_t count;
@@ -204,6 +237,7 @@ static bool import_records(AdminCall *call, GError **error)
         if (!import_one(call->state, bus, record, route, name ? subscription->queue : NULL,
                         &refusal))
             break;
+    note_position(call, key, count);
     g_autofree char *label = text_quote(address ? address : name);
     answer_count(call, "Imported", count, "to", label);
     if (refusal)
@@ -249,6 +283,10 @@ const Operation message_import_operation = {
                             PARAMETER_BUS,
                             {.name = "messages", .type = PARAMETER_JSON},
                             {.name = "pieces", .type = PARAMETER_FLAG},
+                            {.name = "source"},
+                            {.name = "line", .type = PARAMETER_NUMBER},
+                            {.name = "first", .type = PARAMETER_FLAG},
+                            {.name = "finished", .type = PARAMETER_FLAG},
                             {0}},
     .run = import_messages,
 };

@@ -117,6 +117,9 @@ static bool run_status(AdminCall *call, GError **error)
                     ask(call, engine_at(foreign, k));
         }
     }
+    if (((GPtrArray *)call->state)->len == 0)
+        return bus_fail(error, BUS_ERROR_NOT_FOUND,
+                        "there is no old bus to ask: no foreign bus has kind jms");
     report_if_answered(call);
     return true;
 }

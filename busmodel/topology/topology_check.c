@@ -219,6 +219,8 @@ static void check_addresses(Check *check)
     const char *expiry = definition_text(subject, "expiry_destination");
     if (check_address(check, "expiry_destination", expiry, true) == subject)
         problem(check, "expiry_destination", NULL, "is its own expiry destination");
+    else if (expiry != NULL && g_str_has_prefix(expiry, "topic://"))
+        problem(check, "expiry_destination", NULL, "needs a queue as its expiry destination");
     check_address(check, "to", definition_text(subject, "to"), true);
 
     const json_t *path = json_object_get(subject->attributes, "forward_routing_path");

@@ -263,3 +263,15 @@ def test_an_overflow_follows_a_new_expiry_destination(overflowing):
         return remote.depth("Expired")
 
     eventually(arrived)
+
+
+@pytest.mark.parametrize(
+    "command, cause",
+    [
+        ("destination delete A --bus Typo --if-exists", "no bus 'Typo'"),
+        ("destination update A --expiry-destination topic://t", "needs a queue"),
+        ("migration status", "no foreign bus has kind jms"),
+    ],
+)
+def test_a_mistake_is_not_taken_for_success(make_bridge, command, cause):
+    assert cause in refusal(make_bridge(ORDERS), *command.split())

@@ -2,6 +2,7 @@
 
 import json
 import stat
+import subprocess
 import uuid
 
 import pytest
@@ -239,6 +240,23 @@ def test_import_passes_over_blank_lines_and_counts_them(bridge):
         bridge, "message", "import", "B", stdin=text + "x"
     )
     assert bodies(bridge, "B") == want
+
+
+def test_an_interrupted_import_repeats_nothing(bridge):
+    bridge.cli("send", "A", "{n}", "--count", 600)
+    exported = bridge.cli("message", "export", "A").stdout
+    with started(bridge, "message", "import", "B", stdin=subprocess.PIPE) as importing:
+        importing.stdin.write(exported)
+        importing.stdin.flush()
+        eventually(lambda: bridge.depth("B"))
+        bridge.cli("message", "send", "A", "a commit after that one")
+    bridge.kill()
+    arrived = bridge.start().depth("B")
+    error = refusal(bridge, "message", "import", "B", stdin=exported)
+    assert f"stopped after line {arrived}\n" in error and arrived < 600
+    bridge.cli("message", "import", "B", "--skip", arrived, stdin=exported)
+    assert bodies(bridge, "B") == bodies(bridge, "A")[:600]
+    assert bridge.cli("message", "import", "B", stdin=exported).stdout == "Imported 600 messages\n"
 
 
 def test_an_imported_dead_letter_replays_on_its_own_bus_only(bridge):
