@@ -2,6 +2,9 @@
 
 #define XXH_STATIC_LINKING_ONLY /* For a state on the stack. */
 #include <xxhash.h>
+#ifdef __x86_64__
+#include <xxh_x86dispatch.h> /* The same calls, on the widest vectors that the processor has. */
+#endif
 
 uint64_t checksum_bytes(uint64_t seed, Bytes bytes)
 {
