@@ -1,6 +1,7 @@
 #include "bridge/login/key_set.h"
 #include "bridge/base/clock.h"
 #include "bridge/login/download.h"
+#include "busmodel/base/text.h"
 
 enum {
     DOCUMENT_MAX = 1 << 20,
@@ -28,9 +29,15 @@ static const char *setting(const KeySet *set, const char *key)
 
 static bool adopt(KeySet *set, const char *text, size_t size, GError **error)
 {
-    json_auto_t *document = size <= DOCUMENT_MAX ? json_loadb(text, size, 0, NULL) : NULL;
+    const char *start = text_skip_bom(text);
+    json_error_t problem;
+    json_auto_t *document =
+        size <= DOCUMENT_MAX ? json_loadb(start, size - (size_t)(start - text), 0, &problem) : NULL;
     json_t *keys = json_object_get(document, "keys");
 
+    if (document == NULL && size <= DOCUMENT_MAX)
+        return bus_fail(error, BUS_ERROR_INVALID,
+                        "expected a JSON Web Key Set, but line %d is not valid JSON", problem.line);
     if (!json_is_array(keys) || json_array_size(keys) > KEYS_MAX)
         return bus_fail(error, BUS_ERROR_INVALID,
                         "expected a JSON Web Key Set of at most %d keys and 1 MiB", KEYS_MAX);

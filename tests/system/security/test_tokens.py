@@ -161,6 +161,15 @@ def test_keys_as_issuers_publish_them(make_bridge, keys_file):
     assert [outcome(bridge, each) for each in tokens] == [OK, REFUSED, REFUSED]
 
 
+def test_a_key_set_saved_by_hand(make_bridge, keys_file):
+    keys_file.write_text(key_set("old"), encoding="utf-8-sig")
+    bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file)))
+    assert outcome(bridge, token()) == OK
+    bridge.stop()
+    keys_file.write_text('{"keys": [\n{},\n]}')
+    assert "line 3 is not valid JSON" in bridge.cli("serve", status=2).stderr
+
+
 def test_a_connection_ends_when_its_token_expires(make_bridge, keys_file):
     bridge = make_bridge(BUS, top=settings(jwks_file=str(keys_file)))
     with Client(bridge.port) as lasting, Client(bridge.port) as brief:
