@@ -188,7 +188,7 @@ static bool import_one(Import *import, const Bus *bus, json_t *record, Route *ro
  * names its input, and "line" counts the lines before its records. */
 static void note_position(const AdminCall *call, const char *key, size_t imported)
 {
-    if (call_flag(call, "finished"))
+    if (call_flag(call, "finished") && call_text(call, "source"))
         broker_put_record(call->broker, RECORD_IMPORT, key, NULL);
     else if (call_text(call, "source") && imported > 0)
         broker_put_record(call->broker, RECORD_IMPORT, key,

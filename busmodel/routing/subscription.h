@@ -88,7 +88,7 @@ TopicSyntax subscription_syntax(const Subscription *subscription);
 
 #define RECORD_SUBSCRIPTION "subscription"
 bool subscription_restore(Broker *broker, json_t *record);
-/* For one that is not durable: has it ended if its subscriber has fallen so far behind that other
+/* Marks one that is not durable for ending, if its subscriber has fallen so far behind that other
  * producers would have to wait. */
 void subscription_check_backlog(Subscription *subscription);
 /* Deletes those, and those whose ttl has run out. */

@@ -1,5 +1,5 @@
 /* busmodel/topology/topology.h: what is defined, as plain data. The running objects are in
- * broker.h. */
+ * bus/bus.h. */
 #pragma once
 #include "busmodel/base/base.h"
 

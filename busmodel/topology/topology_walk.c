@@ -13,7 +13,7 @@ Definition *topology_next_step(const Topology *topology, const Definition *forei
 }
 
 /* Whether the whole way to a foreign bus is in memory. */
-static bool is_in_sight(const Topology *topology, const Definition *foreign_bus)
+static bool is_in_process(const Topology *topology, const Definition *foreign_bus)
 {
     const Definition *last = foreign_bus;
     for (int steps = 0; steps < CHAIN_LENGTH_MAX; steps++) {
@@ -31,8 +31,8 @@ Reference topology_refer(const Topology *topology, const char *bus, const char *
     Reference reference = {.bus = bus};
     if (target_bus && strcmp(target_bus, bus) != 0) {
         reference.foreign = topology_find(topology, DEFINITION_FOREIGN_BUS, bus, NULL, target_bus);
-        bool in_sight = reference.foreign && is_in_sight(topology, reference.foreign);
-        reference.bus = in_sight ? reference.foreign->name : NULL;
+        bool in_process = reference.foreign && is_in_process(topology, reference.foreign);
+        reference.bus = in_process ? reference.foreign->name : NULL;
     }
     if (reference.bus && name)
         reference.found = topology_find(topology, DEFINITION_QUEUE, reference.bus, NULL, name);
