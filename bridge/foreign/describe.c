@@ -3,6 +3,7 @@
 #include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/foreign/remote_subscriptions.h"
+#include "busmodel/foreign/reroute.h"
 #include "busmodel/mapping/mapping.h"
 
 LinkState link_state(const ForeignBus *foreign, bool running)
@@ -88,7 +89,7 @@ static GList *xmitqs_of(const ForeignBus *foreign)
     GList *xmitqs = NULL;
     for (guint i = 0; i < foreign->engines->len; i++)
         xmitqs = g_list_concat(xmitqs_of(foreign->engines->pdata[i]), xmitqs);
-    if (foreign->mode != FOREIGN_INDIRECT)
+    if (foreign->next_hop == NULL)
         return g_list_concat(g_hash_table_get_values(foreign->xmitqs), xmitqs);
 
     EACH_VALUE (ForeignBus, hop, foreign->bus->foreign_buses)
@@ -102,7 +103,7 @@ static GList *xmitqs_of(const ForeignBus *foreign)
 static bool is_served(const TransmissionQueue *xmitq, bool running)
 {
     LinkState state = link_state(xmitq->first_hop, running);
-    return running && (state == LINK_UP || state == LINK_INDIRECT);
+    return running && (state == LINK_UP || state == LINK_INDIRECT || reroute_is_due(xmitq));
 }
 
 static void put_xmitqs(const ForeignBus *foreign, bool running, json_t *out)
@@ -263,10 +264,12 @@ static void add_state(GPtrArray *lines, const char *name, const ForeignBus *fore
     g_auto(GStrv) pulls = remote_subscriptions_left_over(foreign, REMOTE_PULL);
     g_auto(GStrv) mappings = remote_subscriptions_left_over(foreign, REMOTE_MAPPING);
     if (pulls[0] != NULL || mappings[0] != NULL)
-        g_ptr_array_add(
-            lines, g_strdup_printf("%s has yet to remove %u of its subscriptions there%s", name,
-                                   g_strv_length(pulls) + g_strv_length(mappings),
-                                   foreign->definition->orphaned ? "; 'link stop' gives up" : ""));
+        g_ptr_array_add(lines,
+                        g_strdup_printf("%s has yet to remove %u of its subscriptions there%s",
+                                        name, g_strv_length(pulls) + g_strv_length(mappings),
+                                        foreign->definition->orphaned || foreign->former
+                                            ? "; 'link stop' gives up"
+                                            : ""));
 }
 
 GPtrArray *link_problems(const ForeignBus *foreign)
@@ -282,6 +285,14 @@ GPtrArray *link_problems(const ForeignBus *foreign)
         if (!engine_at(foreign, i)->forgotten)
             g_ptr_array_extend_and_steal(lines, link_problems(engine_at(foreign, i)));
 
+    uint64_t in_doubt = reroute_count_waiting(foreign);
+    if (in_doubt > 0)
+        g_ptr_array_add(
+            lines, g_strdup_printf(
+                       "%s must connect directly once more, to tell which of %" G_GUINT64_FORMAT
+                       " waiting messages have arrived; 'link resend' sends them all "
+                       "by way of '%s'",
+                       name, in_doubt, foreign->next_hop->name));
     if (link != NULL && link->warning != NULL)
         g_ptr_array_add(lines, g_strdup_printf("%s: %s", name, link->warning));
     if (state != LINK_UP && state != LINK_INDIRECT) {

@@ -168,7 +168,7 @@ ForeignLink *foreign_link_new(Peers *peers, ForeignBus *foreign, const ForeignLi
     *link = (ForeignLink){.calls = calls,
                           .peers = peers,
                           .foreign = foreign,
-                          .definition = definition_ref(foreign->definition),
+                          .definition = definition_ref(foreign_link_definition(foreign)),
                           .profile = foreign->profile,
                           .mode = foreign->mode,
                           .stopped = foreign->stopped,
@@ -206,7 +206,8 @@ bool foreign_link_is_current(const ForeignLink *link)
 
     for (size_t i = 0; i < G_N_ELEMENTS(CONNECTION_ATTRIBUTES); i++) {
         json_t *before = json_object_get(link->definition->attributes, CONNECTION_ATTRIBUTES[i]);
-        json_t *after = json_object_get(foreign->definition->attributes, CONNECTION_ATTRIBUTES[i]);
+        json_t *after =
+            json_object_get(foreign_link_definition(foreign)->attributes, CONNECTION_ATTRIBUTES[i]);
         if (before != after && !json_equal(before, after))
             return false;
     }

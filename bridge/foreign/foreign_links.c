@@ -7,6 +7,7 @@
 #include "bridge/foreign/unsubscriber.h"
 #include "bridge/peer/serve.h"
 #include "busmodel/foreign/engines.h"
+#include "busmodel/foreign/reroute.h"
 #include "busmodel/mapping/proxy.h"
 #include "busmodel/routing/transmission_queue.h"
 
@@ -119,7 +120,8 @@ bool foreign_links_adopt(ForeignLinks *links, Connection *connection, const Open
 void foreign_links_xmitq_added(ForeignLinks *links, TransmissionQueue *xmitq)
 {
     ForeignLink *link = xmitq->first_hop->foreign_link;
-    if (link != NULL && xmitq->transmitter == NULL && !xmitq->holds_delayed)
+    if (link != NULL && xmitq->transmitter == NULL && !xmitq->holds_delayed &&
+        !reroute_is_due(xmitq))
         (link->profile->link_protocol ? once_only_add : push_add)(link, xmitq);
 }
 

@@ -2,11 +2,14 @@
 #include "bridge/foreign/transmitter.h"
 #include "bridge/peer/protocol.h"
 #include "busmodel/foreign/adapt.h"
+#include "busmodel/foreign/reroute.h"
 
 typedef struct {
     Transmitter transmitter;
     LinkCounters counters;
     Waiter closing;
+    bool only_asks;       /* It is a former link's, and attaches only for the marks. */
+    uint64_t unconfirmed; /* Deliveries of this attach that were not accepted. */
 } OnceOnly;
 
 static OnceOnly *owner_of(OutgoingLink *outgoing)
@@ -37,10 +40,26 @@ static void compare_counts(OnceOnly *once, const WireValue *properties)
     counters_write(&once->counters, (LinkCounts){.taken = theirs.taken, .closed = ours.closed});
 }
 
+/* Only its own bus can check a stamp: a message for another may take a route that avoids it. */
+static XmitqDoubt doubt_from(const TransmissionQueue *xmitq, const Attach *answer)
+{
+    return property_count(&answer->properties, KEY_STAMPS, &(uint64_t){0}) &&
+                   g_str_equal(xmitq->target_bus, xmitq->first_hop->name)
+               ? DOUBT_STAMPS
+               : DOUBT_MARKS;
+}
+
+static void close_after_commit(OnceOnly *once)
+{
+    counters_count_closed(&once->counters);
+    commit_after(broker_commits(once->counters.broker), &once->closing);
+}
+
 static void on_opened(OutgoingLink *outgoing, const Attach *answer)
 {
     OnceOnly *once = owner_of(outgoing);
     ManagedLink *managed = &once->transmitter.managed;
+    TransmissionQueue *xmitq = once->transmitter.xmitq;
     HighWaterMark marks[PRIORITY_LEVELS];
 
     if (!property_marks(&answer->properties, marks)) {
@@ -52,8 +71,17 @@ static void on_opened(OutgoingLink *outgoing, const Attach *answer)
     managed_link_opened(managed);
     managed_link_recovered(managed);
     compare_counts(once, &answer->properties);
-    if (!sender_resume(&once->transmitter.sender, marks))
-        foreign_link_warn(managed->foreign_link, OWN_STORE_RESTORED);
+    if (!once->only_asks)
+        xmitq_set_doubt(xmitq, doubt_from(xmitq, answer));
+    if (!(once->only_asks ? marks_drop_arrived(xmitq->queue, marks)
+                          : sender_resume(&once->transmitter.sender, marks)))
+        foreign_link_warn(
+            managed->foreign_link,
+            managed->foreign_link->profile->connector
+                ? "unless the connector served another bridge before, " OWN_STORE_RESTORED
+                : OWN_STORE_RESTORED);
+    if (once->only_asks)
+        close_after_commit(once);
 }
 
 static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
@@ -64,12 +92,14 @@ static void on_prepare(OutgoingLink *outgoing, OutgoingMessage *prepared)
         prepared->message = adapt_count_hops(foreign, original);
     }
     sender_prepare_once_only(outgoing, prepared);
+    owner_of(outgoing)->unconfirmed += prepared->refusal == NULL;
 }
 
 static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Disposition *disposition)
 {
     OnceOnly *once = owner_of(outgoing);
     if (sender_disposition_once_only(&once->transmitter.sender, entry, disposition)) {
+        once->unconfirmed--;
         once->transmitter.managed.failures = 0;
         xmitq_note_progress(once->transmitter.xmitq);
         counters_count_taken(&once->counters);
@@ -80,6 +110,9 @@ static void on_ended(OutgoingLink *outgoing, DetachCause cause, const Condition 
                      GError **error)
 {
     OnceOnly *once = owner_of(outgoing);
+    if (once->transmitter.managed.working && once->unconfirmed == 0 && !outgoing->evicted)
+        xmitq_set_doubt(once->transmitter.xmitq, DOUBT_NONE);
+    once->unconfirmed = 0;
     counters_clear(&once->counters);
     waiter_cancel(&once->closing);
     transmitter_ended(&once->transmitter, cause, why);
@@ -112,21 +145,18 @@ static void start(ManagedLink *managed)
 /* The foreign side now forgets its marks, which is safe: no crash can bring an entry back. */
 static void on_removals_committed(Waiter *waiter)
 {
-    Transmitter *transmitter = &OWNER_OF(waiter, OnceOnly, closing)->transmitter;
-    if (transmitter->xmitq->queue->enqueued != transmitter->enqueued)
+    OnceOnly *once = OWNER_OF(waiter, OnceOnly, closing);
+    Transmitter *transmitter = &once->transmitter;
+
+    if (!once->only_asks && transmitter->xmitq->queue->enqueued != transmitter->enqueued)
         return;
     transmitter->managed.foreign_link->xmitqs_closed++;
-    transmitter_retire(transmitter);
-}
-
-static void tick(ManagedLink *managed)
-{
-    OnceOnly *once = OWNER_OF(managed, OnceOnly, transmitter.managed);
-    if (waiter_is_waiting(&once->closing) || !transmitter_tick(&once->transmitter) ||
-        !managed->working)
-        return;
-    counters_count_closed(&once->counters);
-    commit_after(broker_commits(once->counters.broker), &once->closing);
+    if (once->only_asks) {
+        amqp_link_end(transmitter->managed.link, true, NULL, NULL);
+        transmitter->managed.calls->free(&transmitter->managed);
+    } else {
+        transmitter_retire(transmitter);
+    }
 }
 
 static void once_only_free(ManagedLink *managed)
@@ -136,11 +166,33 @@ static void once_only_free(ManagedLink *managed)
     g_free(once);
 }
 
+static bool is_wanted(const ManagedLink *managed)
+{
+    const OnceOnly *once = OWNER_OF(managed, OnceOnly, transmitter.managed);
+    return once->only_asks == (managed->foreign_link->foreign->former != NULL) &&
+           !reroute_is_due(once->transmitter.xmitq);
+}
+
+static void tick(ManagedLink *managed)
+{
+    OnceOnly *once = OWNER_OF(managed, OnceOnly, transmitter.managed);
+    if (waiter_is_waiting(&once->closing))
+        return;
+    if (!is_wanted(managed))
+        once_only_free(managed);
+    else if (transmitter_tick(&once->transmitter) && managed->working)
+        close_after_commit(once);
+}
+
 void once_only_add(ForeignLink *foreign_link, TransmissionQueue *xmitq)
 {
-    static const ManagedLinkCalls CALLS = {
-        .start = start, .free = once_only_free, .tick = tick, .obstacle = transmitter_obstacle};
+    static const ManagedLinkCalls CALLS = {.start = start,
+                                           .free = once_only_free,
+                                           .tick = tick,
+                                           .is_wanted = is_wanted,
+                                           .obstacle = transmitter_obstacle};
     OnceOnly *once = g_new0(OnceOnly, 1);
     once->closing.wake = on_removals_committed;
+    once->only_asks = foreign_link->foreign->former != NULL;
     transmitter_init(&once->transmitter, &CALLS, foreign_link, xmitq);
 }

@@ -147,6 +147,7 @@ static void on_opened(OutgoingLink *outgoing, const Attach *answer)
 {
     Push *push = push_of(outgoing);
     managed_link_opened(&push->transmitter.managed);
+    xmitq_set_doubt(push->transmitter.xmitq, DOUBT_STAMPS); /* A stamp carries the stable id. */
     if (push->policy.failures == 0)
         managed_link_recovered(&push->transmitter.managed);
     apply_policy(push);

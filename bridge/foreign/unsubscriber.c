@@ -68,7 +68,7 @@ static void start(ManagedLink *managed)
 
     if (!is_wanted(managed))
         return;
-    if (!remote_source(foreign->definition, unsubscriber->from, &source, NULL) ||
+    if (!remote_source(foreign_link_definition(foreign), unsubscriber->from, &source, NULL) ||
         !source.subscribes) {
         remote_subscription_forget(foreign, REMOTE_PULL, unsubscriber->from);
         return;

@@ -7,6 +7,7 @@
 #include "bridge/operations/operations.h"
 #include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
+#include "busmodel/foreign/reroute.h"
 #include "busmodel/routing/route.h"
 
 /* The queues of `bus` that it names as an exception destination anywhere, by name. */
@@ -174,7 +175,7 @@ static bool set_stopped(AdminCall *call, bool stopped, GError **error)
     ForeignBus *foreign = named_link(call, ROLE_ADMINISTER, error);
     if (!foreign)
         return false;
-    if (foreign->next_hop)
+    if (foreign->mode == FOREIGN_INDIRECT)
         return bus_fail(error, BUS_ERROR_INVALID,
                         "'%s' has no link of its own: it is reached through '%s'", foreign->name,
                         foreign->next_hop->name);
@@ -208,6 +209,36 @@ const Operation link_start_operation = {
     .traits = OPERATION_CHANGES,
     .parameters = LINK_PARAMETERS,
     .run = start_link,
+};
+
+static bool resend(AdminCall *call, GError **error)
+{
+    ForeignBus *foreign = named_link(call, ROLE_ADMINISTER, error);
+    if (foreign == NULL)
+        return false;
+    uint64_t count = reroute_count_waiting(foreign);
+    if (count == 0)
+        return bus_fail(error, BUS_ERROR_INVALID,
+                        "no message waits for a former direct link to '%s'", foreign->name);
+    if (!call_flag(call, "force"))
+        return call_ask(call, 0,
+                        "Send %" G_GUINT64_FORMAT " message%s by way of '%s', though '%s' may have "
+                        "some of them already?",
+                        count, plural(count), foreign->next_hop->name, foreign->name);
+    reroute_give_up(foreign);
+    return call_answer_summary(call, "Sending %" G_GUINT64_FORMAT " message%s by way of '%s'",
+                               count, plural(count), foreign->next_hop->name);
+}
+
+const Operation link_resend_operation = {
+    .name = "link resend",
+    .summary = "Give up on a former direct link, and use the next hop",
+    .details = "The foreign bus gets those messages twice that it had not confirmed yet.",
+    .traits = OPERATION_CHANGES | OPERATION_CONFIRMS,
+    .parameters =
+        (const Parameter[]){
+            PARAMETER_WORD("name", "NAME", "The foreign bus"), PARAMETER_BUS, PARAMETER_FORCE, {0}},
+    .run = resend,
 };
 
 static bool forget_engine(AdminCall *call, GError **error)

@@ -45,6 +45,7 @@ const Operation *const admin_operations[] = {
     &link_show_operation,
     &link_stop_operation,
     &link_start_operation,
+    &link_resend_operation,
     &link_forget_engine_operation,
     &migration_status_operation,
     &connection_list_operation,

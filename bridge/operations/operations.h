@@ -24,7 +24,8 @@ extern const Operation message_list_operation, message_show_operation, message_f
 extern const Operation transaction_list_operation, transaction_show_operation,
     transaction_commit_operation, transaction_rollback_operation, transaction_forget_operation;
 extern const Operation link_list_operation, link_show_operation, link_stop_operation,
-    link_start_operation, link_forget_engine_operation, migration_status_operation;
+    link_start_operation, link_resend_operation, link_forget_engine_operation,
+    migration_status_operation;
 extern const Operation connection_list_operation, connection_show_operation,
     connection_close_operation;
 extern const Operation user_list_operation, user_add_operation, user_passwd_operation,

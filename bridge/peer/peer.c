@@ -95,7 +95,7 @@ Peer *peer_connected(Peers *peers, const ForeignBus *foreign, const char *url, S
                      const PeerCalls *calls, void *owner)
 {
     Peer *peer = peer_new(peers, foreign->name);
-    const char *user = definition_text(foreign->definition, "peer_user");
+    const char *user = definition_text(foreign_link_definition(foreign), "peer_user");
 
     peer->calls = calls;
     peer->owner = owner;
@@ -109,7 +109,7 @@ Peer *peer_connected(Peers *peers, const ForeignBus *foreign, const char *url, S
 
     g_auto(HostPort) address = {0};
     host_port_parse_url(url, &address, NULL);
-    g_autofree char *hostname = remote_hostname(foreign->definition);
+    g_autofree char *hostname = remote_hostname(foreign_link_definition(foreign));
     /* The same at each start, because brokers know durable subscriptions by it. */
     g_autofree char *container = g_strjoin(".", "busbridge", foreign->bus->name, peer->name, NULL);
     send_open(peer, container, hostname ? hostname : address.host);

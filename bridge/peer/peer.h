@@ -24,8 +24,8 @@ struct Peer {
     Peers *peers;
     Connection *connection;
     char *name; /* Of the bus at the other end. */
-    char *
-        engine; /* A connector's; empty if it only reports a failure, and NULL from an older one. */
+    /* A connector's; empty if it only reports a failure, and NULL from an older one. */
+    char *engine;
     const PeerCalls *calls;
     void *owner; /* Whoever sends over it; NULL if it only serves the other end. */
     bool outbound, link_protocol;

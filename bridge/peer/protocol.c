@@ -1,14 +1,8 @@
 #include "bridge/peer/protocol.h"
 
-static const struct {
-    EnvelopeField field;
-    const char *key;
-} CARRIED_FIELDS[] = {
-    {ENVELOPE_TOPIC, ANNOTATION_TOPIC},
-    {ENVELOPE_VIA, "x-opt-busbridge-via"},
-    {ENVELOPE_SEEN, ANNOTATION_SEEN},
-    {ENVELOPE_REROUTED, "x-opt-busbridge-rerouted"},
-};
+#define ANNOTATION_VIA "x-opt-busbridge-via"
+/* Stamps travel as a line of ANNOTATION_SEEN, which each release passes on. No name holds a tab. */
+#define STAMPS_PREFIX "\t"
 
 void property_put_text(WireMap *properties, const char *key, const char *text)
 {
@@ -99,19 +93,25 @@ char *annotation_text(const Message *message, const char *key)
 
 void envelope_annotations_put(const Message *message, GByteArray *out)
 {
+    const char *seen = message->envelope[ENVELOPE_SEEN];
+    const char *stamps = message->envelope[ENVELOPE_REROUTED];
+    g_autofree char *stamped =
+        stamps ? g_strconcat(seen ? seen : "", STAMPS_PREFIX, stamps, "\n", NULL) : NULL;
+    const char *pairs[][2] = {{ANNOTATION_TOPIC, message->envelope[ENVELOPE_TOPIC]},
+                              {ANNOTATION_VIA, message->envelope[ENVELOPE_VIA]},
+                              {ANNOTATION_SEEN, stamped ? stamped : seen}};
     size_t start = 0;
     uint32_t count = 0;
 
-    for (size_t i = 0; i < G_N_ELEMENTS(CARRIED_FIELDS); i++) {
-        const char *text = message->envelope[CARRIED_FIELDS[i].field];
-        if (text == NULL)
+    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
+        if (pairs[i][1] == NULL)
             continue;
         if (count == 0) {
             wire_put_descriptor(out, AMQP_DELIVERY_ANNOTATIONS);
             start = wire_open(out, WIRE_MAP);
         }
-        wire_put_symbol(out, CARRIED_FIELDS[i].key);
-        wire_put_string(out, text);
+        wire_put_symbol(out, pairs[i][0]);
+        wire_put_string(out, pairs[i][1]);
         count += 2;
     }
     if (count > 0)
@@ -120,11 +120,20 @@ void envelope_annotations_put(const Message *message, GByteArray *out)
 
 void envelope_annotations_take(Message *message)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(CARRIED_FIELDS); i++) {
-        g_autofree char *text = annotation_text(message, CARRIED_FIELDS[i].key);
-        if (text != NULL)
-            message_envelope_set(message, CARRIED_FIELDS[i].field, text);
+    g_autofree char *topic = annotation_text(message, ANNOTATION_TOPIC);
+    g_autofree char *via = annotation_text(message, ANNOTATION_VIA);
+    g_autofree char *seen = annotation_text(message, ANNOTATION_SEEN);
+    char *line = seen ? strstr(seen, STAMPS_PREFIX) : NULL;
+    char *end = line ? strchr(line, '\n') : NULL;
+
+    if (end != NULL) {
+        *end = '\0';
+        message_envelope_set(message, ENVELOPE_REROUTED, line + strlen(STAMPS_PREFIX));
+        memmove(line, end + 1, strlen(end + 1) + 1);
     }
+    message_envelope_set(message, ENVELOPE_TOPIC, topic);
+    message_envelope_set(message, ENVELOPE_VIA, via);
+    message_envelope_set(message, ENVELOPE_SEEN, seen && *seen ? seen : NULL);
 }
 
 bool tag_read(Delivery *delivery, uint64_t *id, int *level)

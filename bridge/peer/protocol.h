@@ -12,6 +12,7 @@ enum { PROTOCOL_VERSION = 1, CONTROL_MESSAGE_BYTES = 8 << 20 };
 #define KEY_MARKS "busbridge-marks"
 #define KEY_TAKEN "busbridge-taken"
 #define KEY_CLOSED "busbridge-closed"
+#define KEY_STAMPS "busbridge-stamps"
 #define KEY_REMOTE "busbridge-remote"
 #define KEY_LOCAL "busbridge-local"
 #define KEY_CHANGES "busbridge-changes"

@@ -156,6 +156,7 @@ bool receiver_serve_xmitq(Peer *peer, const Attach *attach, GError **error)
     LinkCounts counts = counters_read(&receiver->counters);
     property_put_count(&receiver->incoming.link.properties, KEY_TAKEN, counts.taken);
     property_put_count(&receiver->incoming.link.properties, KEY_CLOSED, counts.closed);
+    property_put_count(&receiver->incoming.link.properties, KEY_STAMPS, 1);
     if (property_count(&attach->properties, KEY_CLOSED, &counts.closed))
         counters_write(&receiver->counters, counts);
     return true;

@@ -5,6 +5,7 @@
 #include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/forward.h"
 #include "busmodel/foreign/local_forwarder.h"
+#include "busmodel/foreign/remote_subscriptions.h"
 #include "busmodel/mapping/mapping.h"
 #include "busmodel/migration/move.h"
 #include "busmodel/routing/destination.h"
@@ -219,7 +220,7 @@ static uint64_t depth_callback(void *broker, const Definition *definition)
         definition->kind == DEFINITION_FOREIGN_BUS ? broker_bus(broker, definition->bus) : NULL;
     const ForeignBus *foreign = bus ? bus_foreign(bus, definition->name) : NULL;
     return broker_depth(broker, definition) +
-           (foreign != NULL && foreign_bus_has_work_left(foreign));
+           (foreign != NULL && remote_subscriptions_keep_link(foreign));
 }
 
 Topology *broker_merge_file(Broker *broker, const Topology *file, GError **error)

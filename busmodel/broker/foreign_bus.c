@@ -6,6 +6,7 @@
 #include "busmodel/foreign/high_water_marks.h"
 #include "busmodel/foreign/publication_filter.h"
 #include "busmodel/foreign/remote_subscriptions.h"
+#include "busmodel/foreign/reroute.h"
 #include "busmodel/mapping/mapping.h"
 #include "busmodel/routing/publish.h"
 #include "busmodel/topology/pull_route.h"
@@ -38,17 +39,11 @@ void foreign_bus_build(Bus *bus, Definition *definition)
         foreign->stopped = broker_record(broker, RECORD_STOPPED_LINK, key) != NULL;
         g_hash_table_insert(bus->foreign_buses, foreign->name, foreign);
     }
-    ForeignMode mode = foreign_mode_of(broker->topology, definition);
-    broker->reroutings +=
-        mode == FOREIGN_INDIRECT && g_hash_table_size(foreign->xmitqs) > 0 && foreign->mode != mode;
-
-    definition_replace(&foreign->definition, definition);
     foreign->policy = policy_of(definition);
-    foreign->profile = profile_of(definition);
-    foreign->mode = mode;
-    foreign->in_process = mode == FOREIGN_IN_PROCESS ? broker_bus(broker, foreign->name) : NULL;
+    reroute_define(foreign, definition);
+    foreign->in_process =
+        foreign->mode == FOREIGN_IN_PROCESS ? broker_bus(broker, foreign->name) : NULL;
     g_hash_table_remove_all(foreign->pulls);
-    engines_update(foreign);
 }
 
 static void add_rule(ForeignBus *foreign, const Definition *pull)
@@ -106,17 +101,10 @@ void foreign_bus_delete(ForeignBus *foreign)
     g_hash_table_unref(foreign->pulls);
     g_hash_table_unref(foreign->mappings);
     definition_unref(foreign->definition);
+    g_clear_pointer(&foreign->former, definition_unref);
     g_free(foreign->name);
     g_free(foreign->key);
     g_free(foreign);
-}
-
-bool foreign_bus_has_work_left(const ForeignBus *foreign)
-{
-    size_t count = 0;
-    for (guint i = 0; i < engine_count(foreign); i++)
-        count += remote_subscriptions_count(engine_at(foreign, i));
-    return !foreign->stopped && count > 0;
 }
 
 /* Each key below starts with a bus, and most go on with a foreign bus. */
@@ -173,7 +161,7 @@ static bool keeps_subscriptions(Broker *broker, char **key, const json_t *value)
     return false;
 }
 
-static bool keeps_engines(Broker *broker, char **key, const json_t *value)
+static bool has_foreign_bus(Broker *broker, char **key, const json_t *value)
 {
     return has_bus(broker, key, value) && key[1] != NULL &&
            bus_foreign(broker_bus(broker, key[0]), key[1]) != NULL;
@@ -181,7 +169,8 @@ static bool keeps_engines(Broker *broker, char **key, const json_t *value)
 
 void foreign_buses_prune_records(Broker *broker)
 {
-    broker_prune_records(broker, RECORD_ENGINES, keeps_engines);
+    broker_prune_records(broker, RECORD_ENGINES, has_foreign_bus);
+    broker_prune_records(broker, RECORD_FORMER, has_foreign_bus);
     broker_prune_records(broker, RECORD_PULL_SUBSCRIPTIONS, keeps_subscriptions);
     broker_prune_records(broker, RECORD_PROXIES, keeps_subscriptions);
     broker_prune_records(broker, RECORD_MARKS, keeps_marks);

@@ -8,9 +8,5 @@ void foreign_bus_build(Bus *bus, Definition *definition);
 void foreign_buses_complete(Broker *broker);
 void foreign_bus_delete(ForeignBus *foreign);
 
-/* Whether it must outlive its place in the file, to remove its subscriptions on the foreign side.
- */
-bool foreign_bus_has_work_left(const ForeignBus *foreign);
-
 /* Deletes what is stored about links that are gone. */
 void foreign_buses_prune_records(Broker *broker);

@@ -45,7 +45,10 @@ struct ForeignBus {
     Policy policy;
     const BrokerProfile *profile;
     ForeignMode mode;
-    ForeignBus *next_hop; /* In FOREIGN_INDIRECT; NULL otherwise. */
+    ForeignBus *next_hop; /* NULL unless messages for it take another's link. */
+    /* Its last definition without a next hop, while that link has work left. `profile` and `mode`
+     * are then that link's. See foreign/reroute.h. */
+    Definition *former;
     Bus *in_process;      /* The bus that it names, in FOREIGN_IN_PROCESS; NULL otherwise. */
     bool stopped;         /* By an operator; see forward_set_stopped. */
     GHashTable *xmitqs;   /* By address. Only a first hop has any. */
@@ -63,6 +66,12 @@ struct ForeignBus {
 
     void *foreign_link; /* For the layer that carries its messages. */
 };
+
+/* The definition that says how its link connects. */
+static inline Definition *foreign_link_definition(const ForeignBus *foreign)
+{
+    return foreign->former ? foreign->former : foreign->definition;
+}
 
 struct Bus {
     Broker *broker;

@@ -30,6 +30,7 @@ static void inherit(ForeignBus *engine)
 {
     const ForeignBus *cluster = engine->cluster;
     engine->definition = cluster->definition;
+    engine->former = cluster->former;
     engine->policy = cluster->policy;
     engine->profile = cluster->profile;
     engine->stopped = cluster->stopped;

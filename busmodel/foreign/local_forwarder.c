@@ -37,9 +37,11 @@ static bool route_again(void *context, Message *copy, GError **error)
     Route *route =
         route_cached(&forwarder->route.cache, forwarder->route.bus, NULL, &request, NULL, error);
 
+    if (route != NULL)
+        route->reroutes = !xmitq->holds_delayed;
     if (xmitq->holds_delayed) {
         copy->deliver_at = 0; /* It is due, even if the clock is set back now. */
-    } else {
+    } else if (xmitq->doubt != DOUBT_NONE && xmitq->first_hop->cluster == NULL) {
         g_autofree char *id =
             adapt_stable_id(broker_of(forwarder), forwarder->transfer.entry, copy);
         reroute_stamp(xmitq, forwarder->transfer.entry, id, copy);
@@ -88,10 +90,9 @@ static void forwarder_free(void *context)
 void forwarder_start(TransmissionQueue *xmitq)
 {
     const ForeignBus *first_hop = xmitq->first_hop;
-    bool stays_on_bus =
-        xmitq->holds_delayed || first_hop->mode == FOREIGN_INDIRECT || first_hop->forgotten;
-    bool shares = !stays_on_bus && first_hop->engines->len > 0;
-    if (xmitq->forwarder != NULL ||
+    bool stays_on_bus = xmitq->holds_delayed || reroute_is_due(xmitq);
+    bool shares = !stays_on_bus && first_hop->engines->len > 0 && first_hop->next_hop == NULL;
+    if (xmitq->forwarder != NULL || xmitq->transmitter != NULL ||
         (!stays_on_bus && !shares && (first_hop->in_process == NULL || first_hop->stopped)))
         return;
 
@@ -124,14 +125,18 @@ const char *forwarder_problem(const TransmissionQueue *xmitq)
                                    : NULL;
 }
 
+static void start_those_of(const ForeignBus *foreign)
+{
+    g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
+    for (guint i = 0; i < xmitqs->len; i++)
+        forwarder_start(xmitqs->pdata[i]);
+}
+
 void forwarders_start(Broker *broker)
 {
     EACH_VALUE (Bus, bus, broker->buses)
-        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
-            g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
-            for (guint i = 0; i < xmitqs->len; i++)
-                forwarder_start(xmitqs->pdata[i]);
-        }
+        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
+            start_those_of(foreign);
 }
 
 void forwarders_stop(Broker *broker)
@@ -148,12 +153,18 @@ void forwarders_sweep(Broker *broker)
         next = node->next;
         if (forwarder->transfer.step == share_out)
             queue_wake_room_waiters(forwarder->xmitq->queue); /* An engine may have connected. */
-        if (queue_depth(queue) == 0 && forwarder->moved_at_sweep == queue->dequeued)
+        if (queue_depth(queue) == 0 &&
+            (forwarder->moved_at_sweep == queue->dequeued || reroute_is_due(forwarder->xmitq)))
             xmitq_delete(forwarder->xmitq);
         else
             forwarder->moved_at_sweep = queue->dequeued;
     }
     EACH_VALUE (Bus, bus, broker->buses)
-        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses)
+        EACH_VALUE (ForeignBus, foreign, bus->foreign_buses) {
             engines_sweep(foreign);
+            if (reroute_release(foreign))
+                broker_topology_changed(broker);
+            if (foreign->next_hop != NULL)
+                start_those_of(foreign);
+        }
 }

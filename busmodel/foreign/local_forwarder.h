@@ -8,7 +8,8 @@
 void forwarder_start(TransmissionQueue *xmitq);
 void forwarders_start(Broker *broker);
 void forwarders_stop(Broker *broker);
-/* Deletes their transmission queues that have stayed empty. Call once a second. */
+/* Deletes their transmission queues that have stayed empty, and starts those that have waited for a
+ * former link. Call once a second. */
 void forwarders_sweep(Broker *broker);
 
 /* Why it makes no progress; or NULL. */

@@ -1,5 +1,6 @@
 #include "busmodel/foreign/remote_subscriptions.h"
 #include "busmodel/bus/records.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/high_water_marks.h"
 #include "busmodel/topology/remote_address.h"
 
@@ -92,8 +93,11 @@ char **remote_subscriptions_left_over(const ForeignBus *foreign, RemoteSubscript
     return g_strv_builder_end(found);
 }
 
-size_t remote_subscriptions_count(const ForeignBus *foreign)
+bool remote_subscriptions_keep_link(const ForeignBus *foreign)
 {
-    return json_object_size(names_of(foreign, REMOTE_PULL)) +
-           json_object_size(names_of(foreign, REMOTE_MAPPING));
+    size_t count = 0;
+    for (guint i = 0; i < engine_count(foreign); i++)
+        count += json_object_size(names_of(engine_at(foreign, i), REMOTE_PULL)) +
+                 json_object_size(names_of(engine_at(foreign, i), REMOTE_MAPPING));
+    return !foreign->stopped && count > 0;
 }

@@ -23,4 +23,5 @@ bool remote_subscription_is_left_over(const ForeignBus *foreign, RemoteSubscript
                                       const char *name);
 char **remote_subscriptions_left_over(const ForeignBus *foreign, RemoteSubscriptionKind kind);
 
-size_t remote_subscriptions_count(const ForeignBus *foreign); /* Left over or not. */
+/* Whether a link must outlive its place in the file, to remove its subscriptions. */
+bool remote_subscriptions_keep_link(const ForeignBus *foreign);

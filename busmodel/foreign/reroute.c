@@ -1,9 +1,112 @@
 #include "busmodel/foreign/reroute.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/foreign/engines.h"
 #include "busmodel/foreign/high_water_marks.h"
+#include "busmodel/foreign/remote_subscriptions.h"
 
 /* Enough of an incarnation's token to tell it from the others. */
 enum { TOKEN_PREFIX = 13 };
+
+static bool awaits_marks(const TransmissionQueue *xmitq)
+{
+    return xmitq->doubt == DOUBT_MARKS && !xmitq->first_hop->forgotten &&
+           queue_depth(xmitq->queue) > 0;
+}
+
+static uint64_t count_awaiting_marks(const ForeignBus *foreign)
+{
+    g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
+    uint64_t count = 0;
+    for (guint i = 0; i < xmitqs->len; i++) {
+        const TransmissionQueue *xmitq = xmitqs->pdata[i];
+        count += awaits_marks(xmitq) ? queue_depth(xmitq->queue) : 0;
+    }
+    return count;
+}
+
+static bool link_has_work_left(const ForeignBus *foreign)
+{
+    return count_awaiting_marks(foreign) > 0 || remote_subscriptions_keep_link(foreign);
+}
+
+static void set_former(ForeignBus *foreign, Definition *former)
+{
+    if (former == foreign->former)
+        return;
+    g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
+    broker_put_record(foreign->bus->broker, RECORD_FORMER, key,
+                      former ? definition_to_json(former) : NULL);
+    g_clear_pointer(&foreign->former, definition_unref);
+    foreign->former = former ? definition_ref(former) : NULL;
+}
+
+static void choose_link(ForeignBus *foreign)
+{
+    const Definition *definition = foreign_link_definition(foreign);
+    foreign->profile = profile_of(definition);
+    foreign->mode = foreign_mode_of(foreign->bus->broker->topology, definition);
+    engines_update(foreign);
+}
+
+void reroute_define(ForeignBus *foreign, Definition *definition)
+{
+    Broker *broker = foreign->bus->broker;
+    Definition *before = foreign->definition;
+
+    if (definition_text(definition, "next_hop") == NULL) {
+        set_former(foreign, NULL);
+    } else if (before == NULL) {
+        g_autofree char *key = bus_record_key(foreign->bus, foreign->name);
+        json_t *record = broker_record(broker, RECORD_FORMER, key);
+        foreign->former = record ? definition_from_json(record, NULL) : NULL;
+    } else if (definition_text(before, "next_hop") == NULL) {
+        broker->reroutings += g_hash_table_size(foreign->xmitqs) > 0;
+        if (foreign->profile->link_protocol && foreign->mode != FOREIGN_IN_PROCESS &&
+            link_has_work_left(foreign))
+            set_former(foreign, before);
+    }
+    foreign->definition = definition_ref(definition);
+    g_clear_pointer(&before, definition_unref);
+    choose_link(foreign);
+}
+
+bool reroute_release(ForeignBus *foreign)
+{
+    if (foreign->former == NULL || link_has_work_left(foreign))
+        return false;
+    set_former(foreign, NULL);
+    choose_link(foreign);
+    foreign->bus->broker->generation++;
+    return true;
+}
+
+bool reroute_is_due(const TransmissionQueue *xmitq)
+{
+    const ForeignBus *hop = xmitq->first_hop, *named = hop->cluster ? hop->cluster : hop;
+
+    if (named->next_hop == NULL)
+        return hop->forgotten;
+    /* What a cluster has given to its engines is older. */
+    for (guint i = 0; i < hop->engines->len; i++) {
+        const TransmissionQueue *own = g_hash_table_lookup(engine_at(hop, i)->xmitqs, xmitq->key);
+        if (own != NULL && queue_depth(own->queue) > 0)
+            return false;
+    }
+    return named->former == NULL || !awaits_marks(xmitq);
+}
+
+uint64_t reroute_count_waiting(const ForeignBus *foreign)
+{
+    return foreign->former && foreign->next_hop ? count_awaiting_marks(foreign) : 0;
+}
+
+void reroute_give_up(ForeignBus *foreign)
+{
+    g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
+    for (guint i = 0; i < xmitqs->len; i++)
+        if (awaits_marks(xmitqs->pdata[i]))
+            xmitq_set_doubt(xmitqs->pdata[i], DOUBT_STAMPS);
+}
 
 static json_t *stamps_of(const Message *message)
 {

@@ -1,10 +1,24 @@
 /* busmodel/foreign/reroute.h: keeps delivery once-only when a direct link becomes indirect.
  *
- * The sender cannot ask which of its waiting messages have arrived. So each takes its old position
- * along in ENVELOPE_REROUTED, and the bus at the end of the old link compares that with its marks.
- */
+ * Some waiting messages may have arrived already. Where they are for a bridge that checks stamps,
+ * each takes its old position along in ENVELOPE_REROUTED, and that bridge compares it with its
+ * marks. Otherwise they wait, and the former link stays until it has brought the marks. */
 #pragma once
 #include "busmodel/routing/transmission_queue.h"
+
+#define RECORD_FORMER "link-former"
+
+/* Gives a foreign bus its definition, and the profile and mode of the link that it then needs. */
+void reroute_define(ForeignBus *foreign, Definition *definition);
+/* Ends a former link that has no work left, and returns whether it did. */
+bool reroute_release(ForeignBus *foreign);
+
+/* Whether its messages are to take another route, and may do so now. */
+bool reroute_is_due(const TransmissionQueue *xmitq);
+/* How many messages wait for the marks of the former link. */
+uint64_t reroute_count_waiting(const ForeignBus *foreign);
+/* Lets them go without. */
+void reroute_give_up(ForeignBus *foreign);
 
 /* Notes on `copy` the position that `entry` had on `xmitq`. */
 void reroute_stamp(const TransmissionQueue *xmitq, uint64_t entry, const char *stable_id,

@@ -45,6 +45,7 @@ typedef struct {
     char *target_bus, *target_name; /* The name is a queue's or a topic space's. */
     char *options;                  /* Of the address, for a JMS connector; or NULL. */
     TransmissionQueue *xmitq;       /* Found on the first send. */
+    bool reroutes;                  /* It empties the transmission queue of an earlier first hop. */
 
     Policy overrides;     /* What aliases set. */
     Policy policy;        /* In force. Towards a foreign bus, what nobody set stays unset. */

@@ -55,21 +55,22 @@ static TransmissionQueue *xmitq_new(const TransmissionQueue *wanted, uint64_t id
 static void save(const TransmissionQueue *xmitq)
 {
     queue_put_record(xmitq->queue, RECORD_XMITQ,
-                     json_pack("{sI ss ss ss ss sb ss* sb sb ss* ss*}", "id",
+                     json_pack("{sI ss ss ss ss sb ss* sb sb ss* ss* si}", "id",
                                (json_int_t)xmitq->queue->id, "bus", xmitq->first_hop->bus->name,
                                "first_hop", xmitq->first_hop->name, "far_bus", xmitq->target_bus,
                                "far_name", xmitq->target_name, "is_topic", xmitq->is_topic, "topic",
                                xmitq->topic, "delayed", xmitq->holds_delayed, "strict_order",
                                xmitq->strict_order, "options", xmitq->options, "engine",
-                               xmitq->first_hop->cluster ? xmitq->first_hop->engine_id : NULL));
+                               xmitq->first_hop->cluster ? xmitq->first_hop->engine_id : NULL,
+                               "doubt", xmitq->doubt));
 }
 
-static TransmissionQueue *find_or_make(const Route *route, bool holds_delayed, GError **error)
+/* Borrows from `route`. */
+static TransmissionQueue wanted_by(const Route *route, bool holds_delayed)
 {
-    Broker *broker = route->bus->broker;
     bool is_topic =
         route->topic != NULL && !g_str_has_prefix(route->target_name, TEMPORARY_TOPIC_PREFIX);
-    TransmissionQueue wanted = {
+    return (TransmissionQueue){
         .first_hop = route->first_hop,
         .target_bus = route->target_bus,
         .target_name = route->target_name,
@@ -77,6 +78,36 @@ static TransmissionQueue *find_or_make(const Route *route, bool holds_delayed, G
         .topic = is_topic && !profile_is_busbridge(route->first_hop->profile) ? route->topic : NULL,
         .options = route->options,
         .holds_delayed = holds_delayed};
+}
+
+static TransmissionQueue *find_waiting(const ForeignBus *hop, const TransmissionQueue *wanted)
+{
+    g_autofree char *key = xmitq_address(wanted);
+    TransmissionQueue *own = g_hash_table_lookup(hop->xmitqs, key);
+    TransmissionQueue *found = own != NULL && queue_depth(own->queue) > 0 ? own : NULL;
+    for (guint i = 0; found == NULL && i < hop->engines->len; i++)
+        found = find_waiting(hop->engines->pdata[i], wanted);
+    return found;
+}
+
+/* The earlier hop may have been of a kind that has one for each topic, or not. */
+static TransmissionQueue *find_earlier(const Route *route)
+{
+    TransmissionQueue wanted = wanted_by(route, false), *found = NULL;
+    for (const ForeignBus *hop = bus_foreign(route->bus, route->target_bus);
+         found == NULL && hop != route->first_hop; hop = hop->next_hop) {
+        wanted.topic = wanted.is_topic ? route->topic : NULL;
+        found = find_waiting(hop, &wanted);
+        wanted.topic = NULL;
+        found = found ? found : find_waiting(hop, &wanted);
+    }
+    return found;
+}
+
+static TransmissionQueue *find_or_make(const Route *route, bool holds_delayed, GError **error)
+{
+    Broker *broker = route->bus->broker;
+    TransmissionQueue wanted = wanted_by(route, holds_delayed);
     g_autofree char *address = xmitq_address(&wanted);
     g_autofree char *key = xmitq_key(address, holds_delayed);
 
@@ -106,7 +137,9 @@ TransmissionQueue *xmitq_for(Route *route, GError **error)
 {
     if (route->xmitq != NULL)
         return route->xmitq;
-    TransmissionQueue *xmitq = find_or_make(route, false, error);
+    TransmissionQueue *xmitq = route->reroutes ? NULL : find_earlier(route);
+    if (xmitq == NULL)
+        xmitq = find_or_make(route, false, error);
     if (xmitq != NULL && route->policy.strict_order > 0 && !xmitq->strict_order) {
         xmitq->strict_order = true;
         save(xmitq);
@@ -149,6 +182,14 @@ void xmitq_hand_over(TransmissionQueue *xmitq, ForeignBus *engine)
     engine->bus->broker->generation++;
 }
 
+void xmitq_set_doubt(TransmissionQueue *xmitq, XmitqDoubt doubt)
+{
+    if (xmitq->doubt == doubt)
+        return;
+    xmitq->doubt = doubt;
+    save(xmitq);
+}
+
 void xmitq_note_progress(TransmissionQueue *xmitq)
 {
     const ForeignBus *cluster = xmitq->first_hop->cluster;
@@ -187,12 +228,12 @@ bool xmitq_restore(Broker *broker, json_t *record)
     TransmissionQueue stored = {0};
     json_int_t id;
     const char *bus_name, *first_hop, *engine = NULL;
-    int is_topic, delayed = false, strict_order = false;
-    if (json_unpack(record, "{sI ss ss ss ss sb s?s s?b s?b s?s s?s}", "id", &id, "bus", &bus_name,
-                    "first_hop", &first_hop, "far_bus", &stored.target_bus, "far_name",
+    int is_topic, delayed = false, strict_order = false, doubt = DOUBT_MARKS;
+    if (json_unpack(record, "{sI ss ss ss ss sb s?s s?b s?b s?s s?s s?i}", "id", &id, "bus",
+                    &bus_name, "first_hop", &first_hop, "far_bus", &stored.target_bus, "far_name",
                     &stored.target_name, "is_topic", &is_topic, "topic", &stored.topic, "delayed",
                     &delayed, "strict_order", &strict_order, "options", &stored.options, "engine",
-                    &engine) != 0)
+                    &engine, "doubt", &doubt) != 0)
         return false;
     Bus *bus = broker_bus(broker, bus_name);
     stored.first_hop = bus ? bus_foreign(bus, first_hop) : NULL;
@@ -205,6 +246,7 @@ bool xmitq_restore(Broker *broker, json_t *record)
     stored.is_topic = is_topic;
     stored.holds_delayed = delayed;
     stored.strict_order = strict_order;
+    stored.doubt = delayed || stored.first_hop->engines->len > 0 ? DOUBT_NONE : doubt;
     TransmissionQueue *xmitq = xmitq_new(&stored, (uint64_t)id);
 
     /* For messages of store format 1, which have no ENVELOPE_EXCEPTION. */

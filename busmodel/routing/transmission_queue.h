@@ -4,6 +4,14 @@
 #include "busmodel/queue/queue.h"
 #include "busmodel/routing/route.h"
 
+/* Whether the first hop may have some of the waiting messages already, and what would tell. The
+ * values are stored. */
+typedef enum {
+    DOUBT_NONE,
+    DOUBT_STAMPS, /* It drops them if they come again by another route. */
+    DOUBT_MARKS,  /* Only its marks, over the same link. */
+} XmitqDoubt;
+
 struct TransmissionQueue {
     ForeignBus *first_hop;
     char *target_bus;
@@ -16,14 +24,16 @@ struct TransmissionQueue {
      * join the address's other transmission queue, with new ids, so that no mark passes them. */
     bool holds_delayed;
     bool strict_order; /* Some sender's route asked for it. */
-    char *key;         /* In its first hop's table. */
+    XmitqDoubt doubt;
+    char *key; /* In its first hop's table. */
     Queue *queue;
     int64_t progress_at; /* When a message last got through; monotonic. */
     void *transmitter;   /* For the layer that sends it, which is evicted when this is deleted. */
     struct LocalForwarder *forwarder; /* Instead, when it is emptied inside the process. */
 };
 
-/* Finds or makes the route's transmission queue. */
+/* Finds or makes the route's transmission queue. While that of an earlier first hop still holds
+ * messages for the address, it is that one, so that new messages stay behind them. */
 TransmissionQueue *xmitq_for(Route *route, GError **error);
 /* The same, or the one that holds delayed messages. */
 TransmissionQueue *xmitq_for_message(Route *route, const Message *message, GError **error);
@@ -32,6 +42,9 @@ TransmissionQueue *xmitq_for_message(Route *route, const Message *message, GErro
 TransmissionQueue *xmitq_on_engine(const TransmissionQueue *shared, ForeignBus *engine);
 /* Makes one that has no transmitter an engine's own. */
 void xmitq_hand_over(TransmissionQueue *xmitq, ForeignBus *engine);
+
+/* In the batch being filled. A doubt must be committed before the first message is sent. */
+void xmitq_set_doubt(TransmissionQueue *xmitq, XmitqDoubt doubt);
 
 void xmitq_note_progress(TransmissionQueue *xmitq);
 /* Whether messages have waited for some seconds, and none has got through. */

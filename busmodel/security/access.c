@@ -199,7 +199,8 @@ bool access_check_peer(const Bus *bus, const Identity *who, const char *peer, GE
         return true;
 
     const ForeignBus *foreign = bus_foreign(bus, peer);
-    const char *expected = foreign ? definition_text(foreign->definition, "peer_user") : NULL;
+    const char *expected =
+        foreign ? definition_text(foreign_link_definition(foreign), "peer_user") : NULL;
     const char *why = NULL;
     if (g_strcmp0(who->user, expected ? expected : peer) != 0)
         why = expected ? "only its peer_user may" : "only the user of that name may";

@@ -2,8 +2,8 @@
 
 import pytest
 from harness import BINARY, eventually, free_port
-from ledger import Findings, Ledger, Producer, drain
-from linking import at, bodies, bus, receive, send, take, wait_link
+from ledger import Findings, Ledger, Producer, Proxy, drain
+from linking import at, bodies, bus, receive, send, take, to, wait_depth, wait_link
 
 from peers.released import released_binary
 
@@ -74,3 +74,24 @@ def test_a_removed_mapping_takes_its_proxy_along(pair):
     a.configure(bus("A", ["Q"], topic_spaces=SPACE))
     a.cli("config", "apply")
     eventually(lambda: not b.json("subscription", "list") and not a.json("link", "list"))
+
+
+@pytest.mark.parametrize("old", ["B", "C", "BC"])
+def test_once_only_holds_through_a_change_to_next_hop(make_bridge, old):
+    binaries = {name: released_binary() if name in old else BINARY for name in "BC"}
+    c = make_bridge(bus("C", ["Q"]), binary=binaries["C"])
+    b = make_bridge(bus("B", foreign=[to("C", c)]), binary=binaries["B"])
+    address = "queue://Q?busName=C"
+    with Proxy(c.port) as proxy:
+        a = make_bridge(bus("A", foreign=[to("B", b), to("C", proxy)]))
+        send(a.connect(), address, 0)
+        wait_link(a, "C", depth=0)
+        proxy.deafen()
+        send(a.connect(), address, *range(1, 20))
+        wait_depth(c, "Q", 20)
+        a.kill()
+        a.configure(bus("A", foreign=[to("B", b), {"name": "C", "next_hop": "B"}]))
+        if "C" not in old:
+            proxy.far_port = free_port()  # Stamps need no direct link.
+        send(a.start().connect(), address, 20)
+        assert bodies(receive(c.connect(), "Q", 21)) == list(range(21))

@@ -18,6 +18,7 @@ from linking import (
     to,
     wait_depth,
     wait_link,
+    wait_problem,
 )
 from proton import Message, symbol
 
@@ -224,12 +225,58 @@ def test_once_only_holds_when_a_direct_link_becomes_indirect(make_bridge, restar
             a.kill()
         a.configure(bus("A", foreign=[to("B", b), {"name": "C", "next_hop": "B"}]))
         a.start() if restart else a.cli("config", "apply")
-        wait_link(a, "C", depth=0)
         send(a.connect(), address, 50)
+        wait_link(a, "C", depth=0, state="indirect")
         eventually(lambda: not proxy.flows)
     assert bodies(receive(c.connect(), "Q", 51)) == list(range(51))
     wait_link(b, "C", depth=0)
     assert c.depth("Q") == 0
+
+
+@pytest.mark.parametrize("way_out", ["it returns", "resend"])
+def test_messages_in_doubt_at_a_bypassed_hop_wait_for_its_marks(make_bridge, way_out):
+    c = make_bridge(bus("C", ["Q", "Other"]))
+    b, d = (make_bridge(bus(name, foreign=[to("C", c)])) for name in "BD")
+    address, via_b = "queue://Q?busName=C", {"name": "C", "next_hop": "B"}
+    with Proxy(b.port) as proxy:
+        a = make_bridge(bus("A", foreign=[to("B", proxy), to("D", d), via_b]))
+        send(a.connect(), address, 0)
+        wait_link(a, "C", depth=0)
+        proxy.deafen()
+        send(a.connect(), address, 1, 2)
+        wait_depth(c, "Q", 3)
+        a.kill()
+        b.stop()
+        a.configure(bus("A", foreign=[{"name": "B", "next_hop": "D"}, to("D", d), via_b]))
+        send(a.start().connect(), address, 3)
+        a.stop()
+        send(a.start().connect(), "queue://Other?busName=C", "not held up")
+        wait_depth(c, "Other", 1)
+        assert "which of 3 waiting messages" in wait_problem(a, "'link resend'")
+        assert c.depth("Q") == 3
+
+        a.cli("link", "resend", "B", "--force") if way_out == "resend" else b.start()
+        wait_link(a, "B", state="indirect", depth=0)
+    wanted = [0, 1, 2, 1, 2, 3] if way_out == "resend" else [0, 1, 2, 3]
+    assert bodies(receive(c.connect(), "Q", len(wanted))) == wanted
+    assert "no message waits" in a.cli("link", "resend", "B", "--force", status=2).stderr
+    assert a.json("status")["problems"] == []
+
+
+def test_a_link_that_becomes_indirect_still_removes_its_proxy(make_bridge):
+    space = {"topic_spaces": [{"name": "S"}]}
+    c = make_bridge(bus("C", **space))
+    mapped = to("C", c, topic_space_mappings=[{"remote": "S", "local": "S"}])
+    a = make_bridge(bus("A", foreign=[mapped], **space))
+    eventually(lambda: c.json("subscription", "list"))
+    c.stop()
+    routes = [{"name": "B", "inbound": True}, {"name": "C", "next_hop": "B"}]
+    a.configure(bus("A", foreign=routes, **space))
+    a.cli("config", "apply")
+    wait_problem(a, "has yet to remove 1 of its subscriptions")
+    c.start()
+    wait_link(a, "C", state="indirect")
+    assert c.json("subscription", "list") == []
 
 
 def test_a_link_that_becomes_direct_again_loses_nothing(make_bridge):

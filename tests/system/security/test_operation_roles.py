@@ -57,6 +57,7 @@ TABLE = {
     "subscription/delete": (SUBSCRIPTION, BUS),
     "link/stop": (LINK, BUS),
     "link/start": (LINK, BUS),
+    "link/resend": (LINK, BUS),
     "link/forget-engine": (LINK | {"engine": "none"}, BUS),
     "migration/status": (ORDERS, SEE),
     "connection/list": (ORDERS, BUS),
