@@ -6,7 +6,7 @@
 #include "busmodel/routing/dead_letter.h"
 #include "busmodel/routing/transmission_queue.h"
 
-enum { PAGE_MAX = 10000, PREVIEW_BYTES = 48, BODY_DEFAULT = 64 << 10 };
+enum { PAGE_MAX = 10000, PREVIEW_BYTES = 48, BODY_DEFAULT = 64 << 10, BODY_MIB_MAX = 8 };
 
 const char *entry_state_name(const Queue *queue, const Entry *entry)
 {
@@ -186,6 +186,10 @@ static bool show_message(AdminCall *call, GError **error)
 {
     static const ScanCalls calls = {
         .needs_message = true, .body_bytes = shown_bytes, .visit = show_one, .finish = finish_show};
+    if (call_number(call, "max_bytes", 0) > BODY_MIB_MAX << 20)
+        return bus_fail(error, BUS_ERROR_LIMIT,
+                        "it shows at most %d MiB; use --hex with --offset, or 'message export'",
+                        BODY_MIB_MAX);
     Scan *scan = scan_of_target(call, ROLE_BROWSE, NULL, error);
     if (!scan)
         return false;

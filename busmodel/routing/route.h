@@ -73,7 +73,7 @@ typedef struct {
     char *to, *topic;
 } RouteCache;
 
-/* The route for one message on a link with these request; borrowed until the next call. */
+/* The route for one message on a link that makes this request; borrowed until the next call. */
 Route *route_cached(RouteCache *cache, Bus *bus, const Identity *who, const RouteRequest *link,
                     const Message *message, GError **error);
 void route_cache_clear(RouteCache *cache);

@@ -270,6 +270,7 @@ def test_an_overflow_follows_a_new_expiry_destination(overflowing):
     [
         ("destination delete A --bus Typo --if-exists", "no bus 'Typo'"),
         ("destination update A --expiry-destination topic://t", "needs a queue"),
+        ("message show A --max-bytes 8388609", "at most 8 MiB"),
         ("migration status", "no foreign bus has kind jms"),
     ],
 )
