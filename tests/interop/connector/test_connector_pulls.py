@@ -75,8 +75,16 @@ def test_a_pull_that_waits_for_room_holds_up_no_neighbour(world):
     subscriber.close()
 
 
+def fail_in_flight(proxy):
+    """Ends the connection once the bridge has stored messages whose outcomes were lost."""
+    eventually(lost.is_set, "the outcomes of a batch")
+    (flow,) = proxy.flows
+    proxy.cut()
+    eventually(lambda: flow not in proxy.flows, "the connection to end")
+
+
 def test_failures_do_not_dead_letter_a_healthy_batch(world):
-    """The bus gives up on a message after five rollbacks. Only the first is in all five."""
+    """The bus gives up on a message after five rollbacks."""
     bridge, jms, proxy = world
     apply(bridge, pulling([]))
     jms.produce("queue:Q1", 0, 200)
@@ -84,16 +92,43 @@ def test_failures_do_not_dead_letter_a_healthy_batch(world):
     bridge.configure(pulling([{"from": "Q1", "to": "Here"}]))
     bridge.cli("config", "apply")
     for failures_left in range(4, -1, -1):
-        eventually(lost.is_set, "the outcomes of a batch")
-        (flow,) = proxy.flows
-        proxy.cut()
-        eventually(lambda flow=flow: flow not in proxy.flows, "the connection to end")
+        fail_in_flight(proxy)
         if not failures_left:
             losing.clear()
+            bridge.kill()
+            bridge.start()
         lost.clear()
     jms.produce("queue:Q1", 200, 1)
     assert receive_numbered(bridge, "Here", until=200) == list(range(201))
-    assert len(jms.waiting(DEAD_ON_THE_BUS)) == 1
+    assert jms.waiting(DEAD_ON_THE_BUS) == []
+
+
+@pytest.mark.parametrize("change", ["removed", "full"])
+def test_a_kept_batch_holds_up_no_neighbour(world, change):
+    bridge, jms, proxy = world
+    neighbours = [{"from": name, "to": "Here"} for name in MANY[10:50]]
+    pulls = [{"from": "Q5", "to": "One"}, *neighbours]
+    queues = ["Here", {"name": "One", "max_depth": 1}]
+    apply(bridge, pulling(pulls, queues))
+    losing.set()
+    jms.produce("queue:Q5", 0, 1)
+    eventually(lambda: bridge.depth("One") == 1 and lost.is_set())
+    bridge.kill()
+    eventually(lambda: not proxy.flows, "the connection to end")
+    losing.clear()
+    lost.clear()
+    bridge.configure(pulling(neighbours if change == "removed" else pulls, queues))
+    bridge.start().cli("config", "apply")
+
+    for name in MANY[10:50]:
+        jms.send(f"queue:{name}", {"text": name})
+    assert sorted(bodies(receive(bridge.connect(), "Here", 40))) == sorted(MANY[10:50])
+    assert receive_numbered(bridge, "One", until=0) == [0]
+    if change == "removed":
+        assert jms.drain("queue:Q5", 1) == [0]
+    else:
+        jms.produce("queue:Q5", 1, 1)
+        assert receive_numbered(bridge, "One", until=1) == [1]
 
 
 def old_subscriptions(bridge):

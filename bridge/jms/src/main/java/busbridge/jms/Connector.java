@@ -31,7 +31,8 @@ import javax.naming.NamingException;
 
 /**
  * Joins a JMS provider to the bridge until closed. When either side fails, both are dropped and
- * joined again from what they have committed, so recovery has one path.
+ * joined again from what they have committed. Only pulled batches that the bridge has not answered
+ * outlast its connection.
  */
 public final class Connector implements Runnable, AutoCloseable {
     private static final long FIRST_RETRY_MILLIS = 100, LAST_RETRY_MILLIS = 5_000;
@@ -43,6 +44,7 @@ public final class Connector implements Runnable, AutoCloseable {
     private volatile PullPool pulls;
     private volatile BridgeConnection bridge;
     private String lastProblem;
+    private long pause = FIRST_RETRY_MILLIS, triedAt = System.nanoTime();
 
     public Connector(Path settingsFile) throws IOException {
         settings = new Settings(settingsFile);
@@ -54,16 +56,9 @@ public final class Connector implements Runnable, AutoCloseable {
         Log.CONNECTOR.info(
                 "linking bus " + settings.bus + " to the provider as " + settings.foreignBus);
         try {
-            long pause = FIRST_RETRY_MILLIS;
             do {
-                long start = System.nanoTime();
                 attempt();
-                boolean lasted =
-                        TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - start)
-                                > LAST_RETRY_MILLIS;
-                pause = lasted ? FIRST_RETRY_MILLIS : Math.min(2 * pause, LAST_RETRY_MILLIS);
-            } while (!stopping.await(
-                    ThreadLocalRandom.current().nextLong(pause / 2, pause), TimeUnit.MILLISECONDS));
+            } while (pause());
         } catch (InterruptedException interrupted) {
             Thread.currentThread().interrupt();
         } finally {
@@ -80,6 +75,19 @@ public final class Connector implements Runnable, AutoCloseable {
         } catch (InterruptedException interrupted) {
             Thread.currentThread().interrupt();
         }
+    }
+
+    /** Between two attempts. False if the connector is to stop. */
+    private boolean pause() throws InterruptedException {
+        boolean lasted =
+                TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - triedAt) > LAST_RETRY_MILLIS;
+        pause = lasted ? FIRST_RETRY_MILLIS : Math.min(2 * pause, LAST_RETRY_MILLIS);
+        boolean stops =
+                stopping.await(
+                        ThreadLocalRandom.current().nextLong(pause / 2, pause),
+                        TimeUnit.MILLISECONDS);
+        triedAt = System.nanoTime();
+        return !stops;
     }
 
     private void attempt() throws InterruptedException {
@@ -99,7 +107,7 @@ public final class Connector implements Runnable, AutoCloseable {
         } finally {
             disconnect(null);
             if (pulls != null) {
-                pulls.awaitClosed(STOP_MILLIS);
+                pulls.close(STOP_MILLIS);
             }
         }
     }
@@ -114,13 +122,29 @@ public final class Connector implements Runnable, AutoCloseable {
             return;
         }
         state.loadRequests();
-        BatchWriter writer = new BatchWriter(state, provider, objects);
         pulls = new PullPool(settings, provider, state, objects);
+        // The position stays locked, as another connector's batches must not pass those kept here.
+        while (true) {
+            try (BatchWriter writer = new BatchWriter(state, provider, objects)) {
+                link(state, writer);
+            }
+            disconnect(null);
+            if (isStopping() || !pulls.keepsBatches(STOP_MILLIS) || !pause()) {
+                return;
+            }
+            state.renew();
+        }
+    }
+
+    /** Returns when the bridge is gone. */
+    private void link(StateQueue state, BatchWriter writer)
+            throws JMSException, InterruptedException {
         BridgeConnection current =
                 connect(state.engine(), (from, link) -> accept(from, link, writer));
         if (current == null) {
             return;
         }
+        pulls.connected(current);
         Log.CONNECTOR.info("connected to the provider and the bridge, as engine " + state.engine());
         lastProblem = null;
         writer.run(current);

@@ -15,7 +15,7 @@ import javax.jms.Session;
 
 /** Keeps what cannot cross on the provider, in the session's transaction, with its reason. */
 public final class ExceptionQueue {
-    private final MessageProducer producer;
+    public final MessageProducer producer;
 
     public ExceptionQueue(Session session, Queue queue) throws JMSException {
         producer = session.createProducer(queue);

@@ -57,7 +57,7 @@ final class Inventory {
             link.open();
             if (link.awaitCredit(WAIT_MILLIS) > 0) {
                 link.send(message.encode(new Codec()));
-                link.awaitAccepted();
+                link.awaitAccepted(WAIT_MILLIS);
             }
         } catch (JMSException
                 | JMException

@@ -96,7 +96,7 @@ public final class PullLink extends AmqpLink {
     }
 
     /** Takes `bytes`. Only its session's thread calls this and awaitAccepted. */
-    void send(byte[] bytes) throws IOException {
+    void send(byte[] bytes) {
         chunk.add(bytes);
         chunkBytes += bytes.length;
         if (chunkBytes >= CHUNK_BYTES) {
@@ -104,9 +104,12 @@ public final class PullLink extends AmqpLink {
         }
     }
 
-    private void sendChunk() throws IOException {
+    /** If the link has ended, the chunk stays. */
+    private void sendChunk() {
         synchronized (bridge) {
-            checkAttached();
+            if (!isAttached()) {
+                return;
+            }
             for (byte[] bytes : chunk) {
                 unanswered.add(
                         sender.delivery(ByteBuffer.allocate(Long.BYTES).putLong(tags++).array()));
@@ -119,17 +122,18 @@ public final class PullLink extends AmqpLink {
         chunkBytes = 0;
     }
 
-    /** Returns once the bridge has committed all that was sent. */
-    void awaitAccepted() throws IOException, InterruptedException {
+    /**
+     * True once the bridge has committed all that was sent. False after `millis`, or if the link
+     * ends first.
+     */
+    boolean awaitAccepted(long millis) throws IOException, InterruptedException {
         sendChunk();
         synchronized (bridge) {
-            while (!unanswered.isEmpty()) {
-                checkAttached();
-                if (isAnswered(unanswered.peek())) {
-                    throw new IOException("the bridge did not accept a message");
-                }
-                bridge.wait();
+            bridge.await(() -> unanswered.isEmpty() || isRefused() || !isAttached(), millis);
+            if (isRefused()) {
+                throw new IOException("the bridge did not accept a message");
             }
+            return unanswered.isEmpty() && chunk.isEmpty();
         }
     }
 
@@ -141,13 +145,10 @@ public final class PullLink extends AmqpLink {
                 : null;
     }
 
-    private static boolean isAnswered(Delivery delivery) {
-        return delivery.remotelySettled() || delivery.getRemoteState() instanceof Outcome;
-    }
-
-    private void checkAttached() throws IOException {
-        if (!isAttached()) {
-            throw new IOException("the link ended");
-        }
+    private boolean isRefused() {
+        Delivery oldest = unanswered.peek();
+        return oldest != null
+                && !(oldest.getRemoteState() instanceof Accepted)
+                && (oldest.remotelySettled() || oldest.getRemoteState() instanceof Outcome);
     }
 }

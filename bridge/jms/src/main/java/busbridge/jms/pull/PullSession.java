@@ -24,7 +24,10 @@ import javax.jms.Session;
  * transaction.
  */
 final class PullSession implements Runnable {
-    private static final long POLL_MILLIS = 200;
+    private static final long POLL_MILLIS = 200, STALL_MILLIS = 1_000;
+
+    /** How long a batch waits for its pull: on a bridge that is there, and for one that is not. */
+    private static final long ATTACH_MILLIS = 5_000, CONNECT_MILLIS = 60_000;
 
     /** Changed only under the pool's lock. */
     final List<Puller> pullers = new CopyOnWriteArrayList<>();
@@ -32,12 +35,16 @@ final class PullSession implements Runnable {
     /** Its connection carries one subscription's client id, so it takes no other pull. */
     final boolean isExclusive;
 
+    /** The link of its open batch has ended. Changed only under the pool's lock. */
+    boolean keepsBatch;
+
     private final PullPool pool;
     private final Provider provider;
     private final Codec codec = new Codec();
     private Connection connection;
     private Session session;
     private ExceptionQueue exceptions;
+    private boolean rearranged; // Some pulls may be another session's now.
 
     PullSession(PullPool pool, Provider provider, boolean isExclusive) {
         this.pool = pool;
@@ -52,6 +59,10 @@ final class PullSession implements Runnable {
             boolean busy = false;
             for (Puller puller : pullers) {
                 busy |= serve(puller);
+                if (rearranged) {
+                    rearranged = false;
+                    break;
+                }
             }
             pause = busy ? 1 : Math.min(2 * pause, POLL_MILLIS);
             if (pullers.isEmpty()) {
@@ -81,7 +92,9 @@ final class PullSession implements Runnable {
             if (!puller.sendBatch(wait, codec, exceptions)) {
                 return false;
             }
-            puller.link.awaitAccepted();
+            if (!puller.link.awaitAccepted(Long.MAX_VALUE / 2)) {
+                puller = keepBatch(puller);
+            }
             session.commit();
             puller.committed();
         } catch (JMSException
@@ -96,6 +109,79 @@ final class PullSession implements Runnable {
             }
         }
         return true;
+    }
+
+    /**
+     * A rollback counts against the messages, and the provider gives up on them after a few. So the
+     * transaction stays open, and the batch goes again on the pull's next link. Returns that one's
+     * puller once the bridge has the batch, and throws to have it rolled back.
+     */
+    private Puller keepBatch(Puller first) throws IOException, InterruptedException {
+        Puller puller = first;
+        rearranged = true;
+        pool.setKeepsBatch(this, true);
+        try {
+            long lostAt = now(), expectedSince = lostAt;
+            while (!puller.link.awaitAccepted(POLL_MILLIS)) {
+                if (puller.link.isAttached()) {
+                    lostAt = now();
+                } else {
+                    puller = successor(puller);
+                }
+                if (!pool.isConnected() || puller.link.isAttached()) {
+                    expectedSince = now();
+                }
+                // Meanwhile no other connector can take over, so a first failure waits only so
+                // long.
+                if (pool.isClosed()
+                        || now() - expectedSince > ATTACH_MILLIS
+                        || now() - lostAt > CONNECT_MILLIS && !puller.isRedelivered()) {
+                    throw new IOException("the link ended");
+                }
+                moveNeighbours(puller);
+            }
+            return puller;
+        } catch (IOException failure) {
+            puller.link.fail(ProviderErrors.condition(failure), Failures.describe(failure));
+            throw failure;
+        } finally {
+            pool.setKeepsBatch(this, false);
+        }
+    }
+
+    /** The puller that has taken over the batch; `ended` itself if none has come yet. */
+    private Puller successor(Puller ended) throws IOException {
+        for (Puller next : pullers) {
+            if (next.key().equals(ended.key()) && next.link.isAttached()) {
+                if (!next.takeOver(ended)) {
+                    throw new IOException("the pull has changed");
+                }
+                pool.remove(this, ended);
+                return next;
+            }
+        }
+        sleep(POLL_MILLIS / 10);
+        return ended;
+    }
+
+    /** Other pulls must not wait for a batch whose pull is late, or has no room. */
+    private void moveNeighbours(Puller keeper) {
+        for (Puller other : pullers) {
+            if (other == keeper) {
+                continue;
+            }
+            if (!other.link.isAttached()) {
+                other.closeConsumer();
+                pool.remove(this, other);
+            } else if (!other.key().equals(keeper.key()) && other.ageMillis() > STALL_MILLIS) {
+                other.closeConsumer();
+                pool.move(this, other);
+            }
+        }
+    }
+
+    private static long now() {
+        return TimeUnit.NANOSECONDS.toMillis(System.nanoTime());
     }
 
     private static boolean concernsOnlyTheSource(Throwable failure) {

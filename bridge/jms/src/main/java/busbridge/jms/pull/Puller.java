@@ -18,10 +18,11 @@ import busbridge.jms.state.StateQueue;
 
 import org.apache.qpid.proton.amqp.UnsignedLong;
 
-import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.TimeUnit;
 import java.util.logging.Level;
 
 import javax.jms.Connection;
@@ -51,13 +52,14 @@ final class Puller {
     private final ToAmqp converter;
     private final boolean isReplies;
     private final List<Request> answered = new ArrayList<>();
+    private final List<byte[]> batch = new ArrayList<>(); // As sent, until it is committed.
     private volatile MessageConsumer consumer;
-    private boolean opened, draining, foundEmpty;
+    private boolean opened, draining, foundEmpty, redelivered;
 
-    // From System.nanoTime: when a batch began that emptied the source, and when a message was
-    // taken
-    // that had not come from the bridge.
+    // From System.nanoTime: when a batch began that emptied the source, and when a message
+    // was taken that had not come from the bridge.
     private volatile long emptiedAt = System.nanoTime(), originalAt = emptiedAt;
+    private final long attachedAt = emptiedAt;
     private long batchAt;
     private long batchNumber;
 
@@ -85,6 +87,10 @@ final class Puller {
         return deliveryCount <= 1
                 ? BATCH_MESSAGES
                 : deliveryCount == 2 ? REDELIVERED_BATCH_MESSAGES : 1;
+    }
+
+    long ageMillis() {
+        return TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - attachedAt);
     }
 
     /** Equal for links that take from the same place. */
@@ -140,7 +146,7 @@ final class Puller {
 
     /** Waits up to `millis` for credit and for a first message. False if nothing came. */
     boolean sendBatch(long millis, Codec codec, ExceptionQueue exceptions)
-            throws JMSException, IOException, InterruptedException {
+            throws JMSException, InterruptedException {
         int limit = link.awaitCredit(millis);
         if (limit == 0) {
             return false;
@@ -158,8 +164,10 @@ final class Puller {
         long bytes = 0;
         for (int count = 1; message != null; count++) {
             limit = Math.min(limit, batchLimit(deliveryCount(message)));
+            redelivered |= message.getJMSRedelivered();
             try {
                 byte[] encoded = encode(message, codec);
+                batch.add(encoded);
                 link.send(encoded);
                 bytes += encoded.length;
             } catch (MessageFormatException unconvertible) {
@@ -182,7 +190,37 @@ final class Puller {
         return true;
     }
 
+    /** Whether the provider has counted a failed delivery against a message of the open batch. */
+    boolean isRedelivered() {
+        return redelivered;
+    }
+
+    /**
+     * Sends the open batch of an earlier link from the same source, and goes on with its consumer.
+     * False if this link asks for something else.
+     */
+    boolean takeOver(Puller earlier) {
+        if (link.unsubscribes
+                || !link.address.equals(earlier.link.address)
+                || !Objects.equals(link.selector, earlier.link.selector)
+                || link.sizeLimit < earlier.link.sizeLimit) {
+            return false;
+        }
+        consumer = earlier.consumer;
+        earlier.consumer = null;
+        batchNumber = earlier.batchNumber;
+        redelivered = earlier.redelivered;
+        answered.addAll(earlier.answered);
+        batch.addAll(earlier.batch);
+        opened = true;
+        link.open();
+        batch.forEach(link::send);
+        return true;
+    }
+
     void committed() {
+        batch.clear();
+        redelivered = false;
         answered.forEach(request -> request.answered = true);
         answered.clear();
         if (foundEmpty) {

@@ -25,7 +25,7 @@ import javax.jms.JMSException;
  * Commits the incoming links' messages to the provider. A transaction serves one link, so a failure
  * is known to be that link's and holds up no other.
  */
-public final class BatchWriter {
+public final class BatchWriter implements AutoCloseable {
     private static final long RENEW_MILLIS = 5_000;
 
     private final StateQueue state;
@@ -99,6 +99,11 @@ public final class BatchWriter {
                 }
             }
         }
+    }
+
+    @Override
+    public void close() {
+        sender.close();
     }
 
     private JmsSender newSender() throws JMSException {

@@ -122,14 +122,22 @@ final class JmsSender {
 
     /** A producer may outlive its destination, so all are closed when the connector is idle. */
     void closeProducers() {
-        for (MessageProducer producer : producers.values()) {
-            try {
-                producer.close();
-            } catch (JMSException failure) {
-                Log.CONNECTOR.log(Level.FINE, "cannot close a producer", failure);
-            }
-        }
+        producers.values().forEach(JmsSender::close);
         producers.clear();
+    }
+
+    /** The session stays open. */
+    void close() {
+        closeProducers();
+        close(exceptions.producer);
+    }
+
+    private static void close(MessageProducer producer) {
+        try {
+            producer.close();
+        } catch (JMSException failure) {
+            Log.CONNECTOR.log(Level.FINE, "cannot close a producer", failure);
+        }
     }
 
     private void put(AmqpMessage amqp, Message message, List<Request> sent, Sink sink)
