@@ -1,6 +1,7 @@
 """AMQP over WebSocket, with Python's websockets library and with hand-made frames."""
 
 import asyncio
+import contextlib
 import os
 import socket
 
@@ -13,6 +14,7 @@ from secure import Authority, add_user, password_of
 
 BUS = bus("Main", ["Q"], connectors=["everyone"], senders=["everyone"], receivers=["everyone"])
 WS = {"scheme": "ws"}
+CLOSED_FOR_A_FAULT = b"\r\n\r\n\x88\x02" + (1002).to_bytes(2, "big")
 FIELDS = {
     "Upgrade": "websocket",
     "Connection": "keep-alive, Upgrade",
@@ -68,6 +70,18 @@ def test_frames_may_be_cut_anywhere_and_pings_are_answered(make_bridge):
     assert bridge.depth("Q") == 0
 
 
+def test_a_client_that_pings_and_never_reads_is_dropped(make_bridge):
+    bridge = make_bridge(BUS, listeners=[WS])
+    head = "".join(f"{name}: {value}\r\n" for name, value in FIELDS.items())
+    with socket.create_connection(("127.0.0.1", bridge.port), PATIENCE) as client:
+        client.sendall(f"GET / HTTP/1.1\r\n{head}\r\n".encode())
+        client.sendall(masked(0x82, amqp.AMQP_HEADER + amqp.open_frame()))
+        with contextlib.suppress(ConnectionError):
+            for _ in range(500):
+                client.sendall(masked(0x89, bytes(125)) * 1000)
+        eventually(lambda: "does not read the answers" in bridge.log())
+
+
 def test_a_large_message_crosses_tls_with_a_login(make_bridge, tmp_path):
     authority = Authority(tmp_path / "ca")
     bridge = make_bridge(BUS, listeners=[WS | authority.issue("bridge")])
@@ -114,6 +128,12 @@ def test_what_is_not_amqp_over_websocket_is_refused_with_the_cause(make_bridge):
     ):
         assert upgrade(bridge, frame, path="/amqp?x=1")[0] == 101
         eventually(lambda cause=cause: cause in bridge.log(), cause)
+    for frames in (
+        masked(0x80, amqp.SASL_HEADER),  # It continues nothing.
+        masked(0xC2, amqp.SASL_HEADER),  # Compressed.
+        masked(0x02, b"AMQP") + masked(0x82, amqp.SASL_HEADER[4:]),  # One message within another.
+    ):
+        assert upgrade(bridge, frames, path="/amqp")[1].endswith(CLOSED_FOR_A_FAULT)
     with socket.create_connection(("127.0.0.1", bridge.port), PATIENCE) as wordy:
         wordy.sendall(b"GET /amqp HTTP/1.1\r\n" + b"".join(b"f%d: x\r\n" % n for n in range(200)))
         eventually(lambda: "over 100 fields" in bridge.log())
