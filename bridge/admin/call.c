@@ -3,7 +3,7 @@
 #include "bridge/admin/samples.h"
 #include "bridge/admin/socket.h"
 
-enum { PROGRESS_INTERVAL_US = 500000, CONGESTED_RETRY_US = 2000 };
+enum { PROGRESS_INTERVAL_US = 500000, CONGESTED_RETRY_US = 2000, PENDING_RETRY_US = 5000 };
 
 static void schedule(AdminCall *call, int microseconds)
 {
@@ -246,6 +246,14 @@ bool admin_input(AdminCall *call, json_t *input)
     call->input = json_incref(input);
     resume_when_safe(call);
     return true;
+}
+
+bool call_retry_if_pending(AdminCall *call, CallStep *step, GError **error)
+{
+    if (!g_error_matches(*error, BUS_ERROR, BUS_ERROR_PENDING))
+        return false;
+    g_clear_error(error);
+    return call_continue_in(call, step, PENDING_RETRY_US);
 }
 
 void call_send(AdminCall *call, json_t *chunk)

@@ -69,6 +69,9 @@ bool call_continue_in(AdminCall *call, CallStep *step, int microseconds);
 /* The same once the caller, which may not be remote, has sent the next `input`. */
 bool call_continue_with_input(AdminCall *call, CallStep *step);
 
+/* Clears `error` and runs `step` soon, if that is BUS_ERROR_PENDING. Returns whether it was. */
+bool call_retry_if_pending(AdminCall *call, CallStep *step, GError **error);
+
 void call_send(AdminCall *call, json_t *chunk); /* Takes it. */
 /* Sends progress, a few times a second at most. */
 void call_progress(AdminCall *call, uint64_t done, uint64_t total);

@@ -371,8 +371,11 @@ static bool scan_slice(AdminCall *call, GError **error)
             return scan->calls->finish(call, error);
         uint64_t id = entry ? entry->id : scan->cursor.id;
         scan->waiting = false;
-        if (!(entry ? examine(scan, queue, entry, &bytes, error) : pass_chunk(scan, &bytes, error)))
-            return fail_part_way(scan, error);
+        if (!(entry ? examine(scan, queue, entry, &bytes, error)
+                    : pass_chunk(scan, &bytes, error))) {
+            scan->cursor.id = id;
+            return call_retry_if_pending(call, scan_slice, error) || fail_part_way(scan, error);
+        }
         if (scan->waiting) {
             scan->cursor.id = id;
             return wait_for_store(scan, error) || fail_part_way(scan, error);

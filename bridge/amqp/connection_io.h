@@ -41,7 +41,9 @@ typedef struct ConnectionIo {
     GPtrArray *awaiting_commit; /* Ended links with deliveries to accept after the commit. */
     Waiter commit;
     bool waits_to_spool; /* While paused: it is sending large messages. */
-    bool has_produced;   /* It has had a link that messages arrive on. */
+    struct IncomingLink
+        *undecided;    /* Its last message is to be offered again; no frame may pass. */
+    bool has_produced; /* It has had a link that messages arrive on. */
     GList unflushed_node, paused_node;
 } ConnectionIo;
 

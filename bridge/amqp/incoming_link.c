@@ -192,6 +192,46 @@ static void pause_if_full(Connection *connection, bool spooling)
     connection_pause(connection);
 }
 
+bool incoming_link_offer_again(IncomingLink *incoming, Message *message, pn_delivery_t *delivery,
+                               const GError *error)
+{
+    if (!g_error_matches(error, BUS_ERROR, BUS_ERROR_PENDING))
+        return false;
+    incoming->undecided = message_ref(message);
+    incoming->undecided_delivery = delivery;
+    incoming->link.connection->io->undecided = incoming;
+    connection_pause(incoming->link.connection);
+    return true;
+}
+
+/* Returns the message. The frames that came behind it are handled next. */
+static Message *take_undecided(IncomingLink *incoming)
+{
+    ConnectionIo *io = incoming->link.connection->io;
+    io->undecided = NULL;
+    io->deferred = true;
+    return g_steal_pointer(&incoming->undecided);
+}
+
+/* Returns whether it was answered. */
+static bool offer_undecided(Connection *connection)
+{
+    IncomingLink *incoming = connection->io->undecided;
+    pn_link_t *proton = incoming->link.proton;
+    g_autoptr(Message) message = take_undecided(incoming);
+    Actor before = connection_begin_acting(connection);
+    incoming->calls->message(incoming, message, incoming->undecided_delivery);
+    connection_end_acting(connection, before);
+    if (connection->io->undecided != NULL) {
+        connection->io->deferred = false;
+        return false;
+    }
+    deliveries_settle_accepted(connection);
+    if (pn_link_get_context(proton) != NULL)
+        grant_credit(incoming);
+    return true;
+}
+
 static void finish_message(IncomingLink *incoming, Bytes last, pn_delivery_t *delivery)
 {
     Connection *connection = incoming->link.connection;
@@ -290,6 +330,8 @@ static void incoming_link_ended(AmqpLink *link, DetachCause cause, const Conditi
     footprint_remove_deliveries(link->connection, incoming->unanswered.waiting);
     commit_fifo_clear(&incoming->unanswered);
     waiter_cancel(&incoming->room);
+    if (incoming->undecided != NULL)
+        message_unref(take_undecided(incoming));
     assembly_clear(&incoming->assembly, network_of(incoming)->broker);
     list_leave(&network_of(incoming)->starved, &incoming->starved_node);
 
@@ -331,6 +373,8 @@ void incoming_links_replenish(Network *network)
          node = next) {
         Connection *connection = node->data;
         next = node->next;
+        if (connection->io->undecided != NULL && !offer_undecided(connection))
+            continue;
         if (!connection->io->waits_to_spool || budget_may_spool(budget))
             connection_resume(connection);
     }

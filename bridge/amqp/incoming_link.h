@@ -35,6 +35,8 @@ struct IncomingLink {
     int64_t credit; /* Our own count: a flow that moves delivery-count back raises Proton's. */
     Assembly assembly;
     bool foreign_format;
+    Message *undecided; /* See incoming_link_offer_again. */
+    Delivery *undecided_delivery;
     bool may_reject; /* Its source allows that outcome. */
 
     size_t typical_size;
@@ -56,6 +58,12 @@ void incoming_link_accept(IncomingLink *incoming, Delivery *delivery, bool after
 /* Ends the link with that error instead, where the sender would not hear of a rejection. */
 void incoming_link_reject(IncomingLink *incoming, Delivery *delivery, const char *condition,
                           const char *description);
+
+/* The third answer, if `error` is BUS_ERROR_PENDING: `message` is called again with the same, until
+ * it answers otherwise. The connection reads nothing meanwhile. Returns whether it was that error.
+ */
+bool incoming_link_offer_again(IncomingLink *incoming, Message *message, Delivery *delivery,
+                               const GError *error);
 
 /* Answers a coordinator's `declare`. */
 void incoming_link_declared(Delivery *delivery, uint64_t transaction);

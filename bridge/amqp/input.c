@@ -167,7 +167,7 @@ static Bytes handle_input(Connection *connection, Bytes input)
     /* Events of our own making must not be taken for those of the next frame. */
     connection_handle_events(connection, NULL);
     io->reading = true;
-    for (unsigned link_frames = 0; !io->closed && !io->deferred;) {
+    for (unsigned link_frames = 0; !io->closed && !io->deferred && io->undecided == NULL;) {
         Frame frame;
         g_autoptr(GError) error = NULL;
         FrameResult result = validator_read_frame(io->validator, input, &frame, &error);

@@ -170,6 +170,7 @@ const char *condition_of(const GError *error)
         [BUS_ERROR_FULL] = "amqp:resource-limit-exceeded",
         [BUS_ERROR_LIMIT] = "amqp:resource-limit-exceeded",
         [BUS_ERROR_SYSTEM] = "amqp:internal-error",
+        [BUS_ERROR_PENDING] = "amqp:resource-locked",
     };
     return CONDITIONS[error->domain == BUS_ERROR ? error->code : BUS_ERROR_SYSTEM];
 }

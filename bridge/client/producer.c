@@ -58,11 +58,14 @@ static void producer_message(IncomingLink *incoming, Message *message, Delivery 
                        ? route_for(producer, message, &error)
                        : NULL;
     if (route != NULL &&
-        (transaction ? transaction_send(transaction, &producer->route_request, message, &error)
+        (transaction ? publish_prepare(route, message, &error) &&
+                           transaction_send(transaction, &producer->route_request, message, &error)
                      : publish(route, message, &publication, &error))) {
         incoming_link_accept(incoming, delivery, publication.awaits_commit);
         return;
     }
+    if (incoming_link_offer_again(incoming, message, delivery, error))
+        return;
     if (transaction != NULL)
         transaction_set_rollback_only(transaction, error);
     incoming_link_reject(incoming, delivery, condition_of(error), error->message);

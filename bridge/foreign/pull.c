@@ -103,7 +103,8 @@ static void on_message(IncomingLink *incoming, Message *message, Delivery *deliv
     if (duplicates != NULL && duplicate_filter_has(duplicates, id)) {
         forward_note_repeat(&pull->route, message);
     } else if (!place(pull, message, &error)) {
-        give_back(pull, error->message);
+        if (!incoming_link_offer_again(incoming, message, delivery, error))
+            give_back(pull, error->message);
         return;
     }
     if (duplicates != NULL) {

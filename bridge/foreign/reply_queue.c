@@ -36,7 +36,7 @@ static void on_message(IncomingLink *incoming, Message *message, Delivery *deliv
     queue->idle_seconds = 0;
     if (forward_arrive(&queue->route, adapted, &error))
         incoming_link_accept(incoming, delivery, true);
-    else
+    else if (!incoming_link_offer_again(incoming, message, delivery, error))
         delivery_settle(delivery, AMQP_RELEASED);
 }
 

@@ -221,7 +221,12 @@ const Operation message_move_operation = {
 static bool replay_one(Scan *scan, Queue *queue, Entry *entry, Message *message, GError **error)
 {
     g_autoptr(GError) refusal = NULL;
-    return dead_letter_replay(queue, entry, &refusal) || pass_over(scan->data, refusal->message);
+    if (dead_letter_replay(queue, entry, &refusal))
+        return true;
+    if (refusal->code != BUS_ERROR_PENDING)
+        return pass_over(scan->data, refusal->message);
+    g_propagate_error(error, g_steal_pointer(&refusal));
+    return false;
 }
 
 static bool replay_messages(AdminCall *call, GError **error)

@@ -105,12 +105,15 @@ const Operation message_export_operation = {
 typedef struct {
     Broker *broker;
     Assembly assembly; /* Of the next record's message. */
+    Message *message;  /* That message, from when it is whole until it is queued. */
+    size_t count;      /* Of the records that are queued. */
 } Import;
 
 static void import_free(void *state)
 {
     Import *import = state;
     assembly_clear(&import->assembly, import->broker);
+    message_unref(import->message);
     g_free(import);
 }
 
@@ -171,9 +174,9 @@ static Message *message_of_record(Import *import, const Bus *bus, json_t *record
 static bool import_one(Import *import, const Bus *bus, json_t *record, Route *route, Queue *queue,
                        GError **error)
 {
-    g_autoptr(Message) message = message_of_record(import, bus, record, error);
-    if (!message)
+    if (!import->message && !(import->message = message_of_record(import, bus, record, error)))
         return false;
+    Message *message = import->message;
     if (route) {
         message_envelope_set(message, ENVELOPE_TOPIC, NULL);
         return admin_publish(route, message, error);
@@ -226,20 +229,24 @@ static bool import_records(AdminCall *call, GError **error)
         return false;
 
     g_autofree char *key = bus_record_key(bus, address ? address : name);
-    if (call_flag(call, "first") && !check_not_begun(call, key, error))
+    Import *import = call->state;
+    if (call_flag(call, "first") && !import->message && !check_not_begun(call, key, error))
         return false;
 
     /* A refusal is part of the answer, so that the messages before it are committed first. */
     g_autoptr(GError) refusal = NULL;
-    size_t count;
-    json_t *record;
-    json_array_foreach (json_object_get(call->arguments, "messages"), count, record)
-        if (!import_one(call->state, bus, record, route, name ? subscription->queue : NULL,
-                        &refusal))
-            break;
-    note_position(call, key, count);
+    json_t *records = json_object_get(call->arguments, "messages");
+    while (import->count < json_array_size(records) &&
+           import_one(import, bus, json_array_get(records, import->count), route,
+                      name ? subscription->queue : NULL, &refusal)) {
+        g_clear_pointer(&import->message, message_unref);
+        import->count++;
+    }
+    note_position(call, key, import->count);
+    if (call_retry_if_pending(call, import_records, &refusal))
+        return true;
     g_autofree char *label = text_quote(address ? address : name);
-    answer_count(call, "Imported", count, "to", label);
+    answer_count(call, "Imported", import->count, "to", label);
     if (refusal)
         row_put_text(call->result, "refusal", refusal->message);
     return true;

@@ -47,7 +47,7 @@ static void on_message(IncomingLink *incoming, Message *message, Delivery *deliv
     envelope_annotations_take(message);
     if (forward_arrive(&receiver->route, message, &error))
         accept_at(receiver, delivery, id, level);
-    else
+    else if (!incoming_link_offer_again(incoming, message, delivery, error))
         refuse(receiver, "amqp:resource-limit-exceeded", error->message);
 }
 

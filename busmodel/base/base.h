@@ -35,6 +35,7 @@ typedef enum {
     BUS_ERROR_FULL,         /* A queue is at max_depth. */
     BUS_ERROR_LIMIT,        /* Past a stated limit. */
     BUS_ERROR_SYSTEM,       /* A file, socket or database failed. */
+    BUS_ERROR_PENDING,      /* Work on it has begun; ask again on a later pass of the event loop. */
 } BusError;
 
 /* Sets `error` and returns false, so that a refusal is one statement. */

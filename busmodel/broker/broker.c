@@ -8,6 +8,7 @@
 #include "busmodel/mapping/proxy.h"
 #include "busmodel/migration/move.h"
 #include "busmodel/paging/budget.h"
+#include "busmodel/paging/conversion.h"
 #include "busmodel/paging/pager.h"
 #include "busmodel/paging/spool.h"
 #include "busmodel/queue/discard.h"
@@ -67,6 +68,7 @@ Broker *broker_new(const Limits *limits, Clock now)
     broker->publication_filter = publication_filter_new(broker);
     broker->pager = pager_new(broker);
     broker->spool = spool_new(broker);
+    broker->conversions = conversions_new(broker);
     broker_set_time(broker, now);
     return broker;
 }
@@ -80,6 +82,7 @@ void broker_free(Broker *broker)
     broker->trace = NULL;
     history_configure(broker, NULL);
     spool_close(broker->spool);
+    conversions_free(broker->conversions);
     broker_build(broker, topology_new());
     discard_clear(broker);
     branches_free(broker->branches);
@@ -134,6 +137,7 @@ static void sweep(Broker *broker)
     mappings_start(broker);
     transfers_resume(broker, true);
     broker_release_orphans(broker);
+    conversions_sweep(broker->conversions);
     pager_sweep(broker->pager);
 }
 
@@ -152,11 +156,12 @@ int64_t broker_work(Broker *broker)
     mappings_pass_changes(broker);
     moves_work(broker);
     dispatch_busy_queues(broker);
-    transfers_resume(broker, false);
+    ConversionProgress converting = conversions_work(broker->conversions);
+    transfers_resume(broker, converting == CONVERSIONS_ONE_ENDED);
     discard_some(broker);
     branches_load(broker);
     int64_t next_pause = applications_work(broker);
-    return broker_is_busy(broker)
+    return broker_is_busy(broker) || converting != CONVERSIONS_WAIT
                ? 0
                : CLAMP(broker->next_sweep - broker->monotonic, 0, MIN(next_delay, next_pause));
 }

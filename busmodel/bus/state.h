@@ -54,6 +54,7 @@ struct Broker {
     struct Timers *timers;
     struct Pager *pager;
     struct Spool *spool;
+    struct Conversions *conversions;
     GQueue discarded; /* What deleted queues still have in the store. */
     uint64_t damaged; /* Messages found so since the start. */
     struct {

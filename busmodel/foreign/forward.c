@@ -5,6 +5,7 @@
 #include "busmodel/foreign/local_forwarder.h"
 #include "busmodel/foreign/publication_filter.h"
 #include "busmodel/foreign/reroute.h"
+#include "busmodel/message/message_edit.h"
 #include "busmodel/paging/budget.h"
 #include "busmodel/routing/dead_letter.h"
 #include "busmodel/routing/overflow.h"
@@ -102,6 +103,15 @@ void forward_note_repeat(InboundRoute *inbound, const Message *message)
                  .message = message, .detail = detail);
 }
 
+/* On a copy, as the message may have to be offered again. */
+static bool prepare_large(Route *route, const Message *message, GError **error)
+{
+    g_autoptr(Message) copy = message_copy(message);
+    g_autoptr(GError) refusal = NULL;
+    return publish_prepare(route, copy, &refusal) || refusal->code == BUS_ERROR_NOT_ALLOWED ||
+           bus_fail(error, refusal->code, "%s", refusal->message);
+}
+
 bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
 {
     Bus *bus = inbound->bus;
@@ -113,7 +123,8 @@ bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
 
     if (route != NULL && !publication.overflows && publish_room(route) == 0)
         return bus_fail(error, BUS_ERROR_FULL, "the destination is full");
-    if (!budget_may_store(bus->broker->budget, message->size, error))
+    if (!budget_may_store(bus->broker->budget, message->size, error) ||
+        (route != NULL && message->body != NULL && !prepare_large(route, message, error)))
         return false;
     if (is_repeat(inbound, space, message)) {
         forward_note_repeat(inbound, message);

@@ -23,8 +23,8 @@ bool inbound_route_exists(InboundRoute *route);
 
 /* Takes a message that came over the link. It is queued, passed on, dropped as a repeat, or
  * dead-lettered with its reason, always in the batch being filled. False if its queue or the disk
- * is full: then it must be offered again, before any later one. ENVELOPE_TOPIC, where set, is the
- * topic. */
+ * is full, or with BUS_ERROR_PENDING: then it must be offered again, before any later one.
+ * ENVELOPE_TOPIC, where set, is the topic. */
 bool forward_arrive(InboundRoute *inbound, Message *message, GError **error);
 
 /* Tells history of a message that the link has dropped as a repeat by itself. */

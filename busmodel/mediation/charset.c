@@ -1,5 +1,6 @@
 #include "busmodel/mediation/charset.h"
 #include "busmodel/base/text.h"
+#include "busmodel/mediation/converter.h"
 #include "busmodel/message/message_edit.h"
 
 #define CHARSET_PROPERTY "JMS_IBM_Character_Set"
@@ -76,21 +77,25 @@ static char *choose(const Message *message, const char *name, GError **error)
     return chosen != NULL && check_known(chosen, error) ? g_steal_pointer(&chosen) : NULL;
 }
 
-/* Appends the body's text or bytes to `content`, and says which it is; WIRE_NULL for no body. */
-static bool read_body(const Message *message, GByteArray *content, WireType *type, GError **error)
+/* WIRE_NULL for no body. */
+static WireType body_type(const Message *message)
 {
-    if (message->body != NULL)
-        return bus_fail(error, BUS_ERROR_LIMIT,
-                        "the message is too large to convert, at %" G_GUINT64_FORMAT " bytes",
-                        message_size(message));
-    Bytes sections = message_section(message, SECTION_BODY);
-    *type = WIRE_NULL;
-    for (WireValue value; sections.size > 0 && wire_read(&sections, &value); *type = value.type) {
-        if (value.type != WIRE_BINARY && value.type != WIRE_STRING && value.type != WIRE_NULL)
-            return bus_fail(error, BUS_ERROR_INVALID, "the body is neither bytes nor text");
-        wire_put_raw(content, value.content);
-    }
-    return true;
+    WireStart start;
+    if (!wire_read_start(message_section(message, SECTION_BODY), -1, &start))
+        return WIRE_NULL;
+    return start.value.descriptor == AMQP_DATA ? WIRE_BINARY : start.value.type;
+}
+
+static Message *convert_in_memory(const Message *message, const char *charset, bool to_text,
+                                  GError **error)
+{
+    g_autoptr(Converter) converter = converter_new(charset, to_text);
+    g_autoptr(GByteArray) content = g_byte_array_new(), section = g_byte_array_new();
+    if (!converter_add(converter, message_section(message, SECTION_BODY), true, content, error))
+        return NULL;
+    converter_put_start(converter, section);
+    wire_put_raw(section, (Bytes){content->data, content->len});
+    return message_with_section(message, SECTION_BODY, (Bytes){section->data, section->len});
 }
 
 /* These take `message`. */
@@ -119,53 +124,31 @@ static Message *with_types(Message *message, uint8_t jms_type, const char *conte
     return with_value(message, SECTION_ANNOTATIONS, JMS_TYPE_ANNOTATION, value);
 }
 
-/* `wanted` is WIRE_STRING or WIRE_BINARY. */
-static Message *convert(Message *message, const char *name, WireType wanted, GError **error)
+Message *charset_convert(Message *message, const char *name, bool to_text,
+                         const SpooledConverter *spooled, GError **error)
 {
-    g_autoptr(GByteArray) content = g_byte_array_sized_new(1);
-    WireType type = WIRE_NULL;
-    if (!read_body(message, content, &type, error))
-        return NULL;
-    if (type == wanted || type == WIRE_NULL)
+    WireType type = body_type(message);
+    if (type == WIRE_NULL || type == (to_text ? WIRE_STRING : WIRE_BINARY))
         return message_ref(message);
+    if (type != WIRE_BINARY && type != WIRE_STRING) {
+        bus_fail(error, BUS_ERROR_INVALID, "the body is neither bytes nor text");
+        return NULL;
+    }
     g_autofree char *chosen = choose(message, name, error);
     if (chosen == NULL)
         return NULL;
-
-    bool to_text = wanted == WIRE_STRING;
     g_autofree char *own = iconv_name(chosen);
-    gsize read = 0, size = 0;
-    g_autofree char *converted =
-        g_convert((const char *)content->data, content->len, to_text ? "UTF-8" : own,
-                  to_text ? own : "UTF-8", &read, &size, NULL);
-    if (converted == NULL || read < content->len) {
-        bus_fail(error, BUS_ERROR_INVALID,
-                 to_text ? "the body is not valid %s at byte %zu"
-                         : "%s lacks the character at byte %zu of the text",
-                 own, read);
+    Message *result = message->body
+                          ? spooled->convert(spooled->context, message, own, to_text, error)
+                          : convert_in_memory(message, own, to_text, error);
+    if (result == NULL)
         return NULL;
-    }
-    g_autoptr(GByteArray) encoded = g_byte_array_new();
-    wire_put_descriptor(encoded, to_text ? AMQP_VALUE : AMQP_DATA);
-    wire_put_bytes(encoded, wanted, (Bytes){(const uint8_t *)converted, size});
-    Message *result =
-        message_with_section(message, SECTION_BODY, (Bytes){encoded->data, encoded->len});
 
     /* So that a later rule, or IBM MQ, knows what the bytes are or were. */
-    g_byte_array_set_size(encoded, 0);
+    g_autoptr(GByteArray) encoded = g_byte_array_new();
     wire_put_string(encoded, chosen);
     if (!to_text || strcmp(name, CHARSET_DECLARED) == 0)
         result = with_value(result, SECTION_APPLICATION, CHARSET_PROPERTY, encoded);
     return to_text ? with_types(result, JMS_TEXT_MESSAGE, NULL)
                    : with_types(result, JMS_BYTES_MESSAGE, "application/octet-stream");
-}
-
-Message *charset_to_text(Message *message, const char *name, GError **error)
-{
-    return convert(message, name, WIRE_STRING, error);
-}
-
-Message *charset_to_bytes(Message *message, const char *name, GError **error)
-{
-    return convert(message, name, WIRE_BINARY, error);
 }

@@ -8,7 +8,13 @@
 /* `name` is CHARSET_DECLARED, a name that iconv knows, or one of IBM's CCSIDs. */
 bool charset_check(const char *name, GError **error);
 
-/* Each returns a new reference, to the same message if it has the wanted form already or no body.
- * They fail rather than replace a character. */
-Message *charset_to_text(Message *message, const char *name, GError **error);
-Message *charset_to_bytes(Message *message, const char *name, GError **error);
+/* Converts a body that is not in memory, and returns a copy of `message` with the result. */
+typedef struct {
+    Message *(*convert)(void *context, const Message *message, const char *charset, bool to_text,
+                        GError **error);
+    void *context;
+} SpooledConverter;
+
+/* Returns a new reference, to the same message if it has the wanted form already or no body. */
+Message *charset_convert(Message *message, const char *name, bool to_text,
+                         const SpooledConverter *spooled, GError **error);

@@ -1,5 +1,4 @@
 #include "busmodel/mediation/rule.h"
-#include "busmodel/mediation/charset.h"
 #include "busmodel/message/message_edit.h"
 
 static const char *text_of(const json_t *definition, const char *key)
@@ -64,17 +63,19 @@ static bool replace(Message **message, Message *edited)
     return (*message = edited) != NULL;
 }
 
-Message *mediation_rule_apply(const MediationRule *rule, Message *message, GError **error)
+Message *mediation_rule_apply(const MediationRule *rule, Message *message,
+                              const SpooledConverter *spooled, GError **error)
 {
     Message *result = message_ref(message);
     if (rule->set != NULL || rule->remove != NULL)
         replace(&result, message_with_pairs_filtered(result, SECTION_APPLICATION, drops, rule,
                                                      (Bytes){rule->pairs->data, rule->pairs->len},
                                                      2 * (uint32_t)json_object_size(rule->set)));
-    if (rule->to_text != NULL && !replace(&result, charset_to_text(result, rule->to_text, error)))
+    if (rule->to_text != NULL &&
+        !replace(&result, charset_convert(result, rule->to_text, true, spooled, error)))
         return NULL;
     if (rule->to_bytes != NULL &&
-        !replace(&result, charset_to_bytes(result, rule->to_bytes, error)))
+        !replace(&result, charset_convert(result, rule->to_bytes, false, spooled, error)))
         return NULL;
     if (rule->priority >= 0 && result == message)
         replace(&result, message_copy(message));

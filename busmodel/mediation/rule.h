@@ -1,6 +1,7 @@
 /* busmodel/mediation/rule.h: one rule of a destination's `mediations`: which messages it takes, and
  * how it changes them. Where they then go is decided in routing/mediate.h. */
 #pragma once
+#include "busmodel/mediation/charset.h"
 #include "busmodel/selector/selector.h"
 
 /* It borrows from its definition. What the rule leaves out is NULL or negative. */
@@ -23,7 +24,8 @@ static inline bool mediation_rule_matches(const MediationRule *rule, const Messa
 }
 
 /* A new reference: to a copy, unless the rule changes nothing. NULL if it cannot be applied. */
-Message *mediation_rule_apply(const MediationRule *rule, Message *message, GError **error);
+Message *mediation_rule_apply(const MediationRule *rule, Message *message,
+                              const SpooledConverter *spooled, GError **error);
 
 /* "when region = 'EU': sets checked, copies to 'Audit'". It shows no property's value. */
 char *mediation_rule_describe(const json_t *definition);

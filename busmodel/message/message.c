@@ -51,24 +51,44 @@ GBytes *chunk_new(void *bytes, size_t size)
     return chunk_counted(owned);
 }
 
+/* NULL starts a message. */
+static Message *reserve(Message *partial, size_t capacity)
+{
+    Message *message = g_realloc(partial, sizeof(Message) + capacity);
+    if (partial == NULL) {
+        *message = (Message){.references = 1, .priority = -1, .jms_destination = -1};
+        live_bytes += sizeof(Message);
+    }
+    live_bytes += capacity - message->capacity;
+    message->capacity = (uint32_t)capacity;
+    return message;
+}
+
+static void put_bytes(Message *message, Bytes more)
+{
+    if (more.size > 0)
+        memcpy(message->data + message->size, more.data, more.size);
+    message->size += (uint32_t)more.size;
+}
+
 Message *message_append(Message *partial, Bytes more, bool last)
 {
     size_t size = (partial ? partial->size : 0) + more.size;
-    size_t held = partial ? partial->capacity : 0;
     Message *message = partial;
-    if (partial == NULL || size > held || (last && size < held)) {
-        size_t capacity = last ? size : size + size / 2;
-        message = g_realloc(partial, sizeof(Message) + capacity);
-        if (partial == NULL) {
-            *message = (Message){.references = 1, .priority = -1, .jms_destination = -1};
-            live_bytes += sizeof(Message);
-        }
-        live_bytes += capacity - held;
-        message->capacity = (uint32_t)capacity;
-    }
-    if (more.size > 0)
-        memcpy(message->data + message->size, more.data, more.size);
-    message->size = (uint32_t)size;
+    if (partial == NULL || size > partial->capacity || (last && size < partial->capacity))
+        message = reserve(partial, last ? size : size + size / 2);
+    put_bytes(message, more);
+    return message;
+}
+
+Message *message_join(const Bytes *pieces, size_t count)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += pieces[i].size;
+    Message *message = reserve(NULL, size);
+    for (size_t i = 0; i < count; i++)
+        put_bytes(message, pieces[i]);
     return message;
 }
 
@@ -82,8 +102,7 @@ Message *message_wrapping(Bytes bytes, Body *rest, int64_t now)
 {
     uint32_t size = (uint32_t)(bytes.size + (rest ? rest->size : 0));
     uint8_t start[] = {0, 0x53, AMQP_DATA, 0xb0, size >> 24, size >> 16, size >> 8, size};
-    Message *message =
-        message_append(message_append(NULL, (Bytes){start, sizeof start}, false), bytes, true);
+    Message *message = message_join((Bytes[]){{start, sizeof start}, bytes}, 2);
     message->body = rest ? body_ref(rest) : NULL;
     message_scan(message, now, NESTING_TRUSTED, NULL);
     message->durable = true;

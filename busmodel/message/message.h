@@ -86,6 +86,9 @@ struct Message {
 /* Adds bytes to a message still being received; NULL starts one. It may move. */
 Message *message_append(Message *partial, Bytes more, bool last);
 
+/* An unscanned message of these bytes. */
+Message *message_join(const Bytes *pieces, size_t count);
+
 /* Finds and checks the sections, and fills the envelope from them. Bytes that were checked once
  * need only NESTING_TRUSTED. */
 enum { NESTING_TRUSTED = -1 };

@@ -21,19 +21,28 @@ void message_copy_envelope(Message *copy, const Message *message)
         copy->envelope[i] = g_strdup(message->envelope[i]);
 }
 
-Message *message_with_section(const Message *message, Section section, Bytes encoded)
+/* The copy has `encoded` in place of the bytes from `start` to `end`, and `body` may be NULL. */
+static Message *splice(const Message *message, uint32_t start, uint32_t end, Bytes encoded,
+                       Body *body)
 {
-    uint32_t start = message->bounds[section], end = message->bounds[section + 1];
-    Message *copy = message_append(NULL, (Bytes){message->data, start}, false);
-    copy = message_append(copy, encoded, false);
-    copy = message_append(copy, (Bytes){message->data + end, message->size - end}, true);
-    if (message->body != NULL && section < SECTION_BODY)
-        copy->body = body_ref(message->body);
+    Message *copy = message_join(
+        (Bytes[]){{message->data, start}, encoded, {message->data + end, message->size - end}}, 3);
+    copy->body = body ? body_ref(body) : NULL;
     if (!message_scan(copy, message->arrived, NESTING_TRUSTED, NULL))
         g_error("an edit left a message malformed");
-
     message_copy_envelope(copy, message);
     return copy;
+}
+
+Message *message_with_section(const Message *message, Section section, Bytes encoded)
+{
+    return splice(message, message->bounds[section], message->bounds[section + 1], encoded,
+                  section < SECTION_BODY ? message->body : NULL);
+}
+
+Message *message_with_body(const Message *message, Bytes start, Body *rest)
+{
+    return splice(message, message->bounds[SECTION_BODY], message->size, start, rest);
 }
 
 Message *message_copy(const Message *message)

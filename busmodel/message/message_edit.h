@@ -11,6 +11,8 @@ void message_copy_envelope(Message *copy, const Message *message);
 /* For a message with a spooled `body`, a new SECTION_BODY replaces its footer too. */
 Message *message_with_section(const Message *message, Section section, Bytes encoded);
 
+/* Replaces its body and footer with `start`, and then the spooled `rest` unless that is NULL. */
+Message *message_with_body(const Message *message, Bytes start, Body *rest);
 Message *message_with_property(const Message *message, Property property, Bytes encoded);
 Message *message_with_text_property(const Message *message, Property property, const char *text);
 

@@ -6,9 +6,8 @@
 #include "busmodel/paging/spool.h"
 
 enum {
-    PREVIEW_BYTES = 4096 + 64,  /* Of the body, kept with the head for display and search. */
-    CHUNK_BYTES_MIN = 16 << 10, /* Under memory pressure, a chunk is written from this size on. */
-};
+    CHUNK_BYTES_MIN = 16 << 10
+}; /* Under memory pressure, a chunk is written from this size on. */
 
 typedef struct LargeAssembly {
     WireStream *check;

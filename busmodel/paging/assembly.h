@@ -3,7 +3,10 @@
 #pragma once
 #include "busmodel/message/message.h"
 
-enum { HEAD_BYTES_MAX = 1 << 20 }; /* The sections before the body. */
+enum {
+    HEAD_BYTES_MAX = 1 << 20,  /* The sections before the body. */
+    PREVIEW_BYTES = 4096 + 64, /* Of the body, kept with the head for display and search. */
+};
 
 /* Embedded in its owner. Zeroed means that no message has begun. */
 typedef struct {

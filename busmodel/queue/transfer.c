@@ -38,20 +38,21 @@ static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
     Transfer *transfer = OWNER_OF(consumer, Transfer, consumer);
     Queue *source = consumer->queue;
     g_autoptr(GError) error = NULL;
-
+    bool full = false;
     g_clear_pointer(&transfer->blocked, g_free);
     transfer->entry = entry->id;
     HistoryKind kind = source->leaves_bus ? HISTORY_FORWARDED : HISTORY_MOVED;
     if (queue_copy(source, entry, kind, message, transfer->step, transfer->context, &error)) {
         consumer_settle(consumer, entry, OUTCOME_ACCEPTED, NULL);
     } else {
-        bool full = error->code == BUS_ERROR_FULL;
-        consumer_settle(consumer, entry, full ? OUTCOME_RELEASED : OUTCOME_REJECTED,
+        full = error->code == BUS_ERROR_FULL;
+        bool waits = full || error->code == BUS_ERROR_PENDING;
+        consumer_settle(consumer, entry, waits ? OUTCOME_RELEASED : OUTCOME_REJECTED,
                         error->message);
-        transfer->blocked = full ? g_strdup(error->message) : NULL;
+        transfer->blocked = waits ? g_strdup(error->message) : NULL;
     }
     transfer->polls = transfer->blocked != NULL;
-    if (transfer->blocked != NULL && transfer->await_room != NULL &&
+    if (full && transfer->await_room != NULL &&
         transfer->await_room(transfer->context, &transfer->room))
         consumer_set_ready(consumer, false);
     else if (transfer->blocked != NULL || !budget_may_transfer(source->bus->broker->budget))

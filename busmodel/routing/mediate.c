@@ -3,6 +3,7 @@
 #include "busmodel/bus/state.h"
 #include "busmodel/mediation/rule.h"
 #include "busmodel/message/message_edit.h"
+#include "busmodel/paging/conversion.h"
 #include "busmodel/routing/dead_letter.h"
 
 /* Both end loops: how often one message may be sent onward, and in how long a chain. */
@@ -18,6 +19,8 @@ typedef struct {
 
 typedef struct {
     Mediation *result;
+    Broker *broker;
+    Message *sent;
     const Definition *last_matched;
     unsigned onward;
     Reason reason;
@@ -87,6 +90,18 @@ static bool check_no_loop(Run *run, const Route *next, const Message *message, i
                     "the message goes round a loop, or is sent on too often");
 }
 
+static Message *convert_spooled(void *context, const Message *message, const char *charset,
+                                bool to_text, GError **error)
+{
+    Run *run = context;
+    Message *converted =
+        conversions_get(run->broker->conversions, run->sent, message, charset, to_text, error);
+    if (converted == NULL &&
+        ((*error)->code == BUS_ERROR_PENDING || (*error)->code == BUS_ERROR_FULL))
+        run->result->refusal = g_error_copy(*error);
+    return converted;
+}
+
 static bool run_rules(Run *run, Send send, int depth);
 
 // NOLINTNEXTLINE(misc-no-recursion): at most CHAIN_MAX deep.
@@ -117,7 +132,8 @@ static bool run_rules(Run *run, Send send, int depth)
             continue;
         note_match(run, bound);
         g_autoptr(Message) before = message;
-        send.message = message = mediation_rule_apply(rule, before, &run->error);
+        send.message = message = mediation_rule_apply(
+            rule, before, &(SpooledConverter){convert_spooled, run}, &run->error);
         send.has_priority |= rule->priority >= 0;
         if (message == NULL ||
             (rule->copy_to != NULL && !send_onward(run, send, rule->copy_to, &bound->copy, depth)))
@@ -163,9 +179,15 @@ Mediation mediate(Route *route, Message *message)
                            .matched = g_string_sized_new(64)};
     g_array_set_clear_func(mediation.sends, send_clear);
 
-    Run run = {.result = &mediation, .reason = REASON_GENERAL};
-    if (!run_rules(&run, (Send){.route = route, .message = message}, 0))
+    Run run = {.result = &mediation,
+               .broker = route->bus->broker,
+               .sent = message,
+               .reason = REASON_GENERAL};
+    if (!run_rules(&run, (Send){.route = route, .message = message}, 0) &&
+        mediation.refusal == NULL)
         dead_letter_instead(&mediation, route, message, run.reason);
+    if (mediation.sends->len == 0 && mediation.refusal == NULL)
+        bus_fail(&mediation.refusal, BUS_ERROR_NOT_ALLOWED, "%s", mediation.failure);
     g_clear_error(&run.error);
     return mediation;
 }
@@ -193,6 +215,7 @@ void mediation_clear(Mediation *mediation)
     g_string_free(mediation->matched, TRUE);
     route_free(mediation->exception_route);
     g_free(mediation->failure);
+    g_clear_error(&mediation->refusal);
 }
 
 void mediation_explain(const Route *route)

@@ -16,7 +16,8 @@ typedef struct {
     GArray *sends; /* Their messages are references; their routes last as long as the first does. */
     GString *matched; /* "queue 'Orders': rule 1, rule 3"; empty if none did. */
     Route *exception_route;
-    char *failure; /* If set, the one send is a dead letter for this reason. Without one, refuse. */
+    char *failure;   /* If set, the one send is a dead letter for this reason. */
+    GError *refusal; /* If set, nothing may be sent. */
 } Mediation;
 
 /* For a route that has `mediators`. `message` stays as it is. */

@@ -2,6 +2,7 @@
 #include "busmodel/bus/state.h"
 #include "busmodel/message/message_edit.h"
 #include "busmodel/paging/budget.h"
+#include "busmodel/paging/conversion.h"
 #include "busmodel/routing/mediate.h"
 #include "busmodel/routing/overflow.h"
 #include "busmodel/routing/subscription.h"
@@ -293,11 +294,17 @@ static bool reserve(Send send, const Publication *publication, GPtrArray *reserv
     return true;
 }
 
+static bool check_not_refused(const Mediation *mediation, GError **error)
+{
+    const GError *refusal = mediation->refusal;
+    return refusal == NULL || bus_fail(error, refusal->code, "%s", refusal->message);
+}
+
 static bool reserve_all(const Mediation *mediation, const Publication *publication,
                         GPtrArray *reserved, GError **error)
 {
-    if (mediation->sends->len == 0)
-        return bus_fail(error, BUS_ERROR_NOT_ALLOWED, "%s", mediation->failure);
+    if (!check_not_refused(mediation, error))
+        return false;
     for (guint i = 0; i < mediation->sends->len; i++)
         if (!reserve(g_array_index(mediation->sends, Send, i), publication, reserved, error))
             return false;
@@ -317,7 +324,18 @@ static bool publish_mediated(Send send, Publication *publication, GError **error
     publication->together |= mediation.sends->len > 1;
     for (guint i = 0; possible && i < mediation.sends->len; i++)
         possible = make_send(g_array_index(mediation.sends, Send, i), publication, error);
+    if (send.message->body != NULL)
+        conversions_forget(send.route->bus->broker->conversions, send.message);
     return possible;
+}
+
+bool publish_prepare(Route *route, Message *message, GError **error)
+{
+    if (message->body == NULL || route->mediators == NULL)
+        return true;
+    fill_envelope((Send){.route = route, .message = message});
+    g_auto(Mediation) mediation = mediate(route, message);
+    return check_not_refused(&mediation, error);
 }
 
 bool publish(Route *route, Message *message, Publication *publication, GError **error)

@@ -17,8 +17,13 @@ typedef struct {
 } Publication;
 
 /* Fills the envelope from the route, so nothing else may have queued `message`, and runs its
- * mediations. Fails, with nothing queued, if a queue or the disk is full. */
+ * mediations. Fails, with nothing queued, if a queue or the disk is full; and with
+ * BUS_ERROR_PENDING while a rule converts its spooled body. */
 bool publish(Route *route, Message *message, Publication *publication, GError **error);
+
+/* For a caller that cannot meet BUS_ERROR_PENDING later: meets it now. The converted bodies last
+ * while it has `message`. */
+bool publish_prepare(Route *route, Message *message, GError **error);
 
 /* Promises room for `message` on each of its queues, and adds them to `reserved`. */
 bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,

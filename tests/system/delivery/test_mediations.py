@@ -1,7 +1,9 @@
 """Rules that change, copy and route messages on their way in."""
 
 import json
+import subprocess
 
+import linking
 import pytest
 import rawamqp as amqp
 import yaml
@@ -10,7 +12,7 @@ from harness import eventually
 from ledger import Findings, Ledger, Producer, drain
 from messaging import Taker, rejection, send, sender
 from proton import Message, byte, int32, symbol
-from xa_client import ask, prepare, xid
+from xa_client import ask, body_of, finish, prepare, xid
 
 DEAD = "_SYSTEM.Exception.Destination"
 BUSES = """
@@ -27,6 +29,7 @@ BUSES = """
     - {name: Small, max_depth: 1}
     - {name: Copied, mediations: [{copy_to: Audit}, {copy_to: Small}]}
     - {name: Text, mediations: [{copy_to: Audit}, {to_text: declared}]}
+    - {name: Wide, mediations: [{to_text: 1200, copy_to: Audit}, {to_bytes: 939}]}
     - {name: Bytes, mediations: [{to_bytes: 500}]}
     - name: Ping
       mediations: [{when: loops, route_to: Pong}, {when: far, route_to: "Pong?busName=B"}]
@@ -41,7 +44,10 @@ BUSES = """
   foreign_buses: [{name: B}]
   foreign_destinations: [{name: Orders, bus: B, mediations: [{set: {exported: true}}]}]
 - name: B
-  queues: [{name: Orders}, {name: Pong, mediations: [{route_to: "Ping?busName=A"}]}]
+  queues:
+    - {name: Orders}
+    - {name: Pong, mediations: [{route_to: "Ping?busName=A"}]}
+    - {name: Bytes, mediations: [{to_bytes: 500}]}
   foreign_buses: [{name: A}]
 """
 SET = {"checked": True, "count": 3, "large": 5000000000, "rate": 0.5, "code": "007", "word": "true"}
@@ -258,3 +264,80 @@ def test_a_full_exception_destination_passes_the_letter_to_the_systems(make_brid
     """)
     send(bridge.connect(), "Q", b"1", b"2")
     assert [bridge.depth(name) for name in ("Q", "Failed", DEAD)] == [0, 1, 1]
+
+
+LARGE_TEXT = "".join(f"Größe [{n}] " for n in range(150_000))
+
+
+def test_large_bodies_are_converted_in_order_and_outlast_a_crash(bridge):
+    texts = ["before", LARGE_TEXT, "between", LARGE_TEXT[::-1], "after"]
+    send(bridge.connect(), "Bytes", *texts)
+    bridge.kill()
+    connection = bridge.start().connect()
+    assert Taker(connection, "Bytes").bodies() == [text.encode("cp500") for text in texts]
+
+
+@pytest.mark.parametrize("repeats", [3, 200_000])
+def test_characters_span_sections_and_chunks_in_a_transaction(bridge, repeats):
+    """UTF-16 becomes UTF-8, and then EBCDIC with shift states."""
+    text = "a\u4e16\u754c" * repeats
+    sent = text.encode("utf-16-be")
+    footer = amqp.section(0x78, {amqp.Symbol("x-end"): "here"})
+    payload = b"".join(amqp.section(amqp.DATA, part) for part in (sent[:3], b"", sent[3:])) + footer
+    with amqp.Client(bridge.port).open() as client:
+        transaction = client.declare()
+        client.send(client.attach(amqp.target("Wide")), payload, transaction)
+        finish(client, transaction, "prepare", xid(1))
+        ask(client, "commit", xid(1))
+        copy, result = (
+            b"".join(client.drain(client.attach(amqp.source(queue)))) for queue in ("Audit", "Wide")
+        )
+    assert copy.endswith(footer) and result.endswith(footer)
+    assert body_of(copy.removesuffix(footer)) == text
+    iconv = ["iconv", "-f", "UTF-16BE", "-t", "IBM939"]
+    assert body_of(result.removesuffix(footer)) == subprocess.check_output(iconv, input=sent)
+
+
+def test_a_large_body_that_is_not_valid_is_a_dead_letter_until_the_rule_is_mended(bridge):
+    text, connection = LARGE_TEXT + "\u4e16", bridge.connect()
+    send(connection, "Bytes", text, "next")
+    (letter,) = Taker(connection, DEAD).take()
+    assert letter.body == text
+    assert f"at byte {len(LARGE_TEXT.encode())} " in letter.properties["JMS_IBM_ExceptionMessage"]
+    connection.close()
+    bridge.cli(
+        "destination", "update", "Bytes", "--bus", "A", "--mediations", '[{"to_bytes": "1200"}]'
+    )
+    bridge.cli("message", "replay", "--bus", "A", "--force")
+    expected = ["next".encode("cp500"), text.encode("utf-16-be")]
+    assert Taker(bridge.connect(), "Bytes").bodies() == expected
+
+
+@pytest.mark.parametrize("way", ["move", "import", "link in the process", "link", "pull"])
+def test_a_large_body_is_converted_whichever_way_it_comes(make_bridge, bridge, way):
+    texts = ["before", LARGE_TEXT, "after"]
+    target, listener = bridge, 0
+    if way == "link in the process":
+        send(bridge.connect(), "Bytes?busName=B", *texts)
+        listener = 1
+    elif way in ("link", "pull"):
+        queue = {"name": "Bytes", "mediations": [{"to_bytes": 500}]}
+        if way == "link":
+            target = make_bridge(linking.bus("C", [queue], [{"name": "D", "inbound": True}]))
+            near = make_bridge(linking.bus("D", [], [linking.to("C", target)]))
+            send(near.connect(), "Bytes?busName=C", *texts)
+        else:
+            send(bridge.connect(), "Audit", *texts)
+            broker = linking.to(
+                "A", bridge, kind="generic", pull=[{"from": "Audit", "to": "Bytes"}]
+            )
+            target = make_bridge(linking.bus("C", [queue], [broker]))
+    else:
+        send(bridge.connect(), "Audit", *texts)
+        if way == "move":
+            bridge.cli("message", "move", "Audit", "--to", "Bytes", "--bus", "A", "--force")
+        else:
+            lines = bridge.cli("message", "export", "Audit", "--bus", "A").stdout
+            bridge.cli("message", "import", "Bytes", "--bus", "A", stdin=lines)
+    arrived = linking.bodies(linking.receive(target.connect(listener), "Bytes", 3))
+    assert arrived == [text.encode("cp500") for text in texts]
