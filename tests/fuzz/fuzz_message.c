@@ -37,8 +37,8 @@ static void check_sent(const Message *message, Bytes body)
 
 static void check_converted(Message *message)
 {
-    Message *converted[] = {charset_to_text(message, CHARSET_DECLARED, NULL),
-                            charset_to_bytes(message, CHARSET_DECLARED, NULL)};
+    Message *converted[] = {charset_convert(message, CHARSET_DECLARED, true, NULL, NULL),
+                            charset_convert(message, CHARSET_DECLARED, false, NULL, NULL)};
 
     for (size_t i = 0; i < G_N_ELEMENTS(converted); i++) {
         g_autoptr(Message) each = converted[i];
