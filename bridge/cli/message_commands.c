@@ -132,10 +132,11 @@ static bool send_piece(void *context, json_t *request, GError **error)
 
 static bool send_chunk(MessageImport *importer, GError **error)
 {
+    uint64_t line = importer->skipped + importer->imported;
     json_object_update_new(
         importer->invocation->arguments,
         json_pack("{sO sb sI sb}", "messages", importer->chunk, "pieces", importer->pieces.size > 0,
-                  "line", (json_int_t)(importer->skipped + importer->imported), "first",
+                  "line", (json_int_t)line, "first",
                   importer->imported == 0 && !given(importer->invocation, "skip")));
     json_auto_t *result = invoke(importer->invocation, send_piece, importer, error);
     json_array_clear(importer->chunk);

@@ -191,12 +191,13 @@ static bool import_one(Import *import, const Bus *bus, json_t *record, Route *ro
  * names its input, and "line" counts the lines before its records. */
 static void note_position(const AdminCall *call, const char *key, size_t imported)
 {
+    uint64_t lines = call_number(call, "line", 0) + imported;
     if (call_flag(call, "finished") && call_text(call, "source"))
         broker_put_record(call->broker, RECORD_IMPORT, key, NULL);
     else if (call_text(call, "source") && imported > 0)
-        broker_put_record(call->broker, RECORD_IMPORT, key,
-                          json_pack("{ss sI}", "source", call_text(call, "source"), "lines",
-                                    (json_int_t)(call_number(call, "line", 0) + imported)));
+        broker_put_record(
+            call->broker, RECORD_IMPORT, key,
+            json_pack("{ss sI}", "source", call_text(call, "source"), "lines", (json_int_t)lines));
 }
 
 static bool check_not_begun(const AdminCall *call, const char *key, GError **error)
