@@ -88,7 +88,7 @@ bool inbound_route_exists(InboundRoute *route)
 static bool is_repeat(const InboundRoute *inbound, const Destination *space, const Message *message)
 {
     if (message->envelope[ENVELOPE_REROUTED] != NULL &&
-        reroute_has_arrived(inbound->bus, inbound->address, message))
+        reroute_has_arrived(inbound->bus, inbound->from, inbound->address, message))
         return true;
     return space != NULL && publication_filter_repeats(inbound->bus->broker->publication_filter,
                                                        space, message, space->mappings > 1);

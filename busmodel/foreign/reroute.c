@@ -159,7 +159,8 @@ static bool names_sender(const json_t *senders, const char *token)
            json_integer_value(json_object_get(senders, prefix));
 }
 
-static bool is_marked(const Bus *bus, const char *address, int level, json_t *stamp)
+static bool is_marked(const Bus *bus, const char *sender, const char *address, int level,
+                      json_t *stamp)
 {
     const char *stamped, *from, *to;
     json_int_t id;
@@ -171,19 +172,21 @@ static bool is_marked(const Bus *bus, const char *address, int level, json_t *st
 
     g_autofree char *key = marks_key(bus, from, address);
     HighWaterMarks *in_use = marks_in_use(bus->broker, key);
-    if (in_use != NULL && names_sender(senders, in_use->sender))
+    /* Not the link that brings this message, which is in use by the caller. */
+    if (in_use != NULL && strcmp(from, sender) != 0 && names_sender(senders, in_use->sender))
         in_use->evict(in_use, "its messages now come by another route");
     HighWaterMark mark = marks_read(bus->broker, key, level);
     return names_sender(senders, mark.incarnation) && (uint64_t)id <= mark.id;
 }
 
-bool reroute_has_arrived(const Bus *bus, const char *address, const Message *message)
+bool reroute_has_arrived(const Bus *bus, const char *sender, const char *address,
+                         const Message *message)
 {
     json_auto_t *stamps = stamps_of(message);
     size_t i;
     json_t *stamp;
     json_array_foreach (stamps, i, stamp)
-        if (is_marked(bus, address, message_level(message), stamp))
+        if (is_marked(bus, sender, address, message_level(message), stamp))
             return true;
     return false;
 }

@@ -24,9 +24,10 @@ void reroute_give_up(ForeignBus *foreign);
 void reroute_stamp(const TransmissionQueue *xmitq, uint64_t entry, const char *stable_id,
                    Message *copy);
 
-/* Whether a message for `address` reached `bus` over its old link already. That link is ended, if
- * it is still there, so that it cannot bring the message later. */
-bool reroute_has_arrived(const Bus *bus, const char *address, const Message *message);
+/* Whether a message from `sender` for `address` reached `bus` over its old link already. That link
+ * is ended, if it is still there, so that it cannot bring the message later. */
+bool reroute_has_arrived(const Bus *bus, const char *sender, const char *address,
+                         const Message *message);
 
 /* The id under which it may have been sent to that foreign bus before; or NULL. */
 char *reroute_stable_id(const Message *message, const char *foreign_bus);

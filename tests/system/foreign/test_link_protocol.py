@@ -1,5 +1,6 @@
 """The link protocol as its page states it, spoken frame by frame in the connector's place."""
 
+import json
 import time
 
 import pytest
@@ -46,8 +47,10 @@ class Partner(amqp.Client):
         self.expect(amqp.FLOW)
         return properties
 
-    def carry(self, tag):
-        self.write(amqp.frame(amqp.TRANSFER, [0, self.deliveries, tag, 0], text("x")))
+    def carry(self, tag, **annotations):
+        self.write(
+            amqp.frame(amqp.TRANSFER, [0, self.deliveries, tag, 0], text("x", **annotations))
+        )
         self.deliveries += 1
         return self.expect(amqp.DISPOSITION).fields[4]
 
@@ -88,6 +91,17 @@ def test_marks_outlive_a_crash_and_go_with_a_close(make_bridge):
         newer.detach(0, closed=True)
         assert newer.attach_queue()["busbridge-marks"] == []
     assert bridge.depth("Q") == 4
+
+
+def test_an_old_position_on_the_same_link_does_not_end_it(make_bridge):
+    bridge = make_bridge(bus("A", ["Q"]))
+    old = {"from": "Remote", "to": "A", "address": "queue://Q?busName=A", "runs": {"run-1": 1}}
+    with Partner(bridge) as partner:
+        partner.attach_queue()
+        assert partner.carry(tag(70, 4)) == ACCEPTED
+        assert partner.carry(tag(71, 4), rerouted=json.dumps([old | {"id": 70}])) == ACCEPTED
+        assert partner.carry(tag(72, 4)) == ACCEPTED
+    assert bridge.depth("Q") == 2
 
 
 def test_mistakes_are_named(make_bridge):
