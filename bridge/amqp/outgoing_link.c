@@ -1,7 +1,9 @@
 #include "bridge/amqp/outgoing_link.h"
 #include "bridge/amqp/connection_io.h"
 #include "bridge/base/log.h"
+#include "busmodel/mediation/converter.h"
 #include "busmodel/paging/assembly.h"
+#include "busmodel/paging/conversion.h"
 
 /* Framing frees settled deliveries, so that Proton reuses them while they are still cached. */
 enum { SETTLED_PER_FRAMING = 32 };
@@ -28,7 +30,7 @@ static Network *network_of(const OutgoingLink *outgoing)
 
 static bool is_busy(const OutgoingLink *outgoing)
 {
-    return outgoing->sending != NULL || outgoing->joining != NULL;
+    return outgoing->sending != NULL || outgoing->converting != NULL;
 }
 
 static bool may_hold_more(OutgoingLink *outgoing)
@@ -257,23 +259,33 @@ static void send_entry(OutgoingLink *outgoing, Entry *entry, Message *message)
 }
 
 /* Returns the entry; NULL if a browser's has gone meanwhile. */
-static Entry *stop_joining(OutgoingLink *outgoing)
+static Entry *stop_converting(OutgoingLink *outgoing)
 {
-    g_clear_pointer(&outgoing->joining, message_unref);
-    page_reader_release(&outgoing->reader);
+    g_clear_pointer(&outgoing->converting, message_unref);
+    waiter_cancel(&outgoing->converted);
     Queue *queue;
-    return broker_entry(network_of(outgoing)->broker, outgoing->joining_entry, &queue);
+    return broker_entry(network_of(outgoing)->broker, outgoing->converting_entry, &queue);
 }
 
-static void continue_joining(OutgoingLink *outgoing)
+static Message *convert_spooled(void *context, const Message *message, const char *charset,
+                                bool to_text, GError **error)
 {
-    g_autoptr(Message) whole = pager_join(broker_pager(network_of(outgoing)->broker),
-                                          &outgoing->reader, outgoing->joining, UINT64_MAX);
-    if (whole == NULL && !outgoing->joining->body->damaged)
+    OutgoingLink *outgoing = context;
+    return conversions_get(broker_conversions(network_of(outgoing)->broker), outgoing->converting,
+                           message, charset, to_text, error);
+}
+
+static void continue_converting(OutgoingLink *outgoing)
+{
+    g_autoptr(Message) converted = convert_to_value(
+        outgoing->converting, &(SpooledConverter){convert_spooled, outgoing}, NULL);
+    if (converted == NULL && !outgoing->converting->body->damaged) {
+        conversions_await(broker_conversions(network_of(outgoing)->broker), &outgoing->converted);
         return;
-    Entry *entry = stop_joining(outgoing);
-    if (whole != NULL && entry != NULL)
-        send_entry(outgoing, entry, whole);
+    }
+    Entry *entry = stop_converting(outgoing);
+    if (converted != NULL && entry != NULL)
+        send_entry(outgoing, entry, converted);
     else
         give_back(outgoing, entry);
 }
@@ -281,10 +293,10 @@ static void continue_joining(OutgoingLink *outgoing)
 static void outgoing_link_deliver(Consumer *consumer, Entry *entry, Message *message)
 {
     OutgoingLink *outgoing = OWNER_OF(consumer, OutgoingLink, consumer);
-    if (outgoing->needs_body && message->body != NULL) {
-        outgoing->joining = message_ref(message);
-        outgoing->joining_entry = (EntryRef){consumer->queue->id, entry->id, entry->priority};
-        continue_joining(outgoing);
+    if (outgoing->needs_value && message->body != NULL) {
+        outgoing->converting = message_ref(message);
+        outgoing->converting_entry = (EntryRef){consumer->queue->id, entry->id, entry->priority};
+        continue_converting(outgoing);
     } else {
         send_entry(outgoing, entry, message);
     }
@@ -327,12 +339,17 @@ static void on_page(PageReader *reader)
     list_join(&network_of(outgoing)->paged_in, &outgoing->paged_in_node, outgoing);
 }
 
+static void on_converted(Waiter *waiter)
+{
+    on_page(&OWNER_OF(waiter, OutgoingLink, converted)->reader);
+}
+
 void outgoing_links_resume(Network *network)
 {
     for (OutgoingLink *outgoing; (outgoing = g_queue_peek_head(&network->paged_in)) != NULL;) {
         list_leave(&network->paged_in, &outgoing->paged_in_node);
-        if (outgoing->joining != NULL)
-            continue_joining(outgoing);
+        if (outgoing->converting != NULL)
+            continue_converting(outgoing);
         outgoing_link_flow(&outgoing->link);
     }
 }
@@ -428,8 +445,8 @@ static void outgoing_link_ended(AmqpLink *link, DetachCause cause, const Conditi
         stop_sending(outgoing);
         payloads_abort(link, unfinished);
     }
-    if (outgoing->joining != NULL)
-        give_back(outgoing, stop_joining(outgoing));
+    if (outgoing->converting != NULL)
+        give_back(outgoing, stop_converting(outgoing));
     list_leave(&network_of(outgoing)->paged_in, &outgoing->paged_in_node);
     consumer_detach(&outgoing->consumer);
     commit_fifo_clear(&outgoing->to_settle);
@@ -460,6 +477,7 @@ void outgoing_link_bind(OutgoingLink *outgoing, const OutgoingLinkCalls *calls,
     outgoing->head = g_byte_array_new();
     outgoing->to_settle.synced = settle_synced;
     outgoing->reader.wake = on_page;
+    outgoing->converted.wake = on_converted;
 }
 
 bool outgoing_link_start(OutgoingLink *outgoing, Queue *queue, Selector *selector, GError **error)

@@ -33,8 +33,8 @@ struct OutgoingLink {
     AmqpLink link;
     Consumer consumer;
     const OutgoingLinkCalls *calls;
-    bool presettled; /* Sends settled, so at most once. */
-    bool needs_body; /* `prepare` reads the body, so a spooled one is joined first. */
+    bool presettled;  /* Sends settled, so at most once. */
+    bool needs_value; /* A spooled body is made one amqp-value before `prepare`. */
     bool evicted;
     bool timed_out;        /* Past acknowledge_timeout_seconds. */
     Outcome final_outcome; /* Of what is unsettled when the peer ends the link in order. */
@@ -45,8 +45,9 @@ struct OutgoingLink {
     struct Sending *sending; /* A large message on its way out. */
     PageReader reader;
     GList paged_in_node;
-    Message *joining; /* Waits for its body; or NULL. */
-    EntryRef joining_entry;
+    Message *converting; /* Waits for its body; or NULL. */
+    EntryRef converting_entry;
+    Waiter converted;
     CommitFifo to_settle; /* Deliveries whose peer awaits our settlement. */
 };
 

@@ -137,7 +137,7 @@ static bool start(ClientConsumer *client_consumer, Queue *queue, Selector *selec
 {
     Connection *connection = client_consumer->client->connection;
     client_consumer->outgoing.suspended = true;
-    client_consumer->outgoing.needs_body = is_mqlight(client_consumer->subscription);
+    client_consumer->outgoing.needs_value = is_mqlight(client_consumer->subscription);
     if (!outgoing_link_start(&client_consumer->outgoing, queue, selector, error))
         return false;
     /* A subscriber may rely on a lasting subscription as soon as it has our attach. */

@@ -74,13 +74,21 @@ void waiter_cancel(Waiter *waiter)
     waiter->again = false;
 }
 
-static void waiter_join(Waiter *waiter, GQueue *list)
+void waiter_join(Waiter *waiter, GQueue *list)
 {
     if (waiter->list == list)
         return;
     waiter_cancel(waiter);
     waiter->list = list;
     list_join(list, &waiter->node, waiter);
+}
+
+void waiters_wake(GQueue *list)
+{
+    for (Waiter *waiter; (waiter = g_queue_peek_head(list)) != NULL;) {
+        waiter_cancel(waiter);
+        waiter->wake(waiter);
+    }
 }
 
 void commit_after(CommitPipeline *commits, Waiter *waiter)

@@ -46,6 +46,9 @@ void commit_after_each(CommitPipeline *commits, Waiter *waiter);
 /* Wakes `waiter` just before the batch is sealed, to add a record once for many messages. */
 void commit_before(CommitPipeline *commits, Waiter *waiter);
 void waiter_cancel(Waiter *waiter);
+/* For those who keep waiters for something other than a commit. Each is woken once. */
+void waiter_join(Waiter *waiter, GQueue *list);
+void waiters_wake(GQueue *list);
 
 static inline bool waiter_is_waiting(const Waiter *waiter)
 {

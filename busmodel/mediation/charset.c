@@ -1,6 +1,5 @@
 #include "busmodel/mediation/charset.h"
 #include "busmodel/base/text.h"
-#include "busmodel/mediation/converter.h"
 #include "busmodel/message/message_edit.h"
 
 #define CHARSET_PROPERTY "JMS_IBM_Character_Set"
@@ -86,18 +85,6 @@ static WireType body_type(const Message *message)
     return start.value.descriptor == AMQP_DATA ? WIRE_BINARY : start.value.type;
 }
 
-static Message *convert_in_memory(const Message *message, const char *charset, bool to_text,
-                                  GError **error)
-{
-    g_autoptr(Converter) converter = converter_new(charset, to_text);
-    g_autoptr(GByteArray) content = g_byte_array_new(), section = g_byte_array_new();
-    if (!converter_add(converter, message_section(message, SECTION_BODY), true, content, error))
-        return NULL;
-    converter_put_start(converter, section);
-    wire_put_raw(section, (Bytes){content->data, content->len});
-    return message_with_section(message, SECTION_BODY, (Bytes){section->data, section->len});
-}
-
 /* These take `message`. */
 
 static Message *with_value(Message *message, Section section, const char *key,
@@ -138,9 +125,7 @@ Message *charset_convert(Message *message, const char *name, bool to_text,
     if (chosen == NULL)
         return NULL;
     g_autofree char *own = iconv_name(chosen);
-    Message *result = message->body
-                          ? spooled->convert(spooled->context, message, own, to_text, error)
-                          : convert_in_memory(message, own, to_text, error);
+    Message *result = convert_body(message, own, to_text, spooled, error);
     if (result == NULL)
         return NULL;
 

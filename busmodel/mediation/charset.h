@@ -1,19 +1,12 @@
 /* busmodel/mediation/charset.h: turns a body of bytes in some character set into text, and back. */
 #pragma once
-#include "busmodel/message/message.h"
+#include "busmodel/mediation/converter.h"
 
 /* In place of a name: the one that the message itself gives. */
 #define CHARSET_DECLARED "declared"
 
 /* `name` is CHARSET_DECLARED, a name that iconv knows, or one of IBM's CCSIDs. */
 bool charset_check(const char *name, GError **error);
-
-/* Converts a body that is not in memory, and returns a copy of `message` with the result. */
-typedef struct {
-    Message *(*convert)(void *context, const Message *message, const char *charset, bool to_text,
-                        GError **error);
-    void *context;
-} SpooledConverter;
 
 /* Returns a new reference, to the same message if it has the wanted form already or no body. */
 Message *charset_convert(Message *message, const char *name, bool to_text,

@@ -13,9 +13,10 @@ struct Conversions {
     Broker *broker;
     GHashTable *by_body; /* Wanted, by the Body of the message as it was sent. */
     GQueue running;      /* Conversion. */
+    GQueue waiters;
 };
 
-/* What the rules ask of one message, in their order. */
+/* All that is asked of one message. */
 typedef struct {
     Message *sent;
     GPtrArray *conversions;
@@ -79,6 +80,11 @@ void conversions_free(Conversions *conversions)
     g_free(conversions);
 }
 
+Conversions *broker_conversions(const Broker *broker)
+{
+    return broker->conversions;
+}
+
 static void keep_output(Conversion *conversion, Bytes output)
 {
     size_t first = MIN(output.size, PREVIEW_BYTES - conversion->start->len);
@@ -95,8 +101,11 @@ static void convert(Conversion *conversion, Bytes more)
 {
     bool last = conversion->next_chunk == conversion->source->body->chunks;
     g_autoptr(GByteArray) output = g_byte_array_sized_new(1);
+    const MemoryBudget *budget = conversion->owner->broker->budget;
+    /* One without a charset is for a consumer, and those go on when producers cannot. */
     if (!converter_add(conversion->converter, more, last, output, &conversion->failure) ||
-        !budget_may_store(conversion->owner->broker->budget, output->len, &conversion->failure)) {
+        !(conversion->charset ? budget_may_store : budget_may_move)(budget, output->len,
+                                                                    &conversion->failure)) {
         stop(conversion);
         return;
     }
@@ -115,7 +124,7 @@ static Conversion *find_or_start(Conversions *conversions, Wanted *wanted, const
     for (guint i = 0; i < wanted->conversions->len; i++) {
         Conversion *found = wanted->conversions->pdata[i];
         if (found->source->body == message->body && found->to_text == to_text &&
-            strcmp(found->charset, charset) == 0)
+            g_strcmp0(found->charset, charset) == 0)
             return found;
     }
     Conversion *conversion = g_new(Conversion, 1);
@@ -157,6 +166,11 @@ Message *conversions_get(Conversions *conversions, Message *sent, const Message 
     return NULL;
 }
 
+void conversions_await(Conversions *conversions, Waiter *waiter)
+{
+    waiter_join(waiter, &conversions->waiters);
+}
+
 void conversions_forget(Conversions *conversions, const Message *sent)
 {
     g_hash_table_remove(conversions->by_body, sent->body);
@@ -192,8 +206,12 @@ ConversionProgress conversions_work(Conversions *conversions)
          left--) {
         Conversion *conversion = running->head->data;
         g_queue_push_tail_link(running, g_queue_pop_head_link(running));
-        if (convert_next_chunk(conversion))
-            return conversion->converter ? CONVERSIONS_GO_ON : CONVERSIONS_ONE_ENDED;
+        if (!convert_next_chunk(conversion))
+            continue;
+        if (conversion->converter != NULL)
+            return CONVERSIONS_GO_ON;
+        waiters_wake(&conversions->waiters);
+        return CONVERSIONS_ONE_ENDED;
     }
     return CONVERSIONS_WAIT;
 }
@@ -207,4 +225,5 @@ static gboolean is_abandoned(gpointer body, gpointer value, gpointer unused)
 void conversions_sweep(Conversions *conversions)
 {
     g_hash_table_foreach_remove(conversions->by_body, is_abandoned, NULL);
+    waiters_wake(&conversions->waiters);
 }

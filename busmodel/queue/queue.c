@@ -45,17 +45,12 @@ void queue_evict_consumers(Queue *queue, BusError code, const char *reason)
 
 void queue_await_room(Queue *queue, Waiter *waiter)
 {
-    waiter_cancel(waiter);
-    waiter->list = &queue->room_waiters;
-    list_join(waiter->list, &waiter->node, waiter);
+    waiter_join(waiter, &queue->room_waiters);
 }
 
 void queue_wake_room_waiters(Queue *queue)
 {
-    for (Waiter *waiter; (waiter = g_queue_peek_head(&queue->room_waiters)) != NULL;) {
-        waiter_cancel(waiter);
-        waiter->wake(waiter);
-    }
+    waiters_wake(&queue->room_waiters);
 }
 
 static bool entry_exists(const Broker *broker, uint64_t queue_id, uint64_t entry)

@@ -12,6 +12,7 @@ from commanding import refusal, run
 from harness import eventually
 from linking import EXCEPTIONS, bodies, bus, receive, send, take, to, wait_depth, wait_problem
 from postgres import Postgres
+from proton import Message
 from rawamqp import Refused, message, section, source, target, transfer_frame
 from secure import MIB, capped, logged_in, memory, sanitized
 
@@ -192,6 +193,46 @@ def test_subscribers_share_a_body_and_mq_light_gets_it_as_one_value(make_bridge)
             arrived += client.expect(amqp.TRANSFER).payload
     assert arrived.endswith(payload[-3 * MIB :])
     connection.close()
+
+
+@pytest.mark.parametrize("repeats", [10, 200_000])
+def test_mq_light_gets_each_kind_of_body_as_one_value(make_bridge, repeats):
+    bridge, text = make_bridge(bus("A")), "a\u4e16\u754c" * repeats
+    light = bridge.connect().create_receiver("private:t", credit=0)
+    encoded, json_type = (
+        text.encode(),
+        section(amqp.PROPERTIES, [None] * 6 + [amqp.Symbol("application/json")]),
+    )
+    cases = [
+        (section(0x77, text), text),
+        (section(amqp.DATA, encoded), encoded),
+        (json_type + section(amqp.DATA, encoded), text),
+        (json_type + section(amqp.DATA, encoded[:-1]), encoded[:-1]),
+        (json_type + section(amqp.DATA, encoded + b"\xffabcd"), encoded + b"\xffabcd"),
+        (section(0x76, [text, "b"]) + section(0x76, []) + section(0x76, ["c"]), [text, "b", "c"]),
+    ]
+    with connect(bridge) as client:
+        link = client.attach(target("topic://t"))
+        for payload, _ in cases:
+            client.send(link, payload)
+    light.link.flow(len(cases))
+    arrived = take(light, len(cases))
+    assert [(m.body, m.inferred) for m in arrived] == [(body, False) for _, body in cases]
+
+
+def test_mq_light_gets_a_large_text_in_little_memory(make_bridge):
+    bridge = make_bridge(bus("A"))
+    light = bridge.connect().create_receiver("private:t", credit=0)
+    text = "0123456789abcdef" * (4 * MIB)
+    send(
+        bridge.connect(),
+        "topic://t",
+        Message(text.encode(), inferred=True, content_type="text/plain", durable=True),
+    )
+    before = memory(bridge, "VmHWM")
+    light.link.flow(1)
+    assert take(light, 1)[0].body == text
+    assert sanitized(bridge) or memory(bridge, "VmHWM") - before < len(text) / 2
 
 
 def test_a_large_dead_letter_is_replayed_whole(make_bridge):
