@@ -99,7 +99,8 @@ def test_an_old_position_on_the_same_link_does_not_end_it(make_bridge):
     with Partner(bridge) as partner:
         partner.attach_queue()
         assert partner.carry(tag(70, 4)) == ACCEPTED
-        assert partner.carry(tag(71, 4), rerouted=json.dumps([old | {"id": 70}])) == ACCEPTED
+        line = "\t" + json.dumps([old | {"id": 70}]) + "\n"
+        assert partner.carry(tag(71, 4), seen=line) == ACCEPTED
         assert partner.carry(tag(72, 4)) == ACCEPTED
     assert bridge.depth("Q") == 2
 
