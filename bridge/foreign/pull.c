@@ -221,6 +221,8 @@ static void put_properties(Pull *pull)
 
     if (foreign->cluster != NULL)
         property_put_count(properties, KEY_CLUSTERED, 1);
+    if (moved != NULL && move_of(moved)->phase == MOVE_REQUEUING)
+        property_put_count(properties, KEY_REQUEUE, move_of(moved)->return_id);
     if (moved != NULL && moved->subscription != NULL) {
         property_put_text(properties, KEY_CLIENT_ID, moved->subscription->client);
         property_put_text(properties, KEY_SUBSCRIPTION, moved->subscription->name);

@@ -20,6 +20,7 @@ enum { PROTOCOL_VERSION = 1, CONTROL_MESSAGE_BYTES = 8 << 20 };
 #define KEY_ENGINE "busbridge-engine"
 #define KEY_CLUSTERED "busbridge-clustered"
 #define KEY_REPORT_IDS "busbridge-report-ids"
+#define KEY_REQUEUE "busbridge-requeue"
 #define KEY_CLIENT_ID "busbridge-client-id"
 #define KEY_SUBSCRIPTION "busbridge-subscription"
 

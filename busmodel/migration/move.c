@@ -1,11 +1,12 @@
 #include "busmodel/bus/state.h"
+#include "busmodel/message/message_edit.h"
 #include "busmodel/migration/move_state.h"
 #include "busmodel/routing/publish.h"
 #include "busmodel/routing/subscription.h"
 #include "busmodel/topology/pull_route.h"
 
-static const char *const PHASE_NAMES[] = {"away",    "split",     "arriving", "here",
-                                          "leaving", "returning", NULL};
+static const char *const PHASE_NAMES[] = {"away",    "split",     "arriving",  "here",
+                                          "leaving", "returning", "requeuing", NULL};
 
 const char *move_phase_name(MovePhase phase)
 {
@@ -24,6 +25,20 @@ static bool send_to_old_bus(void *context, Message *copy, GError **error)
     RouteRequest request = {.role = ROLE_SEND, .address = address};
     Route *route = route_cached(&move->cache, queue_of(move)->bus, NULL, &request, NULL, error);
     return route != NULL && publish(route, copy, &(Publication){.together = true}, error);
+}
+
+static bool send_back(void *context, Message *copy, GError **error)
+{
+    const Move *move = context;
+    if (move->phase != MOVE_RETURNING || move->return_id == 0)
+        return send_to_old_bus(context, copy, error);
+
+    g_autoptr(GByteArray) pair = g_byte_array_new();
+    wire_put_string(pair, PROPERTY_RETURN);
+    wire_put_long(pair, (int64_t)move->return_id);
+    g_autoptr(Message) marked = message_with_pairs(copy, SECTION_APPLICATION, PROPERTY_RETURN,
+                                                   (Bytes){pair->data, pair->len}, 2);
+    return send_to_old_bus(context, marked, error);
 }
 
 static bool release(void *context, Message *copy, GError **error)
@@ -50,10 +65,10 @@ static void save(const Move *move)
 {
     const Queue *held = move->routing.held;
     queue_put_record(queue_of(move), RECORD_MOVE,
-                     json_pack("{sI ss ss sb sI ss*}", "id", (json_int_t)move->id, "old_bus",
+                     json_pack("{sI ss ss sb sI ss* sI}", "id", (json_int_t)move->id, "old_bus",
                                move->routing.old_bus, "phase", PHASE_NAMES[move->phase], "ended",
                                move->ended, "held", (json_int_t)(held ? held->id : 0), "selector",
-                               move->selector));
+                               move->selector, "return", (json_int_t)move->return_id));
 }
 
 /* It has its queue's owner, so that expiry and dead letters work as they do there. */
@@ -82,7 +97,7 @@ static void enact(Move *move)
     Queue *queue = queue_of(move), *held = move->routing.held;
     bool sends_back = move->phase == MOVE_AWAY || move->phase == MOVE_RETURNING;
 
-    move->routing.is_hosted_there = sends_back || move->phase == MOVE_LEAVING;
+    move->routing.is_hosted_there = move->phase == MOVE_AWAY || move->phase >= MOVE_LEAVING;
     move->routing.sends_there = move->phase <= MOVE_SPLIT && held == NULL;
     move->routing.is_pulled = !move->ended;
 
@@ -115,7 +130,7 @@ static void set_phase(Move *move, MovePhase phase)
         g_message("%s on bus '%s': its move is in the phase '%s'", queue->label, queue->bus->name,
                   PHASE_NAMES[phase]);
     move->phase = phase;
-    if (phase != MOVE_SPLIT && phase != MOVE_LEAVING)
+    if (phase != MOVE_SPLIT && phase < MOVE_LEAVING)
         g_clear_pointer(&move->selector, g_free);
     if (is_between(phase) && move->routing.held == NULL)
         add_held_queue(move, 0);
@@ -133,7 +148,7 @@ static Move *move_new(Broker *broker, uint64_t id, const char *old_bus)
         .id = id,
         .awaited = g_array_new(FALSE, FALSE, sizeof(EntryRef)),
         .drained = name_table_new(g_free, NULL),
-        .backlog = {.label = "the move to the old bus", .step = send_to_old_bus, .context = move},
+        .backlog = {.label = "the move to the old bus", .step = send_back, .context = move},
         .held = {.label = "the move", .step = release, .await_room = await_room, .context = move}};
     list_join(&broker->moves, &move->node, move);
     if (queue_of(move) != NULL)
@@ -191,7 +206,7 @@ static Goal goal_of(const Queue *queue)
 /* A return is always finished first, as part of the backlog is on either side. */
 static MovePhase next_phase(MovePhase phase, MovePhase goal)
 {
-    if (phase == goal || phase == MOVE_RETURNING)
+    if (phase == goal || phase >= MOVE_RETURNING)
         return phase;
     if (goal == MOVE_HERE)
         return MOVE_ARRIVING;
@@ -261,24 +276,32 @@ static bool has_only_delayed(const Queue *queue)
     return queue->taken == 0 && queue->retrying == 0;
 }
 
+static MovePhase phase_after(const Move *move)
+{
+    if (move->phase == MOVE_ARRIVING)
+        return MOVE_HERE;
+    if (move->phase == MOVE_LEAVING)
+        return MOVE_RETURNING;
+    return move->phase == MOVE_RETURNING && move->return_id != 0 ? MOVE_REQUEUING : MOVE_AWAY;
+}
+
 /* Returns whether the pulls must look at it again. */
 static bool advance(Move *move)
 {
     Queue *held = move->routing.held;
 
-    if (move->phase == MOVE_RETURNING) {
-        if (!has_only_delayed(queue_of(move)))
-            return false;
-        set_phase(move, MOVE_AWAY);
-        follow_topology(move);
-        return true;
-    }
     if (is_between(move->phase)) {
-        if (!move_is_draining(move))
+        bool returning = move->phase == MOVE_RETURNING;
+        if (!returning && !move_is_draining(move))
             return move_sends_have_crossed(move);
-        if (move_undrained_engine(move) != NULL)
+        if (returning ? !has_only_delayed(queue_of(move)) : move_undrained_engine(move) != NULL)
             return false;
-        set_phase(move, move->phase == MOVE_ARRIVING ? MOVE_HERE : MOVE_RETURNING);
+        /* With no backlog there is nothing to overtake. */
+        if (move->phase == MOVE_LEAVING)
+            move->return_id = queue_depth(queue_of(move)) > 0 ? broker_take_id(move->broker) : 0;
+        set_phase(move, phase_after(move));
+        if (move->phase == MOVE_AWAY)
+            follow_topology(move);
         return true;
     }
     if (held != NULL && queue_depth(held) + held->reserved > 0)
@@ -312,15 +335,17 @@ void moves_free(Broker *broker)
 
 bool move_restore(Broker *broker, json_t *record)
 {
-    json_int_t id, held;
+    json_int_t id, held, return_id = 0;
     const char *old_bus, *phase, *selector = NULL;
     int ended;
-    if (json_unpack(record, "{sI ss ss sb sI s?s}", "id", &id, "old_bus", &old_bus, "phase", &phase,
-                    "ended", &ended, "held", &held, "selector", &selector) != 0 ||
+    if (json_unpack(record, "{sI ss ss sb sI s?s s?I}", "id", &id, "old_bus", &old_bus, "phase",
+                    &phase, "ended", &ended, "held", &held, "selector", &selector, "return",
+                    &return_id) != 0 ||
         !g_strv_contains(PHASE_NAMES, phase))
         return false;
     Move *move = move_new(broker, (uint64_t)id, old_bus);
     move->ended = ended;
+    move->return_id = (uint64_t)return_id;
     move->selector = g_strdup(selector);
     while (!g_str_equal(PHASE_NAMES[move->phase], phase))
         move->phase++;

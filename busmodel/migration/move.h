@@ -1,13 +1,16 @@
 /* busmodel/migration/move.h: a queue or durable subscription that also exists on an old bus, and
  * the steps by which its messages change sides in order.
  *
- *     away -> arriving -> here -> leaving -> returning -> away
+ *     away -> arriving -> here -> leaving -> returning -> requeuing -> away
  *
- * In the three phases between, new messages wait on a second queue, so that they cannot overtake
+ * In the phases between, new messages wait on a second queue, so that they cannot overtake
  * the backlog. A queue may be split on its way from away. A subscription only arrives. */
 #pragma once
 #include "busmodel/queue/transfer.h"
 #include "busmodel/routing/route.h"
+
+/* The application property that holds a `return_id`. */
+#define PROPERTY_RETURN "BusbridgeReturn"
 
 typedef enum {
     MOVE_AWAY,      /* Sends go to the old bus, and nobody consumes here. */
@@ -16,6 +19,7 @@ typedef enum {
     MOVE_HERE,      /* Only what the old bus's producers still send is pulled. */
     MOVE_LEAVING,   /* The pull empties the old queue, so that no batch of it is in doubt. */
     MOVE_RETURNING, /* Its backlog is sent to the old bus. */
+    MOVE_REQUEUING, /* The connector puts what producers there have sent meanwhile behind it. */
 } MovePhase;
 
 typedef struct {
@@ -23,8 +27,9 @@ typedef struct {
     Broker *broker;
     uint64_t id; /* Its queue's, which may have gone until the next moves_work. */
     MovePhase phase;
-    char *selector; /* Of its pull, from when it is split until it arrives or has left. */
-    bool ended;     /* It has no old bus any more, and stays only for what is held. */
+    char *selector;     /* Of its pull, from when it is split until it arrives or has left. */
+    uint64_t return_id; /* Tells the backlog of its last return from other messages; or 0. */
+    bool ended;         /* It has no old bus any more, and stays only for what is held. */
 
     /* What was on its way to the old bus when the phase began has to get there first. */
     GArray *awaited;     /* The newest entry of each transmission queue, as an EntryRef. */

@@ -1,6 +1,7 @@
 /* busmodel/migration/move_pull.c: a move's pull, and how it finds out that the backlog has come. */
 #include "busmodel/bus/state.h"
 #include "busmodel/foreign/engines.h"
+#include "busmodel/message/message_edit.h"
 #include "busmodel/migration/move_state.h"
 #include "busmodel/paging/budget.h"
 #include "busmodel/routing/publish.h"
@@ -13,6 +14,17 @@ char *move_address(const Move *move, const char *bus)
     return subscription
                ? address_format(PREFIX_TOPIC, subscription->pattern, bus, subscription->space->name)
                : address_format(PREFIX_QUEUE, queue->destination->name, bus, NULL);
+}
+
+static char *pull_selector(const Move *move, const Subscription *subscription)
+{
+    if (subscription != NULL)
+        return subscription->selector ? g_strdup(selector_text(subscription->selector)) : NULL;
+    if (move->phase != MOVE_REQUEUING)
+        return g_strdup(move->selector);
+    return g_strdup_printf("(%s) AND (" PROPERTY_RETURN " IS NULL OR " PROPERTY_RETURN
+                           " <> %" G_GUINT64_FORMAT ")",
+                           move->selector ? move->selector : "1 = 1", move->return_id);
 }
 
 void move_add_pull_rule(const Move *move)
@@ -31,9 +43,7 @@ void move_add_pull_rule(const Move *move)
     PullRule *rule =
         foreign_add_pull(old_bus_of(move), from, subscription ? subscription->name : from);
     rule->move = move->id;
-    rule->selector =
-        g_strdup(subscription && subscription->selector ? selector_text(subscription->selector)
-                                                        : move->selector);
+    rule->selector = pull_selector(move, subscription);
     if (subscription != NULL) {
         rule->source = g_steal_pointer(&spelled_out);
         rule->seen_as = publish_seen_name(subscription->space, subscription);
@@ -93,12 +103,14 @@ bool move_sends_have_crossed(Move *move)
 
 bool move_is_draining(const Move *move)
 {
-    return (move->phase == MOVE_ARRIVING || move->phase == MOVE_LEAVING) &&
-           move->stages_awaited == 0 && move->awaited->len == 0;
+    return is_between(move->phase) && move->phase != MOVE_RETURNING && move->stages_awaited == 0 &&
+           move->awaited->len == 0;
 }
 
 bool move_pulls(const Move *move, const ForeignBus *engine)
 {
+    if (move->phase == MOVE_REQUEUING)
+        return move_awaits_drain(move, engine); /* Once all of the backlog is there. */
     if (move->phase == MOVE_LEAVING)
         return !g_hash_table_contains(move->drained, engine->key);
     return !move->ended && move->phase != MOVE_AWAY && move->phase != MOVE_RETURNING;
@@ -141,7 +153,11 @@ bool move_take(Move *move, Message *message, GError **error)
     if (!budget_may_store(move->broker->budget, message_size(message), error))
         return false;
     message_envelope_add(message, ENVELOPE_VIA, move->routing.old_bus);
-    queue_add(&queue, 1, message, true);
+    bool marked = message_lookup(message, SECTION_APPLICATION, PROPERTY_RETURN).type != WIRE_NULL;
+    g_autoptr(Message) plain =
+        marked ? message_with_pairs(message, SECTION_APPLICATION, PROPERTY_RETURN, (Bytes){0}, 0)
+               : NULL;
+    queue_add(&queue, 1, plain ? plain : message, true);
     return true;
 }
 
@@ -154,6 +170,8 @@ char *move_describe_wait(const Move *move)
         return NULL;
     if (!move_is_draining(move))
         return g_strdup("earlier messages to reach the old bus");
+    if (move->phase == MOVE_REQUEUING)
+        return g_strdup("the connector to put the old bus's newer messages behind its backlog");
     const ForeignBus *engine = move_undrained_engine(move);
     return engine && engine->cluster
                ? g_strdup_printf("its backlog to be pulled from engine %s", engine->engine_id)

@@ -14,7 +14,7 @@ static inline ForeignBus *old_bus_of(const Move *move)
 
 static inline bool is_between(MovePhase phase)
 {
-    return phase == MOVE_ARRIVING || phase == MOVE_LEAVING || phase == MOVE_RETURNING;
+    return phase == MOVE_ARRIVING || phase >= MOVE_LEAVING;
 }
 
 char *move_address(const Move *move, const char *bus);

@@ -69,8 +69,16 @@ class Application:
     def depth(self, queue):
         return self.call("depth", queue)
 
-    def produce(self, queue, first, count, size=64, priorities=(4,)):
-        self.call("produce", queue, first=first, count=count, size=size, priorities=priorities)
+    def produce(self, queue, first, count, size=64, priorities=(4,), batch=1000):
+        self.call(
+            "produce",
+            queue,
+            first=first,
+            count=count,
+            size=size,
+            priorities=priorities,
+            batch=batch,
+        )
 
     def drain(self, queue, count, wait_ms=PATIENCE * 1000):
         return self.call("drain", queue, count=count, wait_ms=wait_ms)

@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -43,18 +44,17 @@ class Producer(threading.Thread):
         super().__init__(daemon=True)
         self.first, self.send = first, send
         self.confirmed = []
-        self.pause, self.stopping = threading.Lock(), threading.Event()
+        self.stopping = threading.Event()
         self.start()
 
     def run(self):
         for start in range(self.first, self.first + MOST, BURST):
-            with self.pause:
-                try:
-                    self.send(start)
-                    self.confirmed += range(start, start + BURST)
-                    rest = 0.05
-                except (OSError, JmsError, ProtonException):
-                    rest = 0.2
+            try:
+                self.send(start)
+                self.confirmed += range(start, start + BURST)
+                rest = 0.05
+            except (OSError, JmsError, ProtonException):
+                rest = 0.2
             if self.stopping.wait(rest):
                 return
 
@@ -188,10 +188,9 @@ def move_under_load(migration):
         orders += migration.consume("NewOrders", 30)
         audited += migration.consume(ALL_ORDERS, 30, "shop", "audit")
 
-        with producers[1].pause:
-            migration.change_line("NewOrders", "moved_from", "hosted_on")
-            migration.kill_bridge()
-            migration.wait_for("NewOrders", phase="away", in_transit=0)
+        migration.change_line("NewOrders", "moved_from", "hosted_on")
+        migration.kill_bridge()
+        migration.wait_for("NewOrders", phase="away")
         more_load()
         orders += jms.drain("queue:NewOrders", 30)
 
@@ -222,6 +221,28 @@ def move_under_load(migration):
         producer.check(orders)
     for producer, received in itertools.product(producers[2:], (audited, fresh, stayed)):
         producer.check(received)
+
+
+def go_back_past_busy_producers(migration):
+    """Each commits without a rest, so that one is always sending."""
+    jms, count = migration.jms, 1500
+    migration.change_line("Invoices", "hosted_on", "moved_from")
+    migration.wait_for("Invoices", phase="here")
+    batches = {0: 1, MOST: 1, 2 * MOST: 3}
+    with ThreadPoolExecutor(len(batches)) as pool:
+        sending = [
+            pool.submit(jms.produce, "queue:Invoices", first, count * batch, batch=batch)
+            for first, batch in batches.items()
+        ]
+        eventually(lambda: migration.bridge.depth("Invoices") > 30, "a backlog")
+        migration.change_line("Invoices", "moved_from", "hosted_on")
+        migration.wait_for("Invoices", phase="away")
+        for producer in sending:
+            producer.result()
+    received = jms.drain("queue:Invoices", MOST, wait_ms=0)
+    for first, batch in batches.items():
+        own = [number for number in received if first <= number < first + MOST]
+        assert own == list(range(first, first + count * batch))
 
 
 def check_history(bridge):
@@ -277,6 +298,7 @@ def test_a_running_application_moves_over(make_bridge, tmp_path):
         install(migration)
         move_under_load(migration)
         check_history(bridge)
+        go_back_past_busy_producers(migration)
         make_safe(migration)
 
         with migration.editing() as bus:

@@ -104,7 +104,19 @@ Test(migration, a_full_queue_goes_back_in_order_once_no_pulled_batch_is_in_doubt
 
     report_empty(old_bus());
     cr_expect_not(move_pulls(move_of_q(), old_bus()));
-    cr_expect_str_eq(cross(old_bus()), "1 2 3 4 5");
+    cr_expect_str_eq(cross(old_bus()), "1 2 3 4");
+    cr_expect_eq(move_of_q()->phase, MOVE_REQUEUING);
+    report_empty(old_bus());
+    cr_expect_str_eq(cross(old_bus()), "5");
+    cr_expect_eq(move_of_q()->phase, MOVE_AWAY);
+}
+
+Test(migration, with_no_backlog_nothing_is_requeued)
+{
+    place_q("moved_from");
+    report_empty(old_bus());
+    place_q("hosted_on");
+    report_empty(old_bus());
     cr_expect_eq(move_of_q()->phase, MOVE_AWAY);
 }
 

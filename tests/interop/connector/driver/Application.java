@@ -34,7 +34,7 @@ import javax.management.ObjectName;
  */
 final class Application {
     /** As the connector has them. */
-    private static final int SEND_BATCH = 1000, RECEIVE_BATCH = 4000;
+    private static final int RECEIVE_BATCH = 4000;
 
     private record Listener(
             Connection connection,
@@ -198,6 +198,7 @@ final class Application {
             Session session, MessageProducer producer, JsonObject request) throws JMSException {
         int first = request.get("first").getAsInt();
         int count = request.get("count").getAsInt();
+        int batch = request.get("batch").getAsInt();
         int[] priorities = new int[request.getAsJsonArray("priorities").size()];
         for (int i = 0; i < priorities.length; i++)
             priorities[i] = request.getAsJsonArray("priorities").get(i).getAsInt();
@@ -211,7 +212,7 @@ final class Application {
                     DeliveryMode.PERSISTENT,
                     priorities[(first + i) % priorities.length],
                     0);
-            if ((i + 1) % SEND_BATCH == 0) session.commit();
+            if ((i + 1) % batch == 0) session.commit();
         }
         session.commit();
         return null;

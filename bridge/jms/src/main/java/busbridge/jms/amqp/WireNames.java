@@ -13,6 +13,7 @@ public final class WireNames {
     public static final Symbol CLUSTERED = Symbol.valueOf("busbridge-clustered");
     public static final Symbol REPORT_IDS = Symbol.valueOf("busbridge-report-ids");
     public static final Symbol UNSUBSCRIBE = Symbol.valueOf("busbridge-unsubscribe");
+    public static final Symbol REQUEUE = Symbol.valueOf("busbridge-requeue");
     public static final Symbol CLIENT_ID = Symbol.valueOf("busbridge-client-id");
     public static final Symbol SUBSCRIPTION = Symbol.valueOf("busbridge-subscription");
 
@@ -39,7 +40,7 @@ public final class WireNames {
     public static final String DELIVERY_COUNT = "JMSXDeliveryCount";
     public static final String MESSAGE_ID = "BusbridgeMessageID",
             CONTENT_TYPE = "BusbridgeContentType";
-    public static final String STATE = "BusbridgeState";
+    public static final String STATE = "BusbridgeState", RETURN = "BusbridgeReturn";
     public static final String SEEN_BY = "BusbridgeSeenBy", SEEN_ON = "BusbridgeSeenOn";
 
     /** Goes before a correlation id that the provider would refuse or alter. */

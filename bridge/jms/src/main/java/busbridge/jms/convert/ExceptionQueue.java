@@ -1,9 +1,9 @@
 package busbridge.jms.convert;
 
 import busbridge.common.Failures;
-import busbridge.jms.amqp.WireNames;
 import busbridge.jms.settings.Log;
 
+import java.util.LinkedHashMap;
 import java.util.Map;
 
 import javax.jms.DeliveryMode;
@@ -24,23 +24,11 @@ public final class ExceptionQueue {
     /** `address` is where the message was going to, or was pulled from. */
     public void put(Message message, int priority, String address, String reason)
             throws JMSException {
-        // Clearing is the only way to make a received message's properties writable.
-        Map<String, Object> properties = ToAmqp.properties(message);
-        message.clearProperties();
+        Map<String, Object> properties = new LinkedHashMap<>();
         properties.put("BusbridgeExceptionMessage", reason);
         properties.put("BusbridgeExceptionProblemDestination", address);
         properties.put("BusbridgeExceptionTimestamp", System.currentTimeMillis());
-        if (message.getJMSMessageID() != null) {
-            properties.putIfAbsent(WireNames.MESSAGE_ID, message.getJMSMessageID());
-        }
-        for (Map.Entry<String, Object> property : properties.entrySet()) {
-            try {
-                ToJms.setProperty(message, property.getKey(), property.getValue());
-            } catch (JMSException refused) {
-                // The name is illegal in JMS: the message came through another protocol.
-                Log.CONNECTOR.warning(Failures.describe(refused));
-            }
-        }
+        ToJms.addProperties(message, properties);
         producer.send(message, DeliveryMode.PERSISTENT, priority, Message.DEFAULT_TIME_TO_LIVE);
         Log.CONNECTOR.warning(
                 Failures.printable(

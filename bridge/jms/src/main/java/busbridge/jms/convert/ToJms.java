@@ -74,7 +74,8 @@ public final class ToJms {
     }
 
     /** Names that start with JMS belong to providers, and each takes only some of them. */
-    static void setProperty(Message message, String name, Object value) throws JMSException {
+    private static void setProperty(Message message, String name, Object value)
+            throws JMSException {
         try {
             message.setObjectProperty(name, value);
         } catch (JMSException | RuntimeException failure) {
@@ -82,6 +83,25 @@ public final class ToJms {
                 throw Failures.unconvertible("cannot set the property '" + name + "'", failure);
             }
             Log.CONNECTOR.log(Level.FINEST, "the provider keeps a property to itself", failure);
+        }
+    }
+
+    /** Readies a message to be sent again, which replaces its id: a property keeps the first. */
+    public static void addProperties(Message message, Map<String, ?> added) throws JMSException {
+        // Clearing is the only way to make a received message's properties writable.
+        Map<String, Object> properties = ToAmqp.properties(message);
+        message.clearProperties();
+        properties.putAll(added);
+        if (message.getJMSMessageID() != null) {
+            properties.putIfAbsent(WireNames.MESSAGE_ID, message.getJMSMessageID());
+        }
+        for (Map.Entry<String, Object> property : properties.entrySet()) {
+            try {
+                setProperty(message, property.getKey(), property.getValue());
+            } catch (JMSException refused) {
+                // The name is illegal in JMS: the message came through another protocol.
+                Log.CONNECTOR.warning(Failures.describe(refused));
+            }
         }
     }
 

@@ -50,16 +50,20 @@ final class IntegrationBus extends Dialect {
     }
 
     /** Works only inside the messaging engine's own server. */
-    static int consumerCount(Connection connection, String queue)
+    static Object destinationHandler(Connection connection, String queue)
             throws ReflectiveOperationException {
         Object core = Reflection.field(connection, "coreConnection").get(connection);
         Object manager =
                 Reflection.call(
                         Reflection.call(core, "getMessageProcessor"), "getDestinationManager");
-        Object handler =
-                manager.getClass()
-                        .getMethod("getDestination", String.class, boolean.class)
-                        .invoke(manager, queue, true);
+        return manager.getClass()
+                .getMethod("getDestination", String.class, boolean.class)
+                .invoke(manager, queue, true);
+    }
+
+    static int consumerCount(Connection connection, String queue)
+            throws ReflectiveOperationException {
+        Object handler = destinationHandler(connection, queue);
         return (Integer)
                 Reflection.call(
                         Reflection.call(handler, "getLocalPtoPConsumerManager"),

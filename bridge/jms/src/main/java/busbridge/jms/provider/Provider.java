@@ -146,6 +146,10 @@ public final class Provider {
         return IntegrationBus.consumerCount(connection, queue);
     }
 
+    public Producers producers(Connection connection, String queue) {
+        return Producers.of(connection, queue);
+    }
+
     public static String topicSpace(Address address) {
         return address.topicSpace == null ? DEFAULT_SPACE : address.topicSpace;
     }

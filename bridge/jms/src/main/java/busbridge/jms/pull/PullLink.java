@@ -36,6 +36,9 @@ public final class PullLink extends AmqpLink {
      */
     final String clientId, subscription;
 
+    /** If not null, it takes nothing: the messages go to the end of their queue with this mark. */
+    final Long returnId;
+
     final boolean unsubscribes, isClustered;
     private final Sender sender;
     private final Deque<Delivery> unanswered = new ArrayDeque<>();
@@ -48,6 +51,8 @@ public final class PullLink extends AmqpLink {
         selector = selectorOf((Source) sender.getRemoteSource());
         clientId = (String) property(WireNames.CLIENT_ID);
         subscription = (String) property(WireNames.SUBSCRIPTION);
+        Number requeue = (Number) property(WireNames.REQUEUE);
+        returnId = requeue == null ? null : requeue.longValue();
         unsubscribes = property(WireNames.UNSUBSCRIBE) != null;
         isClustered = property(WireNames.CLUSTERED) != null;
         UnsignedLong limit = sender.getRemoteMaxMessageSize();

@@ -45,6 +45,8 @@ public final class PullPool {
         if (link.address.equals(WireNames.INVENTORY)) {
             Inventory inventory = new Inventory(settings, provider, state.requests, pullers());
             Threads.start("inventory", () -> inventory.send(link));
+        } else if (link.returnId != null) {
+            Threads.start("requeue", new Requeuer(link, provider));
         } else {
             place(new Puller(link, settings, provider, state, objects), any -> true);
         }
