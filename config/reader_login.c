@@ -26,14 +26,14 @@ static void refuse(const LoginMap *part, const char *key, const char *hint, cons
     report_add(part->reader->errors, reader_position(part->map, key), hint, "%s: %s", key, why);
 }
 
-/* The address has no host if the key is absent or wrong. */
-static HostPort read_url(const LoginMap *part, const char *key, UrlKind kind)
+/* Returns whether it is a URL without TLS that is not on loopback. */
+static bool check_url(const LoginMap *part, const char *key, UrlKind kind)
 {
-    HostPort address = {0};
+    g_auto(HostPort) address = {0};
     g_autoptr(GError) error = NULL;
     if (text_at(part, key) && !host_port_parse_as(kind, text_at(part, key), &address, &error))
         refuse(part, key, NULL, error->message);
-    return address;
+    return address.host && !host_port_is_private(&address);
 }
 
 static void check_filter(const LoginMap *part, const char *key, const char *pattern,
@@ -51,7 +51,7 @@ static void check_filter(const LoginMap *part, const char *key, const char *patt
 
 static void check_ldap(const LoginMap *part)
 {
-    g_auto(HostPort) address = read_url(part, "url", URL_LDAP);
+    check_url(part, "url", URL_LDAP); /* Off loopback, ldap:// uses StartTLS. */
     check_filter(part, "user_filter", LDAP_NAME_PATTERN, "it must hold (ATTRIBUTE={user})");
     check_filter(part, "group_filter", "\\{(dn|user)\\}", "it must hold {dn} or {user}");
     if (has(part, "bind_dn") != has(part, "bind_password_file"))
@@ -60,8 +60,7 @@ static void check_ldap(const LoginMap *part)
 
 static void check_tokens(const LoginMap *part)
 {
-    g_auto(HostPort) address = read_url(part, "jwks_url", URL_HTTP);
-    if (address.host && !host_port_is_private(&address))
+    if (check_url(part, "jwks_url", URL_HTTP))
         refuse(part, "jwks_url", "use https://", "a server that is not on loopback needs TLS");
     if (has(part, "jwks_file") == has(part, "jwks_url"))
         refuse(part, "jwks_file", NULL, "give either it or jwks_url");
