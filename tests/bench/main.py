@@ -79,10 +79,9 @@ def main():
             bench.brokers.append(BROKERS[name](folder / name, syncs.env))
             stack.callback(bench.brokers[-1].close)
         failed = run_workloads(bench, options.workloads or WORKLOADS)
-
-    print(report.render(bench))
-    if options.chart:
-        options.chart.write_text(chart.render(bench.compared))
+        print(report.render(bench), flush=True)
+        if options.chart:
+            options.chart.write_text(chart.render(bench.compared))
     return f"failed: {', '.join(failed)}" if failed else 0
 
 
