@@ -6,6 +6,7 @@ enum {
     WINDOW_MIN = 4,
     CHUNK_BYTES_PER_BATCH = 2 << 20, /* Small sends wait for the same sync. */
     QUEUE_BYTES = 2048,              /* With the subscription or destination that owns it. */
+    DELAY_BYTES = 96,                /* With its node in a tree. */
     SMALL_CONNECTION = 256 << 10,
     DISK_COPIES = 2, /* What is committed goes to a log first. */
     REF_DISK_BYTES = 64,
@@ -44,7 +45,8 @@ static size_t cached_bytes(const MemoryBudget *budget)
 
 size_t budget_used(const MemoryBudget *budget)
 {
-    return message_memory() + prioq_memory() + budget->queues * QUEUE_BYTES + budget->connections;
+    return message_memory() + prioq_memory() + budget->queues * QUEUE_BYTES +
+           budget->delays * DELAY_BYTES + budget->connections;
 }
 
 bool budget_may_read(const MemoryBudget *budget)

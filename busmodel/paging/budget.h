@@ -13,6 +13,7 @@ struct MemoryBudget {
     size_t arriving;    /* Bytes of unfinished messages, not yet spooled. */
     size_t connections; /* Bytes of connections, with their links and deliveries; kept by them. */
     size_t queues;      /* How many there are, of every kind. */
+    size_t delays;      /* How many entries wait for a time. */
     size_t in_transactions;     /* Bytes sent in open transactions. */
     bool store_is_full;         /* Short of space, or stalled; set by the server. */
     const int64_t *usable_disk; /* Free bytes outside the store's reserve; NULL with no store. */

@@ -8,8 +8,9 @@ typedef struct {
     uint64_t first_id;
     uint32_t next_expiry; /* No entry expires earlier; 0 if none can. */
     uint16_t capacity, used, live, ready;
-    uint16_t start;  /* Entries before this one are gone. */
-    Entry entries[]; /* Their sizes follow. */
+    uint16_t start;     /* Entries before this one are gone. */
+    uint32_t *expiries; /* One for each entry; NULL while none expires. */
+    Entry entries[];
 } Chunk;
 
 G_STATIC_ASSERT(sizeof(Entry) <= 32);
@@ -23,12 +24,12 @@ size_t prioq_memory(void)
 
 static size_t chunk_size(size_t capacity)
 {
-    return sizeof(Chunk) + capacity * (sizeof(Entry) + sizeof(uint32_t));
+    return sizeof(Chunk) + capacity * sizeof(Entry);
 }
 
-static uint32_t *sizes_of(Chunk *chunk)
+static uint32_t expiry_at(const Chunk *chunk, int place)
 {
-    return (uint32_t *)&chunk->entries[chunk->capacity];
+    return chunk->expiries ? chunk->expiries[place] : 0;
 }
 
 static Chunk *chunk_of(Entry *entry)
@@ -50,15 +51,20 @@ static Chunk *chunk_allocate(Prioq *queue, uint64_t first_id, uint16_t capacity)
     return chunk;
 }
 
-static Entry *chunk_put(Chunk *chunk, const Entry *entry, uint32_t size)
+static Entry *chunk_put(Chunk *chunk, const Entry *entry, uint32_t expires)
 {
     Entry *added = &chunk->entries[chunk->used];
     *added = *entry;
-    sizes_of(chunk)[chunk->used] = size;
+    if (expires != 0 && chunk->expiries == NULL) {
+        chunk->expiries = g_new0(uint32_t, chunk->capacity);
+        live_bytes += chunk->capacity * sizeof(uint32_t);
+    }
+    if (expires != 0)
+        chunk->expiries[chunk->used] = expires;
     added->place = (uint8_t)chunk->used++;
     chunk->live++;
     chunk->ready += entry->state == ENTRY_READY;
-    chunk->next_expiry = earlier_second(chunk->next_expiry, entry->expires);
+    chunk->next_expiry = earlier_second(chunk->next_expiry, expires);
     return added;
 }
 
@@ -88,12 +94,14 @@ static void chunk_free(Prioq *queue, PrioqLevel *level, Chunk *chunk)
         g_clear_pointer(&level->by_id, g_tree_destroy);
     if (level->by_id != NULL)
         g_tree_remove(level->by_id, &chunk->first_id);
-    live_bytes -= chunk_size(chunk->capacity);
+    live_bytes -=
+        chunk_size(chunk->capacity) + (chunk->expiries ? chunk->capacity * sizeof(uint32_t) : 0);
+    g_free(chunk->expiries);
     queue->capacity -= chunk->capacity;
     g_free(chunk);
 }
 
-Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t size)
+Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t expires)
 {
     if (queue->levels[entry->priority] == NULL)
         queue->levels[entry->priority] = g_new0(PrioqLevel, 1);
@@ -104,15 +112,19 @@ Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t size)
         chunk = chunk_add(queue, level, entry->id);
     level->count++;
     queue->count++;
-    queue->bytes += size;
-    return chunk_put(chunk, entry, size);
+    queue->bytes += entry->size;
+    return chunk_put(chunk, entry, expires);
+}
+
+uint32_t prioq_expires(Entry *entry)
+{
+    return expiry_at(chunk_of(entry), entry->place);
 }
 
 void prioq_set_size(Prioq *queue, Entry *entry, uint32_t size)
 {
-    uint32_t *kept = &sizes_of(chunk_of(entry))[entry->place];
-    queue->bytes += (uint64_t)size - *kept;
-    *kept = size;
+    queue->bytes += (uint64_t)size - entry->size;
+    entry->size = size;
 }
 
 void prioq_set_state(Entry *entry, EntryState state)
@@ -127,7 +139,7 @@ void prioq_remove(Prioq *queue, Entry *entry)
     PrioqLevel *level = queue->levels[entry->priority];
     prioq_set_state(entry, ENTRY_GONE);
     g_clear_pointer(&entry->message, message_unref);
-    queue->bytes -= sizes_of(chunk)[entry->place];
+    queue->bytes -= entry->size;
     level->count--;
     queue->count--;
     if (--chunk->live == 0) {
@@ -171,7 +183,7 @@ static void chunk_compact(Prioq *queue, PrioqLevel *level, Chunk *old)
     Chunk *chunk = chunk_allocate(queue, old->first_id, old->live);
     for (int i = old->start; i < old->used; i++)
         if (old->entries[i].state != ENTRY_GONE)
-            chunk_put(chunk, &old->entries[i], sizes_of(old)[i]);
+            chunk_put(chunk, &old->entries[i], expiry_at(old, i));
     g_queue_insert_before_link(&level->chunks, &old->node, &chunk->node);
     chunk_free(queue, level, old);
     if (level->by_id != NULL)
@@ -239,13 +251,24 @@ static int place_for(const Chunk *chunk, uint64_t id)
     return low;
 }
 
-static inline bool passes(const Entry *entry, PrioqFilter filter)
+static inline bool passes(const Chunk *chunk, int place, PrioqFilter filter)
 {
+    const Entry *entry = &chunk->entries[place];
     if (filter.correlation != 0 && entry->correlation != (filter.correlation & CORRELATION_MASK))
         return false;
-    if (filter.expired_by != 0 && (entry->expires == 0 || entry->expires > filter.expired_by))
+    if (filter.expired_by != 0 &&
+        (expiry_at(chunk, place) == 0 || expiry_at(chunk, place) > filter.expired_by))
         return false;
     return filter.ready ? entry->state == ENTRY_READY : entry->state != ENTRY_GONE;
+}
+
+/* A loop of its own, as it may pass millions of entries. Any entry has the key 0. */
+static int next_with_key(const Chunk *chunk, int place, uint32_t key)
+{
+    const Entry *entry = &chunk->entries[place], *end = &chunk->entries[chunk->used];
+    while (key != 0 && entry < end && entry->correlation != (key & CORRELATION_MASK))
+        entry++;
+    return (int)(entry - chunk->entries);
 }
 
 static void refresh_expiry(Chunk *chunk)
@@ -253,7 +276,7 @@ static void refresh_expiry(Chunk *chunk)
     chunk->next_expiry = 0;
     for (int i = chunk->start; i < chunk->used; i++)
         if (chunk->entries[i].state != ENTRY_GONE)
-            chunk->next_expiry = earlier_second(chunk->next_expiry, chunk->entries[i].expires);
+            chunk->next_expiry = earlier_second(chunk->next_expiry, expiry_at(chunk, i));
 }
 
 Entry *prioq_seek(const Prioq *queue, int priority, uint64_t id, PrioqFilter filter)
@@ -263,7 +286,7 @@ Entry *prioq_seek(const Prioq *queue, int priority, uint64_t id, PrioqFilter fil
         return NULL;
     Entry *last = level->last_found;
     if (last != NULL && last->id + 1 == id && last->place + 1 < chunk_of(last)->used &&
-        passes(last + 1, filter))
+        passes(chunk_of(last), last->place + 1, filter))
         return ++level->last_found;
 
     for (GList *node = chunk_for(level, id); node != NULL; node = node->next) {
@@ -273,8 +296,9 @@ Entry *prioq_seek(const Prioq *queue, int priority, uint64_t id, PrioqFilter fil
         if (filter.expired_by != 0 &&
             (chunk->next_expiry == 0 || chunk->next_expiry > filter.expired_by))
             continue;
-        for (int i = place_for(chunk, id); i < chunk->used; i++)
-            if (passes(&chunk->entries[i], filter))
+        for (int i = place_for(chunk, id);
+             (i = next_with_key(chunk, i, filter.correlation)) < chunk->used; i++)
+            if (passes(chunk, i, filter))
                 return level->last_found = &chunk->entries[i];
         if (filter.expired_by != 0)
             refresh_expiry(chunk);

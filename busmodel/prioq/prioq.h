@@ -7,12 +7,12 @@ typedef enum { ENTRY_GONE, ENTRY_READY, ENTRY_TAKEN, ENTRY_DELAYED } EntryState;
 
 #define CORRELATION_MASK ((1U << 30) - 1)
 
-/* With its size, which is kept beside it, all that a waiting message costs in memory: 36 bytes. */
+/* All that a waiting message costs in memory: 32 bytes, and 4 more beside it if some expire. */
 typedef struct {
     uint64_t id;               /* Segment and slot (batch.h). Never reused; rises within a level. */
     Message *message;          /* A reference, or NULL while the body is only in the store. */
     uint32_t arrived;          /* Epoch seconds. */
-    uint32_t expires;          /* Epoch seconds, rounded up; 0 for never. */
+    uint32_t size;             /* Of its message. */
     uint32_t correlation : 30; /* The SelectorKey of JMSCorrelationID, masked. */
     uint32_t redelivered : 1;  /* It may have reached a consumer, apart from its failures. */
     uint32_t retrying : 1;     /* Delayed after a failure, not by its sender. */
@@ -36,8 +36,10 @@ typedef struct {
     uint64_t capacity; /* The entries that its chunks have room for. */
 } Prioq;               /* Zeroed means empty. */
 
-/* Appends a copy of `entry`, whose id must be the highest of its level. */
-Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t size);
+/* Appends a copy of `entry`, whose id must be the highest of its level. `expires` is in epoch
+ * seconds, rounded up; 0 for never. */
+Entry *prioq_append(Prioq *queue, const Entry *entry, uint32_t expires);
+uint32_t prioq_expires(Entry *entry);
 
 void prioq_set_size(Prioq *queue, Entry *entry, uint32_t size);
 

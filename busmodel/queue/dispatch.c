@@ -275,7 +275,8 @@ static bool step(Queue *queue, View *view)
             page_reader_release(&view->reader.pages);
         return true;
     }
-    uint64_t id = entry->id;
+    uint64_t id = view->cursors[priority] =
+        entry->id; /* If it stalls, the search is not repeated. */
     g_autoptr(Message) message = queue_fetch(queue, entry, &view->reader.pages);
     if ((view->loading = message == NULL))
         return false;

@@ -248,12 +248,13 @@ void dead_letters_resume(Broker *broker)
 }
 
 /* The entry knows its deadline only to the second. */
-static bool has_expired(Queue *queue, const Entry *entry)
+static bool has_expired(Queue *queue, Entry *entry)
 {
+    uint32_t expires = prioq_expires(entry);
     int64_t now = queue->bus->broker->now;
-    if (entry->expires == 0 || entry->expires > now / 1000 + 1)
+    if (expires == 0 || expires > now / 1000 + 1)
         return false;
-    if (entry->expires <= now / 1000)
+    if (expires <= now / 1000)
         return true;
     g_autoptr(Message) message = queue_cached_message(queue, entry);
     return message != NULL && message->expires <= now;

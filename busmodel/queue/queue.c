@@ -124,15 +124,15 @@ int64_t queue_oldest_age(const Queue *queue)
     return age;
 }
 
-Entry *queue_append(Queue *queue, Entry *entry, uint32_t size, int64_t deliver_at)
+Entry *queue_append(Queue *queue, Entry *entry, uint32_t expires, int64_t deliver_at)
 {
     queue_tail(queue, entry->priority)->last_id = entry->id;
     queue->stored += entry->stored;
-    if (entry->expires != 0)
-        timers_add_expiry(queue, entry->expires);
+    if (expires != 0)
+        timers_add_expiry(queue, expires);
     if (entry->state == ENTRY_DELAYED)
         timers_add_delay(queue, entry, deliver_at);
-    return prioq_append(&queue->entries, entry, size);
+    return prioq_append(&queue->entries, entry, expires);
 }
 
 bool queue_check_room(const Queue *queue, const Policy *policy, size_t size, GError **error)
@@ -193,9 +193,7 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
         must_store(queues, count, message) ? segment_add_message(queues, count, message) : NULL;
     Entry entry = {
         .arrived = (uint32_t)(broker->now / 1000),
-        .expires = message->expires
-                       ? (uint32_t)MIN((message->expires - 1) / 1000 + 1, (int64_t)UINT32_MAX)
-                       : 0,
+        .size = (uint32_t)message_size(message),
         .correlation = message->properties[PROPERTY_CORRELATION_ID]
                            ? selector_key_of(message, "JMSCorrelationID") & CORRELATION_MASK
                            : 0,
@@ -212,7 +210,7 @@ bool queue_add(Queue *const *queues, size_t count, Message *message, bool togeth
         entry.id = segment ? segment_add_ref(queue, segment, &entry, message)
                            : segment_memory_id(queue, entry.priority);
         entry.message = message_ref(message);
-        queue_append(queue, &entry, (uint32_t)message_size(message), message->deliver_at);
+        queue_append(queue, &entry, expiry_second(message), message->deliver_at);
         if (message->durable)
             BROKER_TRACE(broker, .history = HISTORY_ACCEPTED, .queue = queue, .message = message,
                          .entry = entry.id,

@@ -139,10 +139,16 @@ void queue_wake_room_waiters(Queue *queue);
 
 /* Whether its stored messages may stay in memory too. */
 bool queue_may_cache(const Queue *queue);
+/* As entries know it: in epoch seconds, rounded up; 0 for never. */
+static inline uint32_t expiry_second(const Message *message)
+{
+    return message->expires ? (uint32_t)MIN((message->expires - 1) / 1000 + 1, (int64_t)UINT32_MAX)
+                            : 0;
+}
 
 QueueTail *queue_tail(Queue *queue, int priority);
 /* Appends, and starts its timers. */
-Entry *queue_append(Queue *queue, Entry *entry, uint32_t size, int64_t deliver_at);
+Entry *queue_append(Queue *queue, Entry *entry, uint32_t expires, int64_t deliver_at);
 /* Stores the entry's `failures` and `redelivered`. */
 void queue_put_deliveries(const Queue *queue, const Entry *entry);
 void entry_restore_deliveries(Entry *entry, uint32_t stored);

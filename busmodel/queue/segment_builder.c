@@ -66,11 +66,11 @@ static void put_little_endian(GByteArray *out, uint64_t number, size_t width)
 }
 
 static void summarise(SegmentRef *ref, QueueTail *tail, unsigned slot, const Entry *entry,
-                      const Message *message)
+                      uint32_t expires, const Message *message)
 {
     uint32_t size = (uint32_t)message_size(message);
     uint8_t flags =
-        (entry->expires ? SUMMARY_EXPIRES : 0) | (entry->correlation ? SUMMARY_CORRELATION : 0) |
+        (expires ? SUMMARY_EXPIRES : 0) | (entry->correlation ? SUMMARY_CORRELATION : 0) |
         (entry->state == ENTRY_DELAYED ? SUMMARY_DELAYED : 0) |
         (message->durable ? 0 : SUMMARY_SPILLED) | (size != tail->last_size ? SUMMARY_SIZE : 0) |
         (message->body ? SUMMARY_BODY : 0);
@@ -81,7 +81,7 @@ static void summarise(SegmentRef *ref, QueueTail *tail, unsigned slot, const Ent
         ref->summary = g_byte_array_new();
     g_byte_array_append(ref->summary, (uint8_t[]){(uint8_t)slot, flags}, 2);
     if (flags & SUMMARY_EXPIRES)
-        put_little_endian(ref->summary, entry->expires, 4);
+        put_little_endian(ref->summary, expires, 4);
     if (flags & SUMMARY_CORRELATION)
         put_little_endian(ref->summary, entry->correlation, 4);
     if (flags & SUMMARY_DELAYED)
@@ -109,7 +109,7 @@ uint64_t segment_add_ref(Queue *queue, const Segment *segment, const Entry *entr
     SegmentRef *ref = &g_array_index(refs, SegmentRef, tail->ref_index - 1);
     unsigned slot = segment->count - 1;
     ref->slots |= UINT64_C(1) << slot;
-    summarise(ref, tail, slot, entry, message);
+    summarise(ref, tail, slot, entry, expiry_second(message), message);
     if (message->body != NULL)
         spool_add_entry(message->body, segment->id);
     return ENTRY_ID(segment->id, slot);
@@ -124,7 +124,7 @@ SegmentRef segment_make_ref(const Queue *queue, const Segment *segment, uint64_t
                       .priority = message_level(segment->messages[__builtin_ctzll(slots)])};
     for (QueueTail tail = {0}; slots != 0; slots &= slots - 1) {
         unsigned slot = (unsigned)__builtin_ctzll(slots);
-        summarise(&ref, &tail, slot, &(Entry){.state = ENTRY_READY}, segment->messages[slot]);
+        summarise(&ref, &tail, slot, &(Entry){.state = ENTRY_READY}, 0, segment->messages[slot]);
     }
     return ref;
 }
@@ -205,12 +205,12 @@ bool broker_restore_ref(Broker *broker, const SegmentRef *ref, GError **error)
         bool delayed = (int64_t)summary.deliver_at > broker->now;
         Entry entry = {.id = ENTRY_ID(ref->segment, slot),
                        .arrived = ref->arrived,
-                       .expires = (uint32_t)summary.expires,
+                       .size = (uint32_t)summary.size,
                        .correlation = summary.correlation & CORRELATION_MASK,
                        .priority = ref->priority,
                        .state = delayed ? ENTRY_DELAYED : ENTRY_READY,
                        .stored = true};
-        queue_append(queue, &entry, (uint32_t)summary.size, (int64_t)summary.deliver_at);
+        queue_append(queue, &entry, (uint32_t)summary.expires, (int64_t)summary.deliver_at);
         queue_tail(queue, ref->priority)->shown_below = entry.id + 1;
     }
     return sound || bus_fail(error, BUS_ERROR_SYSTEM,
@@ -235,7 +235,7 @@ void broker_restore_sizes(Broker *broker, const SegmentRef *ref,
         if (entry == NULL || messages[slot] == NULL)
             continue;
         prioq_set_size(&queue->entries, entry, (uint32_t)message_size(messages[slot]));
-        summarise(&sized, &tail, slot, entry, messages[slot]);
+        summarise(&sized, &tail, slot, entry, prioq_expires(entry), messages[slot]);
     }
     if (sized.summary != NULL)
         g_array_append_val(broker_batch(broker)->refs, sized);

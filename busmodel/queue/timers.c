@@ -79,6 +79,12 @@ static void drop_some_stale(Broker *broker, Delays *delays)
     }
 }
 
+static void count_delays(Broker *broker)
+{
+    broker->budget->delays =
+        timers_delay_count(broker->timers) + (size_t)g_tree_nnodes(broker->timers->retries.by_time);
+}
+
 void timers_add_delay(Queue *queue, const Entry *entry, int64_t deliver_at)
 {
     Broker *broker = queue->bus->broker;
@@ -87,6 +93,7 @@ void timers_add_delay(Queue *queue, const Entry *entry, int64_t deliver_at)
     drop_some_stale(broker, delays);
     Delay delay = {deliver_at, {queue->id, entry->id, entry->priority}};
     g_tree_insert(delays->by_time, g_memdup2(&delay, sizeof delay), NULL);
+    count_delays(broker);
 }
 
 static int64_t end_delays(Broker *broker, Delays *delays, int64_t now)
@@ -190,5 +197,6 @@ int64_t timers_work(Broker *broker)
     }
     int64_t next_delivery = end_delays(broker, &timers->deliveries, broker->now);
     int64_t next_retry = end_delays(broker, &timers->retries, broker->monotonic);
+    count_delays(broker);
     return MIN(next_delivery, next_retry);
 }

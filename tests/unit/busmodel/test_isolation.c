@@ -87,3 +87,15 @@ Test(isolation, leftovers_keep_their_order_and_sizes_but_not_the_memory_around_t
     client_close(&client, OUTCOME_ACCEPTED);
     cr_expect_eq(queue->entries.bytes + queue->entries.capacity, 0);
 }
+
+Test(isolation, a_delayed_message_counts_its_timer_until_it_is_due)
+{
+    start_bus(NULL);
+    Queue *queue = queue_named("Q");
+    g_autoptr(Message) message = numbered(1, 0, NULL);
+    message->deliver_at = test_bus->broker->now + 1000;
+    queue_add(&queue, 1, message, false);
+    size_t delayed = budget_used(test_bus->broker->budget);
+    pass_time(1000);
+    cr_expect_lt(budget_used(test_bus->broker->budget), delayed);
+}
