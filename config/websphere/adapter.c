@@ -2,6 +2,7 @@
 #include "config/websphere/liberty.h"
 
 #define DEFAULT_FACTORY "DefaultJMSConnectionFactory"
+#define OWN_DEFAULT_FACTORY " id=\"busbridge.default\" javaCompDefaultName=\"" DEFAULT_FACTORY "\""
 #define DEFAULT_CLIENT_ID "clientID" /* Liberty's. */
 
 static void put_attribute(GString *out, const char *name, const char *value)
@@ -50,13 +51,23 @@ static void copy_login(GString *out, const Element *properties)
         put_attribute(out, "password", password->value);
 }
 
+static bool is_default_factory(const Element *element)
+{
+    return element_is(element, "jmsConnectionFactory") &&
+           g_strcmp0(element_value(element, "id"), DEFAULT_FACTORY) == 0;
+}
+
 void adapter_add_resource(Importer *importer, const Element *element, const Element *properties,
                           const char *address)
 {
-    static const char *const OF_ANY[] = {
-        "id",          "jndiName",     "connectionManagerRef", "containerAuthDataRef",
-        "authDataRef", "maxEndpoints", "recoveryAuthDataRef",  "autoStart",
-        NULL};
+    static const char *const OF_ANY[] = {"jndiName",
+                                         "connectionManagerRef",
+                                         "containerAuthDataRef",
+                                         "authDataRef",
+                                         "maxEndpoints",
+                                         "recoveryAuthDataRef",
+                                         "autoStart",
+                                         NULL};
     static const char *const OF_ACTIVATION[] = {"destinationRef",
                                                 "destinationLookup",
                                                 "destinationType",
@@ -70,6 +81,10 @@ void adapter_add_resource(Importer *importer, const Element *element, const Elem
                                                 NULL};
     GString *out = importer->adapter;
     g_string_append_printf(out, "  <%s", element->name);
+    if (is_default_factory(element))
+        g_string_append(out, OWN_DEFAULT_FACTORY);
+    else
+        copy_attributes(out, element, (const char *const[]){"id", NULL});
     copy_attributes(out, element, OF_ANY);
     g_string_append(out, ">\n");
     copy_connection_manager(out, element);
@@ -91,7 +106,7 @@ static bool has_default_factory(const Element *server)
 {
     guint at = 0;
     for (const Element *factory; (factory = element_next(server, "jmsConnectionFactory", &at));)
-        if (g_strcmp0(element_value(factory, "id"), DEFAULT_FACTORY) == 0)
+        if (is_default_factory(factory))
             return true;
     return false;
 }
@@ -127,10 +142,12 @@ void adapter_finish(Importer *importer, const Element *server)
         "  </resourceAdapter>\n",
         feature, javax ? "    <feature>jca-1.7</feature>\n" : "", javax ? "javax" : "jakarta", url);
     g_string_prepend(importer->adapter, head);
-    /* The bus's client defines this one by itself. */
+    /* The bus's client defines this one by itself, with properties that cannot be taken away. */
+    g_string_append(importer->adapter, "  <jmsConnectionFactory id=\"" DEFAULT_FACTORY
+                                       "\" javaCompDefaultName=\"Unused\"/>\n");
     if (!has_default_factory(server))
         g_string_append(importer->adapter,
-                        "  <jmsConnectionFactory id=\"" DEFAULT_FACTORY "\">\n"
+                        "  <jmsConnectionFactory" OWN_DEFAULT_FACTORY ">\n"
                         "    <properties.busbridge clientID=\"" DEFAULT_CLIENT_ID "\"/>\n"
                         "  </jmsConnectionFactory>\n");
     g_string_append(importer->adapter, "</server>\n");

@@ -34,6 +34,19 @@ def frozen(peer):
         process.send_signal(signal.SIGCONT)
 
 
+def kill_when_prepared(server, bridge, victim, users=()):
+    """With the server frozen, a branch that the bridge lists is prepared and not committed."""
+
+    def strike():
+        with frozen(server):
+            found = {row["user"] for row in bridge.json("transaction", "list")}
+            if caught := found and found.issuperset(users):
+                victim.kill()
+        return caught
+
+    eventually(strike, "a moment with a prepared branch")
+
+
 class OrderLedger:
     """Orders flow while it is entered."""
 
@@ -75,15 +88,7 @@ class OrderLedger:
         return len(self.bridge.json("transaction", "list"))
 
     def kill_between_phases(self, victim):
-        """With the shop frozen, a branch that the bridge lists is prepared and not committed."""
-
-        def strike():
-            with frozen(self.shop):
-                if caught := self.in_doubt():
-                    victim.kill()
-            return caught
-
-        eventually(strike, "a moment with a prepared branch")
+        kill_when_prepared(self.shop, self.bridge, victim)
         victim.start()
 
     def kill_shop_while_the_bridge_is_slow(self):

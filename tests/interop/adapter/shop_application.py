@@ -145,10 +145,16 @@ class Shop(Liberty):
         self.remove_bus_features()
 
 
+def check_default_factory(shop):
+    shop.call("defaults")
+    assert shop.call("take", "jms/Journal", 3) == ["default"] * 3
+
+
 def check_behaviour(shop):
     """All that the application does, with the same results on either bus."""
     shop.call("sql", "DELETE FROM events")
     assert shop.call("modes") == ["committed"]
+    check_default_factory(shop)
     shop.call("abandon", 9)
     shop.call("retract", 8)
     shop.call("note", 7)

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 from connectors import archive, link_settings, wait_until_linked, write_properties
 from harness import BINARY, ROOT, eventually
-from shop_application import Shop, check_behaviour
+from shop_application import Shop, check_behaviour, check_default_factory
 
 from peers.cache import run
 
@@ -69,6 +69,8 @@ def test_the_guide_ends_with_the_application_running_and_the_old_bus_off(make_br
         bridge.configure(final)
         bridge.cli("config", "apply")
         eventually(lambda: bridge.json("link", "list") == [], "the link to finish")
+        check_default_factory(shop)
+        assert "CWWKG0074E" not in shop.log()
         shop.stop()
 
         shell(removing)

@@ -6,12 +6,13 @@ import shutil
 from connectors import archive
 from harness import ROOT, eventually
 from linking import bodies, bus, receive, send
+from order_ledger import kill_when_prepared
 from secure import add_user, password_of
 from shop_application import HERE, write_war
 from wildfly import WildFly
 
 
-def test_a_bean_receives_and_sends_in_one_transaction(make_bridge, tmp_path):
+def test_a_bean_relays_in_one_transaction_also_through_a_kill(make_bridge, tmp_path):
     roles = {role: ["shop"] for role in ("connectors", "senders", "receivers")}
     bridge = make_bridge(bus("A", ["In", "Out"], **roles))
     add_user(bridge, "shop")
@@ -39,3 +40,16 @@ def test_a_bean_receives_and_sends_in_one_transaction(make_bridge, tmp_path):
             eventually(lambda: bridge.json("transaction", "list") == [])
             bridge.stop()
             bridge.start()
+
+        orders = [f"order {number}" for number in range(300)]
+        connection = bridge.connect(
+            user="shop", password=password_of("shop"), allow_insecure_mechs=True
+        )
+        send(connection, "In", *orders)
+        kill_when_prepared(server, bridge, server)
+        assert bridge.json("transaction", "list") != []
+        server.start()
+        eventually(lambda: bridge.json("transaction", "list") == [], "the recovery")
+        eventually(lambda: bridge.depth("In") == 0 and bridge.json("transaction", "list") == [])
+        relayed = bodies(receive(connection, "Out", bridge.depth("Out")))
+        assert sorted(body.split(",")[0] for body in relayed) == sorted(orders)

@@ -45,6 +45,9 @@ class WildFly(Peer):
             f"-Djboss.server.base.dir={self.folder}",
             f"-Dlogging.configuration=file:{self.folder}/configuration/logging.properties",
             f"-Dorg.jboss.boot.log.file={self.folder}/boot.log",
+            "-DRecoveryEnvironmentBean.periodicRecoveryPeriod=2",
+            "-DRecoveryEnvironmentBean.recoveryBackoffPeriod=1",
+            "-DJTAEnvironmentBean.orphanSafetyInterval=2000",
             "-Djboss.server.log.dir=" + str(self.folder / "logs"),
             *(
                 "-jar",

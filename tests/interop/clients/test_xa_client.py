@@ -10,15 +10,30 @@ from connectors import archive
 from peers.java import SMALL_JVM, compile_java, maven_classpath
 
 CASES = java_cases("xa")
-LIBRARIES = (
-    *SPRING,
-    "org.jboss.narayana.jta:narayana-jta:7.1.0.Final",
-    "org.jboss:jboss-transaction-spi:8.0.0.Final",
-    "org.jboss.logging:jboss-logging:3.6.1.Final",
-    "jakarta.transaction:jakarta.transaction-api:2.0.1",
-    "jakarta.resource:jakarta.resource-api:2.1.0",
-    "org.messaginghub:pooled-jms:3.1.7",
-)
+LIBRARIES = {
+    "jakarta": (
+        *SPRING,
+        "org.jboss.narayana.jta:narayana-jta:7.1.0.Final",
+        "org.jboss:jboss-transaction-spi:8.0.0.Final",
+        "org.jboss.logging:jboss-logging:3.6.1.Final",
+        "jakarta.transaction:jakarta.transaction-api:2.0.1",
+        "jakarta.resource:jakarta.resource-api:2.1.0",
+        "org.messaginghub:pooled-jms:3.1.7",
+    ),
+    "javax": (
+        "org.apache.qpid:qpid-jms-client:1.13.0",
+        "org.slf4j:slf4j-nop:2.0.16",
+        "org.springframework:spring-jms:5.3.39",
+        "org.springframework:spring-context:5.3.39",
+        "junit:junit:4.13.2",
+        "org.jboss.narayana.jta:narayana-jta:5.13.1.Final",
+        "org.jboss:jboss-transaction-spi:7.6.1.Final",
+        "org.jboss.logging:jboss-logging:3.6.1.Final",
+        "jakarta.transaction:jakarta.transaction-api:1.3.3",
+        "jakarta.resource:jakarta.resource-api:1.7.4",
+        "org.messaginghub:pooled-jms:2.0.8",
+    ),
+}
 
 
 class XaDriver(Driver):
@@ -35,14 +50,16 @@ class XaDriver(Driver):
         return super().answer(question, argument)
 
 
-@pytest.fixture(scope="module")
-def xa(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("xa")
+@pytest.fixture(scope="module", params=LIBRARIES)
+def xa(tmp_path_factory, request):
+    folder, flavour = tmp_path_factory.mktemp("xa"), request.param
+    for source in (*HERE.glob("java/*.java"), *HERE.glob("xa/*.java")):
+        (folder / source.name).write_text(source.read_text().replace("jakarta.", f"{flavour}."))
     names = [case.partition(".")[2] + suffix for case in CASES for suffix in ("", "Out")]
     queues = [{"name": name, "max_depth": 20} for name in names]
     classpath = compile_java(
-        sorted([*HERE.glob("java/*.java"), *HERE.glob("xa/*.java")]),
-        f"{archive('jakarta.jar', 'client')}:{maven_classpath(*LIBRARIES)}",
+        sorted(folder.glob("*.java")),
+        f"{archive(f'{flavour}.jar', 'client')}:{maven_classpath(*LIBRARIES[flavour])}",
     )
     no_port = "-DCoordinatorEnvironmentBean.transactionStatusManagerEnable=false"
     command = ["env", "-C", folder, *SMALL_JVM, no_port, "-cp", classpath, "CaseRunner"]

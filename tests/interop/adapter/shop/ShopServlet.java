@@ -7,6 +7,7 @@ import java.sql.Statement;
 
 import javax.annotation.Resource;
 import javax.ejb.EJB;
+import javax.inject.Inject;
 import javax.jms.Connection;
 import javax.jms.ConnectionFactory;
 import javax.jms.JMSContext;
@@ -36,6 +37,9 @@ public class ShopServlet extends HttpServlet {
     @Resource(lookup = "jms/Shop")
     private transient ConnectionFactory factory;
 
+    @Resource private transient ConnectionFactory defaultFactory;
+    @Inject private transient JMSContext defaultContext;
+
     @Override
     protected void doGet(HttpServletRequest request, HttpServletResponse response)
             throws IOException {
@@ -64,6 +68,7 @@ public class ShopServlet extends HttpServlet {
             case "note" -> journal.note(Integer.parseInt(a));
             case "retract" -> journal.retract(Integer.parseInt(a));
             case "announce" -> announce(a, b);
+            case "defaults" -> defaults();
             case "modes" -> modes(out);
             case "quote" -> out.print(quote(a));
             case "take" -> take(a, Integer.parseInt(b), out);
@@ -89,6 +94,18 @@ public class ShopServlet extends HttpServlet {
                     ? reply.getBody(String.class)
                     : "the reply to another request";
         }
+    }
+
+    /** Each way to the server's default connection factory. */
+    private void defaults() throws Exception {
+        Queue queue = InitialContext.doLookup("jms/Journal");
+        ConnectionFactory named = InitialContext.doLookup("java:comp/DefaultJMSConnectionFactory");
+        for (ConnectionFactory each : new ConnectionFactory[] {named, defaultFactory}) {
+            try (JMSContext context = each.createContext()) {
+                context.createProducer().send(queue, "default");
+            }
+        }
+        defaultContext.createProducer().send(queue, "default");
     }
 
     /** Publishes in a transaction, which rolls back for a negative number. */

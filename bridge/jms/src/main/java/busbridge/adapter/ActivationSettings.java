@@ -82,7 +82,7 @@ public final class ActivationSettings extends ConnectionSettings implements Acti
         }
     }
 
-    /** `destination` is a JNDI name, as Liberty makes it, or else an address; then this is null. */
+    /** Null if `destination` is no JNDI name but an address, as Liberty makes of a reference. */
     Destination lookUpDestination() {
         Object found = lookUp(destinationName());
         return found instanceof Destination ? (Destination) found : null;
@@ -95,7 +95,7 @@ public final class ActivationSettings extends ConnectionSettings implements Acti
         }
         boolean topic =
                 destinationType == null
-                        ? name.startsWith("topic://")
+                        ? name.startsWith("topic://") || !durability().equals("nondurable")
                         : destinationType.strip().endsWith("Topic");
         return topic ? new JmsTopic(name) : new JmsQueue(name);
     }
