@@ -136,7 +136,7 @@ static Scan *scan_of_link(AdminCall *call, Bus *bus, const char *name, GError **
     const ForeignBus *foreign = lookup_foreign_bus(bus, name, error);
     if (!foreign)
         return NULL;
-    if (foreign->next_hop) {
+    if (foreign->mode == FOREIGN_INDIRECT && g_hash_table_size(foreign->xmitqs) == 0) {
         bus_fail(error, BUS_ERROR_INVALID, "messages for '%s' wait on the link to '%s'", name,
                  foreign->next_hop->name);
         return NULL;

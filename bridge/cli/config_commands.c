@@ -198,8 +198,12 @@ static bool import_files(Invocation *invocation, GError **error)
         return bus_fail(error, BUS_ERROR_INVALID, "--adapter is for a Liberty server, not a cell");
     if (adapter && !g_file_set_contents(adapter, import->adapter, -1, error))
         return false;
-    if (!write_beside("busbridge-connector.properties", import->connector_settings, error) ||
-        !write_beside("busbridge-connector.xml", import->connector_xml, error))
+    const char *file;
+    json_t *settings;
+    json_object_foreach (import->connector_settings, file, settings)
+        if (!write_beside(file, json_string_value(settings), error))
+            return false;
+    if (!write_beside("busbridge-connector.xml", import->connector_xml, error))
         return false;
     fputs(import->yaml, stdout);
     fputs(import->notes, stderr);

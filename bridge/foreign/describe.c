@@ -78,6 +78,13 @@ static const char *xmitq_problem(const TransmissionQueue *xmitq)
     return xmitq->transmitter ? managed_link_problem(xmitq->transmitter) : forwarder_problem(xmitq);
 }
 
+bool link_may_have_delivered(const TransmissionQueue *xmitq)
+{
+    const ManagedLink *managed = xmitq->transmitter;
+    return xmitq->doubt != DOUBT_NONE && xmitq->first_hop->in_process == NULL &&
+           (managed == NULL || !managed->working);
+}
+
 static gint by_address(gconstpointer a, gconstpointer b)
 {
     return strcmp(((const TransmissionQueue *)a)->address, ((const TransmissionQueue *)b)->address);

@@ -16,6 +16,9 @@ typedef enum {
 LinkState link_state(const ForeignBus *foreign, bool running);
 const char *link_state_name(LinkState state);
 
+/* Whether the foreign bus may have messages that wait on `xmitq` and are not in flight. */
+bool link_may_have_delivered(const TransmissionQueue *xmitq);
+
 /* What `link show` prints. */
 json_t *link_describe(const ForeignBus *foreign, bool running);
 

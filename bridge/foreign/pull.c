@@ -144,11 +144,9 @@ static uint32_t on_room(IncomingLink *incoming)
         return 0; /* Until the answer shows that the selector is understood. */
     if (pull->move != 0)
         return move_room(move_of_pull(pull), &incoming->room);
-    /* Where messages go to many destinations, one that is full must not stop the others. */
-    if (pull->to == NULL || pull->keeps_topic)
-        return UINT32_MAX;
-
-    uint32_t room = forward_room(&pull->route, &incoming->room);
+    uint32_t room = pull->to == NULL || pull->keeps_topic
+                        ? forward_overflow_room(&pull->route, &incoming->room)
+                        : forward_room(&pull->route, &incoming->room);
     if (room == 0 && pull->managed.error == NULL && pull->route.overflowed != 0)
         managed_link_fail(&pull->managed, "the destination is full");
     else if (room > 0 && pull->managed.working)

@@ -4,6 +4,7 @@
 #include "busmodel/foreign/adapt.h"
 #include "busmodel/foreign/reply_address.h"
 #include "busmodel/foreign/send_policy.h"
+#include "busmodel/queue/transfer.h"
 #include "busmodel/routing/dead_letter.h"
 
 enum { REPLY_QUEUE_POLL_MILLISECONDS = 5 };
@@ -14,7 +15,9 @@ typedef struct {
     ReplyRoute reply;
     GQueue unanswered; /* The ids of the entries, oldest first. */
     bool timed_out;
+    bool in_doubt; /* An earlier attach left a message unanswered, which may still wait. */
     struct event *resume;
+    Transfer unreachable; /* Makes dead letters, if this kind of broker cannot reach the address. */
 } Push;
 
 static Push *push_of(OutgoingLink *outgoing)
@@ -168,6 +171,9 @@ static void on_ended(OutgoingLink *outgoing, DetachCause cause, const Condition 
             : g_strdup(push->timed_out ? "it gave no answer to the message"
                                        : "the link broke whenever the message was sent");
 
+    push->in_doubt = oldest != 0 || (push->in_doubt && queue_depth(push->policy.queue) > 0);
+    if (!push->in_doubt && !outgoing->evicted)
+        xmitq_set_doubt(push->transmitter.xmitq, DOUBT_NONE);
     g_queue_clear(&push->unanswered);
     evtimer_del(push->resume);
     push->timed_out = false;
@@ -193,20 +199,9 @@ static bool find_target(const TransmissionQueue *xmitq, RemoteTerminus *target, 
                          target, error);
 }
 
-/* For an address that this kind of broker can never reach. */
-static void dead_letter_all(Push *push, const char *why)
+static bool refuse(void *context, Message *copy, GError **error)
 {
-    Queue *queue = push->policy.queue;
-    QueueCursor cursor = {0};
-
-    for (Entry *entry; (entry = queue_next(queue, &cursor)) != NULL;) {
-        if (!budget_may_transfer(broker_budget(queue->bus->broker))) {
-            push->transmitter.managed.failures = 0;
-            return;
-        }
-        if (entry->state == ENTRY_READY)
-            dead_letter_entry(queue, entry, NULL, REASON_NOT_FOUND, why);
-    }
+    return bus_fail(error, BUS_ERROR_NOT_FOUND, "%s", ((Push *)context)->transmitter.managed.error);
 }
 
 static void start(ManagedLink *managed)
@@ -221,8 +216,8 @@ static void start(ManagedLink *managed)
 
     if (!find_target(push->transmitter.xmitq, &target, &error)) {
         managed_link_fail(managed, error->message);
-        dead_letter_all(push, error->message);
-        managed_link_retry(managed);
+        if (!transfer_is_running(&push->unreachable))
+            transfer_start(&push->unreachable, push->policy.queue, NULL);
     } else if (transmitter_attach(&push->transmitter, &CALLS, &target)) {
         amqp_link_open(managed->link);
     }
@@ -251,6 +246,7 @@ static void tick(ManagedLink *managed)
 static void push_free(ManagedLink *managed)
 {
     Push *push = OWNER_OF(managed, Push, transmitter.managed);
+    transfer_stop(&push->unreachable);
     transmitter_clear(&push->transmitter);
     send_policy_clear(&push->policy);
     reply_route_clear(&push->reply);
@@ -268,6 +264,8 @@ void push_add(ForeignLink *foreign_link, TransmissionQueue *xmitq)
                           .queue = xmitq->queue,
                           .topic = xmitq->is_topic,
                           .isolated = &foreign_link->isolated},
+               .in_doubt = xmitq->doubt != DOUBT_NONE,
+               .unreachable = {.label = "the link", .step = refuse, .context = push},
                .resume = evtimer_new(foreign_link_network(foreign_link)->base, on_resume, push)};
     transmitter_init(&push->transmitter, &CALLS, foreign_link, xmitq);
 }

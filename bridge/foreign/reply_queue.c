@@ -3,6 +3,7 @@
 #include "bridge/foreign/managed_link.h"
 #include "busmodel/foreign/adapt.h"
 #include "busmodel/foreign/forward.h"
+#include "busmodel/topology/address.h"
 
 enum { IDLE_SECONDS = 3600, REFUSED_SECONDS = 60, WINDOW = 256 };
 
@@ -12,6 +13,7 @@ typedef struct {
     InboundRoute route;
     char *local, *remote;
     bool refused;
+    char *advice; /* For `status`, once it is refused. */
     unsigned idle_seconds;
 } ReplyQueue;
 
@@ -20,11 +22,15 @@ static ReplyQueue *owner_of(IncomingLink *incoming)
     return OWNER_OF(incoming, ReplyQueue, incoming);
 }
 
-static void warn(ForeignLink *foreign_link)
+static char *advise(const char *local)
 {
-    foreign_link_warn(foreign_link,
-                      "replies to some requests cannot come back: the broker makes no temporary "
-                      "queue for them, and no pull leads to their reply-to");
+    g_auto(Address) address = {0};
+    bool temporary =
+        address_parse(local, false, &address, NULL) &&
+        (address_is_temporary(&address) || g_str_has_prefix(address.name, TEMPORARY_QUEUE_PREFIX));
+    return g_strconcat("they cannot come back, as the broker makes no temporary queue for them; ",
+                       temporary ? "use a reply-to that lasts, " : "",
+                       "make a queue on the broker, and add a pull from it to that reply-to", NULL);
 }
 
 static void on_message(IncomingLink *incoming, Message *message, Delivery *delivery)
@@ -93,6 +99,7 @@ static void reply_queue_free(ManagedLink *managed)
         amqp_link_end(managed->link, true, NULL, NULL);
     managed_link_clear(managed);
     g_free(queue->local);
+    g_free(queue->advice);
     g_free(queue);
 }
 
@@ -105,29 +112,52 @@ static void tick(ManagedLink *managed)
     if (managed->link != NULL && !managed->working &&
         queue->idle_seconds > limits->handshake_seconds)
         queue->refused = true;
-    if (queue->refused ? queue->idle_seconds > REFUSED_SECONDS
+    /* A broker that can make them is asked again soon. */
+    unsigned kept =
+        managed->foreign_link->profile->temporary_queues ? REFUSED_SECONDS : IDLE_SECONDS;
+    if (queue->refused ? queue->idle_seconds > kept
                        : managed->link == NULL || queue->idle_seconds > IDLE_SECONDS ||
                              !inbound_route_exists(&queue->route))
         reply_queue_free(managed);
 }
 
+/* The change may have added a pull. */
+static bool is_wanted(const ManagedLink *managed)
+{
+    return !OWNER_OF(managed, ReplyQueue, managed)->refused;
+}
+
+static const char *obstacle(const ManagedLink *managed)
+{
+    return OWNER_OF(managed, ReplyQueue, managed)->advice;
+}
+
 bool reply_queue_for(ForeignLink *foreign_link, const char *local, const char **remote)
 {
-    static const ManagedLinkCalls CALLS = {.free = reply_queue_free, .tick = tick};
+    static const ManagedLinkCalls CALLS = {
+        .free = reply_queue_free, .tick = tick, .is_wanted = is_wanted, .obstacle = obstacle};
     g_autofree char *label = g_strdup_printf("replies for '%s'", local);
     ManagedLink *managed = managed_link_find(foreign_link, label);
 
     *remote = NULL;
-    if (managed == NULL && foreign_link->profile->temporary_queues &&
-        foreign_link->peer->connection->links.length <
-            foreign_link_network(foreign_link)->limits->links / 2) {
+    if (managed == NULL && foreign_link->managed_links.length >=
+                               foreign_link_network(foreign_link)->limits->links / 2) {
+        foreign_link_warn(foreign_link, "replies to some requests cannot come back: they have too "
+                                        "many reply-to addresses (limits.links)");
+        return true;
+    }
+    if (managed == NULL) {
         ReplyQueue *made = g_new(ReplyQueue, 1);
-        *made = (ReplyQueue){.local = g_strdup(local)};
+        *made = (ReplyQueue){.local = g_strdup(local),
+                             .refused = !foreign_link->profile->temporary_queues};
         managed_link_init(managed = &made->managed, &CALLS, foreign_link, label);
     }
-    ReplyQueue *queue = managed ? OWNER_OF(managed, ReplyQueue, managed) : NULL;
-    if (queue == NULL || queue->refused) {
-        warn(foreign_link);
+    ReplyQueue *queue = OWNER_OF(managed, ReplyQueue, managed);
+    if (queue->refused) {
+        if (queue->advice == NULL) {
+            queue->advice = advise(local);
+            foreign_link_fail(foreign_link, "%s: %s", label, queue->advice);
+        }
         return true;
     }
     if (managed->link == NULL)

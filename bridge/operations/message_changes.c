@@ -3,6 +3,7 @@
 #include "bridge/admin/publish.h"
 #include "bridge/admin/scan.h"
 #include "bridge/admin/stats.h"
+#include "bridge/foreign/describe.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/queue/transfer.h"
 #include "busmodel/routing/dead_letter.h"
@@ -30,25 +31,11 @@ static char *describe(const Scan *scan, const char *verb, uint64_t count)
                            scan->label, to ? " to '" : "", to ? to : "", to ? "'" : "");
 }
 
-/* Only an attached link has learnt which of its messages arrived before it last broke. */
-static const char *doubt_about_move(const Scan *scan)
-{
-    for (guint i = 0; call_text(scan->call, "to") && i < scan->queues->len; i++) {
-        const Queue *queue =
-            broker_queue(scan->call->broker, g_array_index(scan->queues, uint64_t, i));
-        if (queue && queue->xmitq && queue->leaves_bus && queue->consumers.length == 0 &&
-            !queue->xmitq->first_hop->in_process)
-            return " (the link is not attached: any that were in flight when it broke may have "
-                   "arrived there too)";
-    }
-    return "";
-}
-
 static bool finish_count(AdminCall *call, GError **error)
 {
     const Scan *scan = call->state;
     g_autofree char *question = describe(scan, ((Change *)scan->data)->ask, scan->visited);
-    call_ask(call, scan->visited, "%s%s?", question, doubt_about_move(scan));
+    call_ask(call, scan->visited, "%s?", question);
     row_put_number(call->result, "before", scan->before);
     return true;
 }
@@ -174,6 +161,7 @@ static bool send_afresh(void *context, Message *copy, GError **error)
     message_envelope_set(copy, ENVELOPE_TOPIC, NULL);
     message_envelope_set(copy, ENVELOPE_VIA, NULL);
     message_envelope_set(copy, ENVELOPE_SEEN, NULL);
+    message_envelope_set(copy, ENVELOPE_REROUTED, NULL);
     return admin_publish(route, copy, error);
 }
 
@@ -188,6 +176,10 @@ static bool move_one(Scan *scan, Queue *queue, Entry *entry, Message *message, G
 {
     if (message_hides_damage(message))
         return pass_over(scan->data, "the message is damaged in the store");
+    if (queue->xmitq && link_may_have_delivered(queue->xmitq) && !call_flag(scan->call, "in_doubt"))
+        return pass_over(scan->data,
+                         "the foreign bus may have it already, as the link ended with messages "
+                         "unconfirmed; let it connect, or move them anyway with --in-doubt");
     return transfer_entry(queue, entry, message, send_afresh, ((Change *)scan->data)->route, error);
 }
 
@@ -213,6 +205,9 @@ const Operation message_move_operation = {
                                        .placeholder = "ADDRESS",
                                        .required = true,
                                        .help = "A queue or topic, on any bus"},
+                                      {.name = "in_doubt",
+                                       .type = PARAMETER_FLAG,
+                                       .help = "Also those that a broken link may have delivered"},
                                       PARAMETERS_CHANGE,
                                       {0}},
     .run = move_messages,

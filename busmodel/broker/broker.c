@@ -33,8 +33,7 @@ static void on_xmitq_added(TransmissionQueue *xmitq)
 
 static void on_subscription_changed(Subscription *subscription, bool added)
 {
-    if (!added)
-        proxy_clear(subscription);
+    proxy_count(subscription, added);
     interest_count(subscription, added);
 }
 
@@ -70,6 +69,7 @@ Broker *broker_new(const Limits *limits, Clock now)
     broker->spool = spool_new(broker);
     broker->conversions = conversions_new(broker);
     broker_set_time(broker, now);
+    broker->started_at = broker->monotonic;
     return broker;
 }
 
@@ -135,6 +135,7 @@ static void sweep(Broker *broker)
     branches_sweep(broker);
     forwarders_sweep(broker);
     mappings_start(broker);
+    proxies_sweep(broker);
     transfers_resume(broker, true);
     broker_release_orphans(broker);
     conversions_sweep(broker->conversions);

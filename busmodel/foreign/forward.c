@@ -90,8 +90,19 @@ static bool is_repeat(const InboundRoute *inbound, const Destination *space, con
     if (message->envelope[ENVELOPE_REROUTED] != NULL &&
         reroute_has_arrived(inbound->bus, inbound->from, inbound->address, message))
         return true;
-    return space != NULL && publication_filter_repeats(inbound->bus->broker->publication_filter,
-                                                       space, message, space->mappings > 1);
+    return space != NULL &&
+           publication_filter_has(inbound->bus->broker->publication_filter, space, message);
+}
+
+static const Queue *overflowed_queue(const InboundRoute *inbound)
+{
+    return inbound->overflowed ? broker_queue(inbound->bus->broker, inbound->overflowed) : NULL;
+}
+
+static bool has_full_overflow(const InboundRoute *inbound)
+{
+    const Queue *queue = overflowed_queue(inbound);
+    return queue != NULL && overflow_is_full(queue);
 }
 
 void forward_note_repeat(InboundRoute *inbound, const Message *message)
@@ -119,7 +130,9 @@ bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
     Route *route = resolve(inbound, message->envelope[ENVELOPE_TOPIC], &refusal);
     const Destination *space = route != NULL && route->topic != NULL ? route->destination : NULL;
     /* Hidden until the commit, which also records that the link has delivered it. */
-    Publication publication = {.together = true, .overflows = inbound->overflows || space != NULL};
+    Publication publication = {.together = true,
+                               .overflows = inbound->overflows || space != NULL,
+                               .refusable = !inbound->overflows};
 
     if (route != NULL && !publication.overflows && publish_room(route) == 0)
         return bus_fail(error, BUS_ERROR_FULL, "the destination is full");
@@ -142,7 +155,9 @@ bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
         return true;
     }
     if (route != NULL && publish(route, message, &publication, &refusal)) {
-        if (inbound->overflows && publication.overflowed != 0)
+        if (space != NULL && space->mappings > 1)
+            publication_filter_add(bus->broker->publication_filter, space, message);
+        if (inbound->overflows && publication.overflowed != 0 && !has_full_overflow(inbound))
             inbound->overflowed = publication.overflowed;
         return true;
     }
@@ -160,10 +175,17 @@ void forward_malformed(InboundRoute *route, const Message *wrapped, const GError
     dead_letter_message(route->bus, wrapped, route->address, NULL, REASON_GENERAL, text);
 }
 
+uint32_t forward_overflow_room(InboundRoute *inbound, Waiter *waiter)
+{
+    if (!has_full_overflow(inbound))
+        return UINT32_MAX;
+    queue_await_room(overflowed_queue(inbound)->overflow, waiter);
+    return 0;
+}
+
 uint32_t forward_room(InboundRoute *inbound, Waiter *waiter)
 {
-    const Queue *full =
-        inbound->overflowed ? broker_queue(inbound->bus->broker, inbound->overflowed) : NULL;
+    const Queue *full = overflowed_queue(inbound);
     if (full != NULL && overflow_depth(full) > 0) {
         queue_await_room(full->overflow, waiter);
         return 0;

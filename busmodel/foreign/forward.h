@@ -37,6 +37,10 @@ void forward_malformed(InboundRoute *route, const Message *wrapped, const GError
  * `waiter` woken when that may have risen. */
 uint32_t forward_room(InboundRoute *inbound, Waiter *waiter);
 
+/* The same for a link with many destinations, where one that is full must not stop the others until
+ * its overflow is full too. */
+uint32_t forward_overflow_room(InboundRoute *inbound, Waiter *waiter);
+
 #define RECORD_STOPPED_LINK "stopped-link"
 /* Stops or resumes a link, also across restarts. Its transmission queues go on filling. */
 void forward_set_stopped(ForeignBus *foreign, bool stopped);

@@ -100,26 +100,40 @@ static Block *load(PublicationFilter *filter, const char *key)
     return block;
 }
 
-bool publication_filter_repeats(PublicationFilter *filter, const Destination *space,
-                                const Message *message, bool remember)
+/* NULL if the publication has no id. */
+static Block *find_block(PublicationFilter *filter, const Destination *space,
+                         const Message *message, unsigned *bit)
 {
     Bytes source;
     uint64_t number;
-    if ((!remember && broker_records(filter->broker, RECORD_PUBLICATIONS) == NULL) ||
-        !publication_id(message, &source, &number) || source.size > SOURCE_LENGTH_MAX)
-        return false;
+    if (!publication_id(message, &source, &number) || source.size > SOURCE_LENGTH_MAX)
+        return NULL;
 
     g_autofree char *key =
         g_strdup_printf("%s\n%s\n%.*s\n%" G_GUINT64_FORMAT, space->bus->name, space->name,
                         (int)source.size, source.data, number / BLOCK_BITS);
-    Block *block = load(filter, key);
-    uint8_t *byte = &block->bits[number % BLOCK_BITS / 8];
-    uint8_t bit = 1U << number % 8;
-    if (*byte & bit)
-        return true;
-    if (remember) {
-        *byte |= bit;
-        block->changed = true;
-    }
-    return false;
+    *bit = number % BLOCK_BITS;
+    return load(filter, key);
+}
+
+bool publication_filter_has(PublicationFilter *filter, const Destination *space,
+                            const Message *message)
+{
+    unsigned bit;
+    if (g_hash_table_size(filter->blocks) == 0 &&
+        broker_records(filter->broker, RECORD_PUBLICATIONS) == NULL)
+        return false;
+    const Block *block = find_block(filter, space, message, &bit);
+    return block != NULL && block->bits[bit / 8] & 1U << bit % 8;
+}
+
+void publication_filter_add(PublicationFilter *filter, const Destination *space,
+                            const Message *message)
+{
+    unsigned bit;
+    Block *block = find_block(filter, space, message, &bit);
+    if (block == NULL)
+        return;
+    block->bits[bit / 8] |= 1U << bit % 8;
+    block->changed = true;
 }

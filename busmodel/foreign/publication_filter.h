@@ -15,6 +15,9 @@ typedef struct PublicationFilter PublicationFilter;
 PublicationFilter *publication_filter_new(Broker *broker);
 void publication_filter_free(PublicationFilter *filter);
 
-/* Whether `space` has had this publication. If not, and with `remember`, it has had it now. */
-bool publication_filter_repeats(PublicationFilter *filter, const Destination *space,
-                                const Message *message, bool remember);
+/* Whether `space` has taken this publication before. */
+bool publication_filter_has(PublicationFilter *filter, const Destination *space,
+                            const Message *message);
+/* Notes that it has taken it now, in the batch being filled. */
+void publication_filter_add(PublicationFilter *filter, const Destination *space,
+                            const Message *message);

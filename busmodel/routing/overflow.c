@@ -1,5 +1,6 @@
 #include "busmodel/routing/overflow.h"
 #include "busmodel/bus/state.h"
+#include "busmodel/paging/budget.h"
 #include "busmodel/queue/transfer.h"
 
 /* Empties one overflow, for as long as that exists. */
@@ -80,6 +81,13 @@ Queue *overflow_choose(Queue *queue, bool full)
         start(queue);
     }
     return queue->overflow;
+}
+
+bool overflow_is_full(const Queue *queue)
+{
+    return queue->overflow != NULL && (queue->durable || queue->subscription == NULL) &&
+           budget_is_hoarding(queue->bus->broker->budget, queue->overflow->entries.bytes,
+                              queue_depth(queue->overflow));
 }
 
 bool overflow_restore(Broker *broker, json_t *record)

@@ -12,6 +12,10 @@ Queue *overflow_choose(Queue *queue, bool full);
 /* Gives the overflow of `target`, if it has one, the same exception and expiry destinations. */
 void overflow_follow_policy(const Queue *target);
 
+/* Whether the overflow of `queue` holds its share of disk or memory, so that links must wait. That
+ * of a subscription that is not durable never does: subscription_check_backlog ends it first. */
+bool overflow_is_full(const Queue *queue);
+
 static inline uint64_t overflow_depth(const Queue *queue)
 {
     return queue->overflow ? queue_depth(queue->overflow) : 0;

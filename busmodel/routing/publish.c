@@ -127,6 +127,10 @@ static bool find_queues(Send send, const Publication *publication, GError **erro
             g_propagate_error(error, g_steal_pointer(&refusal));
             return false;
         }
+        if (refusal != NULL && publication->refusable && overflow_is_full(matches->pdata[i]))
+            return bus_fail(error, BUS_ERROR_FULL,
+                            "%s, and its overflow holds its share of disk or memory",
+                            refusal->message);
     }
     return true;
 }
@@ -201,7 +205,8 @@ static void divert_from_full(const Route *route, const Message *message, Queue *
             queue, !queue_check_room(queue, &route->policy, message_size(message), NULL));
         if (queues[i] == queue)
             continue;
-        publication->overflowed = queue->id;
+        if (publication->overflowed == 0 || overflow_is_full(queue))
+            publication->overflowed = queue->id;
         if (!queue->durable && queue->subscription != NULL)
             subscription_check_backlog(queue->subscription);
     }

@@ -7,6 +7,7 @@ typedef struct {
     const char *client; /* The sender's container id, for no-local; may be NULL. */
     bool together;      /* As in queue_add. The caller has asked the budget for disk space. */
     bool overflows;     /* It waits behind a queue that is full (overflow.h), and is not refused. */
+    bool refusable;     /* With that: it is refused after all if the overflow is full too. */
     bool rerouted;      /* It was routed before, and keeps what that gave it. */
 
     bool unmediated; /* It skips the route's mediations. */

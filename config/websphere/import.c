@@ -65,7 +65,7 @@ void import_free(Import *import)
     g_free(import->jndi);
     g_free(import->adapter);
     g_free(import->notes);
-    g_free(import->connector_settings);
+    json_decref(import->connector_settings);
     g_free(import->connector_xml);
     g_free(import);
 }

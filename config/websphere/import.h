@@ -2,6 +2,8 @@
 #pragma once
 #include "busmodel/base/base.h"
 
+#include <jansson.h>
+
 typedef struct {
     char *yaml;    /* A whole configuration file, which loads as it is. */
     char *jndi;    /* A jndi.properties for Qpid JMS, with the same JNDI names. */
@@ -9,7 +11,8 @@ typedef struct {
     /* Lines "FILE:LINE: note: …", safe to print, one for each thing not carried over. */
     char *notes;
     /* Side by side: the connector's settings and, for Liberty, its XML. Otherwise NULL. */
-    char *connector_settings, *connector_xml;
+    json_t *connector_settings; /* By the name of each file. */
+    char *connector_xml;
 } Import;
 
 /* `path` is a Liberty server.xml, its server folder, or a traditional cell folder. `bus` names

@@ -22,37 +22,40 @@ static const struct {
     {"", "servlet-3.1"},
 };
 
-static const Element *source_of_bus(const Importer *importer)
+static const Element *source_of_bus(const Importer *importer, const char *name)
 {
-    const char *name = importer->buses->pdata[0];
     return importer_source(importer,
                            topology_find(importer->topology, DEFINITION_BUS, name, NULL, name));
 }
 
-bool side_by_side_link(Importer *importer, const char *name, GError **error)
+/* Linked buses need names that differ. */
+static char *name_for(const Importer *importer, const char *name, const char *bus)
 {
-    if (importer->buses->len != 1)
-        return bus_fail(error, BUS_ERROR_INVALID,
-                        "--side-by-side takes one bus at a time, and this cell has %u",
-                        importer->buses->len);
-    const char *bus = importer->buses->pdata[0];
+    return importer->buses->len > 1 ? g_strjoin("-", name, bus, NULL) : g_strdup(name);
+}
+
+static bool link_bus(Importer *importer, const char *bus, const char *name, GError **error)
+{
+    const Element *source = source_of_bus(importer, bus);
     if (!name_check(DEFINITION_FOREIGN_BUS, name, error))
         return false;
-    if (g_str_equal(name, bus) ||
+    if (topology_find(importer->topology, DEFINITION_BUS, name, NULL, name) ||
         topology_find(importer->topology, DEFINITION_FOREIGN_BUS, bus, NULL, name))
         return bus_fail(error, BUS_ERROR_INVALID,
                         "--side-by-side needs a new name for the old bus, and '%s' is taken", name);
     Definition *old_bus =
-        importer_define(importer, source_of_bus(importer), DEFINITION_FOREIGN_BUS, bus, NULL, name);
+        importer_define(importer, source, DEFINITION_FOREIGN_BUS, bus, NULL, name);
     importer_set_text(importer, old_bus, "kind", "jms");
 
     g_autoptr(GPtrArray) definitions = topology_sorted(importer->topology);
     for (guint i = 0; i < definitions->len; i++) {
         Definition *definition = definitions->pdata[i];
         bool is_queue = definition->kind == DEFINITION_QUEUE;
+        if (!g_str_equal(definition->bus, bus))
+            continue;
         if (definition->origin == ORIGIN_SYSTEM && !is_queue)
-            definition = importer_define(importer, source_of_bus(importer), definition->kind, bus,
-                                         NULL, definition->name);
+            definition =
+                importer_define(importer, source, definition->kind, bus, NULL, definition->name);
         if (definition->kind == DEFINITION_TOPIC_SPACE)
             importer_set_text(importer, definition, "shared_with", name);
         else if (is_queue && !g_str_equal(definition->name, SYSTEM_EXCEPTION_DESTINATION))
@@ -61,15 +64,52 @@ bool side_by_side_link(Importer *importer, const char *name, GError **error)
     return true;
 }
 
-char *side_by_side_settings(const Importer *importer, const char *name)
+/* The old buses go on mapping, and a second way would bring each publication twice. */
+static void drop_mappings_within_cell(Importer *importer)
 {
-    g_autofree char *url = importer_url(importer, NULL);
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "url=%s\nbus=%s\nforeign_bus=%s\n", url,
-                    (char *)importer->buses->pdata[0], name);
-    g_string_replace(text, "\\", "\\\\", 0);
-    return g_strconcat("# The JMS connector's settings. Across a network, add TLS and a login.\n",
-                       text->str, NULL);
+    g_autoptr(GPtrArray) definitions = topology_sorted(importer->topology);
+    for (guint i = 0; i < definitions->len; i++) {
+        const Definition *mapping = definitions->pdata[i];
+        if (mapping->kind != DEFINITION_MAPPING ||
+            !topology_find(importer->topology, DEFINITION_BUS, mapping->scope, NULL,
+                           mapping->scope))
+            continue;
+        IMPORTER_NOTE(importer, importer_source(importer, mapping)->position,
+                      "the mapping of %s from bus %s is left to the old buses; add it when you "
+                      "delete the shared_with lines",
+                      importer_quote(importer, mapping->name),
+                      importer_quote(importer, mapping->scope));
+        g_hash_table_remove(importer->topology->definitions, mapping->key);
+    }
+}
+
+bool side_by_side_link(Importer *importer, const char *name, GError **error)
+{
+    for (guint i = 0; i < importer->buses->len; i++) {
+        g_autofree char *own = name_for(importer, name, importer->buses->pdata[i]);
+        if (!link_bus(importer, importer->buses->pdata[i], own, error))
+            return false;
+    }
+    drop_mappings_within_cell(importer);
+    return true;
+}
+
+json_t *side_by_side_settings(const Importer *importer, const char *name)
+{
+    json_t *files = json_object();
+    for (guint i = 0; i < importer->buses->len; i++) {
+        const char *bus = importer->buses->pdata[i];
+        g_autofree char *url = importer_url(importer, bus);
+        g_autofree char *own = name_for(importer, name, bus);
+        g_autofree char *stem = name_for(importer, "busbridge-connector", bus);
+        g_autofree char *file = g_strconcat(stem, ".properties", NULL);
+        g_autoptr(GString) text = g_string_new(
+            "# The JMS connector's settings. Across a network, add TLS and a login.\n");
+        g_string_append_printf(text, "url=%s\nbus=%s\nforeign_bus=%s\n", url, bus, own);
+        g_string_replace(text, "\\", "\\\\", 0);
+        json_object_set_new(files, g_strdelimit(file, "/", '_'), json_string(text->str));
+    }
+    return files;
 }
 
 static void append_features(GString *xml, const Element *server)
@@ -97,7 +137,7 @@ char *side_by_side_liberty(const Importer *importer)
     static const char *const QUEUES[][2] = {{"State", CONNECTOR_STATE_QUEUE},
                                             {"Replies", CONNECTOR_REPLY_QUEUE},
                                             {"Exceptions", SYSTEM_EXCEPTION_DESTINATION}};
-    const Element *server = source_of_bus(importer);
+    const Element *server = source_of_bus(importer, importer->buses->pdata[0]);
     if (importer->variables == NULL)
         return NULL;
 

@@ -150,6 +150,18 @@ def test_a_removed_pull_is_unsubscribed_when_the_connector_is_reached(world):
     eventually(lambda: old_subscriptions(bridge) == [], "the subscription to go")
 
 
+def test_a_dsub_pull_subscribes_durably_and_cleans_up(world):
+    bridge, jms, _ = world
+    away = [{"name": "Q2", "hosted_on": "Legacy"}, "Here"]
+    apply(bridge, pulling([{"from": "dsub://fx?topicSpace=Prices", "to": "Here"}], away))
+    bridge.cli("link", "stop", "Legacy")
+    jms.send("topic:topic://fx?topicSpace=Prices", {"text": "while away"})
+    bridge.cli("link", "start", "Legacy")
+    assert bodies(receive(bridge.connect(), "Here", 1)) == ["while away"]
+    apply(bridge, pulling([], away))
+    eventually(lambda: old_subscriptions(bridge) == [], "the subscription to go")
+
+
 def test_a_delay_is_kept_on_the_way_to_the_bus(world):
     bridge, jms, _ = world
     apply(bridge, pulling([]))

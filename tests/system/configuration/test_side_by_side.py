@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 import yaml
-from harness import BINARY
-from linking import bus
+from commanding import run
+from harness import BINARY, ROOT
+from linking import EXCEPTIONS, bus
 
 LEGACY = {"name": "Legacy", "kind": "jms"}
 
@@ -31,6 +32,23 @@ def test_every_destination_stays_on_the_old_bus(tmp_path):
     settings = (tmp_path / "busbridge-connector.properties").read_text()
     assert settings.endswith("bus=Orders\nforeign_bus=Legacy\n")
     assert "'Orders' is taken" in import_server(tmp_path, "wasJmsServer-1.0", "Orders").stderr
+
+
+def test_each_bus_of_a_cell_gets_its_own_connector(tmp_path):
+    cell = ROOT / "tests/system/fixtures/cell"
+    done = run("config", "import", cell, "--side-by-side", "Old", cwd=tmp_path)
+    buses = yaml.safe_load(done.stdout)["buses"]
+    assert [imported["name"] for imported in buses] == ["Orders", "Warehouse"]
+    for port, imported in enumerate(buses, 5672):
+        name, queues = imported["name"], imported["queues"]
+        hosts = {queue.get("hosted_on") for queue in queues if queue["name"] != EXCEPTIONS}
+        assert hosts | {space["shared_with"] for space in imported["topic_spaces"]} == {
+            f"Old-{name}"
+        }
+        settings = (tmp_path / f"busbridge-connector-{name}.properties").read_text()
+        assert settings.endswith(f":{port}\nbus={name}\nforeign_bus=Old-{name}\n")
+    assert "topic_space_mappings" not in done.stdout
+    assert "mapping of 'Stock' from bus 'Warehouse' is left to the old buses" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -163,6 +163,38 @@ def test_request_and_reply_both_ways(make_pair, product):
     eventually(lambda: bodies(decoded(broker.queues["OUT"])) == ["asked here", "answer"])
 
 
+@pytest.mark.parametrize("product", [mocks.IbmMq, mocks.ServiceBus])
+def test_status_names_the_pull_that_replies_lack(make_pair, product):
+    broker, bridge = make_pair(product)
+    send(bridge.connect(), OUT, "first", reply_to="Q")
+    assert "add a pull" in wait_problem(bridge, "replies for 'Q'")
+
+    entry = broker.entry | {"pull": [{"from": "IN", "to": "Q"}]}
+    bridge.configure(bus("A", ["Q"], [entry]))
+    bridge.cli("config", "apply")
+    send(bridge.connect(), OUT, "second", reply_to="Q")
+    eventually(lambda: len(broker.queues["OUT"]) == 2)
+    assert [request.reply_to for request in decoded(broker.queues["OUT"])] == ["Q", "IN"]
+    assert bridge.json("status")["problems"] == []
+
+
+def test_a_pull_takes_nothing_unless_its_selector_is_confirmed(make_pair):
+    broker, bridge = make_pair(pull=[{"from": "IN", "to": "Q", "selector": "region = 'EU'"}])
+    broker.put("IN", encoded("US", properties={"region": "US"}))
+    wait_problem(bridge, "does not apply selectors")
+    assert (len(broker.queues["IN"]), bridge.depth("Q")) == (1, 0)
+
+
+def test_a_backlog_that_cannot_be_addressed_becomes_dead_letters_in_order(make_pair):
+    """It is larger than the cache, so it has to be read back."""
+    _, bridge = make_pair(mocks.IbmMq, virtual_host="QM1", top="limits: {cache_memory: 0}")
+    bridge.cli("link", "stop", "Remote")
+    send(bridge.connect(), "queue://OUT@QM2?busName=Remote", *range(300))
+    bridge.cli("link", "start", "Remote")
+    assert bodies(receive(bridge.connect(), EXCEPTIONS, 300)) == list(range(300))
+    wait_link(bridge, "Remote", depth=0, dead_lettered=300)
+
+
 def test_a_reply_reaches_a_temporary_queue(make_pair):
     broker, bridge = make_pair()
     client = bridge.connect()

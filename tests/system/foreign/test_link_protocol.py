@@ -215,9 +215,3 @@ def test_a_removed_pull_unsubscribes_and_leaves_no_record(make_bridge):
         eventually(lambda: not bridge.json("status")["problems"])
     bridge.stop()
     assert link_records(bridge) == []
-
-
-def test_moving_messages_off_a_broken_link_asks_about_repeats(with_connector):
-    send(with_connector.connect(), "queue://OUT?busName=Remote", "in doubt")
-    asked = with_connector.cli("message", "move", "--link", "Remote", "--to", "Q", status=2)
-    assert "may have arrived there too" in asked.stderr

@@ -287,3 +287,53 @@ def test_a_proxy_goes_with_its_foreign_bus_when_that_is_reached_later(make_bridg
     eventually(lambda: not local.json("link", "list"), "the foreign bus to go")
     local.stop()
     assert link_records(local) == []
+
+
+def test_a_full_overflow_makes_the_link_wait_and_loses_nothing(make_bridge):
+    """With two mappings, a publication that was refused must not count as seen."""
+    count, mapped = 34_000, [{"name": name, **MAPPED} for name in "BC"]
+    text = bus("A", foreign=mapped, topic_spaces=[{"name": "S", "max_depth": 500}])
+    text += "".join(bus(name, topic_spaces=SPACE) for name in "BC")
+    top = "limits: {total_memory: 4MiB, cache_memory: 0}"
+    bridge = make_bridge(text, top=top, listeners=[{"bus": "A"}])
+    bridge.cli("subscription", "create", "slow", "t?topicSpace=S", "--bus", "A")
+    wait_link(bridge, "B", state="up")
+    bridge.cli("send", topic("t"), "{n}", "--count", count, "--bus", "B")
+    wait_problem(bridge, "its overflow holds its share of disk or memory")
+
+    bridge.stop()
+    bridge.configure(text, top="")
+    got = bridge.start().cli("receive", "dsub://t?topicSpace=S", "--name", "slow", "--count", count)
+    assert got.stdout.split() == [str(n + 1) for n in range(count)]
+
+
+def test_a_proxy_stops_collecting_for_a_bus_that_stays_away(make_bridge):
+    limited = [{"name": "S", "max_depth": 1}]
+    remote = make_bridge(bus("B", topic_spaces=limited), top="limits: {proxy_seconds: 3600}")
+    local, gone = (
+        make_bridge(bus(name, foreign=[to("B", remote, **MAPPED)], topic_spaces=SPACE))
+        for name in "AZ"
+    )
+    local.cli("subscription", "create", "kept", "t?topicSpace=S")
+
+    def patterns():
+        rows = remote.json("subscription", "list")
+        return sorted(
+            len(remote.json("subscription", "show", r["id"]).get("interest", [])) for r in rows
+        )
+
+    eventually(lambda: patterns() == [0, 1])
+    local.stop()
+    gone.stop()
+    send(remote.connect(), topic("t"), "kept")
+    remote.stop()
+    remote.configure(bus("B", topic_spaces=limited), top="limits: {proxy_seconds: 1}")
+    wait_problem(remote.start(), "adds no more")
+    send(remote.connect(), topic("t"), "no longer refused")
+    eventually(lambda: patterns() == [0], "the empty proxy to go")
+
+    kept = local.start().connect().create_receiver("dsub://t?topicSpace=S", name="kept", credit=5)
+    assert bodies(take(kept, 1)) == ["kept"]
+    eventually(lambda: patterns() == [1])
+    wait_link(local, "B", state="up")
+    eventually(lambda: not remote.json("status")["problems"])

@@ -309,3 +309,32 @@ def test_a_delayed_message_does_not_let_a_mark_pass_it(make_bridge):
     wait_link(local, "B", depth=0)
     assert remote.depth("Q") == 2
     assert bodies(receive(remote.connect(), "Q", 1)) == ["now"]
+
+
+def test_messages_in_doubt_are_moved_off_a_link_only_on_request(make_bridge):
+    remote = make_bridge(bus("B", ["Q", "R"]))
+    with Proxy(remote.port) as proxy:
+        local = make_bridge(bus("A", ["Here"], [to("B", proxy)]))
+        send(local.connect(), "queue://Q?busName=B", "confirmed")
+        wait_link(local, "B", depth=0)
+        proxy.deafen()
+        send(local.connect(), "queue://Q?busName=B", "in doubt")
+        wait_depth(remote, "Q", 2)
+        local.cli("link", "stop", "B")
+    send(local.connect(), "queue://R?busName=B", "never sent")
+    local.kill()
+    move = ["message", "move", "--link", "B", "--to", "Here", "--force"]
+    refused = local.start().cli(*move, status=2).stderr
+    assert "moved 1 and left 1" in refused and "--in-doubt" in refused
+    local.cli(*move, "--in-doubt")
+    assert bodies(receive(local.connect(), "Here", 2)) == ["never sent", "in doubt"]
+
+
+def test_a_message_shows_the_buses_that_it_has_left(make_bridge):
+    c = make_bridge(bus("C", ["Q"]))
+    b = make_bridge(bus("B", foreign=[to("C", c)]))
+    a = make_bridge(bus("A", foreign=[to("B", b), {"name": "C", "next_hop": "B"}]))
+    send(a.connect(), "queue://Q?busName=C", "far")
+    wait_depth(c, "Q", 1)
+    (row,) = c.json("message", "list", "Q")
+    assert c.json("message", "show", "Q", "--id", row["id"])["via"] == "A, B"

@@ -129,10 +129,11 @@ Test(mapping, what_is_remembered_of_publications_is_bounded)
     for (int block = 0; block < 6000; block++) {
         g_autofree char *id = g_strdup_printf("source %d\n", block * 4096);
         message_envelope_set(message, ENVELOPE_SEEN, id);
-        cr_assert_not(publication_filter_repeats(broker->publication_filter, space, message, true));
+        cr_assert_not(publication_filter_has(broker->publication_filter, space, message));
+        publication_filter_add(broker->publication_filter, space, message);
         broker->now++;
         settle();
     }
-    cr_expect(publication_filter_repeats(broker->publication_filter, space, message, true));
+    cr_expect(publication_filter_has(broker->publication_filter, space, message));
     cr_expect_lt(g_hash_table_size(broker_records(broker, RECORD_PUBLICATIONS)), 5000);
 }
