@@ -48,6 +48,7 @@ typedef struct {
     /* Both for an arrival and for a message that is on no queue; otherwise neither. */
     const HistoryMessage *message;
     const HistoryPlace *place;
+    bool message_is_new; /* When read: no earlier event had this `message`. */
 } HistoryEvent;
 
 typedef struct BlockWriter BlockWriter;
@@ -58,7 +59,8 @@ void block_writer_free(BlockWriter *writer);
 void block_writer_start(BlockWriter *writer, GByteArray *out);
 /* Whether the block names this queue already, so that an arrival needs no `place`. */
 bool block_writer_knows(const BlockWriter *writer, uint64_t queue);
-/* An arrival without a `message` has that of the event before. */
+/* An arrival without a `message` has that of the event before. An event on no queue may lack its
+ * `place` if the last that was put is the same, and is on no queue either. */
 void block_writer_put(BlockWriter *writer, const HistoryEvent *event);
 
 /* `event` is borrowed for the call. */

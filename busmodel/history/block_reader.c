@@ -8,7 +8,7 @@ typedef struct {
 
 typedef struct {
     Bytes rest;
-    bool broken; /* From then on, everything reads as 0 or empty. */
+    bool broken; /* What could not be read counts as 0 or empty. */
     HistoryEvent event;
     KnownPlace last_place;
     GHashTable *other_places; /* KnownPlace; made for the second. */
@@ -16,22 +16,28 @@ typedef struct {
     uint8_t (*texts)[HISTORY_TEXT_MAX];
 } Reader;
 
-static Bytes take(Reader *reader, size_t size)
+static inline Bytes take(Reader *reader, size_t size)
 {
-    if ((reader->broken |= size > reader->rest.size))
-        return (Bytes){reader->rest.data, 0};
+    if (size > reader->rest.size) {
+        reader->broken = true;
+        size = 0;
+    }
     Bytes taken = {reader->rest.data, size};
     reader->rest = (Bytes){taken.data + size, reader->rest.size - size};
     return taken;
 }
 
-static uint8_t take_byte(Reader *reader)
+static inline uint8_t take_byte(Reader *reader)
 {
-    Bytes byte = take(reader, 1);
-    return byte.size ? byte.data[0] : 0;
+    if (reader->rest.size == 0) {
+        reader->broken = true;
+        return 0;
+    }
+    reader->rest.size--;
+    return *reader->rest.data++;
 }
 
-static uint64_t take_number(Reader *reader)
+static inline uint64_t take_number(Reader *reader)
 {
     uint64_t number = 0;
     for (unsigned shift = 0, byte = 0x80; (byte & 0x80) && shift < 64; shift += 7) {
@@ -41,13 +47,13 @@ static uint64_t take_number(Reader *reader)
     return number;
 }
 
-static uint64_t take_step(Reader *reader, uint64_t last)
+static inline uint64_t take_step(Reader *reader, uint64_t last)
 {
     uint64_t coded = take_number(reader);
     return last + (coded >> 1 ^ -(coded & 1));
 }
 
-static Bytes take_text(Reader *reader)
+static inline Bytes take_text(Reader *reader)
 {
     return take(reader, take_byte(reader));
 }
@@ -87,7 +93,8 @@ static void take_message(Reader *reader)
         if ((reader->broken |=
              shared > message->fields[i].size || shared + rest.size > HISTORY_TEXT_MAX))
             return;
-        memcpy(reader->texts[i] + shared, rest.data, rest.size);
+        if (rest.size > 0)
+            memcpy(reader->texts[i] + shared, rest.data, rest.size);
         message->fields[i] = (Bytes){reader->texts[i], shared + rest.size};
     }
 }
@@ -128,11 +135,13 @@ bool block_read(Bytes block, HistoryVisitor *visit, void *context)
             break;
         case ITEM_MESSAGE:
             take_message(&reader);
+            reader.event.message_is_new = true;
             break;
         default:
             take_event(&reader, item);
             if (!reader.broken)
                 visit(context, &reader.event);
+            reader.event.message_is_new &= reader.event.message == NULL;
         }
     }
     g_clear_pointer(&reader.other_places, g_hash_table_unref);

@@ -16,6 +16,7 @@ struct BlockWriter {
     GByteArray *out;
     GHashTable *places; /* Queue ids. */
     uint64_t time, queue, entry, last_place;
+    unsigned field_count;
     KeptText by, user, fields[HISTORY_FIELDS_MAX];
     uint8_t items[EVENT_MAX];
 };
@@ -38,7 +39,7 @@ void block_writer_start(BlockWriter *writer, GByteArray *out)
     writer->out = out;
     g_hash_table_remove_all(writer->places);
     writer->time = writer->queue = writer->entry = writer->last_place = 0;
-    writer->by.size = writer->user.size = 0;
+    writer->by.size = writer->user.size = writer->field_count = 0;
     for (int i = 0; i < HISTORY_FIELDS_MAX; i++)
         writer->fields[i].size = 0;
 }
@@ -76,10 +77,11 @@ static uint8_t *put_text(uint8_t *at, Bytes whole)
 }
 
 /* Returns whether it differs from what was kept. */
-static bool keep(KeptText *kept, Bytes whole)
+static inline bool keep(KeptText *kept, Bytes whole)
 {
     Bytes text = cut(whole);
-    if (bytes_equal(text, (Bytes){kept->data, kept->size}))
+    if (text.size == kept->size &&
+        (text.size == 0 || memcmp(text.data, kept->data, text.size) == 0))
         return false;
     kept->size = (uint8_t)text.size;
     memcpy(kept->data, text.data, text.size);
@@ -114,28 +116,38 @@ static uint8_t *put_place(BlockWriter *writer, uint8_t *at, const HistoryEvent *
 static size_t shared_start(const KeptText *kept, Bytes text)
 {
     size_t shared = 0, most = MIN(kept->size, text.size);
-    while (shared + 8 <= most && memcmp(kept->data + shared, text.data + shared, 8) == 0)
-        shared += 8;
+    for (uint64_t ours, theirs; shared + sizeof ours <= most; shared += sizeof ours) {
+        memcpy(&ours, kept->data + shared, sizeof ours);
+        memcpy(&theirs, text.data + shared, sizeof theirs);
+        if (ours != theirs)
+            return shared + (size_t)__builtin_ctzll(GUINT64_FROM_LE(ours ^ theirs)) / 8;
+    }
     while (shared < most && kept->data[shared] == text.data[shared])
         shared++;
     return shared;
 }
 
-static uint8_t *put_message(BlockWriter *writer, uint8_t *at, const HistoryMessage *message)
+/* Writes nothing if it is the same as the one before. */
+static uint8_t *put_message(BlockWriter *writer, uint8_t *start, const HistoryMessage *message)
 {
+    bool differs = message->count != writer->field_count;
+    uint8_t *at = start;
     *at++ = ITEM_MESSAGE;
-    *at++ = (uint8_t)message->count;
+    *at++ = (uint8_t)(writer->field_count = message->count);
     for (unsigned i = 0; i < message->count; i++) {
         KeptText *kept = &writer->fields[i];
         Bytes text = cut(message->fields[i]);
-        size_t shared = shared_start(kept, text);
-        Bytes rest = {text.data + shared, text.size - shared};
+        size_t shared = shared_start(kept, text), rest = text.size - shared;
         *at++ = (uint8_t)shared;
-        at = put_text(at, rest);
-        memcpy(kept->data + shared, rest.data, rest.size);
+        *at++ = (uint8_t)rest;
+        if (rest > 0) {
+            at = mempcpy(at, text.data + shared, rest);
+            memcpy(kept->data + shared, text.data + shared, rest);
+        }
+        differs |= rest > 0 || shared < kept->size;
         kept->size = (uint8_t)text.size;
     }
-    return at;
+    return differs ? at : start;
 }
 
 void block_writer_put(BlockWriter *writer, const HistoryEvent *event)

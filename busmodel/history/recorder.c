@@ -4,7 +4,10 @@
 #include "busmodel/routing/subscription.h"
 #include "busmodel/routing/transmission_queue.h"
 
-enum { BLOCK_BYTES = 256 << 10 }; /* A large commit gets several. */
+enum {
+    BUFFER_BYTES = 256 << 10,
+    BLOCK_BYTES = BUFFER_BYTES - (16 << 10), /* A large commit gets several. */
+};
 
 /* The JMS connector keeps a message's first id here. */
 #define FIRST_ID_PROPERTY "BusbridgeMessageID"
@@ -23,6 +26,14 @@ typedef struct Recorder {
     BlockWriter *writer;
     uint64_t batch; /* The one that `block` is in. */
     HistoryBlock block;
+    /* For the first block of odd and of even batches. Growing a new one each time would leave holes
+     * all through a backlog's entries. */
+    GByteArray *buffers[2];
+    struct {
+        const Destination *destination;
+        const char *address;
+        uint64_t generation; /* 0 unless the block's last place is that of a mediation. */
+    } mediator;
     const Message *last_arrival; /* If that was the last event. Only compared. */
     Cause cause;
     char texts[HISTORY_FIELDS_MAX][VALUE_TEXT_BYTES];
@@ -35,8 +46,13 @@ static void open_block(Recorder *recorder)
     if (recorder->batch == batch->number &&
         (recorder->block.bytes->len < BLOCK_BYTES || recorder->cause.copies > 0))
         return;
+    GByteArray *bytes =
+        recorder->batch == batch->number
+            ? g_byte_array_sized_new(BUFFER_BYTES)
+            : g_byte_array_ref(g_byte_array_set_size(recorder->buffers[batch->number % 2], 0));
     recorder->batch = batch->number;
-    recorder->block = (HistoryBlock){broker_take_id(recorder->broker), g_byte_array_sized_new(256)};
+    recorder->block = (HistoryBlock){broker_take_id(recorder->broker), bytes};
+    recorder->mediator.generation = 0;
     recorder->last_arrival = NULL;
     recorder->cause.copies = 0;
     g_array_append_val(batch->history, recorder->block);
@@ -124,6 +140,15 @@ static void describe_place(const TraceEvent *event, HistoryPlace *place)
         place->names[PLACE_DESTINATION] = bytes_of(event->address);
 }
 
+/* A mediation's address is the name in a definition, which lasts for a generation. */
+static bool is_last_mediator(const Recorder *recorder, const TraceEvent *event)
+{
+    return event->history == HISTORY_MEDIATED &&
+           recorder->mediator.generation == recorder->broker->generation &&
+           recorder->mediator.destination == event->destination &&
+           recorder->mediator.address == event->address;
+}
+
 /* An arrival, or an event of a message that is on no queue. */
 static void record_message(Recorder *recorder, const TraceEvent *from)
 {
@@ -138,7 +163,12 @@ static void record_message(Recorder *recorder, const TraceEvent *from)
         describe_message(recorder, from->message, &message);
         event.message = &message;
     }
-    if (event.queue == 0 || !block_writer_knows(recorder->writer, event.queue)) {
+    if (event.queue == 0 ? !is_last_mediator(recorder, from)
+                         : !block_writer_knows(recorder->writer, event.queue)) {
+        recorder->mediator.destination = from->destination;
+        recorder->mediator.address = from->address;
+        recorder->mediator.generation =
+            from->history == HISTORY_MEDIATED ? recorder->broker->generation : 0;
         describe_place(from, &place);
         event.place = &place;
     }
@@ -216,6 +246,8 @@ static void recorder_free(Recorder *recorder)
 {
     g_strfreev(recorder->properties);
     block_writer_free(recorder->writer);
+    for (size_t i = 0; i < G_N_ELEMENTS(recorder->buffers); i++)
+        g_byte_array_unref(recorder->buffers[i]);
     g_string_free(recorder->cause.detail, TRUE);
     g_free(recorder);
 }
@@ -230,6 +262,8 @@ void history_configure(Broker *broker, const HistorySettings *settings)
     recorder->broker = broker;
     recorder->properties = g_strdupv(settings->properties);
     recorder->writer = block_writer_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(recorder->buffers); i++)
+        recorder->buffers[i] = g_byte_array_sized_new(BUFFER_BYTES);
     recorder->block.id = last_block;
     recorder->cause.detail = g_string_new(NULL);
     broker->record = on_event;

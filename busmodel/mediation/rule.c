@@ -22,38 +22,49 @@ static void put_value(GByteArray *out, const json_t *value)
         wire_put_long(out, integer);
 }
 
+static void add_dropped(MediationRule *rule, const char *name)
+{
+    Bytes key = bytes_of(name);
+    g_array_append_val(rule->dropped, key);
+}
+
 void mediation_rule_init(MediationRule *rule, const json_t *definition)
 {
     const char *when = text_of(definition, "when"), *name;
     const json_t *priority = json_object_get(definition, "priority"), *value;
     *rule = (MediationRule){.when = when ? selector_compile(when, NULL) : NULL,
-                            .set = json_object_get(definition, "set"),
-                            .remove = json_object_get(definition, "remove"),
+                            .dropped = g_array_new(FALSE, FALSE, sizeof(Bytes)),
                             .pairs = g_byte_array_new(),
                             .priority = priority ? (int)json_integer_value(priority) : -1,
                             .to_text = text_of(definition, "to_text"),
                             .to_bytes = text_of(definition, "to_bytes"),
                             .copy_to = text_of(definition, "copy_to"),
                             .route_to = text_of(definition, "route_to")};
-    json_object_foreach (rule->set, name, value) {
+    json_object_foreach (json_object_get(definition, "set"), name, value) {
+        add_dropped(rule, name);
+        rule->set_count++;
         wire_put_string(rule->pairs, name);
         put_value(rule->pairs, value);
     }
+    size_t index;
+    json_array_foreach (json_object_get(definition, "remove"), index, value)
+        add_dropped(rule, json_string_value(value));
 }
 
 void mediation_rule_clear(MediationRule *rule)
 {
     g_clear_pointer(&rule->when, selector_free);
+    g_clear_pointer(&rule->dropped, g_array_unref);
     g_clear_pointer(&rule->pairs, g_byte_array_unref);
 }
 
 static bool drops(const void *context, Bytes key)
 {
-    const MediationRule *rule = context;
-    for (size_t i = 0; i < json_array_size(rule->remove); i++)
-        if (bytes_equal(key, bytes_of(json_string_value(json_array_get(rule->remove, i)))))
+    const GArray *dropped = ((const MediationRule *)context)->dropped;
+    for (guint i = 0; i < dropped->len; i++)
+        if (bytes_equal(key, g_array_index(dropped, Bytes, i)))
             return true;
-    return json_object_getn(rule->set, key.size ? (const char *)key.data : "", key.size) != NULL;
+    return false;
 }
 
 /* Takes `edited`, which may be NULL. */
@@ -67,10 +78,10 @@ Message *mediation_rule_apply(const MediationRule *rule, Message *message,
                               const SpooledConverter *spooled, GError **error)
 {
     Message *result = message_ref(message);
-    if (rule->set != NULL || rule->remove != NULL)
+    if (rule->dropped->len > 0)
         replace(&result, message_with_pairs_filtered(result, SECTION_APPLICATION, drops, rule,
                                                      (Bytes){rule->pairs->data, rule->pairs->len},
-                                                     2 * (uint32_t)json_object_size(rule->set)));
+                                                     2 * rule->set_count));
     if (rule->to_text != NULL &&
         !replace(&result, charset_convert(result, rule->to_text, true, spooled, error)))
         return NULL;

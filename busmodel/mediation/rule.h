@@ -7,8 +7,9 @@
 /* It borrows from its definition. What the rule leaves out is NULL or negative. */
 typedef struct {
     Selector *when;
-    json_t *set, *remove;
+    GArray *dropped;   /* Bytes: the names in `set` and `remove`. */
     GByteArray *pairs; /* `set`, encoded. */
+    uint32_t set_count;
     int priority;
     const char *to_text, *to_bytes; /* Character sets. */
     const char *copy_to, *route_to; /* Addresses. */

@@ -92,6 +92,22 @@ Message *message_join(const Bytes *pieces, size_t count)
     return message;
 }
 
+Message *message_clone(const Message *message, size_t capacity)
+{
+    Message *clone = g_malloc(sizeof(Message) + capacity);
+    live_bytes += sizeof(Message) + capacity;
+    *clone = *message;
+    clone->references = 1;
+    clone->size = 0;
+    clone->capacity = (uint32_t)capacity;
+    for (int i = 0; i < ENVELOPE_FIELDS; i++)
+        if (message->envelope[i] != NULL)
+            clone->envelope[i] = g_strdup(message->envelope[i]);
+    if (message->body != NULL)
+        body_ref(message->body);
+    return clone;
+}
+
 Message *message_parse(Bytes encoded, int64_t now, int nesting, GError **error)
 {
     g_autoptr(Message) message = message_append(NULL, encoded, true);

@@ -89,6 +89,9 @@ Message *message_append(Message *partial, Bytes more, bool last);
 /* An unscanned message of these bytes. */
 Message *message_join(const Bytes *pieces, size_t count);
 
+/* For message_edit.c: a message with all that was scanned of this one, and room for its bytes. */
+Message *message_clone(const Message *message, size_t capacity);
+
 /* Finds and checks the sections, and fills the envelope from them. Bytes that were checked once
  * need only NESTING_TRUSTED. */
 enum { NESTING_TRUSTED = -1 };

@@ -47,7 +47,9 @@ Message *message_with_body(const Message *message, Bytes start, Body *rest)
 
 Message *message_copy(const Message *message)
 {
-    return message_with_section(message, SECTION_HEADER, message_section(message, SECTION_HEADER));
+    Message *copy = message_clone(message, message->size);
+    memcpy(copy->data, message->data, copy->size = message->size);
+    return copy;
 }
 
 static WireItems section_items(const Message *message, Section section)
@@ -87,26 +89,46 @@ Message *message_with_text_property(const Message *message, Property property, c
     return message_with_property(message, property, (Bytes){encoded->data, encoded->len});
 }
 
+enum { MAP_START_BYTES = 12 };
+
+static void put_map_start(uint8_t *at, Section section, size_t size, uint32_t count)
+{
+    uint32_t numbers[] = {GUINT32_TO_BE(size + sizeof count), GUINT32_TO_BE(count)};
+    memcpy(mempcpy(at, (uint8_t[]){0, 0x53, DESCRIPTORS[section], 0xd1}, 4), numbers,
+           sizeof numbers);
+}
+
+/* Mediations run it for each rule and message, so it writes straight into the copy. */
 Message *message_with_pairs_filtered(const Message *message, Section section, KeyTest *drops,
                                      const void *context, Bytes pairs, uint32_t count)
 {
-    g_autoptr(GByteArray) out = g_byte_array_new();
-    wire_put_descriptor(out, DESCRIPTORS[section]);
-    size_t start = wire_open(out, WIRE_MAP);
-
+    uint32_t start = message->bounds[section], end = message->bounds[section + 1];
+    Message *copy = message_clone(message, message->size + MAP_START_BYTES + pairs.size);
+    uint8_t *map = mempcpy(copy->data, message->data, start), *first = map + MAP_START_BYTES,
+            *at = first;
     WireItems items = section_items(message, section);
     WireValue key, value;
     while (wire_items_next(&items, &key) && wire_items_next(&items, &value)) {
-
         if (wire_is_text(&key) && drops(context, key.content))
             continue;
-        wire_put_raw(out, key.encoded);
-        wire_put_raw(out, value.encoded);
+        at = mempcpy(at, key.encoded.data, key.encoded.size + value.encoded.size);
         count += 2;
     }
-    wire_put_raw(out, pairs);
-    wire_close(out, start, count);
-    return message_with_section(message, section, (Bytes){out->data, count > 0 ? out->len : 0});
+    if (pairs.size > 0)
+        at = mempcpy(at, pairs.data, pairs.size);
+    put_map_start(map, section, (size_t)(at - first), count);
+    at = count > 0 ? at : map;
+    uint32_t growth = (uint32_t)(at - copy->data) - end; /* It wraps when the map shrinks. */
+    memcpy(at, message->data + end, message->size - end);
+    copy->size = message->size + growth;
+    for (Section later = section + 1; later <= SECTION_COUNT; later++)
+        copy->bounds[later] += growth;
+    if (section == SECTION_APPLICATION)
+        return copy;
+
+    /* The scan looks into the other maps, or at offsets behind them. */
+    g_autoptr(Message) unscanned = copy;
+    return message_with_section(message, section, message_section(unscanned, section));
 }
 
 static bool has_prefix(const void *prefix, Bytes key)

@@ -13,6 +13,8 @@ enum { ONWARD_MAX = 256, CHAIN_MAX = 16 };
 typedef struct {
     const Definition *mediator;
     char *subject, *name; /* "queue 'Orders'" and "rule 1". */
+    GString *as_first,
+        *as_next; /* In a list of those that matched: with and without the subject. */
     MediationRule rule;
     RouteCache copy, onward;
 } BoundRule;
@@ -22,6 +24,7 @@ typedef struct {
     Broker *broker;
     Message *sent;
     const Definition *last_matched;
+    size_t matched_size;
     unsigned onward;
     Reason reason;
     GError *error;
@@ -37,6 +40,8 @@ static void bound_rule_clear(gpointer data)
     BoundRule *bound = data;
     g_free(bound->subject);
     g_free(bound->name);
+    g_string_free(bound->as_first, TRUE);
+    g_string_free(bound->as_next, TRUE);
     mediation_rule_clear(&bound->rule);
     route_cache_clear(&bound->copy);
     route_cache_clear(&bound->onward);
@@ -52,23 +57,40 @@ static GArray *bind_rules(const Route *route)
             bound.name = g_strdup_printf("rule %zu", index + 1);
             mediation_rule_init(&bound.rule, json_array_get(rules_of(bound.mediator), index));
             bound.subject = definition_describe(bound.mediator);
+            g_string_printf(bound.as_first = g_string_new(NULL), "; %s: %s", bound.subject,
+                            bound.name);
+            g_string_printf(bound.as_next = g_string_new(NULL), ", %s", bound.name);
             g_array_append_val(rules, bound);
         }
     }
     return rules;
 }
 
-/* It runs for each rule and message, so it avoids printf. */
 static void note_match(Run *run, const BoundRule *bound)
 {
-    GString *matched = run->result->matched;
-    if (run->last_matched != bound->mediator) {
-        g_string_append(matched, matched->len ? "; " : "");
-        g_string_append(matched, bound->subject);
-    }
-    g_string_append(matched, run->last_matched != bound->mediator ? ": " : ", ");
-    g_string_append(matched, bound->name);
+    const GString *text = run->last_matched == bound->mediator ? bound->as_next : bound->as_first;
+    size_t skipped = run->matched_size == 0 ? strlen("; ") : 0, size = text->len - skipped;
+    if (run->matched_size + size < sizeof run->result->matched)
+        memcpy(run->result->matched + run->matched_size, text->str + skipped, size + 1);
+    run->matched_size += size;
     run->last_matched = bound->mediator;
+}
+
+static void add_send(Mediation *mediation, Send send)
+{
+    if (mediation->count++ == 0) {
+        mediation->first = send;
+        return;
+    }
+    if (mediation->others == NULL)
+        mediation->others = g_array_new(FALSE, FALSE, sizeof(Send));
+    g_array_append_val(mediation->others, send);
+}
+
+static void drop_sends(Mediation *mediation)
+{
+    while (mediation->count > 0)
+        message_unref(mediation_send(mediation, --mediation->count).message);
 }
 
 static bool fail_at(Run *run, const BoundRule *bound)
@@ -143,7 +165,7 @@ static bool run_rules(Run *run, Send send, int depth)
                    fail_at(run, bound);
     }
     send.message = g_steal_pointer(&message);
-    g_array_append_val(run->result->sends, send);
+    add_send(run->result, send);
     return true;
 }
 
@@ -154,7 +176,7 @@ static void dead_letter_instead(Mediation *mediation, Route *route, const Messag
     const Address *sent_to = &route->address;
     g_autofree char *address = address_format(route->sent_to_topic ? PREFIX_TOPIC : PREFIX_QUEUE,
                                               sent_to->name, sent_to->bus, sent_to->topic_space);
-    g_array_set_size(mediation->sends, 0);
+    drop_sends(mediation);
     g_autoptr(Message) letter =
         dead_letter_new(route->bus, message, address, reason, mediation->failure);
     Route *exception =
@@ -165,31 +187,22 @@ static void dead_letter_instead(Mediation *mediation, Route *route, const Messag
         return;
     mediation->exception_route = exception;
     Send send = {.route = exception, .message = g_steal_pointer(&letter)};
-    g_array_append_val(mediation->sends, send);
+    add_send(mediation, send);
 }
 
-static void send_clear(gpointer data)
+void mediate(Route *route, Message *message, Mediation *mediation)
 {
-    message_unref(((Send *)data)->message);
-}
-
-Mediation mediate(Route *route, Message *message)
-{
-    Mediation mediation = {.sends = g_array_new(FALSE, FALSE, sizeof(Send)),
-                           .matched = g_string_sized_new(64)};
-    g_array_set_clear_func(mediation.sends, send_clear);
-
-    Run run = {.result = &mediation,
+    Run run = {.result = mediation,
                .broker = route->bus->broker,
                .sent = message,
                .reason = REASON_GENERAL};
-    if (!run_rules(&run, (Send){.route = route, .message = message}, 0) &&
-        mediation.refusal == NULL)
-        dead_letter_instead(&mediation, route, message, run.reason);
-    if (mediation.sends->len == 0 && mediation.refusal == NULL)
-        bus_fail(&mediation.refusal, BUS_ERROR_NOT_ALLOWED, "%s", mediation.failure);
-    g_clear_error(&run.error);
-    return mediation;
+    if (run_rules(&run, (Send){.route = route, .message = message}, 0))
+        return;
+    if (mediation->refusal == NULL)
+        dead_letter_instead(mediation, route, message, run.reason);
+    if (mediation->count == 0 && mediation->refusal == NULL)
+        bus_fail(&mediation->refusal, BUS_ERROR_NOT_ALLOWED, "%s", mediation->failure);
+    g_error_free(run.error);
 }
 
 void mediation_report(const Mediation *mediation, const Route *route, const Message *message)
@@ -202,18 +215,18 @@ void mediation_report(const Mediation *mediation, const Route *route, const Mess
                      .message = message, .detail = mediation->failure);
         g_warning("bus '%s': a message moved to '%s': %s", bus->name,
                   mediation->exception_route->address.name, mediation->failure);
-    } else if (mediation->matched->len > 0) {
+    } else if (mediation->matched[0] != '\0') {
         BROKER_TRACE(bus->broker, .event = "mediation", .history = HISTORY_MEDIATED, .bus = bus,
                      .destination = route->destination, .address = name, .message = message,
-                     .detail = mediation->matched->str);
+                     .detail = mediation->matched);
     }
 }
 
 void mediation_clear(Mediation *mediation)
 {
-    g_array_unref(mediation->sends);
-    g_string_free(mediation->matched, TRUE);
-    route_free(mediation->exception_route);
+    drop_sends(mediation);
+    g_clear_pointer(&mediation->others, g_array_unref);
+    g_clear_pointer(&mediation->exception_route, route_free);
     g_free(mediation->failure);
     g_clear_error(&mediation->refusal);
 }

@@ -234,18 +234,24 @@ static bool needs_disk(const Broker *broker, const Message *message)
     return broker->matches->len > 0 && (message->durable || budget_must_spill(broker->budget));
 }
 
-static bool make_send(Send send, Publication *publication, GError **error)
+/* Leaves the queues in broker->matches. */
+static bool check_send(Send send, const Publication *publication, GError **error)
+{
+    const Broker *broker = send.route->bus->broker;
+    return find_queues(send, publication, error) &&
+           (publication->together || !needs_disk(broker, send.message) ||
+            budget_may_store(broker->budget, send.message->size, error));
+}
+
+/* Just after check_send. */
+static void make_send(Send send, Publication *publication)
 {
     Route *route = send.route;
     Message *message = send.message;
-    if (!find_queues(send, publication, error))
-        return false;
     Broker *broker = route->bus->broker;
     Queue **queues = (Queue **)broker->matches->pdata;
     size_t count = broker->matches->len;
-    if (!publication->together && needs_disk(broker, message) &&
-        !budget_may_store(broker->budget, message->size, error))
-        return false;
+
     if (broker->trace != NULL)
         trace_arrival(route, message, count);
     if (count == 0 && message->durable)
@@ -275,7 +281,6 @@ static bool make_send(Send send, Publication *publication, GError **error)
     if (count > first)
         publication->awaits_commit |=
             queue_add(queues + first, count - first, message, publication->together);
-    return true;
 }
 
 static bool reserve(Send send, const Publication *publication, GPtrArray *reserved, GError **error)
@@ -310,28 +315,41 @@ static bool reserve_all(const Mediation *mediation, const Publication *publicati
 {
     if (!check_not_refused(mediation, error))
         return false;
-    for (guint i = 0; i < mediation->sends->len; i++)
-        if (!reserve(g_array_index(mediation->sends, Send, i), publication, reserved, error))
+    for (guint i = 0; i < mediation->count; i++)
+        if (!reserve(mediation_send(mediation, i), publication, reserved, error))
             return false;
     return true;
+}
+
+/* Whether all its sends can be made. A single one is then ready for make_send. */
+static bool check_mediation(const Mediation *mediation, const Publication *publication,
+                            GError **error)
+{
+    if (mediation->count == 1 && mediation->refusal == NULL)
+        return check_send(mediation->first, publication, error);
+    g_autoptr(GPtrArray) reserved = g_ptr_array_new();
+    bool possible = reserve_all(mediation, publication, reserved, error);
+    publish_release(reserved);
+    return possible;
 }
 
 static bool publish_mediated(Send send, Publication *publication, GError **error)
 {
     fill_envelope(send);
-    g_auto(Mediation) mediation = mediate(send.route, send.message);
-    g_autoptr(GPtrArray) reserved = g_ptr_array_new();
-    bool possible = reserve_all(&mediation, publication, reserved, error);
-    publish_release(reserved);
-    if (!possible)
+    g_auto(Mediation) mediation = {0};
+    mediate(send.route, send.message, &mediation);
+    if (!check_mediation(&mediation, publication, error))
         return false;
     mediation_report(&mediation, send.route, send.message);
-    publication->together |= mediation.sends->len > 1;
-    for (guint i = 0; possible && i < mediation.sends->len; i++)
-        possible = make_send(g_array_index(mediation.sends, Send, i), publication, error);
+    publication->together |= mediation.count > 1;
+    for (guint i = 0; i < mediation.count; i++) {
+        if (mediation.count > 1 && !check_send(mediation_send(&mediation, i), publication, error))
+            return false;
+        make_send(mediation_send(&mediation, i), publication);
+    }
     if (send.message->body != NULL)
         conversions_forget(send.route->bus->broker->conversions, send.message);
-    return possible;
+    return true;
 }
 
 bool publish_prepare(Route *route, Message *message, GError **error)
@@ -339,7 +357,8 @@ bool publish_prepare(Route *route, Message *message, GError **error)
     if (message->body == NULL || route->mediators == NULL)
         return true;
     fill_envelope((Send){.route = route, .message = message});
-    g_auto(Mediation) mediation = mediate(route, message);
+    g_auto(Mediation) mediation = {0};
+    mediate(route, message, &mediation);
     return check_not_refused(&mediation, error);
 }
 
@@ -348,7 +367,10 @@ bool publish(Route *route, Message *message, Publication *publication, GError **
     Send send = {.route = route, .message = message};
     if (G_UNLIKELY(route->mediators != NULL) && !publication->unmediated && !publication->rerouted)
         return publish_mediated(send, publication, error);
-    return make_send(send, publication, error);
+    if (!check_send(send, publication, error))
+        return false;
+    make_send(send, publication);
+    return true;
 }
 
 bool publish_reserve(Route *route, Message *message, const char *client, GPtrArray *reserved,
@@ -359,7 +381,8 @@ bool publish_reserve(Route *route, Message *message, const char *client, GPtrArr
     if (route->mediators == NULL)
         return reserve(send, &publication, reserved, error);
     fill_envelope(send);
-    g_auto(Mediation) mediation = mediate(route, message);
+    g_auto(Mediation) mediation = {0};
+    mediate(route, message, &mediation);
     return reserve_all(&mediation, &publication, reserved, error);
 }
 

@@ -23,15 +23,13 @@ static uint64_t bits_of(uint64_t hash)
     return GUINT64_TO_LE(bits);
 }
 
-GBytes *filter_build(const GArray *hashes)
+GBytes *filter_build(const uint64_t *hashes, size_t count)
 {
-    size_t count = hashes->len / KEYS_IN_WORD + 1;
-    uint64_t *words = g_new0(uint64_t, count);
-    for (guint i = 0; i < hashes->len; i++) {
-        uint64_t hash = g_array_index(hashes, uint64_t, i);
-        words[word_of(hash, count)] |= bits_of(hash);
-    }
-    return g_bytes_new_take(words, count * sizeof *words);
+    size_t size = count / KEYS_IN_WORD + 1;
+    uint64_t *words = g_new0(uint64_t, size);
+    for (size_t i = 0; i < count; i++)
+        words[word_of(hashes[i], size)] |= bits_of(hashes[i]);
+    return g_bytes_new_take(words, size * sizeof *words);
 }
 
 bool filter_may_hold(Bytes filter, Bytes key)

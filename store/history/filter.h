@@ -4,6 +4,5 @@
 #include "busmodel/base/base.h"
 
 uint64_t filter_hash(Bytes key);
-/* From an array of such hashes. */
-GBytes *filter_build(const GArray *hashes);
+GBytes *filter_build(const uint64_t *hashes, size_t count);
 bool filter_may_hold(Bytes filter, Bytes key);

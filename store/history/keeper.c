@@ -53,25 +53,34 @@ static uint64_t run_limit(const HistoryKeeper *keeper)
 
 typedef struct {
     Run run;
-    GArray *hashes;
+    uint64_t *hashes;
+    size_t hash_count, hash_room;
     uint64_t blocks, last_entry_key;
 } Indexing;
+
+static void indexing_clear(Indexing *indexing)
+{
+    g_free(indexing->hashes);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Indexing, indexing_clear)
 
 static void index_event(void *context, const HistoryEvent *event)
 {
     Indexing *indexing = context;
     Bytes keys[HISTORY_KEYS_MAX + 1];
-    uint64_t hashes[HISTORY_KEYS_MAX + 1], entry_key;
-    unsigned count = history_text_keys(event, keys);
+    uint64_t entry_key;
+    bool has_new_keys = event->message_is_new || event->kind == HISTORY_FORWARDED;
+    unsigned count = has_new_keys ? history_text_keys(event, keys) : 0;
     keys[count] = history_entry_key(event->queue, event->entry, &entry_key);
-    count += entry_key != indexing->last_entry_key;
-    indexing->last_entry_key = entry_key;
+    count += entry_key != indexing->last_entry_key && entry_key != 0;
+    indexing->last_entry_key = entry_key ? entry_key : indexing->last_entry_key;
     indexing->run.last_time = MAX(indexing->run.last_time, event->time);
-
+    if (indexing->hash_count + count > indexing->hash_room) {
+        indexing->hash_room = 2 * indexing->hash_room + G_N_ELEMENTS(keys);
+        indexing->hashes = g_renew(uint64_t, indexing->hashes, indexing->hash_room);
+    }
     for (unsigned i = 0; i < count; i++)
-        hashes[i] = filter_hash(keys[i]);
-    if (count > 0)
-        g_array_append_vals(indexing->hashes, hashes, count);
+        indexing->hashes[indexing->hash_count++] = filter_hash(keys[i]);
 }
 
 static void index_block(void *context, uint64_t id, Bytes block)
@@ -87,8 +96,8 @@ static void index_block(void *context, uint64_t id, Bytes block)
 static bool index_run(HistoryKeeper *keeper, Database *database, Run *newest, bool *more,
                       GError **error)
 {
-    g_autoptr(GArray) hashes = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    Indexing indexing = {.run.last_block = newest->last_block, .hashes = hashes};
+
+    g_auto(Indexing) indexing = {.run.last_block = newest->last_block};
     Run *run = &indexing.run;
     *more = true;
     /* In pieces that grow, as blocks differ greatly in size. */
@@ -104,7 +113,7 @@ static bool index_run(HistoryKeeper *keeper, Database *database, Run *newest, bo
     if (indexing.blocks == 0)
         return true;
 
-    g_autoptr(GBytes) filter = filter_build(hashes);
+    g_autoptr(GBytes) filter = filter_build(indexing.hashes, indexing.hash_count);
     Bytes bits = bytes_in(filter);
     run->size += (int64_t)bits.size + ROW_BYTES;
     run->total = newest->total + run->size;

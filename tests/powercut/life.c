@@ -1,10 +1,11 @@
 #include "life.h"
+#include "busmodel/foreign/forward.h"
+#include "busmodel/history/recorder.h"
 #include "busmodel/paging/assembly.h"
 #include "busmodel/queue/fetch.h"
 #include "busmodel/topology/attributes.h"
-
-#include "busmodel/foreign/forward.h"
 #include "busmodel/transaction/branch.h"
+#include "history.h"
 #include "store/maintenance/maintenance.h"
 
 #include <poll.h>
@@ -128,8 +129,10 @@ static void start(void)
     limits.cache_memory = 256 << 10;
     broker = broker_new(&limits, (Clock){.wall = 1000});
     require(store_load(store, broker, &error), &error);
+    history_configure(broker, &(HistorySettings){.keep_days = 1});
     define_buses();
     verify();
+    require(history_agrees(broker, life->folder, &error), &error);
     require(store_flush(store, broker, &error), &error);
 }
 

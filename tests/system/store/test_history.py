@@ -1,5 +1,6 @@
 """`busbridge history`: what is recorded, who may see it, and how long it stays."""
 
+import contextlib
 import json
 import random
 import time
@@ -7,12 +8,13 @@ import uuid
 
 import pytest
 import rawamqp as amqp
+from commanding import started
 from harness import eventually
 from ledger import Findings, Ledger, Producer, drain
 from ledger.history import check_history
 from linking import EXCEPTIONS, bus, receive, send, to, wait_depth, wait_link
 from messaging import Taker, flush, settle
-from postgres import Postgres
+from postgres import Postgres, url_of
 from proton import Delivery, Message, int32, symbol, ulong
 from web import Web, add_user, dead_letter
 from xa_client import ask, finish, xid
@@ -285,6 +287,40 @@ def test_history_and_queues_agree_after_crashes(make_bridge, store):
                 drain(ledger, bridge.port, "Q")
     assert ledger.findings() == Findings()
     assert len(check_history(ledger, bridge, "acknowledged")) == sum(ledger.arrivals)
+
+
+def test_traffic_flows_while_a_search_waits_for_the_database(make_bridge, cluster):
+    database = cluster.new_database()
+    bridge = make_bridge(BUS, top=f"store: {url_of(database, cluster.port)}")
+    connection = bridge.connect()
+    for message in (order(), order("other")):  # By the second, the first index step is over.
+        send(connection, "Other", message)
+    blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    with contextlib.ExitStack() as lock:
+        lock.enter_context(cluster.table_locked(database, "busbridge.history_index"))
+        with started(bridge, "history", "4711", "--json") as search:
+            eventually(lambda: cluster.sql(blocked).strip() == "1", "the search to wait")
+            send(connection, "Q", *map(str, range(100)))
+            assert len(receive(connection, "Q", 100)) == 100
+            assert search.poll() is None
+            lock.close()
+            assert [row["event"] for row in json.load(search.stdout)] == ["accepted"]
+
+
+def test_each_mediated_message_keeps_its_own_place_and_rules(make_bridge):
+    queues = [{"name": name, "mediations": [{"set": {"by": name}}]} for name in ("One", "Two")]
+    bridge = make_bridge(bus("A", queues))
+    addresses = ["One", "One", "Two", "One", "Two", "Two"]
+    orders = [order(f"id-{n}", correlation_id="all", address=a) for n, a in enumerate(addresses)]
+    send(bridge.connect(), None, *orders)
+    assert story(bridge, "all", "message_id", "detail") == [
+        row
+        for n, name in enumerate(addresses)
+        for row in (
+            ("mediated", name, f"id-{n}", f"queue '{name}': rule 1"),
+            ("accepted", name, f"id-{n}", None),
+        )
+    ]
 
 
 def test_a_search_that_matches_too_much_says_so(make_bridge):
