@@ -142,9 +142,13 @@ void adapter_finish(Importer *importer, const Element *server)
         "  </resourceAdapter>\n",
         feature, javax ? "    <feature>jca-1.7</feature>\n" : "", javax ? "javax" : "jakarta", url);
     g_string_prepend(importer->adapter, head);
-    /* The bus's client defines this one by itself, with properties that cannot be taken away. */
-    g_string_append(importer->adapter, "  <jmsConnectionFactory id=\"" DEFAULT_FACTORY
-                                       "\" javaCompDefaultName=\"Unused\"/>\n");
+    /* The bus's client defines this one by itself, with properties that cannot be taken away. An
+     * injection takes any default that runs, so it gets a condition that OSGi never meets. */
+    g_string_append(importer->adapter,
+                    "  <!-- Turns off Liberty's own default factory. -->\n"
+                    "  <jmsConnectionFactory id=\"" DEFAULT_FACTORY
+                    "\" javaCompDefaultName=\"Unused\"\n"
+                    "      osgi.ds.satisfying.condition.target=\"(osgi.condition.id=never)\"/>\n");
     if (!has_default_factory(server))
         g_string_append(importer->adapter,
                         "  <jmsConnectionFactory" OWN_DEFAULT_FACTORY ">\n"
