@@ -20,10 +20,7 @@ static void replace(Message **message, Message *edited)
 /* `value` is encoded. */
 static void set_pair(Message **message, Section section, const char *key, Bytes value)
 {
-    g_autoptr(GByteArray) pair = g_byte_array_new();
-    (section == SECTION_APPLICATION ? wire_put_string : wire_put_symbol)(pair, key);
-    wire_put_raw(pair, value);
-    replace(message, message_with_pairs(*message, section, key, (Bytes){pair->data, pair->len}, 2));
+    replace(message, message_with_pair(*message, section, key, value));
 }
 
 /* With the time of arrival, because a restored store gives out its entry ids again. */

@@ -68,16 +68,19 @@ void inbound_route_clear(InboundRoute *route)
     g_clear_pointer(&route->address, g_free);
 }
 
-static Route *resolve(InboundRoute *inbound, const char *topic, GError **error)
+Route *inbound_route_resolve(InboundRoute *inbound, const char *topic, GError **error)
 {
     RouteRequest request = {.role = ROLE_SEND, .address = inbound->address, .topic = topic};
-    return route_cached(&inbound->cache, inbound->bus, inbound->who, &request, NULL, error);
+    Route *route = route_cached(&inbound->cache, inbound->bus, inbound->who, &request, NULL, error);
+    if (route != NULL)
+        route->reroutes = inbound->reroutes;
+    return route;
 }
 
 static Route *resolve_as_before(InboundRoute *inbound)
 {
     g_autofree char *topic = g_strdup(inbound->cache.topic);
-    return resolve(inbound, topic, NULL);
+    return inbound_route_resolve(inbound, topic, NULL);
 }
 
 bool inbound_route_exists(InboundRoute *route)
@@ -107,7 +110,7 @@ static bool has_full_overflow(const InboundRoute *inbound)
 
 void forward_note_repeat(InboundRoute *inbound, const Message *message)
 {
-    const Route *route = resolve(inbound, message->envelope[ENVELOPE_TOPIC], NULL);
+    const Route *route = inbound_route_resolve(inbound, message->envelope[ENVELOPE_TOPIC], NULL);
     g_autofree char *detail = g_strdup_printf("it came again from '%s'", inbound->from);
     BROKER_TRACE(inbound->bus->broker, .history = HISTORY_DUPLICATE, .bus = inbound->bus,
                  .destination = route ? route->destination : NULL, .address = inbound->address,
@@ -127,7 +130,7 @@ bool forward_arrive(InboundRoute *inbound, Message *message, GError **error)
 {
     Bus *bus = inbound->bus;
     g_autoptr(GError) refusal = NULL;
-    Route *route = resolve(inbound, message->envelope[ENVELOPE_TOPIC], &refusal);
+    Route *route = inbound_route_resolve(inbound, message->envelope[ENVELOPE_TOPIC], &refusal);
     const Destination *space = route != NULL && route->topic != NULL ? route->destination : NULL;
     /* Hidden until the commit, which also records that the link has delivered it. */
     Publication publication = {.together = true,

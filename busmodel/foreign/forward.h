@@ -12,6 +12,7 @@ typedef struct {
     char *from, *address; /* The other bus, and the link's target. */
     bool overflows;       /* Messages wait behind a full queue, as publications always do. */
     uint64_t overflowed;  /* With that: the id of a queue that some wait behind; or 0. */
+    bool reroutes;        /* As in Route. */
     RouteCache cache;
 } InboundRoute;
 
@@ -19,6 +20,8 @@ void inbound_route_init(InboundRoute *route, Bus *bus, const Identity *who, cons
                         const char *address);
 void inbound_route_set_address(InboundRoute *route, const char *address);
 void inbound_route_clear(InboundRoute *route);
+/* Borrowed until the next call. `topic` may be NULL. */
+Route *inbound_route_resolve(InboundRoute *inbound, const char *topic, GError **error);
 bool inbound_route_exists(InboundRoute *route);
 
 /* Takes a message that came over the link. It is queued, passed on, dropped as a repeat, or

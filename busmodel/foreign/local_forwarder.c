@@ -32,13 +32,8 @@ static bool route_again(void *context, Message *copy, GError **error)
 {
     LocalForwarder *forwarder = context;
     TransmissionQueue *xmitq = forwarder->xmitq;
-    RouteRequest request = {
-        .role = ROLE_SEND, .address = xmitq->address, .topic = copy->envelope[ENVELOPE_TOPIC]};
-    Route *route =
-        route_cached(&forwarder->route.cache, forwarder->route.bus, NULL, &request, NULL, error);
+    Route *route = inbound_route_resolve(&forwarder->route, copy->envelope[ENVELOPE_TOPIC], error);
 
-    if (route != NULL)
-        route->reroutes = !xmitq->holds_delayed;
     if (xmitq->holds_delayed) {
         copy->deliver_at = 0; /* It is due, even if the clock is set back now. */
     } else if (xmitq->doubt != DOUBT_NONE && xmitq->first_hop->cluster == NULL) {
@@ -109,6 +104,7 @@ void forwarder_start(TransmissionQueue *xmitq)
     inbound_route_init(&forwarder->route,
                        stays_on_bus || shares ? first_hop->bus : first_hop->in_process, NULL,
                        first_hop->bus->name, xmitq->address);
+    forwarder->route.reroutes = stays_on_bus && !xmitq->holds_delayed;
     list_join(&broker_of(forwarder)->forwarders, &forwarder->node, forwarder);
     transfer_start(&forwarder->transfer, xmitq->queue, NULL);
 }

@@ -41,11 +41,8 @@ Message *reply_readdress(const Message *request, const char *address, ReplyType 
         return g_steal_pointer(&edited);
 
     const uint8_t byte[] = {0x51, (uint8_t)type};
-    g_autoptr(GByteArray) pair = g_byte_array_new();
-    wire_put_symbol(pair, ANNOTATION_REPLY_TYPE);
-    wire_put_raw(pair, (Bytes){byte, sizeof byte});
-    return message_with_pairs(edited, SECTION_ANNOTATIONS, ANNOTATION_REPLY_TYPE,
-                              (Bytes){pair->data, pair->len}, 2);
+    return message_with_pair(edited, SECTION_ANNOTATIONS, ANNOTATION_REPLY_TYPE,
+                             (Bytes){byte, sizeof byte});
 }
 
 Message *reply_through_link(const ForeignBus *foreign, Message *message)

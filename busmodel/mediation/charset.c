@@ -91,10 +91,7 @@ static Message *with_value(Message *message, Section section, const char *key,
                            const GByteArray *value)
 {
     g_autoptr(Message) original = message;
-    g_autoptr(GByteArray) pair = g_byte_array_new();
-    wire_put_bytes(pair, section == SECTION_APPLICATION ? WIRE_STRING : WIRE_SYMBOL, bytes_of(key));
-    wire_put_raw(pair, (Bytes){value->data, value->len});
-    return message_with_pairs(original, section, key, (Bytes){pair->data, pair->len}, 2);
+    return message_with_pair(original, section, key, (Bytes){value->data, value->len});
 }
 
 static Message *with_types(Message *message, uint8_t jms_type, const char *content_type)

@@ -142,3 +142,11 @@ Message *message_with_pairs(const Message *message, Section section, const char 
 {
     return message_with_pairs_filtered(message, section, has_prefix, prefix, pairs, count);
 }
+
+Message *message_with_pair(const Message *message, Section section, const char *key, Bytes value)
+{
+    g_autoptr(GByteArray) pair = g_byte_array_new();
+    (section == SECTION_APPLICATION ? wire_put_string : wire_put_symbol)(pair, key);
+    wire_put_raw(pair, value);
+    return message_with_pairs(message, section, key, (Bytes){pair->data, pair->len}, 2);
+}

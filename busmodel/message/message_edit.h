@@ -20,7 +20,9 @@ Message *message_with_text_property(const Message *message, Property property, c
  * encoded keys and values (two for each pair). */
 Message *message_with_pairs(const Message *message, Section section, const char *prefix,
                             Bytes pairs, uint32_t count);
-/* The same, dropping the keys that `drops` picks. */
+/* The same for one key and its value. */
+Message *message_with_pair(const Message *message, Section section, const char *key, Bytes value);
+/* As message_with_pairs, dropping the keys that `drops` picks. */
 typedef bool KeyTest(const void *context, Bytes key);
 Message *message_with_pairs_filtered(const Message *message, Section section, KeyTest *drops,
                                      const void *context, Bytes pairs, uint32_t count);

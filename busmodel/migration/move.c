@@ -33,11 +33,10 @@ static bool send_back(void *context, Message *copy, GError **error)
     if (move->phase != MOVE_RETURNING || move->return_id == 0)
         return send_to_old_bus(context, copy, error);
 
-    g_autoptr(GByteArray) pair = g_byte_array_new();
-    wire_put_string(pair, PROPERTY_RETURN);
-    wire_put_long(pair, (int64_t)move->return_id);
-    g_autoptr(Message) marked = message_with_pairs(copy, SECTION_APPLICATION, PROPERTY_RETURN,
-                                                   (Bytes){pair->data, pair->len}, 2);
+    g_autoptr(GByteArray) id = g_byte_array_new();
+    wire_put_long(id, (int64_t)move->return_id);
+    g_autoptr(Message) marked =
+        message_with_pair(copy, SECTION_APPLICATION, PROPERTY_RETURN, (Bytes){id->data, id->len});
     return send_to_old_bus(context, marked, error);
 }
 

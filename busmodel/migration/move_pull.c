@@ -140,10 +140,11 @@ uint32_t move_room(const Move *move, Waiter *waiter)
 {
     Queue *queue = queue_of(move);
     /* A queue that is going back may be full because its consumer is broken. */
-    if (move->routing.is_hosted_there || queue->policy.max_depth < 0)
+    if (move->routing.is_hosted_there ||
+        (queue->policy.max_depth < 0 && queue->policy.max_size < 0))
         return UINT32_MAX;
     queue_await_room(queue, waiter);
-    return (uint32_t)CLAMP(queue->policy.max_depth - (int64_t)queue_depth(queue), 0, UINT32_MAX);
+    return publish_queue_room(queue, &queue->policy);
 }
 
 bool move_take(Move *move, Message *message, GError **error)

@@ -394,6 +394,15 @@ void publish_release(const GPtrArray *reserved)
     }
 }
 
+uint32_t publish_queue_room(const Queue *queue, const Policy *policy)
+{
+    int64_t depth = (int64_t)queue_depth(queue), bytes = (int64_t)queue->entries.bytes;
+    int64_t room = policy->max_depth < 0 ? UINT32_MAX : policy->max_depth - depth;
+    if (policy->max_size >= 0 && bytes > 0)
+        room = MIN(room, (policy->max_size - bytes) / MAX(bytes / depth, 1));
+    return (uint32_t)CLAMP(room, 0, (int64_t)UINT32_MAX);
+}
+
 uint32_t publish_room(Route *route)
 {
     if ((route->policy.max_depth < 0 && route->policy.max_size < 0) || route->mediators != NULL ||
@@ -403,11 +412,7 @@ uint32_t publish_room(Route *route)
         return 0;
     const Queue *queue = route->destination ? queue_for_new_messages(route->destination->queue)
                                             : route->xmitq->queue;
-    int64_t depth = (int64_t)queue_depth(queue), bytes = (int64_t)queue->entries.bytes;
-    int64_t room = route->policy.max_depth < 0 ? UINT32_MAX : route->policy.max_depth - depth;
-    if (route->policy.max_size >= 0 && bytes > 0)
-        room = MIN(room, (route->policy.max_size - bytes) / MAX(bytes / depth, 1));
-    return (uint32_t)CLAMP(room, 0, (int64_t)UINT32_MAX);
+    return publish_queue_room(queue, &route->policy);
 }
 
 bool publish_await_room(const Route *route, Waiter *waiter)

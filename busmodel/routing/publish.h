@@ -37,7 +37,10 @@ void publish_release(const GPtrArray *reserved);
  * and where mediations decide. */
 uint32_t publish_room(Route *route);
 
-/* Calls queue_await_room for that queue. False if it has none. */
+/* The same for any queue. */
+uint32_t publish_queue_room(const Queue *queue, const Policy *policy);
+
+/* Calls queue_await_room for the route's queue. False if it has none. */
 bool publish_await_room(const Route *route, Waiter *waiter);
 
 /* A publication that has left its first bus has an id: the first line of ENVELOPE_SEEN. */

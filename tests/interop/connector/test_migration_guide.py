@@ -245,6 +245,31 @@ def go_back_past_busy_producers(migration):
         assert own == list(range(first, first + count * batch))
 
 
+def go_back_with_requests(migration):
+    """Their replies will name the ids that the requesters were given."""
+    jms, queue, ids, back = migration.jms, "queue:Invoices", [], threading.Event()
+
+    def ask():
+        while not back.is_set() and len(ids) < 900:
+            ids.extend(jms.send(queue, {"text": "?", "reply_to": "queue:Default.Queue"}))
+
+    migration.change_line("Invoices", "hosted_on", "moved_from")
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(ask)
+        eventually(lambda: migration.bridge.depth("Invoices") > 0, "a backlog")
+        migration.change_line("Invoices", "moved_from", "hosted_on")
+        migration.wait_for("Invoices", phase="away")
+        back.set()
+        asking.result()
+    for old, new, phase in (
+        ("hosted_on", "moved_from", "here"),
+        ("moved_from", "hosted_on", "away"),
+    ):
+        migration.change_line("Invoices", old, new)
+        migration.wait_for("Invoices", phase=phase)
+    assert [request["id"] for request in jms.waiting(queue)] == ids
+
+
 def check_history(bridge):
     """These orders went to the old bus, came over with the move, and were consumed later."""
     for order in ("order-40", "order-42"):
@@ -299,6 +324,7 @@ def test_a_running_application_moves_over(make_bridge, tmp_path):
         move_under_load(migration)
         check_history(bridge)
         go_back_past_busy_producers(migration)
+        go_back_with_requests(migration)
         make_safe(migration)
 
         with migration.editing() as bus:

@@ -1,5 +1,6 @@
 /* Moves and clusters, with the test in the place of the connector. */
 #include "busmodel/foreign/engines.h"
+#include "busmodel/foreign/reroute.h"
 #include "busmodel/migration/move.h"
 #include "busmodel/migration/readiness.h"
 #include "busmodel/routing/publish.h"
@@ -120,6 +121,21 @@ Test(migration, with_no_backlog_nothing_is_requeued)
     cr_expect_eq(move_of_q()->phase, MOVE_AWAY);
 }
 
+Test(migration, the_pull_stops_at_max_size)
+{
+    Topology *topology = test_topology();
+    define(topology, DEFINITION_FOREIGN_BUS, "A", NULL, "Old", "kind", "jms", NULL);
+    define(topology, DEFINITION_QUEUE, "A", NULL, "Q", "max_size", "1KiB", "moved_from", "Old",
+           NULL);
+    apply_topology(topology);
+    Waiter waiter = {.wake = waiter_cancel};
+    for (int number = 0; number < 1000 && move_room(move_of_q(), &waiter) > 0; number++)
+        pull(number);
+    waiter_cancel(&waiter);
+    cr_expect_gt(queue_named("Q")->entries.bytes, 512);
+    cr_expect_leq(queue_named("Q")->entries.bytes, 1024);
+}
+
 Test(migration, deleting_the_line_releases_what_is_held)
 {
     place_q("moved_from");
@@ -238,4 +254,31 @@ Test(engines, sends_alternate_but_a_group_or_a_reply_waits_for_its_engine)
     g_autofree char *reply = g_strconcat("Back?busName=Old&engine=", both[home]->engine_id, NULL);
     send_to(reply, 8, NULL);
     cr_expect_str_eq(cross(both[home]), "8");
+}
+
+Test(engines, a_cluster_that_becomes_indirect_waits_for_each_engine_in_doubt)
+{
+    place_q("hosted_on");
+    const ForeignBus *first = connect_engine("one");
+    send_to("Far?busName=Old", 1, NULL);
+    EACH_VALUE (TransmissionQueue, xmitq, first->xmitqs)
+        xmitq_set_doubt(xmitq, DOUBT_MARKS);
+    engines_admit(old_bus(), "two", NULL);
+    send_to("Far?busName=Old", 2, NULL);
+
+    Topology *topology = test_topology();
+    define(topology, DEFINITION_FOREIGN_BUS, "A", NULL, "Hub", "inbound", "true", NULL);
+    define(topology, DEFINITION_FOREIGN_BUS, "A", NULL, "Old", "next_hop", "Hub", NULL);
+    apply_topology(topology);
+    send_to("Far?busName=Old", 3, NULL);
+    pass_time(1000);
+    cr_expect_eq(reroute_count_waiting(old_bus()), 1);
+    cr_expect_str_eq(cross(bus_foreign(test_bus, "Hub")), "");
+
+    reroute_give_up(old_bus());
+    for (int second = 0; second < 4; second++)
+        pass_time(1000);
+    cr_expect_str_eq(cross(bus_foreign(test_bus, "Hub")), "1 2 3");
+    cr_expect_eq(old_bus()->mode, FOREIGN_INDIRECT);
+    cr_expect_eq(old_bus()->engines->len, 0);
 }

@@ -5,6 +5,7 @@ import busbridge.common.Address;
 import javax.jms.Destination;
 import javax.jms.InvalidDestinationException;
 import javax.jms.JMSException;
+import javax.jms.Message;
 import javax.jms.Queue;
 import javax.jms.Topic;
 
@@ -38,6 +39,9 @@ class Dialect {
         String topic = ((Topic) destination).getTopicName();
         return new Address(true, topic == null ? "" : topic, null, null);
     }
+
+    /** Asks for a message to get an id that the provider gave it before. JMS has no way. */
+    void keepId(Message message, String id) throws JMSException {}
 
     /** Whether both names could lead to one queue. */
     boolean same(Queue one, Queue other) throws JMSException {

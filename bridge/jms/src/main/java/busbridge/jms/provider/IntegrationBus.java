@@ -11,6 +11,7 @@ import java.util.Map;
 import javax.jms.Connection;
 import javax.jms.Destination;
 import javax.jms.JMSException;
+import javax.jms.Message;
 
 /** The service integration bus, whose names are addresses in the bridge's own form. */
 final class IntegrationBus extends Dialect {
@@ -31,6 +32,18 @@ final class IntegrationBus extends Dialect {
                 plain.name,
                 LIBERTY_BUS.equals(uri.bus) ? null : uri.bus,
                 uri.topicSpace);
+    }
+
+    @Override
+    void keepId(Message message, String id) throws JMSException {
+        if (id == null || !id.matches("ID:\\p{XDigit}{48}")) {
+            return;
+        }
+        byte[] bytes = new byte[24];
+        for (int i = 0; i < bytes.length; i++) {
+            bytes[i] = (byte) Integer.parseInt(id.substring(3 + 2 * i, 5 + 2 * i), 16);
+        }
+        message.setObjectProperty("JMS_IBM_MQMD_MsgId", bytes);
     }
 
     /**

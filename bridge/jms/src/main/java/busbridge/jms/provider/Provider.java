@@ -13,6 +13,7 @@ import javax.jms.ConnectionFactory;
 import javax.jms.Destination;
 import javax.jms.InvalidDestinationException;
 import javax.jms.JMSException;
+import javax.jms.Message;
 import javax.jms.Queue;
 import javax.jms.Session;
 import javax.naming.Context;
@@ -144,6 +145,13 @@ public final class Provider {
     public int consumerCount(Connection connection, String queue)
             throws ReflectiveOperationException {
         return IntegrationBus.consumerCount(connection, queue);
+    }
+
+    /** For a request that returns to its queue: the requester awaits a reply to `id`. */
+    public void keepRequestId(Message message, String id) throws JMSException {
+        if (message.getJMSReplyTo() != null) {
+            dialect.keepId(message, id);
+        }
     }
 
     public Producers producers(Connection connection, String queue) {

@@ -113,6 +113,7 @@ final class Requeuer implements Runnable {
             boolean failedBefore = message.getJMSRedelivered();
             long expiry = message.getJMSExpiration();
             ToJms.addProperties(message, Collections.singletonMap(WireNames.RETURN, link.returnId));
+            provider.keepRequestId(message, message.getJMSMessageID());
             producer.send(
                     message,
                     message.getJMSDeliveryMode(),

@@ -144,6 +144,9 @@ final class JmsSender {
             throws JMSException {
         String replyTo = replyAddress(amqp);
         if (replyTo == null || repliesDirectly(message, Address.parse(replyTo, false))) {
+            if (message.propertyExists(WireNames.RETURN)) {
+                provider.keepRequestId(message, String.valueOf(amqp.properties.getMessageId()));
+            }
             sink.put(message);
             return;
         }
