@@ -77,19 +77,18 @@ static bool replace(Message **message, Message *edited)
 Message *mediation_rule_apply(const MediationRule *rule, Message *message,
                               const SpooledConverter *spooled, GError **error)
 {
-    Message *result = message_ref(message);
+    Message *result = message;
     if (rule->dropped->len > 0)
-        replace(&result, message_with_pairs_filtered(result, SECTION_APPLICATION, drops, rule,
-                                                     (Bytes){rule->pairs->data, rule->pairs->len},
-                                                     2 * rule->set_count));
+        result = message_edit_properties(
+            result, drops, rule, (Bytes){rule->pairs->data, rule->pairs->len}, 2 * rule->set_count);
     if (rule->to_text != NULL &&
         !replace(&result, charset_convert(result, rule->to_text, true, spooled, error)))
         return NULL;
     if (rule->to_bytes != NULL &&
         !replace(&result, charset_convert(result, rule->to_bytes, false, spooled, error)))
         return NULL;
-    if (rule->priority >= 0 && result == message)
-        replace(&result, message_copy(message));
+    if (rule->priority >= 0 && result->references > 1)
+        replace(&result, message_copy(result));
     if (rule->priority >= 0)
         result->priority = (int16_t)rule->priority;
     return result;

@@ -24,7 +24,8 @@ static inline bool mediation_rule_matches(const MediationRule *rule, const Messa
     return rule->when == NULL || selector_matches(rule->when, message, 0);
 }
 
-/* A new reference: to a copy, unless the rule changes nothing. NULL if it cannot be applied. */
+/* Takes `message`, which stays as it is for any others who have it. NULL if it cannot be applied.
+ */
 Message *mediation_rule_apply(const MediationRule *rule, Message *message,
                               const SpooledConverter *spooled, GError **error);
 

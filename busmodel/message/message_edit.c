@@ -45,11 +45,16 @@ Message *message_with_body(const Message *message, Bytes start, Body *rest)
     return splice(message, message->bounds[SECTION_BODY], message->size, start, rest);
 }
 
-Message *message_copy(const Message *message)
+static Message *copy_with_room(const Message *message, size_t room)
 {
-    Message *copy = message_clone(message, message->size);
+    Message *copy = message_clone(message, message->size + room);
     memcpy(copy->data, message->data, copy->size = message->size);
     return copy;
+}
+
+Message *message_copy(const Message *message)
+{
+    return copy_with_room(message, 0);
 }
 
 static WireItems section_items(const Message *message, Section section)
@@ -89,7 +94,10 @@ Message *message_with_text_property(const Message *message, Property property, c
     return message_with_property(message, property, (Bytes){encoded->data, encoded->len});
 }
 
-enum { MAP_START_BYTES = 12 };
+enum {
+    MAP_START_BYTES = 12,
+    LATER_EDITS_BYTES = 96, /* So that further rules seldom need another copy. */
+};
 
 static void put_map_start(uint8_t *at, Section section, size_t size, uint32_t count)
 {
@@ -98,37 +106,62 @@ static void put_map_start(uint8_t *at, Section section, size_t size, uint32_t co
            sizeof numbers);
 }
 
-/* Mediations run it for each rule and message, so it writes straight into the copy. */
-Message *message_with_pairs_filtered(const Message *message, Section section, KeyTest *drops,
-                                     const void *context, Bytes pairs, uint32_t count)
+/* Closes up the pairs that stay, and adds their items to `count`. Returns where they lie. */
+static Bytes drop_pairs(Message *message, Section section, KeyTest *drops, const void *context,
+                        uint32_t *count)
 {
-    uint32_t start = message->bounds[section], end = message->bounds[section + 1];
-    Message *copy = message_clone(message, message->size + MAP_START_BYTES + pairs.size);
-    uint8_t *map = mempcpy(copy->data, message->data, start), *first = map + MAP_START_BYTES,
-            *at = first;
     WireItems items = section_items(message, section);
-    WireValue key, value;
-    while (wire_items_next(&items, &key) && wire_items_next(&items, &value)) {
-        if (wire_is_text(&key) && drops(context, key.content))
+    uint8_t *first =
+                items.left ? (uint8_t *)items.rest.data : message->data + message->bounds[section],
+            *at = first;
+    const uint8_t *pair = first;
+    for (Bytes name, value; wire_pairs_next(&items, &name, &value); pair = items.rest.data) {
+        size_t size = (size_t)(items.rest.data - pair);
+        if (name.data != NULL && drops(context, name))
             continue;
-        at = mempcpy(at, key.encoded.data, key.encoded.size + value.encoded.size);
-        count += 2;
+        if (at != pair)
+            memmove(at, pair, size);
+        at += size;
+        *count += 2;
     }
-    if (pairs.size > 0)
-        at = mempcpy(at, pairs.data, pairs.size);
-    put_map_start(map, section, (size_t)(at - first), count);
-    at = count > 0 ? at : map;
-    uint32_t growth = (uint32_t)(at - copy->data) - end; /* It wraps when the map shrinks. */
-    memcpy(at, message->data + end, message->size - end);
-    copy->size = message->size + growth;
-    for (Section later = section + 1; later <= SECTION_COUNT; later++)
-        copy->bounds[later] += growth;
-    if (section == SECTION_APPLICATION)
-        return copy;
+    return (Bytes){first, (size_t)(at - first)};
+}
 
-    /* The scan looks into the other maps, or at offsets behind them. */
-    g_autoptr(Message) unscanned = copy;
-    return message_with_section(message, section, message_section(unscanned, section));
+/* In place. It must have room for MAP_START_BYTES and `pairs` more. */
+static void edit_pairs(Message *message, Section section, KeyTest *drops, const void *context,
+                       Bytes pairs, uint32_t count)
+{
+    Bytes kept = drop_pairs(message, section, drops, context, &count);
+    uint8_t *map = message->data + message->bounds[section], *first = map + MAP_START_BYTES;
+    uint32_t end = message->bounds[section + 1];
+    size_t size = count > 0 ? MAP_START_BYTES + kept.size + pairs.size : 0;
+    /* Whichever of the two would be overwritten by the other moves first. */
+    if (kept.data > first)
+        memmove(first, kept.data, kept.size);
+    if (map + size != message->data + end)
+        memmove(map + size, message->data + end, message->size - end);
+    if (kept.data < first)
+        memmove(first, kept.data, kept.size);
+    if (pairs.size > 0)
+        memcpy(first + kept.size, pairs.data, pairs.size);
+    if (count > 0)
+        put_map_start(map, section, kept.size + pairs.size, count);
+    uint32_t growth = message->bounds[section] + (uint32_t)size - end; /* It wraps if it shrank. */
+    message->size += growth;
+    for (Section later = section + 1; later <= SECTION_COUNT; later++)
+        message->bounds[later] += growth;
+}
+
+Message *message_edit_properties(Message *message, KeyTest *drops, const void *context, Bytes pairs,
+                                 uint32_t count)
+{
+    size_t room = MAP_START_BYTES + pairs.size;
+    if (message->references > 1 || message->capacity - message->size < room) {
+        g_autoptr(Message) original = message;
+        message = copy_with_room(original, room + LATER_EDITS_BYTES);
+    }
+    edit_pairs(message, SECTION_APPLICATION, drops, context, pairs, count);
+    return message;
 }
 
 static bool has_prefix(const void *prefix, Bytes key)
@@ -140,7 +173,12 @@ static bool has_prefix(const void *prefix, Bytes key)
 Message *message_with_pairs(const Message *message, Section section, const char *prefix,
                             Bytes pairs, uint32_t count)
 {
-    return message_with_pairs_filtered(message, section, has_prefix, prefix, pairs, count);
+    g_autoptr(Message) copy = copy_with_room(message, MAP_START_BYTES + pairs.size);
+    edit_pairs(copy, section, has_prefix, prefix, pairs, count);
+    /* The scan looks into the other maps, or at offsets behind them. */
+    return section == SECTION_APPLICATION
+               ? g_steal_pointer(&copy)
+               : message_with_section(message, section, message_section(copy, section));
 }
 
 Message *message_with_pair(const Message *message, Section section, const char *key, Bytes value)

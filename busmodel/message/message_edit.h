@@ -22,7 +22,8 @@ Message *message_with_pairs(const Message *message, Section section, const char 
                             Bytes pairs, uint32_t count);
 /* The same for one key and its value. */
 Message *message_with_pair(const Message *message, Section section, const char *key, Bytes value);
-/* As message_with_pairs, dropping the keys that `drops` picks. */
+/* As message_with_pairs for the application properties, dropping the keys that `drops` picks. It
+ * takes `message`, and makes no copy of one that nobody else has. */
 typedef bool KeyTest(const void *context, Bytes key);
-Message *message_with_pairs_filtered(const Message *message, Section section, KeyTest *drops,
-                                     const void *context, Bytes pairs, uint32_t count);
+Message *message_edit_properties(Message *message, KeyTest *drops, const void *context, Bytes pairs,
+                                 uint32_t count);

@@ -231,15 +231,47 @@ bool wire_fields(const WireValue *list, WireValue *fields, size_t count)
     return list->type == WIRE_LIST && read == present;
 }
 
+/* Of the value at `at`, if its format code and one more byte tell; otherwise 0. */
+static size_t short_size(const uint8_t *at)
+{
+    unsigned category = at[0] >> 4;
+    return category == 0xa                  ? 2U + at[1]
+           : category >= 4 && category <= 9 ? 1 + (1U << (category - 4)) / 2
+                                            : 0;
+}
+
+static inline Bytes take_encoded(Bytes *rest)
+{
+    size_t size = rest->size >= 2 ? short_size(rest->data) : 0;
+    WireValue value;
+    if (size == 0 || size > rest->size)
+        return wire_read(rest, &value) ? value.encoded : (Bytes){0};
+    *rest = (Bytes){rest->data + size, rest->size - size};
+    return (Bytes){rest->data - size, size};
+}
+
+bool wire_pairs_next(WireItems *items, Bytes *name, Bytes *value)
+{
+    if (items->left < 2)
+        return false;
+    items->left -= 2;
+    Bytes key = take_encoded(&items->rest);
+    if (key.size == 0 || (*value = take_encoded(&items->rest)).size == 0)
+        return false;
+    WireValue decoded;
+    if (key.data[0] == 0xa1 || key.data[0] == 0xa3)
+        *name = (Bytes){key.data + 2, key.size - 2};
+    else
+        *name = wire_read(&key, &decoded) && wire_is_text(&decoded) ? decoded.content : (Bytes){0};
+    return true;
+}
+
 bool wire_map_find(const WireValue *map, Bytes key, WireValue *value)
 {
-    if (map->type == WIRE_MAP) {
-        WireItems items = wire_items(map);
-        WireValue name;
-        while (wire_items_next(&items, &name) && wire_items_next(&items, value))
-            if (wire_is_text(&name) && bytes_equal(name.content, key))
-                return true;
-    }
+    WireItems items = map->type == WIRE_MAP ? wire_items(map) : (WireItems){0};
+    for (Bytes name, encoded; wire_pairs_next(&items, &name, &encoded);)
+        if (name.data != NULL && bytes_equal(name, key) && wire_read(&encoded, value))
+            return true;
     *value = (WireValue){0};
     return false;
 }

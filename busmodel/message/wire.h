@@ -95,6 +95,9 @@ typedef struct {
 } WireItems;
 WireItems wire_items(const WireValue *compound);
 bool wire_items_next(WireItems *items, WireValue *item);
+/* The next two items of a map, with less work. `name` is that of a string or symbol key, and
+ * otherwise has no data; `value` is encoded. */
+bool wire_pairs_next(WireItems *items, Bytes *name, Bytes *value);
 
 /* Whether a symbol, or an array of them, holds `symbol`. */
 bool wire_has_symbol(const WireValue *symbols, const char *symbol);

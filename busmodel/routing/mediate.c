@@ -153,9 +153,9 @@ static bool run_rules(Run *run, Send send, int depth)
         if (!mediation_rule_matches(rule, message))
             continue;
         note_match(run, bound);
-        g_autoptr(Message) before = message;
+
         send.message = message = mediation_rule_apply(
-            rule, before, &(SpooledConverter){convert_spooled, run}, &run->error);
+            rule, message, &(SpooledConverter){convert_spooled, run}, &run->error);
         send.has_priority |= rule->priority >= 0;
         if (message == NULL ||
             (rule->copy_to != NULL && !send_onward(run, send, rule->copy_to, &bound->copy, depth)))

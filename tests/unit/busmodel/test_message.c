@@ -70,3 +70,44 @@ Test(message, an_edit_touches_only_its_own_field)
         message_with_pairs(marked, SECTION_APPLICATION, "k", (Bytes){0}, 0);
     cr_expect(bytes_equal(message_tail(unmarked), message_tail(message)));
 }
+
+static bool is_named(const void *name, Bytes key)
+{
+    return bytes_equal(key, bytes_of(name));
+}
+
+Test(message, editing_properties_keeps_all_else_whatever_form_the_map_has)
+{
+#define MAP(text)                                                                                  \
+    {                                                                                              \
+        (const uint8_t *)(text), sizeof(text) - 1                                                  \
+    }
+    static const Bytes MAPS[] = {
+        MAP(""),
+        MAP("\0\x53\x74\x40"),
+        MAP("\0\x53\x74\xc1\x09\x04\xa1\1x\x41\xa1\1y\x42"),
+        MAP("\0\x53\x74\xd1\0\0\0\x11\0\0\0\4\xb1\0\0\0\1x\xc0\1\0\xa1\1y\x42"),
+        MAP("\0\xa3\x1f"
+            "amqp:application-properties:map\xc1\x09\x04\xa1\1y\x42\xa1\1x\x41"),
+    };
+    static const Bytes BODY = MAP("\0\x53\x77\xa1\4body"), PAIR = MAP("\xa1\1z\xa1\3new");
+    for (size_t i = 0; i < G_N_ELEMENTS(MAPS); i++) {
+        g_autoptr(Message) sent = message_join((Bytes[]){MAPS[i], BODY}, 2);
+        cr_assert(message_scan(sent, 0, 8, NULL), "%zu", i);
+        g_autoptr(Message) edited =
+            message_edit_properties(message_ref(sent), is_named, "x", PAIR, 2);
+        cr_expect(bytes_equal(message_section(sent, SECTION_APPLICATION), MAPS[i]));
+        g_autoptr(Message) parsed = message_parse((Bytes){edited->data, edited->size}, 0, 8, NULL);
+        cr_assert_not_null(parsed, "%zu", i);
+        cr_expect_arr_eq(parsed->bounds, edited->bounds, sizeof parsed->bounds);
+        cr_expect_eq(message_lookup(edited, SECTION_APPLICATION, "x").type, WIRE_NULL);
+        cr_expect_eq(message_lookup(edited, SECTION_APPLICATION, "y").type,
+                     i < 2 ? WIRE_NULL : WIRE_BOOL);
+        cr_expect(
+            bytes_equal(message_lookup(edited, SECTION_APPLICATION, "z").content, bytes_of("new")));
+
+        edited = message_edit_properties(edited, is_named, "y", (Bytes){0}, 0);
+        edited = message_edit_properties(edited, is_named, "z", (Bytes){0}, 0);
+        cr_expect(bytes_equal((Bytes){edited->data, edited->size}, BODY), "%zu", i);
+    }
+}
