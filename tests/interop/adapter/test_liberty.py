@@ -88,7 +88,9 @@ def test_jakarta_with_tls_container_login_and_a_standby(make_bridge, tmp_path):
         url = f"failover:({active.url},{standby.url})?{options}"
         shop.switch_to(url, userName="guest", password=password_of("guest"))
         add_resources(shop)
+        defined = len(active.json("destination", "list"))
         check_behaviour(shop.start())
+        assert len(active.json("destination", "list")) == defined, "a temporary queue is left"
         check_subscriptions(shop, active)
         assert active.json("destination", "show", "NewOrders")["consumers"] == 4
 

@@ -1,4 +1,5 @@
 import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertNull;
 import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
@@ -16,12 +17,15 @@ import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
 import jakarta.jms.MessageProducer;
+import jakarta.jms.QueueBrowser;
 import jakarta.jms.TransactionInProgressException;
 import jakarta.jms.TransactionRolledBackException;
 import jakarta.jms.XAConnection;
 import jakarta.jms.XAJMSContext;
 import jakarta.jms.XASession;
 
+import java.lang.ref.WeakReference;
+import java.util.Enumeration;
 import java.util.List;
 import java.util.concurrent.FutureTask;
 
@@ -120,6 +124,20 @@ public final class ResourceCases extends XaScenario {
             awaitAnswer(0, "consumers", name);
         }
         expect(in);
+    }
+
+    public void aClosedBrowserIsLetGo() throws Exception {
+        put(in, "order");
+        QueueBrowser browser = session.createBrowser(in);
+        // Qpid's browser is its own enumeration.
+        WeakReference<Enumeration<?>> held = new WeakReference<>(browser.getEnumeration());
+        assertTrue(held.get().hasMoreElements());
+        browser.close();
+        browser = null;
+        send("ends the transaction, which holds it too");
+        System.gc();
+        assertNull(held.get());
+        expect(in, "order");
     }
 
     public void aSessionServesManyBranches() throws Exception {

@@ -7,7 +7,11 @@ import busbridge.client.SessionHandle;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Collections;
 import java.util.List;
+import java.util.Set;
+import java.util.WeakHashMap;
 
 import javax.jms.Connection;
 import javax.jms.IllegalStateException;
@@ -24,7 +28,11 @@ import javax.jms.TopicSession;
 final class ConnectionHandle implements InvocationHandler {
     private final List<Lease> leases = new ArrayList<>();
     private final List<LeasedSession> sessions = new ArrayList<>();
-    private final List<AutoCloseable> temporaries = new ArrayList<>();
+
+    /** Weak, as Qpid holds each one until it is deleted. */
+    private final Set<Object> temporaries =
+            Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
+
     private final String clientId;
 
     ConnectionHandle(Lease lease, String clientId) {
@@ -96,7 +104,7 @@ final class ConnectionHandle implements InvocationHandler {
     private void close() {
         List<AutoCloseable> parts = new ArrayList<>();
         sessions.forEach(session -> parts.add(session::close));
-        parts.addAll(temporaries);
+        temporaries.forEach(temporary -> parts.add(() -> delete(temporary)));
         for (AutoCloseable part : parts) {
             try {
                 part.close();
@@ -105,7 +113,15 @@ final class ConnectionHandle implements InvocationHandler {
             }
         }
         leases.forEach(Lease::close);
-        List.of(leases, sessions, temporaries).forEach(List::clear);
+        List.of(leases, sessions, temporaries).forEach(Collection::clear);
+    }
+
+    private static void delete(Object temporary) throws JMSException {
+        if (temporary instanceof TemporaryQueue) {
+            ((TemporaryQueue) temporary).delete();
+        } else {
+            ((TemporaryTopic) temporary).delete();
+        }
     }
 
     /**
@@ -167,10 +183,8 @@ final class ConnectionHandle implements InvocationHandler {
                 return null;
             }
             Object result = super.call(method, arguments);
-            if (result instanceof TemporaryQueue) {
-                temporaries.add(((TemporaryQueue) result)::delete);
-            } else if (result instanceof TemporaryTopic) {
-                temporaries.add(((TemporaryTopic) result)::delete);
+            if (result instanceof TemporaryQueue || result instanceof TemporaryTopic) {
+                temporaries.add(result);
             }
             return result;
         }

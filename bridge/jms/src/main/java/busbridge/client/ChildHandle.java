@@ -14,16 +14,26 @@ import javax.jms.JMSRuntimeException;
 import javax.jms.MessageConsumer;
 import javax.jms.MessageListener;
 import javax.jms.MessageProducer;
+import javax.jms.QueueBrowser;
 import javax.jms.QueueReceiver;
 import javax.jms.QueueSender;
 import javax.jms.TopicPublisher;
 import javax.jms.TopicSubscriber;
 
-/** A producer or consumer of a SessionHandle, whose work goes into that one's transactions. */
+/**
+ * A producer, consumer or browser of a SessionHandle, whose work goes into that one's transactions.
+ */
 final class ChildHandle implements InvocationHandler {
     private static final Class<?>[] TYPES = {
-        MessageProducer.class, QueueSender.class, TopicPublisher.class, JMSProducer.class,
-        MessageConsumer.class, QueueReceiver.class, TopicSubscriber.class, JMSConsumer.class
+        MessageProducer.class,
+        QueueSender.class,
+        TopicPublisher.class,
+        JMSProducer.class,
+        MessageConsumer.class,
+        QueueReceiver.class,
+        TopicSubscriber.class,
+        JMSConsumer.class,
+        QueueBrowser.class
     };
 
     private final SessionHandle session;
@@ -99,7 +109,7 @@ final class ChildHandle implements InvocationHandler {
                 settings.put(method, arguments);
             }
         }
-        return result == target ? proxy : result;
+        return result == target && method.getReturnType().isInstance(proxy) ? proxy : result;
     }
 
     /** A message that the listener does not take into a branch is acknowledged when it returns. */

@@ -110,7 +110,7 @@ public class SessionHandle implements InvocationHandler {
                 return null;
             default:
                 Object result = open(method, arguments);
-                return result instanceof MessageProducer || result instanceof MessageConsumer
+                return isChild(result)
                         ? ChildHandle.wrap(this, result, () -> open(method, arguments))
                         : result;
         }
@@ -124,11 +124,13 @@ public class SessionHandle implements InvocationHandler {
 
     private Object open(Method method, Object[] arguments) throws Exception {
         Object result = call(method, arguments);
+        return isChild(result) ? own((AutoCloseable) result) : result;
+    }
+
+    private static boolean isChild(Object result) {
         return result instanceof MessageProducer
-                        || result instanceof MessageConsumer
-                        || result instanceof QueueBrowser
-                ? own((AutoCloseable) result)
-                : result;
+                || result instanceof MessageConsumer
+                || result instanceof QueueBrowser;
     }
 
     final void close(AutoCloseable child) throws Exception {
