@@ -1,7 +1,7 @@
 #include "store/parts.h"
 
-#include "store/checksum.h"
 #include "store/database/body_file.h"
+#include "store/database/checksum.h"
 #include "store/database/schema.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "store/rows.h"
 
-#include "store/checksum.h"
+#include "store/database/checksum.h"
 #include "store/database/schema.h"
 
 #include <sodium.h>

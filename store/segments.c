@@ -1,6 +1,6 @@
 #include "store/segments.h"
 
-#include "store/checksum.h"
+#include "store/database/checksum.h"
 #include "store/database/schema.h"
 
 enum {

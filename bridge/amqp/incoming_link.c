@@ -369,10 +369,11 @@ void incoming_links_replenish(Network *network)
 {
     const MemoryBudget *budget = broker_budget(network->broker);
     /* One that fills the batch again goes to the back, so they take the batches in rotation. */
-    for (GList *node = network->paused.head, *next; node != NULL && budget_may_read(budget);
-         node = next) {
-        Connection *connection = node->data;
-        next = node->next;
+    GQueue *paused = &network->paused;
+    for (guint left = paused->length; left > 0 && paused->head != NULL && budget_may_read(budget);
+         left--) {
+        Connection *connection = paused->head->data;
+        g_queue_push_tail_link(paused, g_queue_pop_head_link(paused));
         if (connection->io->undecided != NULL && !offer_undecided(connection))
             continue;
         if (!connection->io->waits_to_spool || budget_may_spool(budget))

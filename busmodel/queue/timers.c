@@ -104,7 +104,7 @@ static int64_t end_delays(Broker *broker, Delays *delays, int64_t now)
             return MAX(delay->at - now, 0);
         Queue *queue;
         Entry *entry = broker_entry(broker, delay->ref, &queue);
-        if (entry != NULL && !queue_end_hidden_delay(queue, entry))
+        if (entry != NULL && !queue_end_hidden_delay(queue, entry) && entry->state == ENTRY_DELAYED)
             dispatch_return(queue, entry);
         g_tree_remove(delays->by_time, delay);
     }

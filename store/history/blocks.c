@@ -1,14 +1,14 @@
 #include "store/history/blocks.h"
 #include "busmodel/history/block.h"
+#include "store/database/checksum.h"
 #include "store/database/schema.h"
-
-#include <xxhash.h>
 
 bool history_blocks_put(Database *database, const GArray *blocks, GError **error)
 {
     for (guint i = 0; i < blocks->len; i++) {
         const HistoryBlock *block = &g_array_index(blocks, HistoryBlock, i);
-        uint64_t checksum = XXH3_64bits_withSeed(block->bytes->data, block->bytes->len, block->id);
+        uint64_t checksum =
+            checksum_bytes(block->id, (Bytes){block->bytes->data, block->bytes->len});
         if (!database_run(database, schema_tables[TABLE_HISTORY].insert,
                           VALUES(number_value(block->id), number_value(checksum),
                                  bytes_value(block->bytes->data, block->bytes->len)),
@@ -28,7 +28,7 @@ static bool read_block(void *context, Values row, GError **error)
     const Reading *reading = context;
     uint64_t id = (uint64_t)row.at[0].number;
     Bytes bytes = row.at[2].bytes;
-    bool sound = (uint64_t)row.at[1].number == XXH3_64bits_withSeed(bytes.data, bytes.size, id);
+    bool sound = (uint64_t)row.at[1].number == checksum_bytes(id, bytes);
     reading->visit(reading->context, id, sound ? bytes : (Bytes){0});
     return true;
 }

@@ -1,13 +1,12 @@
 #include "store/history/filter.h"
-
-#include <xxhash.h>
+#include "store/database/checksum.h"
 
 /* All the bits of a key lie in one word, so a key costs one memory access. */
 enum { KEYS_IN_WORD = 4, BITS_OF_KEY = 5 };
 
 uint64_t filter_hash(Bytes key)
 {
-    return XXH3_64bits(key.data, key.size);
+    return checksum_bytes(0, key);
 }
 
 static size_t word_of(uint64_t hash, size_t words)

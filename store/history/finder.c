@@ -1,8 +1,7 @@
 #include "store/history/finder.h"
+#include "store/database/checksum.h"
 #include "store/history/blocks.h"
 #include "store/history/filter.h"
-
-#include <xxhash.h>
 
 /* Blocks cannot be read while the index is, so the filters are copied, some at a time. */
 enum { RUNS_AT_ONCE = 16 };
@@ -25,7 +24,7 @@ static bool keep_run(void *context, Values row, GError **error)
     Finder *finder = context;
     Bytes filter = row.at[2].bytes;
     /* An empty filter lets everything through. */
-    bool sound = (uint64_t)row.at[1].number == XXH3_64bits(filter.data, filter.size);
+    bool sound = (uint64_t)row.at[1].number == checksum_bytes(0, filter);
     finder->runs[finder->count++] =
         (Run){(uint64_t)row.at[0].number, g_bytes_new(filter.data, sound ? filter.size : 0)};
     return true;

@@ -1,10 +1,9 @@
 #include "store/history/keeper.h"
 #include "busmodel/history/keys.h"
+#include "store/database/checksum.h"
 #include "store/database/schema.h"
 #include "store/history/blocks.h"
 #include "store/history/filter.h"
-
-#include <xxhash.h>
 
 enum {
     /* A run ends at the first of these, which bound what one false match costs a search. */
@@ -121,7 +120,7 @@ static bool index_run(HistoryKeeper *keeper, Database *database, Run *newest, bo
     return database_run(database, schema_tables[TABLE_HISTORY_INDEX].insert,
                         VALUES({.number = run->last_block}, {.number = run->last_time},
                                {.number = run->size}, {.number = run->total},
-                               number_value(XXH3_64bits(bits.data, bits.size)), {.bytes = bits}),
+                               number_value(checksum_bytes(0, bits)), {.bytes = bits}),
                         error);
 }
 

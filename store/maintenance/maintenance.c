@@ -7,7 +7,7 @@
 #include "store/open.h"
 #include "store/parts.h"
 
-#include "store/checksum.h"
+#include "store/database/checksum.h"
 #include "store/database/files.h"
 #include "store/database/schema.h"
 #include "store/maintenance/audit.h"

@@ -1,7 +1,7 @@
 #include "store/maintenance/salvage.h"
 
-#include "store/checksum.h"
 #include "store/database/body_file.h"
+#include "store/database/checksum.h"
 #include "store/database/schema.h"
 #include "store/rows.h"
 #include "store/sqlite/driver.h"

@@ -30,7 +30,6 @@ typedef struct {
 PGconn *postgres_find_primary(const char *url, const char *label, GString *reasons);
 
 /* pipeline.c. A failure closes the connection, which ends its transaction and its ownership. */
-bool postgres_connect(Postgres *postgres, GError **error);
 void postgres_disconnect(Postgres *postgres);
 bool postgres_run(Database *database, const char *sql, Values arguments, GError **error);
 bool postgres_query(Database *database, const char *sql, Values arguments, RowVisitor *visit,

@@ -196,7 +196,7 @@ bool postgres_settle(Postgres *postgres, GError **error)
     return settle(postgres, NULL, NULL, error);
 }
 
-bool postgres_connect(Postgres *postgres, GError **error)
+static bool postgres_connect(Postgres *postgres, GError **error)
 {
     if (postgres->handle)
         return true;

@@ -1,6 +1,6 @@
 /* What a batch does to the store. */
 #include "fixture.h"
-#include "store/checksum.h"
+#include "store/database/checksum.h"
 #include "store/open.h"
 #include "store/rows.h"
 #include "store/segments.h"

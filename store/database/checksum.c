@@ -1,4 +1,4 @@
-#include "store/checksum.h"
+#include "store/database/checksum.h"
 
 #define XXH_STATIC_LINKING_ONLY /* For a state on the stack. */
 #include <xxhash.h>

@@ -1,4 +1,5 @@
-/* store/checksum.h: finds accidental damage. Part of the stored format, so it never changes. */
+/* store/database/checksum.h: finds accidental damage. Part of the stored format, so it never
+ * changes. */
 #pragma once
 #include "busmodel/base/base.h"
 
