@@ -220,13 +220,13 @@ static void put_engines(const ForeignBus *cluster, bool running, json_t *out)
 
 json_t *link_describe(const ForeignBus *foreign, bool running)
 {
-    json_t *out =
-        json_pack("{ss ss ss ss? sO? ss sn sn sn sn s[] s[]}", "bus", foreign->bus->name, "name",
-                  foreign->name, "kind", foreign->profile->name, "next_hop",
-                  foreign->next_hop ? foreign->next_hop->name : NULL, "url",
-                  json_array_get(json_object_get(foreign->definition->attributes, "url"), 0),
-                  "state", link_state_name(link_state(foreign, running)), "last_error",
-                  "last_error_seconds", "warning", "retry_in_seconds", "pulls", "mappings");
+    json_t *out = json_pack(
+        "{ss ss ss ss? sO? ss sn sn sn sn s[] s[]}", "bus", foreign->bus->name, "name",
+        foreign->name, "kind", foreign->profile->name, "next_hop",
+        foreign->next_hop ? foreign->next_hop->name : NULL, "url",
+        json_array_get(json_object_get(foreign_link_definition(foreign)->attributes, "url"), 0),
+        "state", link_state_name(link_state(foreign, running)), "last_error", "last_error_seconds",
+        "warning", "retry_in_seconds", "pulls", "mappings");
 
     put_xmitqs(foreign, running, out);
     if (running)
@@ -295,11 +295,11 @@ GPtrArray *link_problems(const ForeignBus *foreign)
     uint64_t in_doubt = reroute_count_waiting(foreign);
     if (in_doubt > 0)
         g_ptr_array_add(
-            lines, g_strdup_printf(
-                       "%s must connect directly once more, to tell which of %" G_GUINT64_FORMAT
-                       " waiting messages have arrived; 'link resend' sends them all "
-                       "by way of '%s'",
-                       name, in_doubt, foreign->next_hop->name));
+            lines,
+            g_strdup_printf("%s must connect directly once more, as some of %" G_GUINT64_FORMAT
+                            " waiting messages may have arrived; 'link resend' sends them all "
+                            "by way of '%s'",
+                            name, in_doubt, foreign->next_hop->name));
     if (link != NULL && link->warning != NULL)
         g_ptr_array_add(lines, g_strdup_printf("%s: %s", name, link->warning));
     if (state != LINK_UP && state != LINK_INDIRECT) {

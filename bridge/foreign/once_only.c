@@ -46,7 +46,7 @@ static XmitqDoubt doubt_from(const TransmissionQueue *xmitq, const Attach *answe
     return property_count(&answer->properties, KEY_STAMPS, &(uint64_t){0}) &&
                    g_str_equal(xmitq->target_bus, xmitq->first_hop->name)
                ? DOUBT_STAMPS
-               : DOUBT_MARKS;
+               : DOUBT_LINK;
 }
 
 static void close_after_commit(OnceOnly *once)

@@ -3,6 +3,7 @@
 #include "bridge/foreign/transmitter.h"
 #include "busmodel/foreign/adapt.h"
 #include "busmodel/foreign/reply_address.h"
+#include "busmodel/foreign/reroute.h"
 #include "busmodel/foreign/send_policy.h"
 #include "busmodel/queue/transfer.h"
 #include "busmodel/routing/dead_letter.h"
@@ -143,14 +144,19 @@ static void on_disposition(OutgoingLink *outgoing, Entry *entry, const Dispositi
         else
             managed_link_fail(&transmitter->managed, why);
     }
-    apply_policy(push);
+    if (reroute_is_due(transmitter->xmitq))
+        amqp_link_end(&outgoing->link, false, NULL, NULL);
+    else
+        apply_policy(push);
 }
 
 static void on_opened(OutgoingLink *outgoing, const Attach *answer)
 {
     Push *push = push_of(outgoing);
     managed_link_opened(&push->transmitter.managed);
-    xmitq_set_doubt(push->transmitter.xmitq, DOUBT_STAMPS); /* A stamp carries the stable id. */
+    /* A stamp carries the stable id, but a bridge of 0.1.0 on the way would replace that. */
+    xmitq_set_doubt(push->transmitter.xmitq,
+                    push->policy.profile->duplicate_property ? DOUBT_LINK : DOUBT_STAMPS);
     if (push->policy.failures == 0)
         managed_link_recovered(&push->transmitter.managed);
     apply_policy(push);
@@ -194,7 +200,7 @@ static bool find_target(const TransmissionQueue *xmitq, RemoteTerminus *target, 
     if (xmitq->is_topic && xmitq->topic == NULL)
         return bus_fail(error, BUS_ERROR_INVALID,
                         "it was published while the foreign bus was of another kind");
-    return remote_target(xmitq->first_hop->definition,
+    return remote_target(foreign_link_definition(xmitq->first_hop),
                          xmitq->is_topic ? xmitq->topic : xmitq->target_name, xmitq->is_topic,
                          target, error);
 }
@@ -214,6 +220,8 @@ static void start(ManagedLink *managed)
     g_auto(RemoteTerminus) target = {0};
     g_autoptr(GError) error = NULL;
 
+    if (reroute_is_due(push->transmitter.xmitq))
+        return;
     if (!find_target(push->transmitter.xmitq, &target, &error)) {
         managed_link_fail(managed, error->message);
         if (!transfer_is_running(&push->unreachable))
@@ -223,10 +231,20 @@ static void start(ManagedLink *managed)
     }
 }
 
+/* A former link sends what is in doubt again, and with it all that waits behind. */
+static bool is_wanted(const ManagedLink *managed)
+{
+    return !reroute_is_due(OWNER_OF(managed, Push, transmitter.managed)->transmitter.xmitq);
+}
+
 static void tick(ManagedLink *managed)
 {
     Push *push = OWNER_OF(managed, Push, transmitter.managed);
 
+    if (!is_wanted(managed)) {
+        managed->calls->free(managed);
+        return;
+    }
     if (transmitter_tick(&push->transmitter)) {
         transmitter_retire(&push->transmitter);
         return;
@@ -256,8 +274,11 @@ static void push_free(ManagedLink *managed)
 
 void push_add(ForeignLink *foreign_link, TransmissionQueue *xmitq)
 {
-    static const ManagedLinkCalls CALLS = {
-        .start = start, .free = push_free, .tick = tick, .obstacle = transmitter_obstacle};
+    static const ManagedLinkCalls CALLS = {.start = start,
+                                           .free = push_free,
+                                           .tick = tick,
+                                           .is_wanted = is_wanted,
+                                           .obstacle = transmitter_obstacle};
     Push *push = g_new(Push, 1);
     *push =
         (Push){.policy = {.profile = foreign_link->profile,

@@ -78,7 +78,7 @@ static void move_foreign_user(const ForeignBus *foreign, Message **message)
 {
     static const uint8_t NOTHING[] = {0x40};
     WireValue user = message_property(*message, PROPERTY_USER_ID);
-    const char *login = definition_text(foreign->definition, "user");
+    const char *login = definition_text(foreign_link_definition(foreign), "user");
 
     if (user.type == WIRE_NULL || (login != NULL && bytes_equal(user.content, bytes_of(login))))
         return;

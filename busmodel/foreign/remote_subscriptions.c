@@ -52,11 +52,11 @@ static bool is_pulled(const ForeignBus *foreign, const char *from)
 
     if (g_hash_table_contains(foreign->pulls, from))
         return true;
-    if (!remote_source(foreign->definition, from, &old, NULL) || old.link_name == NULL)
+    if (!remote_source(foreign_link_definition(foreign), from, &old, NULL) || old.link_name == NULL)
         return false;
     EACH_VALUE (PullRule, pull, foreign->pulls) {
         g_auto(RemoteTerminus) source = {0};
-        if (remote_source(foreign->definition, pull->from, &source, NULL) &&
+        if (remote_source(foreign_link_definition(foreign), pull->from, &source, NULL) &&
             g_strcmp0(source.link_name, old.link_name) == 0)
             return true;
     }

@@ -53,7 +53,7 @@ Message *reply_through_link(const ForeignBus *foreign, Message *message)
         return message_ref(message);
 
     bool topic = replies_to_topic(message);
-    g_autofree char *name = remote_name(foreign->definition, reply_to, &topic);
+    g_autofree char *name = remote_name(foreign_link_definition(foreign), reply_to, &topic);
     /* An alias of that name may lead there already, with roles and attributes of its own. */
     g_autofree char *local = address_format(topic ? PREFIX_TOPIC : PREFIX_QUEUE, name, NULL, NULL);
     g_autoptr(Route) route = resolve(foreign, local, topic);
@@ -78,7 +78,7 @@ static char *find_pulled_queue(const ForeignBus *foreign, const char *reply_to, 
 {
     g_autofree char *best = NULL;
     bool topic = false;
-    g_autofree char *named = remote_name(foreign->definition, reply_to, &topic);
+    g_autofree char *named = remote_name(foreign_link_definition(foreign), reply_to, &topic);
 
     EACH_VALUE (PullRule, pull, foreign->pulls) {
         g_auto(Address) from = {0};
@@ -104,7 +104,8 @@ static void find_way(ReplyRoute *reply, const ForeignBus *foreign, bool topic)
     g_autofree char *name = ends_on(route, foreign)
                                 ? g_strdup(reply->topic ? route->topic : route->target_name)
                                 : find_pulled_queue(foreign, reply->reply_to, route);
-    if (name != NULL && remote_target(foreign->definition, name, reply->topic, &remote, NULL)) {
+    if (name != NULL &&
+        remote_target(foreign_link_definition(foreign), name, reply->topic, &remote, NULL)) {
         reply->way = REPLY_TO_REMOTE;
         reply->address = g_steal_pointer(&remote.address);
     } else if (name == NULL && route != NULL) {

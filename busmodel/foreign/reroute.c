@@ -7,26 +7,28 @@
 /* Enough of an incarnation's token to tell it from the others. */
 enum { TOKEN_PREFIX = 13 };
 
-static bool awaits_marks(const TransmissionQueue *xmitq)
+static bool needs_its_link(const TransmissionQueue *xmitq)
 {
-    return xmitq->doubt == DOUBT_MARKS && !xmitq->first_hop->forgotten &&
+    const BrokerProfile *profile = xmitq->first_hop->profile;
+    bool once_only = profile->link_protocol || profile->duplicate_property != NULL;
+    return xmitq->doubt == DOUBT_LINK && once_only && !xmitq->first_hop->forgotten &&
            queue_depth(xmitq->queue) > 0;
 }
 
-static uint64_t count_awaiting_marks(const ForeignBus *foreign)
+static uint64_t count_needing_link(const ForeignBus *foreign)
 {
     g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
     uint64_t count = 0;
     for (guint i = 0; i < xmitqs->len; i++) {
         const TransmissionQueue *xmitq = xmitqs->pdata[i];
-        count += awaits_marks(xmitq) ? queue_depth(xmitq->queue) : 0;
+        count += needs_its_link(xmitq) ? queue_depth(xmitq->queue) : 0;
     }
     return count;
 }
 
 static bool link_has_work_left(const ForeignBus *foreign)
 {
-    return count_awaiting_marks(foreign) > 0 || remote_subscriptions_keep_link(foreign);
+    return count_needing_link(foreign) > 0 || remote_subscriptions_keep_link(foreign);
 }
 
 static void set_former(ForeignBus *foreign, Definition *former)
@@ -61,8 +63,7 @@ void reroute_define(ForeignBus *foreign, Definition *definition)
         foreign->former = record ? definition_from_json(record, NULL) : NULL;
     } else if (definition_text(before, "next_hop") == NULL) {
         broker->reroutings += g_hash_table_size(foreign->xmitqs) > 0;
-        if (foreign->profile->link_protocol && foreign->mode != FOREIGN_IN_PROCESS &&
-            link_has_work_left(foreign))
+        if (foreign->mode != FOREIGN_IN_PROCESS && link_has_work_left(foreign))
             set_former(foreign, before);
     }
     foreign->definition = definition_ref(definition);
@@ -92,19 +93,19 @@ bool reroute_is_due(const TransmissionQueue *xmitq)
         if (own != NULL && queue_depth(own->queue) > 0)
             return false;
     }
-    return named->former == NULL || !awaits_marks(xmitq);
+    return named->former == NULL || !needs_its_link(xmitq);
 }
 
 uint64_t reroute_count_waiting(const ForeignBus *foreign)
 {
-    return foreign->former && foreign->next_hop ? count_awaiting_marks(foreign) : 0;
+    return foreign->former && foreign->next_hop ? count_needing_link(foreign) : 0;
 }
 
 void reroute_give_up(ForeignBus *foreign)
 {
     g_autoptr(GPtrArray) xmitqs = engines_xmitqs(foreign);
     for (guint i = 0; i < xmitqs->len; i++)
-        if (awaits_marks(xmitqs->pdata[i]))
+        if (needs_its_link(xmitqs->pdata[i]))
             xmitq_set_doubt(xmitqs->pdata[i], DOUBT_STAMPS);
 }
 

@@ -2,7 +2,8 @@
  *
  * Some waiting messages may have arrived already. Where they are for a bridge that checks stamps,
  * each takes its old position along in ENVELOPE_REROUTED, and that bridge compares it with its
- * marks. Otherwise they wait, and the former link stays until it has brought the marks. */
+ * marks. Otherwise they wait, and the former link stays until it has brought the marks,
+ * or has sent them again to a broker that drops repeats. */
 #pragma once
 #include "busmodel/routing/transmission_queue.h"
 
@@ -15,7 +16,7 @@ bool reroute_release(ForeignBus *foreign);
 
 /* Whether its messages are to take another route, and may do so now. */
 bool reroute_is_due(const TransmissionQueue *xmitq);
-/* How many messages wait for the marks of the former link. */
+/* How many messages wait for the former link. */
 uint64_t reroute_count_waiting(const ForeignBus *foreign);
 /* Lets them go without. */
 void reroute_give_up(ForeignBus *foreign);

@@ -228,7 +228,7 @@ bool xmitq_restore(Broker *broker, json_t *record)
     TransmissionQueue stored = {0};
     json_int_t id;
     const char *bus_name, *first_hop, *engine = NULL;
-    int is_topic, delayed = false, strict_order = false, doubt = DOUBT_MARKS;
+    int is_topic, delayed = false, strict_order = false, doubt = DOUBT_LINK;
     if (json_unpack(record, "{sI ss ss ss ss sb s?s s?b s?b s?s s?s s?i}", "id", &id, "bus",
                     &bus_name, "first_hop", &first_hop, "far_bus", &stored.target_bus, "far_name",
                     &stored.target_name, "is_topic", &is_topic, "topic", &stored.topic, "delayed",

@@ -9,7 +9,7 @@
 typedef enum {
     DOUBT_NONE,
     DOUBT_STAMPS, /* It drops them if they come again by another route. */
-    DOUBT_MARKS,  /* Only its marks, over the same link. */
+    DOUBT_LINK,   /* Only the same link. */
 } XmitqDoubt;
 
 struct TransmissionQueue {

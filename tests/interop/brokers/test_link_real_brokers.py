@@ -8,7 +8,7 @@ import uuid
 import pytest
 import rawamqp as amqp
 from activemq import ActiveMQ
-from harness import PATIENCE, eventually
+from harness import BINARY, PATIENCE, eventually, free_port
 from ledger import Findings, Ledger, Producer, Proxy, drain
 from linking import (
     EXCEPTIONS,
@@ -31,6 +31,7 @@ from proton.utils import BlockingConnection
 
 from peers.artemis import Artemis
 from peers.rabbitmq import RabbitMQ
+from peers.released import released_binary
 
 FULL_ADDRESS = {
     "addressSettings.Full.maxSizeMessages": 5,
@@ -370,3 +371,29 @@ def test_the_hop_limit_ends_a_loop_through_two_bridges(broker, make_bridge):
     send(bridges[0].connect(), "queue://ping?busName=Remote", "round")
     holder = eventually(lambda: next((one for one in bridges if one.depth(EXCEPTIONS)), None))
     assert reason(receive(holder.connect(), EXCEPTIONS, 1)[0])[0] == 43
+
+
+@on("artemis")
+@pytest.mark.parametrize("way", ["the old link", "resend"])
+def test_artemis_gets_no_repeat_through_a_change_to_next_hop(broker, make_bridge, way):
+    name = way.replace(" ", "-")
+    queue, address = broker.create_queue(name), f"queue://{name}?busName=Remote"
+    binary = BINARY if way == "resend" else released_binary()
+    hub = make_bridge(bus("Hub", foreign=[foreign_bus(broker)]), binary=binary)
+    with Proxy(broker.port) as proxy, client_of(broker) as client:
+        bridge = make_bridge(bus("A", foreign=[to("Hub", hub), foreign_bus(broker, proxy)]))
+        send(bridge.connect(), address, 0)
+        wait_link(bridge, "Remote", depth=0)
+        proxy.deafen()
+        send(bridge.connect(), address, 1, 2)
+        assert bodies(receive(client, queue, 3)) == [0, 1, 2]
+        bridge.kill()
+        if way == "resend":
+            proxy.far_port = free_port()
+        bridge.configure(bus("A", foreign=[to("Hub", hub), {"name": "Remote", "next_hop": "Hub"}]))
+        send(bridge.start().connect(), address, 3)
+        if way == "resend":
+            bridge.cli("link", "resend", "Remote", "--force")
+        wait_link(bridge, "Remote", state="indirect", depth=0)
+        send(bridge.connect(), address, 4)
+        assert bodies(receive(client, queue, 2)) == [3, 4]

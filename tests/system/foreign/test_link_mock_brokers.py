@@ -253,6 +253,16 @@ def test_a_removed_pull_unsubscribes_when_it_can(make_pair, product, whole_bus):
     eventually(lambda: not bridge.json("status")["problems"])
 
 
+def test_a_link_that_becomes_indirect_unsubscribes_first(make_pair):
+    broker, bridge = make_pair(pull=[{"from": "topic://news", "to": "Q"}])
+    eventually(lambda: link(bridge, "Remote")["pulls"][0]["state"] == "up")
+    routes = [{"name": "Hub", "inbound": True}, {"name": "Remote", "next_hop": "Hub"}]
+    bridge.configure(bus("A", ["Q"], routes))
+    bridge.cli("config", "apply")
+    wait_link(bridge, "Remote", state="indirect")
+    assert not broker.subscriptions
+
+
 def test_a_pull_that_leads_back_to_its_source_is_refused(make_bridge):
     def check(*pulls, status):
         remote = {"name": "Remote", "kind": "jms", "pull": [{"from": a, "to": b} for a, b in pulls]}

@@ -252,7 +252,7 @@ def test_messages_in_doubt_at_a_bypassed_hop_wait_for_its_marks(make_bridge, way
         a.stop()
         send(a.start().connect(), "queue://Other?busName=C", "not held up")
         wait_depth(c, "Other", 1)
-        assert "which of 3 waiting messages" in wait_problem(a, "'link resend'")
+        assert "some of 3 waiting messages" in wait_problem(a, "'link resend'")
         assert c.depth("Q") == 3
 
         a.cli("link", "resend", "B", "--force") if way_out == "resend" else b.start()

@@ -262,7 +262,7 @@ Test(engines, a_cluster_that_becomes_indirect_waits_for_each_engine_in_doubt)
     const ForeignBus *first = connect_engine("one");
     send_to("Far?busName=Old", 1, NULL);
     EACH_VALUE (TransmissionQueue, xmitq, first->xmitqs)
-        xmitq_set_doubt(xmitq, DOUBT_MARKS);
+        xmitq_set_doubt(xmitq, DOUBT_LINK);
     engines_admit(old_bus(), "two", NULL);
     send_to("Far?busName=Old", 2, NULL);
 
