@@ -302,6 +302,9 @@ void consumers_sweep(Broker *broker)
 static char *describe_consumer_wait(const Consumer *consumer)
 {
     const Queue *queue = consumer->queue;
+    if (page_reader_failure(&consumer->view->reader.pages) != NULL)
+        return g_strdup(
+            "its next message cannot be read; if that lasts, see 'busbridge store salvage'");
     if (group_is_overflowing(consumer))
         return g_strdup_printf("consumer '%s' does not keep up with its message groups",
                                consumer->label);

@@ -22,9 +22,8 @@ struct Branches {
     GQueue by_age;
     CommitFifo committing; /* Arrays of PreparedSend, shown once the decision is synced. */
     GHashTable *endings;   /* By user and key. */
-    PageReader reader;
-    bool loading;        /* Some sends to a link are not in memory. */
-    GQueue ending_order; /* Those keys, oldest first; borrowed. */
+    bool loading;          /* Some sends to a link are not in memory. */
+    GQueue ending_order;   /* Those keys, oldest first; borrowed. */
 };
 
 G_DEFINE_QUARK(busbridge_xa_error, xa_error)
@@ -82,6 +81,7 @@ static Branch *branch_new(const Bus *bus, const char *xid, const char *user, con
 
 static void branch_free(Branches *branches, Branch *branch)
 {
+    page_reader_release(&branch->reader);
     g_hash_table_remove(branches->by_key, branch->key);
     list_leave(&branches->by_age, &branch->node);
     g_array_unref(branch->sends);
@@ -358,24 +358,29 @@ void branches_drop_bus(const Bus *bus)
     }
 }
 
+/* Returns whether all are in memory. */
+static bool load_sends_to_links(Broker *broker, Branch *branch)
+{
+    for (guint i = 0; i < branch->sends->len; i++) {
+        PreparedSend *send = &g_array_index(branch->sends, PreparedSend, i);
+        Queue *queue;
+        Entry *entry = send->cached ? NULL : broker_entry(broker, send->ref, &queue);
+        if (entry != NULL && queue->leaves_bus &&
+            (send->cached = queue_fetch(queue, entry, &branch->reader)) == NULL)
+            return false;
+    }
+    page_reader_release(&branch->reader);
+    return true;
+}
+
 void branches_load(Broker *broker)
 {
     Branches *branches = broker->branches;
     if (!branches->loading)
         return;
-    for (GList *node = branches->by_age.head; node != NULL; node = node->next) {
-        GArray *sends = ((Branch *)node->data)->sends;
-        for (guint i = 0; i < sends->len; i++) {
-            PreparedSend *send = &g_array_index(sends, PreparedSend, i);
-            Queue *queue;
-            Entry *entry = send->cached ? NULL : broker_entry(broker, send->ref, &queue);
-            if (entry != NULL && queue->leaves_bus &&
-                (send->cached = queue_fetch(queue, entry, &branches->reader)) == NULL)
-                return;
-        }
-    }
     branches->loading = false;
-    page_reader_release(&branches->reader);
+    for (GList *node = branches->by_age.head; node != NULL; node = node->next)
+        branches->loading |= !load_sends_to_links(broker, node->data);
 }
 
 void branches_sweep(Broker *broker)
@@ -409,7 +414,6 @@ void branches_free(Branches *branches)
     for (guint i = 0; i < branches->committing.waiting; i++)
         g_array_unref(branches->committing.items->pdata[i]);
     commit_fifo_clear(&branches->committing);
-    page_reader_release(&branches->reader);
     g_hash_table_unref(branches->by_key);
     g_hash_table_unref(branches->endings);
     g_queue_clear(&branches->ending_order);

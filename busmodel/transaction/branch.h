@@ -4,6 +4,7 @@
  * record names those entries, so the decision only has to release or remove them. Whoever asks must
  * wait for the next commit before answering. */
 #pragma once
+#include "busmodel/paging/pager.h"
 #include "busmodel/transaction/transaction.h"
 
 #define RECORD_BRANCH "branch"
@@ -48,6 +49,7 @@ typedef struct {
     int64_t prepared_at;         /* Epoch milliseconds. */
     GArray *sends, *settlements; /* PreparedSend and Settlement; empty once it is decided. */
     bool caches;
+    PageReader reader;
     GList node;
 } Branch;
 
