@@ -33,6 +33,7 @@ struct ForeignLink {
     /* Kept by its managed links. */
     GQueue managed_links;
     GHashTable *named; /* The same, by label. */
+    unsigned changes;  /* Of the topology, since it was made. */
     int64_t xmitqs_attached;
     GQueue xmitqs_queued;        /* Transmitters that wait for one of those to detach. */
     uint64_t xmitqs_closed;      /* Never ahead of the committed count. */

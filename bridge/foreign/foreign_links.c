@@ -153,6 +153,7 @@ static void refresh(ForeignLinks *links, ForeignBus *foreign)
         link = foreign_link_new(&links->peers, foreign, &MANAGED_LINKS_CALLS);
         list_join(&links->all, &link->node, link);
     }
+    link->changes++;
     managed_links_drop_unwanted(link);
     if (profile_is_busbridge(foreign->profile)) {
         interest_sender_refresh(link);

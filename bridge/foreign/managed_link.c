@@ -123,6 +123,7 @@ const ForeignLinkCalls MANAGED_LINKS_CALLS = {.connected = start_all, .disconnec
 
 void managed_links_tick(ForeignLink *foreign_link)
 {
+    managed_links_drop_unwanted(foreign_link);
     for (GList *at = foreign_link->managed_links.head, *next; at != NULL; at = next) {
         ManagedLink *managed = at->data;
         next = at->next;

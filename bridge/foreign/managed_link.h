@@ -11,7 +11,7 @@ typedef struct {
     /* The rest may be NULL. */
     void (*start)(ManagedLink *managed); /* The connection is up, and it has no AMQP link. */
     void (*tick)(ManagedLink *managed);  /* Once a second. It may free itself. */
-    /* After a change of topology: false if it has to go. */
+    /* After a change of topology, and before each tick: false if it has to go. */
     bool (*is_wanted)(const ManagedLink *managed);
     /* Why it makes no progress, although it has no error; or NULL. */
     const char *(*obstacle)(const ManagedLink *managed);

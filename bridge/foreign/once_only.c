@@ -169,6 +169,8 @@ static void once_only_free(ManagedLink *managed)
 static bool is_wanted(const ManagedLink *managed)
 {
     const OnceOnly *once = OWNER_OF(managed, OnceOnly, transmitter.managed);
+    if (waiter_is_waiting(&once->closing))
+        return true;
     return once->only_asks == (managed->foreign_link->foreign->former != NULL) &&
            !reroute_is_due(once->transmitter.xmitq);
 }
@@ -176,11 +178,8 @@ static bool is_wanted(const ManagedLink *managed)
 static void tick(ManagedLink *managed)
 {
     OnceOnly *once = OWNER_OF(managed, OnceOnly, transmitter.managed);
-    if (waiter_is_waiting(&once->closing))
-        return;
-    if (!is_wanted(managed))
-        once_only_free(managed);
-    else if (transmitter_tick(&once->transmitter) && managed->working)
+    if (!waiter_is_waiting(&once->closing) && transmitter_tick(&once->transmitter) &&
+        managed->working)
         close_after_commit(once);
 }
 

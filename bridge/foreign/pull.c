@@ -302,13 +302,6 @@ static bool is_wanted(const ManagedLink *managed)
            is_active(managed->foreign_link->foreign, pull->move);
 }
 
-/* A move's pull can end with no change of topology. */
-static void tick(ManagedLink *managed)
-{
-    if (!is_wanted(managed))
-        pull_free(managed);
-}
-
 static void describe(const ManagedLink *managed, json_t *row)
 {
     const Pull *pull = OWNER_OF(managed, Pull, managed);
@@ -321,7 +314,7 @@ static void add(ForeignLink *foreign_link, const PullRule *rule)
     static const ManagedLinkCalls CALLS = {.start = start,
                                            .free = pull_free,
                                            .is_wanted = is_wanted,
-                                           .tick = tick,
+
                                            .group = "pulls",
                                            .describe = describe};
     g_autofree char *label = g_strdup_printf("pull from '%s'", from);

@@ -241,10 +241,6 @@ static void tick(ManagedLink *managed)
 {
     Push *push = OWNER_OF(managed, Push, transmitter.managed);
 
-    if (!is_wanted(managed)) {
-        managed->calls->free(managed);
-        return;
-    }
     if (transmitter_tick(&push->transmitter)) {
         transmitter_retire(&push->transmitter);
         return;

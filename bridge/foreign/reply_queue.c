@@ -15,6 +15,7 @@ typedef struct {
     bool refused;
     char *advice; /* For `status`, once it is refused. */
     unsigned idle_seconds;
+    unsigned changes; /* The link's, when this was made. */
 } ReplyQueue;
 
 static ReplyQueue *owner_of(IncomingLink *incoming)
@@ -22,14 +23,18 @@ static ReplyQueue *owner_of(IncomingLink *incoming)
     return OWNER_OF(incoming, ReplyQueue, incoming);
 }
 
-static char *advise(const char *local)
+static bool is_temporary(const char *local)
 {
     g_auto(Address) address = {0};
-    bool temporary =
-        address_parse(local, false, &address, NULL) &&
-        (address_is_temporary(&address) || g_str_has_prefix(address.name, TEMPORARY_QUEUE_PREFIX));
+    return address_parse(local, false, &address, NULL) &&
+           (address_is_temporary(&address) ||
+            g_str_has_prefix(address.name, TEMPORARY_QUEUE_PREFIX));
+}
+
+static char *advise(const char *local)
+{
     return g_strconcat("they cannot come back, as the broker makes no temporary queue for them; ",
-                       temporary ? "use a reply-to that lasts, " : "",
+                       is_temporary(local) ? "use a reply-to that lasts, " : "",
                        "make a queue on the broker, and add a pull from it to that reply-to", NULL);
 }
 
@@ -44,6 +49,11 @@ static void on_message(IncomingLink *incoming, Message *message, Delivery *deliv
         incoming_link_accept(incoming, delivery, true);
     else if (!incoming_link_offer_again(incoming, message, delivery, error))
         delivery_settle(delivery, AMQP_RELEASED);
+}
+
+static uint32_t on_room(IncomingLink *incoming)
+{
+    return forward_overflow_room(&owner_of(incoming)->route, &incoming->room);
 }
 
 static void on_opened(IncomingLink *incoming, const Attach *answer)
@@ -74,7 +84,7 @@ static void on_ended(IncomingLink *incoming, DetachCause cause, const Condition 
 static void attach(ReplyQueue *queue)
 {
     static const IncomingLinkCalls CALLS = {
-        .message = on_message, .opened = on_opened, .ended = on_ended};
+        .message = on_message, .room = on_room, .opened = on_opened, .ended = on_ended};
     const ForeignBus *foreign = queue->managed.foreign_link->foreign;
     Connection *connection = managed_link_connection(&queue->managed);
     Attach attach = managed_link_attach(&queue->managed, &queue->incoming.link, false, NULL);
@@ -121,10 +131,11 @@ static void tick(ManagedLink *managed)
         reply_queue_free(managed);
 }
 
-/* The change may have added a pull. */
+/* A change may have added a pull. */
 static bool is_wanted(const ManagedLink *managed)
 {
-    return !OWNER_OF(managed, ReplyQueue, managed)->refused;
+    const ReplyQueue *queue = OWNER_OF(managed, ReplyQueue, managed);
+    return !queue->refused || queue->changes == managed->foreign_link->changes;
 }
 
 static const char *obstacle(const ManagedLink *managed)
@@ -136,7 +147,10 @@ bool reply_queue_for(ForeignLink *foreign_link, const char *local, const char **
 {
     static const ManagedLinkCalls CALLS = {
         .free = reply_queue_free, .tick = tick, .is_wanted = is_wanted, .obstacle = obstacle};
-    g_autofree char *label = g_strdup_printf("replies for '%s'", local);
+    /* One line in `status` stands for all of those, however many come and go. */
+    g_autofree char *label = !foreign_link->profile->temporary_queues && is_temporary(local)
+                                 ? g_strdup("replies for temporary destinations")
+                                 : g_strdup_printf("replies for '%s'", local);
     ManagedLink *managed = managed_link_find(foreign_link, label);
 
     *remote = NULL;
@@ -149,6 +163,7 @@ bool reply_queue_for(ForeignLink *foreign_link, const char *local, const char **
     if (managed == NULL) {
         ReplyQueue *made = g_new(ReplyQueue, 1);
         *made = (ReplyQueue){.local = g_strdup(local),
+                             .changes = foreign_link->changes,
                              .refused = !foreign_link->profile->temporary_queues};
         managed_link_init(managed = &made->managed, &CALLS, foreign_link, label);
     }

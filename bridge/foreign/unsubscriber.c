@@ -52,12 +52,6 @@ static void unsubscriber_free(ManagedLink *managed)
     g_free(unsubscriber);
 }
 
-static void tick(ManagedLink *managed)
-{
-    if (!is_wanted(managed))
-        unsubscriber_free(managed);
-}
-
 /* It attaches as the pull did, but gives no credit. */
 static void start(ManagedLink *managed)
 {
@@ -84,7 +78,7 @@ static void start(ManagedLink *managed)
 void unsubscribers_add(ForeignLink *foreign_link)
 {
     static const ManagedLinkCalls CALLS = {
-        .start = start, .free = unsubscriber_free, .tick = tick, .is_wanted = is_wanted};
+        .start = start, .free = unsubscriber_free, .is_wanted = is_wanted};
     g_auto(GStrv) sources = remote_subscriptions_left_over(foreign_link->foreign, REMOTE_PULL);
 
     for (char **from = sources; *from != NULL; from++) {

@@ -33,7 +33,7 @@ def test_every_command_has_help_and_is_in_the_manual():
 def test_version_and_other_ways_to_ask_for_help():
     assert re.fullmatch(r"busbridge \d+\.\d+\.\d+\n", run("--version").stdout)
     assert "link stop" in run("link", "--help").stdout
-    assert "send" not in run("link", "-h").stdout
+    assert "receive" not in run("link", "-h").stdout
     assert run("help", "send").stdout == run("send", "--help").stdout
     assert "Commands:" in run(status=2).stderr
     assert "link stop" in run("link", status=2).stderr

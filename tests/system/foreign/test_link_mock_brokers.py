@@ -168,13 +168,20 @@ def test_status_names_the_pull_that_replies_lack(make_pair, product):
     broker, bridge = make_pair(product)
     send(bridge.connect(), OUT, "first", reply_to="Q")
     assert "add a pull" in wait_problem(bridge, "replies for 'Q'")
+    client = bridge.connect()
+    for name in "ab":
+        temporary = client.create_receiver(None, dynamic=True, name=name)
+        send(client, OUT, "in vain", reply_to=temporary.link.remote_source.address)
+    eventually(lambda: len(broker.queues["OUT"]) == 3)
+    assert "a reply-to that lasts" in wait_problem(bridge, "replies for temporary destinations")
+    assert len(bridge.json("status")["problems"]) == 2
 
     entry = broker.entry | {"pull": [{"from": "IN", "to": "Q"}]}
     bridge.configure(bus("A", ["Q"], [entry]))
     bridge.cli("config", "apply")
     send(bridge.connect(), OUT, "second", reply_to="Q")
-    eventually(lambda: len(broker.queues["OUT"]) == 2)
-    assert [request.reply_to for request in decoded(broker.queues["OUT"])] == ["Q", "IN"]
+    eventually(lambda: len(broker.queues["OUT"]) == 4)
+    assert decoded(broker.queues["OUT"])[-1].reply_to == "IN"
     assert bridge.json("status")["problems"] == []
 
 

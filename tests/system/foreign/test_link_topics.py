@@ -330,7 +330,8 @@ def test_a_proxy_stops_collecting_for_a_bus_that_stays_away(make_bridge):
     remote.configure(bus("B", topic_spaces=limited), top="limits: {proxy_seconds: 1}")
     wait_problem(remote.start(), "adds no more")
     send(remote.connect(), topic("t"), "no longer refused")
-    eventually(lambda: patterns() == [0], "the empty proxy to go")
+    eventually(lambda: len(remote.json("subscription", "list")) == 1, "the empty proxy to go")
+    assert patterns() == [0]
 
     kept = local.start().connect().create_receiver("dsub://t?topicSpace=S", name="kept", credit=5)
     assert bodies(take(kept, 1)) == ["kept"]
