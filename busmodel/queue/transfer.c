@@ -33,6 +33,16 @@ static void suspend(Transfer *transfer)
               transfer);
 }
 
+/* A rejection would give the dead letter the general reason. */
+static void dead_letter_not_found(Transfer *transfer, Entry *entry, const char *why)
+{
+    Queue *source = transfer->consumer.queue;
+    consumer_settle(&transfer->consumer, entry, OUTCOME_RELEASED, NULL);
+    entry = queue_find(source, transfer->entry);
+    if (entry != NULL)
+        source->bus->broker->exceptions->dead_letter(source, entry, NULL, REASON_NOT_FOUND, why);
+}
+
 static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
 {
     Transfer *transfer = OWNER_OF(consumer, Transfer, consumer);
@@ -44,6 +54,8 @@ static void on_deliver(Consumer *consumer, Entry *entry, Message *message)
     HistoryKind kind = source->leaves_bus ? HISTORY_FORWARDED : HISTORY_MOVED;
     if (queue_copy(source, entry, kind, message, transfer->step, transfer->context, &error)) {
         consumer_settle(consumer, entry, OUTCOME_ACCEPTED, NULL);
+    } else if (error->code == BUS_ERROR_NOT_FOUND && source->xmitq != NULL) {
+        dead_letter_not_found(transfer, entry, error->message);
     } else {
         full = error->code == BUS_ERROR_FULL;
         bool waits = full || error->code == BUS_ERROR_PENDING;

@@ -198,7 +198,9 @@ def test_a_backlog_that_cannot_be_addressed_becomes_dead_letters_in_order(make_p
     bridge.cli("link", "stop", "Remote")
     send(bridge.connect(), "queue://OUT@QM2?busName=Remote", *range(300))
     bridge.cli("link", "start", "Remote")
-    assert bodies(receive(bridge.connect(), EXCEPTIONS, 300)) == list(range(300))
+    dead = receive(bridge.connect(), EXCEPTIONS, 300)
+    assert bodies(dead) == list(range(300))
+    assert {reason(letter)[0] for letter in dead} == {15}
     wait_link(bridge, "Remote", depth=0, dead_lettered=300)
 
 

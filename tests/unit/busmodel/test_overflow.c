@@ -44,3 +44,24 @@ Test(overflow, what_does_not_fit_waits_in_order_and_nothing_polls_for_room)
     client_close(&client, OUTCOME_RELEASED);
     inbound_route_clear(&route);
 }
+
+Test(overflow, a_pull_is_never_refused_but_gets_no_credit_once_it_is_full)
+{
+    start_bus("max_depth", "1", NULL);
+    test_bus->broker->limits.total_memory = 1 << 20;
+    InboundRoute route;
+    Waiter waiter = {.wake = waiter_cancel};
+    inbound_route_init(&route, test_bus, NULL, "Far", "Q");
+    route.overflows = true;
+
+    int taken = 0;
+    for (; taken < 20000 && forward_overflow_room(&route, &waiter) > 0; taken++) {
+        g_autoptr(Message) message = numbered(taken, 0, NULL);
+        cr_assert(forward_arrive(&route, message, NULL));
+    }
+    cr_expect(taken > 1000 && taken < 20000, "it took %d", taken);
+    g_autoptr(Message) on_its_way = numbered(taken, 0, NULL);
+    cr_expect(forward_arrive(&route, on_its_way, NULL));
+    waiter_cancel(&waiter);
+    inbound_route_clear(&route);
+}
