@@ -142,8 +142,6 @@ const LoginPart LOGIN_PARTS[] = {
     ROW(cache_memory, SIZE, 0, PLENTY, "For waiting messages kept in memory")                      \
     ROW(total_memory, SIZE, 1024, PLENTY, "Of messages and indexes, at which producers wait")      \
     ROW(free_disk, SIZE, 0, PLENTY, "Disk space left at which producers wait")                     \
-    ROW(proxy_seconds, NUMBER, 1, INT32_MAX,                                                       \
-        "How long publications are collected for a bus that stays away")                           \
     ROW(hops, NUMBER, 1, 255, "Links that one message may cross")
 
 #define LIMIT_KEY(member, type, least, most, text)                                                 \

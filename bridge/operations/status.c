@@ -6,7 +6,6 @@
 #include "bridge/foreign/describe.h"
 #include "bridge/operations/operations.h"
 #include "busmodel/broker/back_pressure.h"
-#include "busmodel/mapping/proxy.h"
 #include "busmodel/migration/move.h"
 #include "busmodel/paging/pager.h"
 #include "busmodel/queue/consumer.h"
@@ -48,11 +47,9 @@ static void add_proxy_problems(json_t *problems, const Subscription *proxy)
     const char *bus = proxy->space->bus->name;
     if (proxy->queue->consumers.length == 0 && queue_depth(proxy->queue) > 0)
         add_problem(problems,
-                    "bus '%s' keeps %" PRIu64 " publications for '%s', which is not connected%s",
-                    bus, queue_depth(proxy->queue), proxy->client,
-                    proxy_has_lapsed(proxy) ? ", and adds no more (limits.proxy_seconds); if it is "
-                                              "gone for good, run 'subscription delete'"
-                                            : "");
+                    "bus '%s' keeps %" PRIu64 " publications for '%s', which is not connected; "
+                    "if it is gone for good, run 'subscription delete'",
+                    bus, queue_depth(proxy->queue), proxy->client);
     if (proxy->refused_patterns > 0)
         add_problem(problems,
                     "bus '%s' has refused %" PRIu64

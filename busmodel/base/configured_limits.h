@@ -17,7 +17,6 @@ typedef struct {
     int64_t transaction_seconds;  /* From a transaction's first work to its end. */
     int64_t handshake_seconds;    /* From connecting to the AMQP open. */
     int64_t idle_seconds;         /* Silence after which a peer counts as gone. */
-    int64_t proxy_seconds;        /* Absence after which a mapping's proxy collects no more. */
     int64_t buffer_memory;        /* Bytes of messages arriving or awaiting their commit. */
     int64_t cache_memory;         /* Bytes of waiting messages kept in memory. */
     int64_t total_memory;         /* Bytes of messages and indexes at which producers wait. */
@@ -40,7 +39,6 @@ typedef struct {
               .transaction_seconds = 300,                                                          \
               .handshake_seconds = 10,                                                             \
               .idle_seconds = 60,                                                                  \
-              .proxy_seconds = 30L * 24 * 60 * 60,                                                 \
               .buffer_memory = 16 << 20,                                                           \
               .cache_memory = 16 << 20,                                                            \
               .total_memory = INT64_C(2) << 30,                                                    \

@@ -33,7 +33,8 @@ static void on_xmitq_added(TransmissionQueue *xmitq)
 
 static void on_subscription_changed(Subscription *subscription, bool added)
 {
-    proxy_count(subscription, added);
+    if (!added)
+        proxy_clear(subscription);
     interest_count(subscription, added);
 }
 
@@ -69,7 +70,6 @@ Broker *broker_new(const Limits *limits, Clock now)
     broker->spool = spool_new(broker);
     broker->conversions = conversions_new(broker);
     broker_set_time(broker, now);
-    broker->started_at = broker->monotonic;
     return broker;
 }
 
@@ -135,7 +135,6 @@ static void sweep(Broker *broker)
     branches_sweep(broker);
     forwarders_sweep(broker);
     mappings_start(broker);
-    proxies_sweep(broker);
     transfers_resume(broker, true);
     broker_release_orphans(broker);
     conversions_sweep(broker->conversions);

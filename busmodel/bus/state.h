@@ -70,8 +70,6 @@ struct Broker {
 
     /* foreign/ and mapping/ */
     GQueue forwarders, changed_mappings;
-    GQueue proxies;           /* mapping/proxy.c */
-    int64_t started_at;       /* Monotonic. */
     GHashTable *marks_in_use; /* HighWaterMarks, by key. */
     struct PublicationFilter *publication_filter;
     GQueue moves, changing_moves; /* migration/move.c */

@@ -1,13 +1,6 @@
 #include "busmodel/mapping/proxy.h"
 #include "busmodel/bus/state.h"
 #include "busmodel/mapping/interest.h"
-#include "busmodel/routing/overflow.h"
-
-/* By a proxy's id: since when it has had no consumer, or `true` once it has lapsed. */
-#define RECORD_ABSENCE "proxy-absence"
-
-/* After a start, a bus gets up to this long to connect, since the absence may have been ours. */
-enum { GRACE_SECONDS = 3600 };
 
 Subscription *proxy_open(Bus *bus, const Identity *who, const char *peer, const char *remote,
                          const char *local, GError **error)
@@ -134,81 +127,11 @@ static void remove_stale(Subscription *proxy)
         remove_pattern(proxy, keys->pdata[i]);
 }
 
-static void remove_patterns(Subscription *proxy)
+void proxy_clear(Subscription *subscription)
 {
-    mark_stale(proxy);
-    remove_stale(proxy);
-}
-
-static char *absence_key(const Subscription *proxy)
-{
-    return g_strdup_printf("%" G_GUINT64_FORMAT, proxy->queue->id);
-}
-
-static const json_t *absence_of(const Subscription *proxy)
-{
-    g_autofree char *key = absence_key(proxy);
-    return broker_record(proxy->space->bus->broker, RECORD_ABSENCE, key);
-}
-
-/* Takes `value`, which may be NULL. */
-static void set_absence(const Subscription *proxy, json_t *value)
-{
-    g_autofree char *key = absence_key(proxy);
-    if (value != NULL || absence_of(proxy) != NULL)
-        broker_put_record(proxy->space->bus->broker, RECORD_ABSENCE, key, value);
-}
-
-void proxy_count(Subscription *subscription, bool added)
-{
-    GQueue *proxies = &subscription->space->bus->broker->proxies;
-    if (subscription->kind != SUBSCRIPTION_PROXY)
-        return;
-    if (added) {
-        g_queue_push_tail(proxies, subscription);
-        return;
-    }
-    g_queue_remove(proxies, subscription);
-    set_absence(subscription, NULL);
-    remove_patterns(subscription);
+    mark_stale(subscription);
+    remove_stale(subscription);
     g_clear_pointer(&subscription->patterns, g_hash_table_unref);
-}
-
-bool proxy_has_lapsed(const Subscription *proxy)
-{
-    return json_is_true(absence_of(proxy));
-}
-
-static bool is_overdue(const Broker *broker, const json_t *absence)
-{
-    int64_t seconds = broker->limits.proxy_seconds;
-    return broker->now - json_integer_value(absence) >= seconds * 1000 &&
-           broker->monotonic - broker->started_at >= MIN(seconds, GRACE_SECONDS) * 1000;
-}
-
-void proxies_sweep(Broker *broker)
-{
-    for (GList *node = broker->proxies.head, *next; node != NULL; node = next) {
-        Subscription *proxy = node->data;
-        const json_t *absence = absence_of(proxy);
-        next = node->next;
-
-        if (proxy->queue->consumers.length > 0) {
-            set_absence(proxy, NULL);
-        } else if (absence == NULL) {
-            set_absence(proxy, json_integer(broker->now));
-        } else if (json_is_true(absence)) {
-            remove_patterns(proxy);
-            if (queue_depth(proxy->queue) + overflow_depth(proxy->queue) == 0)
-                subscription_delete(proxy, "its bus stayed away");
-        } else if (is_overdue(broker, absence)) {
-            g_warning("bus '%s': no more publications are kept for '%s', which has stayed away "
-                      "(limits.proxy_seconds)",
-                      proxy->space->bus->name, proxy->client);
-            set_absence(proxy, json_true());
-            remove_patterns(proxy);
-        }
-    }
 }
 
 /* `mapping` has "remote" and "local". */

@@ -15,14 +15,8 @@ void proxies_review(Bus *bus);
  * learns why from proxy_open. */
 void proxies_apply(Bus *bus, const Identity *who, const char *peer, json_t *notice);
 
-/* For each subscription that comes or goes. */
-void proxy_count(Subscription *subscription, bool added);
-
-/* A proxy whose bus stays away for limits.proxy_seconds loses its patterns, so that it neither
- * grows nor refuses publications. It is deleted only once it is empty. Call once a second. */
-void proxies_sweep(Broker *broker);
-/* Whether that has happened to it. Its bus sends the patterns again if it returns. */
-bool proxy_has_lapsed(const Subscription *proxy);
+/* For each subscription that goes. */
+void proxy_clear(Subscription *subscription);
 
 #define RECORD_PROXY_PATTERN "proxy-pattern"
 bool proxy_restore_pattern(Broker *broker, json_t *record);

@@ -5,6 +5,7 @@ from jms_application import JmsError
 from liberty import LibertyBus
 
 DESTINATIONS = """
+    <fileStore logFileSize="50" fileStoreSize="2000"/>
     <queue id="Plain"/> <queue id="Deep"/> <queue id="Target"/>
     <queue id="Three" maxRedeliveryCount="3"/>
     <queue id="Blank" exceptionDestination=""/>

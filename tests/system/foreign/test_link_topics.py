@@ -307,34 +307,17 @@ def test_a_full_overflow_makes_the_link_wait_and_loses_nothing(make_bridge):
     assert got.stdout.split() == [str(n + 1) for n in range(count)]
 
 
-def test_a_proxy_stops_collecting_for_a_bus_that_stays_away(make_bridge):
-    limited = [{"name": "S", "max_depth": 1}]
-    remote = make_bridge(bus("B", topic_spaces=limited), top="limits: {proxy_seconds: 3600}")
-    local, gone = (
-        make_bridge(bus(name, foreign=[to("B", remote, **MAPPED)], topic_spaces=SPACE))
-        for name in "AZ"
-    )
+def test_a_proxy_is_kept_for_an_absent_bus_until_it_is_deleted(make_bridge):
+    remote = make_bridge(bus("B", topic_spaces=[{"name": "S", "max_depth": 1}]))
+    local = make_bridge(bus("A", foreign=[to("B", remote, **MAPPED)], topic_spaces=SPACE))
     local.cli("subscription", "create", "kept", "t?topicSpace=S")
-
-    def patterns():
-        rows = remote.json("subscription", "list")
-        return sorted(
-            len(remote.json("subscription", "show", r["id"]).get("interest", [])) for r in rows
-        )
-
-    eventually(lambda: patterns() == [0, 1])
+    eventually(lambda: remote.json("subscription", "list"), "the proxy")
+    (proxy,) = remote.json("subscription", "list")
+    eventually(lambda: remote.json("subscription", "show", proxy["id"]).get("interest"))
     local.stop()
-    gone.stop()
     send(remote.connect(), topic("t"), "kept")
-    remote.stop()
-    remote.configure(bus("B", topic_spaces=limited), top="limits: {proxy_seconds: 1}")
-    wait_problem(remote.start(), "adds no more")
-    send(remote.connect(), topic("t"), "no longer refused")
-    eventually(lambda: len(remote.json("subscription", "list")) == 1, "the empty proxy to go")
-    assert patterns() == [0]
+    wait_problem(remote, "keeps 1 publications for 'A/S', which is not connected; if it is gone")
 
-    kept = local.start().connect().create_receiver("dsub://t?topicSpace=S", name="kept", credit=5)
-    assert bodies(take(kept, 1)) == ["kept"]
-    eventually(lambda: patterns() == [1])
-    wait_link(local, "B", state="up")
-    eventually(lambda: not remote.json("status")["problems"])
+    remote.cli("subscription", "delete", proxy["id"], "--force")
+    send(remote.connect(), topic("t"), "no longer refused")
+    assert not remote.json("status")["problems"]
