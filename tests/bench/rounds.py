@@ -71,7 +71,10 @@ class Bench:
 
     def load(self, broker, plan):
         timing = {"seconds": self.options.seconds, "warm_up": self.options.seconds / 5}
-        return run_load(timing | plan, broker.pids())
+        try:
+            return run_load(timing | plan, broker.pids())
+        except AssertionError as error:
+            raise AssertionError(f"{broker.name}: {error}") from None
 
     def alternate(self, contestants, play=None):
         """`contestants` pairs each broker with its plan. Returns each one's list of results."""

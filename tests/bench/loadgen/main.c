@@ -15,7 +15,11 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { PATIENCE_SECONDS = 60, CONTENT_SHIFTS = 251 };
+enum {
+    PATIENCE_SECONDS = 60,
+    CONTENT_SHIFTS = 251,
+    LINGER_US = 200000, /* A busy quorum queue drops the acknowledgements just before an end. */
+};
 
 void load_fail(const char *format, ...)
 {
@@ -187,6 +191,7 @@ static void measure(Load *load, double seconds)
 
 static void close_all(Load *load)
 {
+    g_usleep(LINGER_US);
     for (guint i = 0; i < load->sockets->len; i++)
         socket_close(load->sockets->pdata[i]);
     run_until(load, is_answered);
