@@ -6,11 +6,22 @@
 
 #include <errno.h>
 
-/* Below this, a second sync costs more than the trip through SQLite's log. */
-enum { EXTENT_BYTES_MIN = 32 << 10 };
+enum {
+    /* Below this, a second sync costs more than the trip through SQLite's log. */
+    EXTENT_BYTES_MIN = 64 << 10,
+    SYNCED_EXTENT_BYTES_MIN = 16 << 10, /* When the commit needs that sync anyway. */
+};
 
 #define IN_RANGE " WHERE id >= $1 AND id < $2"
 #define UNREFERENCED IN_RANGE " AND NOT EXISTS (SELECT 1 FROM holds WHERE segment = $3)"
+
+static bool is_extent(const Database *database, size_t size)
+{
+    if (database->bodies == NULL)
+        return false;
+    return database->damaged || size >= EXTENT_BYTES_MIN ||
+           (size >= SYNCED_EXTENT_BYTES_MIN && body_file_needs_sync(database->bodies));
+}
 
 bool parts_put(Database *database, uint64_t id, const Bytes *pieces, size_t count,
                GByteArray *scratch, GError **error)
@@ -19,7 +30,7 @@ bool parts_put(Database *database, uint64_t id, const Bytes *pieces, size_t coun
     for (size_t i = 0; i < count; i++)
         size += pieces[i].size;
 
-    if (database->bodies != NULL && (size >= EXTENT_BYTES_MIN || database->damaged)) {
+    if (is_extent(database, size)) {
         uint64_t place, checksum = checksum_pieces(id, pieces, count);
         return body_file_write(database, pieces, count, &place, error) &&
                database_run(database, "INSERT INTO extents VALUES ($1, $2, $3, $4)",

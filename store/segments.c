@@ -6,7 +6,7 @@
 enum {
     PREFIX_BYTES = 5,
     SLOT_CHECKED = 0x80,
-    CHECKED_BYTES_MAX = 16 << 10, /* Larger messages share a segment with few others. */
+    CHECKED_BYTES_MAX = 2 * SEGMENT_BYTES, /* With its envelope. Bounds a search past damage. */
     COMPACT_BYTES_MIN = 2048,
 };
 
@@ -33,7 +33,7 @@ static void put_prefix(const Segment *segment, uint32_t slot, GByteArray *out)
 {
     const Message *message = segment->messages[slot];
     Bytes tail = message_tail(message);
-    bool checked = segment->count > 1 && tail.size <= CHECKED_BYTES_MAX;
+    bool checked = segment->count > 1; /* So that damage to one spares the others. */
     guint start = out->len, envelope_start = start + PREFIX_BYTES + (checked ? 4 : 0);
     g_byte_array_set_size(out, envelope_start);
     message_put_envelope(message, out);
@@ -142,7 +142,7 @@ void segments_parse(const Part *part, Message *messages[SEGMENT_SLOTS])
         Bytes after = rest;
         Item item;
         Message *message = next_item(&after, &item) && messages[item.slot] == NULL &&
-                                   (part->sound || item.stored.size <= 2 * CHECKED_BYTES_MAX)
+                                   (part->sound || item.stored.size <= CHECKED_BYTES_MAX)
                                ? parse_item(part, &item)
                                : NULL;
         if (message != NULL)

@@ -7,7 +7,10 @@
 #pragma once
 #include "busmodel/message/message.h"
 
-enum { SEGMENT_SLOTS = 64, SEGMENT_BYTES = 128 << 10 };
+enum {
+    SEGMENT_SLOTS = 64,
+    SEGMENT_BYTES = 272 << 10, /* 256 KiB of bodies, and their heads. */
+};
 
 #define ENTRY_ID(segment, slot) ((uint64_t)(segment)*SEGMENT_SLOTS + (slot))
 #define ENTRY_SEGMENT(id) ((id) / SEGMENT_SLOTS)

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 enum {
-    BLOCK_BYTES = 4096,           /* No two parts share a block, so a torn write harms no other. */
-    WRITE_BACK_BYTES = 256 << 10, /* The disk starts on these while we write the next. */
+    BLOCK_BYTES = 4096,         /* No two parts share a block, so a torn write harms no other. */
+    WRITE_BACK_BYTES = 1 << 20, /* The disk starts on these while we write the next. */
     CUT_STEP_BYTES = 32 << 20,
     MOVE_STEP_BYTES = 2 << 20,
 };
@@ -199,11 +199,16 @@ void body_file_release(BodyFile *file, Extent extent)
     g_array_append_val(file->released, extent);
 }
 
+bool body_file_needs_sync(const BodyFile *file)
+{
+    return file->written->len > 0;
+}
+
 bool body_file_sync(Database *database, GError **error)
 {
     BodyFile *file = database->bodies;
     file->unstarted = 0;
-    return file->written->len == 0 || fdatasync(file->fd) == 0 ||
+    return !body_file_needs_sync(file) || fdatasync(file->fd) == 0 ||
            database_fail(database, FAULT_FATAL, error, "a sync to disk failed: %s",
                          g_strerror(errno));
 }

@@ -27,6 +27,7 @@ GBytes *body_file_read(BodyFile *file, Extent extent);
 bool body_file_write(Database *database, const Bytes *pieces, size_t count, uint64_t *place,
                      GError **error);
 void body_file_release(BodyFile *file, Extent extent);
+bool body_file_needs_sync(const BodyFile *file);
 /* Just before the commit. */
 bool body_file_sync(Database *database, GError **error);
 /* After the commit or rollback. */

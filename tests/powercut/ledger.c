@@ -16,7 +16,7 @@ void finding(const char *format, ...)
 Message *ledger_message(uint32_t number)
 {
     uint32_t mixed = number * 2654435761U >> 8;
-    uint32_t words = 1 + mixed % (number % 97 == 0 ? 250000 : number % 5 == 0 ? 4000 : 100);
+    uint32_t words = 1 + mixed % (number % 97 == 0 ? 250000 : number % 5 == 0 ? 8000 : 100);
     uint32_t size = words * 4;
     /* A durable header with a priority, and the start of a data section. */
     const uint8_t start[] = {0x00, 0x53,       0x70,       0xc0,      4,    2,

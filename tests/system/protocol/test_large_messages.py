@@ -268,7 +268,7 @@ def test_a_damaged_message_is_not_exported_as_if_it_were_whole(make_bridge, size
         assert "is damaged" in done.stderr and done.stdout == ""
 
 
-@pytest.mark.parametrize("size", [100, 40_000, 2 * MIB])
+@pytest.mark.parametrize("size", [100, 70_000, 2 * MIB])
 def test_a_damaged_message_is_set_aside_and_its_link_goes_on(make_bridge, size):
     far = make_bridge(bus("B", ["Q"], [{"name": "A", "inbound": True}]), start=False)
     near = make_bridge(bus("A", foreign=[to("B", far)]))

@@ -8,14 +8,14 @@ import pytest
 from ledger.proxy import Proxy
 from linking import EXCEPTIONS, at, bodies, bus, receive, send, wait_depth, wait_link
 from proton import ConnectionException, Message
-from rawamqp import Client
-from secure import add_user
+from rawamqp import Client, message, target
+from secure import add_user, logged_in
 from xa_client import ask, prepare, recover, xid
 
 PAGE = 8192
 LOCK = "_SYSTEM.Locked"
 SMALL = [f"<small {n:03}>" + "s" * 900 for n in range(60)]
-LARGE = ["<medium>" + "m" * 50_000, "<large>" + "l" * 3_000_000]
+LARGE = ["<medium>" + "m" * 70_000, "<large>" + "l" * 3_000_000]
 SENT = SMALL + LARGE
 
 
@@ -140,11 +140,17 @@ def test_a_short_body_file_costs_only_its_last_message(bridge):
 
 
 @pytest.mark.parametrize("salvaged", [False, True])
-def test_one_bad_byte_in_a_segment_costs_one_message(make_bridge, salvaged):
-    bridge, sent = make_bridge(bus("A", ["Q"])), [f"<message {n}>" for n in range(10)]
-    send(bridge.connect(), "Q", *sent)
+@pytest.mark.parametrize(("size", "suffix"), [(0, ""), (25_000, "-bodies")])
+def test_one_bad_byte_in_a_segment_costs_one_message(make_bridge, salvaged, size, suffix):
+    bridge = make_bridge(bus("A", ["Q"]))
+    sent = [b"<message %d>" % n + b"m" * size for n in range(10)]
+    with logged_in(bridge, None) as client:
+        link, transaction = client.attach(target("Q")), client.declare()
+        for text in sent:  # One commit, so that they share a segment.
+            client.send(link, message(text, durable=True), transaction)
+        client.commit(transaction)
     bridge.stop()
-    store = store_of(bridge)
+    store = store_of(bridge, suffix)
     store.write_bytes(store.read_bytes().replace(b"<message 4>", b"<messAge 4>"))
     del sent[4]
     if salvaged:

@@ -52,7 +52,7 @@ def test_an_idle_bridge_notices_and_saves_what_a_deleted_log_held(make_bridge):
 
 def test_a_read_that_fails_for_a_while_is_not_taken_for_damage(make_bridge):
     """Descriptors come back one by one, so opening each of the store's files fails once."""
-    bridge, body = make_bridge(BUS), os.urandom(50_000)
+    bridge, body = make_bridge(BUS), os.urandom(70_000)
     send(bridge.connect(), "Q", body)
     bridge.stop()
     pid = bridge.start().process.pid

@@ -17,7 +17,7 @@ BUS = """
     - {name: Good, expiry_destination: Late}
     - {name: Late}
 """
-IN_BODY_FILE = "b" * 50_000
+IN_BODY_FILE = "b" * 70_000
 
 
 def failure_options(bridge):
