@@ -25,6 +25,10 @@ if(CMAKE_BUILD_TYPE STREQUAL Debug OR DEFINED ENV{BUSBRIDGE_WERROR})
   set(werror -Werror)
 endif()
 set(BUSBRIDGE_WARNINGS -Wall -Wextra ${werror} -Wno-unused-parameter)
+# A message passes through many small functions, ours and Proton's. Cheaper calls save a tenth.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+  add_compile_options(-flto=auto -ffat-lto-objects -fno-plt)
+endif()
 
 # A library of the C files in FOLDER, which may use only what is listed after it. A folder is
 # declared after those that it uses, so the links go one way; tests/lint holds includes to them.

@@ -1,4 +1,5 @@
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+add_link_options(-fno-lto) # It is slow, and defeats --wrap.
 
 # One program for each folder of unit tests, linked to that layer and no higher.
 function(unit_tests name layer)
