@@ -58,6 +58,7 @@ static void end_chunk(Assembly *assembly, Broker *broker)
     Body *body = assembly->partial->body;
     spool_append(body, chunk_new(g_realloc(g_steal_pointer(&large->chunk), large->chunk_size),
                                  large->chunk_size));
+    broker->budget->open_chunks -= large->chunk_size;
     large->chunk_size = 0;
     if (large->durable || budget_must_spill(broker->budget))
         spool_write(body);
@@ -71,6 +72,7 @@ static void add_to_body(Assembly *assembly, Broker *broker, Bytes more)
         if (large->chunk == NULL)
             large->chunk = g_malloc(LARGE_MESSAGE);
         memcpy(large->chunk + large->chunk_size, more.data, size);
+        broker->budget->open_chunks += size;
         more = (Bytes){more.data + size, more.size - size};
         if ((large->chunk_size += size) == LARGE_MESSAGE)
             end_chunk(assembly, broker);
@@ -137,6 +139,7 @@ void assembly_clear(Assembly *assembly, Broker *broker)
     if (large != NULL) {
         wire_stream_free(large->check);
         g_clear_error(&large->fault);
+        broker->budget->open_chunks -= large->chunk_size;
         g_free(large->chunk);
         g_free(large);
     }

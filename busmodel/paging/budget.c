@@ -45,7 +45,7 @@ static size_t cached_bytes(const MemoryBudget *budget)
 
 size_t budget_used(const MemoryBudget *budget)
 {
-    return message_memory() + prioq_memory() + budget->queues * QUEUE_BYTES +
+    return message_memory() + budget->open_chunks + prioq_memory() + budget->queues * QUEUE_BYTES +
            budget->delays * DELAY_BYTES + budget->connections;
 }
 
@@ -89,8 +89,8 @@ bool budget_may_grow(const MemoryBudget *budget, size_t bytes)
 
 bool budget_is_overrun(const MemoryBudget *budget)
 {
-    return budget_used(budget) - budget->arriving >
-           total_limit(budget) + total_limit(budget) / 4 + 2 * buffer_limit(budget);
+    return budget_used(budget) > budget->arriving + total_limit(budget) + total_limit(budget) / 4 +
+                                     2 * buffer_limit(budget);
 }
 
 int64_t budget_disk_cost(const Batch *batch)

@@ -11,6 +11,7 @@ struct MemoryBudget {
     const Limits *limits;
     const CommitPipeline *commits;
     size_t arriving;    /* Bytes of unfinished messages, not yet spooled. */
+    size_t open_chunks; /* Of those, the bytes that no message or chunk holds yet. */
     size_t connections; /* Bytes of connections, with their links and deliveries; kept by them. */
     size_t queues;      /* How many there are, of every kind. */
     size_t delays;      /* How many entries wait for a time. */

@@ -90,6 +90,15 @@ def test_senders_that_stop_halfway_hold_up_no_other(make_bridge):
     assert bridge.depth("Q") == 31
 
 
+def test_a_sender_that_stops_within_its_first_chunk_is_counted_and_closes_no_other(make_bridge):
+    bridge, part = make_bridge(bus("A", ["Q"])), noise(MIB // 4 + 1000)
+    with connect(bridge) as slow, connect(bridge, container="other") as other:
+        go_on(slow, begin(slow, MIB), part)
+        slow.attach(target("Q"))  # Its answer shows that the part was read.
+        assert other.send(other.attach(target("Q")), message(durable=True)).code == amqp.ACCEPTED
+        assert bridge.json("status")["memory"] > len(part)
+
+
 def test_a_large_message_keeps_its_lifetime_priority_and_properties(make_bridge):
     bridge, body = make_bridge(bus("A", ["Q"])), noise(MIB)
     send(bridge.connect(), "Q", body, ttl=3600, priority=7, properties={"order": 4711})
