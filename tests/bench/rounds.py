@@ -1,6 +1,7 @@
 """Alternates contestants through rounds, and keeps the medians as rows."""
 
 import contextlib
+import os
 import signal
 import statistics
 import subprocess
@@ -64,6 +65,7 @@ class Bench:
 
     def prepare(self, broker, define):
         """Returns what `define(broker)` does, once the routes that it made exist."""
+        os.sync()  # Or the disk would still be busy with the files of the workload before.
         with broker.awake():
             defined = define(broker)
             broker.launch()
