@@ -42,5 +42,7 @@ bool sqlite_space_start(Sqlite *sqlite, const StoreOptions *options, GError **er
 bool sqlite_space_maintain(Database *database, bool quiet, GError **error);
 bool sqlite_space_recover(Database *database, bool *committed, GError **error);
 
-/* log_buffer.c: the name of a VFS over the default one, which merges adjacent writes to the log. */
+/* vfs.c: the name of a VFS over the default one, which merges adjacent writes to the log. */
 const char *sqlite_buffered_vfs(void);
+/* For a large new file. One sync at its end would hold up a server's syncs on the same disk. */
+void sqlite_sync_in_steps(Sqlite *sqlite);

@@ -240,6 +240,8 @@ Database *sqlite_open_file(const char *path, DatabaseRole role, GError **error)
     if (database == NULL)
         return NULL;
     Sqlite *sqlite = (Sqlite *)database;
+    if (role == DATABASE_WRITER)
+        sqlite_sync_in_steps(sqlite);
     g_autofree char *new_file_settings = g_strdup_printf(
         "PRAGMA page_size = %d; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA application_id = %d; PRAGMA synchronous = FULL",

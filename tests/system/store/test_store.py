@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import resource
 import signal
+import subprocess
 
 import pytest
 import rawamqp as amqp
@@ -76,6 +78,18 @@ def test_a_backup_under_load_holds_all_that_was_accepted_before_it(make_bridge, 
     assert drain(ledger, other.start().port, "Q") == saved >= 2000
     assert all(ledger.arrivals[:saved])
     assert ledger.findings() == Findings(lost=10000 - saved)
+
+
+def test_a_backup_is_synced_in_steps_so_that_the_disk_is_free_for_others(make_bridge, tmp_path):
+    bridge, calls = make_bridge(BUS), tmp_path / "calls"
+    send(bridge.connect(), "Q", *[bytes(1 << 20)] * 24)
+    trace = ["strace", "-fo", calls, "-e", "trace=pwrite64,fsync,fdatasync"]
+    backup = [bridge.binary, "store", "backup", tmp_path / "backup.db", "-c", bridge.config]
+    env = os.environ | {"LSAN_OPTIONS": "detect_leaks=0"}  # It cannot run under strace.
+    subprocess.run([*trace, *backup], check=True, env=env)
+    steps = calls.read_text().split("sync(")
+    written = [sum(map(int, re.findall(r"= (\d+)$", step, re.MULTILINE))) for step in steps]
+    assert sum(written) > 24 << 20 and max(written) < 5 << 20
 
 
 def test_a_backlog_that_has_left_the_kernels_cache_arrives_whole(make_bridge):

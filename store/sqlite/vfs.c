@@ -1,13 +1,16 @@
-/* store/sqlite/log_buffer.c: a VFS that merges adjacent writes to the write-ahead log.
+/* store/sqlite/vfs.c: changes when SQLite's writes reach the disk.
  *
  * SQLite writes each page of the log with two system calls. Other connections learn of a commit
- * only after its sync, so until then its writes can wait here; any failure fails the commit. */
+ * only after its sync, so until then its writes can wait here and be merged; any failure fails the
+ * commit. */
 #include "store/sqlite/connection.h"
 
 #include <errno.h>
 
-/* The unix VFS writes less than 128 KiB a call. */
-enum { BUFFER_BYTES = (128 << 10) - 512 };
+enum {
+    BUFFER_BYTES = (128 << 10) - 512, /* The unix VFS writes less than 128 KiB a call. */
+    SYNC_STEP_BYTES = 4 << 20,
+};
 
 /* The file of the VFS below comes first, so that its methods work on ours as they are. */
 typedef struct {
@@ -16,6 +19,7 @@ typedef struct {
     uint8_t *buffer;
     sqlite3_int64 offset;
     int used;
+    int unsynced; /* Bytes, of a file that is synced in steps. */
 } Buffered;
 
 static sqlite3_vfs *below;
@@ -37,6 +41,22 @@ static int write_through(sqlite3_file *file, const void *data, int size, sqlite3
     int result = buffered(file)->below->xWrite(file, data, size, offset);
     bool full = result == SQLITE_IOERR_WRITE && (errno == EDQUOT || errno == EFBIG);
     return full ? SQLITE_FULL : result;
+}
+
+static int write_and_sync(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset)
+{
+    int result = write_through(file, data, size, offset);
+    if (result != SQLITE_OK || (buffered(file)->unsynced += size) < SYNC_STEP_BYTES)
+        return result;
+    buffered(file)->unsynced = 0;
+    return buffered(file)->below->xSync(file, SQLITE_SYNC_NORMAL);
+}
+
+void sqlite_sync_in_steps(Sqlite *sqlite)
+{
+    sqlite3_file *file = NULL;
+    sqlite3_file_control(sqlite->handle, NULL, SQLITE_FCNTL_FILE_POINTER, &file);
+    buffered(file)->methods.xWrite = write_and_sync;
 }
 
 static int flush(sqlite3_file *file)
