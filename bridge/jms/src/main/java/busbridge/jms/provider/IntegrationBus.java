@@ -17,6 +17,9 @@ import javax.jms.Message;
 final class IntegrationBus extends Dialect {
     private static final String LIBERTY_BUS = "defaultBus";
 
+    /** A message id is "ID:", 32 digits that name its sender, and a count. */
+    private static final int SENDER_ID_LENGTH = 35;
+
     @Override
     String name(Address address) {
         return address.withoutOptions().toString();
@@ -32,6 +35,23 @@ final class IntegrationBus extends Dialect {
                 plain.name,
                 LIBERTY_BUS.equals(uri.bus) ? null : uri.bus,
                 uri.topicSpace);
+    }
+
+    /** The engine's number decides, since an application can choose its own ids. */
+    @Override
+    boolean wasSentBefore(Message one, Message other) throws JMSException {
+        String id = one.getJMSMessageID(), otherId = other.getJMSMessageID();
+        if (id == null || otherId == null || !id.regionMatches(0, otherId, 0, SENDER_ID_LENGTH)) {
+            return false;
+        }
+        long number = systemNumber(one);
+        return number >= 0 && number < systemNumber(other);
+    }
+
+    /** A system id is the engine's id, an underscore, and a number that it counts up. */
+    private static long systemNumber(Message message) throws JMSException {
+        String id = message.getStringProperty("JMS_IBM_System_MessageID");
+        return id == null ? -1 : Long.parseLong(id.substring(id.lastIndexOf('_') + 1));
     }
 
     @Override

@@ -154,6 +154,10 @@ public final class Provider {
         }
     }
 
+    public <T> SenderOrder<T> senderOrder() {
+        return new SenderOrder<>(dialect);
+    }
+
     public Producers producers(Connection connection, String queue) {
         return Producers.of(connection, queue);
     }

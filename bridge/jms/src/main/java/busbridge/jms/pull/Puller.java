@@ -10,6 +10,7 @@ import busbridge.jms.convert.ObjectBodies;
 import busbridge.jms.convert.SeenBy;
 import busbridge.jms.convert.ToAmqp;
 import busbridge.jms.provider.Provider;
+import busbridge.jms.provider.SenderOrder;
 import busbridge.jms.settings.Log;
 import busbridge.jms.settings.Settings;
 import busbridge.jms.state.Request;
@@ -161,14 +162,14 @@ final class Puller {
             return false;
         }
         batchNumber++;
+        SenderOrder<byte[]> order = provider.senderOrder();
         long bytes = 0;
         for (int count = 1; message != null; count++) {
             limit = Math.min(limit, batchLimit(deliveryCount(message)));
             redelivered |= message.getJMSRedelivered();
             try {
                 byte[] encoded = encode(message, codec);
-                batch.add(encoded);
-                link.send(encoded);
+                send(order.exchange(message, encoded));
                 bytes += encoded.length;
             } catch (MessageFormatException unconvertible) {
                 if (!source.isTopic
@@ -187,7 +188,15 @@ final class Puller {
                     count < limit && bytes < BATCH_BYTES; // Unless the next receive says otherwise.
             message = foundEmpty ? consumer.receiveNoWait() : null;
         }
+        send(order.last());
         return true;
+    }
+
+    private void send(byte[] encoded) {
+        if (encoded != null) {
+            batch.add(encoded);
+            link.send(encoded);
+        }
     }
 
     /** Whether the provider has counted a failed delivery against a message of the open batch. */

@@ -7,6 +7,7 @@ import busbridge.jms.convert.ToJms;
 import busbridge.jms.provider.Producers;
 import busbridge.jms.provider.Provider;
 import busbridge.jms.provider.ProviderErrors;
+import busbridge.jms.provider.SenderOrder;
 
 import java.util.Collections;
 import java.util.Map;
@@ -107,24 +108,33 @@ final class Requeuer implements Runnable {
         producer.send(session.createMessage());
         session.rollback();
 
+        SenderOrder<Message> order = provider.senderOrder();
         int count = 0;
         for (Message message;
                 count < BATCH_MESSAGES && (message = consumer.receiveNoWait()) != null; ) {
             boolean failedBefore = message.getJMSRedelivered();
-            long expiry = message.getJMSExpiration();
-            ToJms.addProperties(message, Collections.singletonMap(WireNames.RETURN, link.returnId));
-            provider.keepRequestId(message, message.getJMSMessageID());
-            producer.send(
-                    message,
-                    message.getJMSDeliveryMode(),
-                    message.getJMSPriority(),
-                    expiry == 0 ? 0 : Math.max(1, expiry - System.currentTimeMillis()));
+            requeue(order.exchange(message, message));
             count++;
             if (failedBefore) {
                 break;
             }
         }
+        requeue(order.last());
         session.commit();
         return count;
+    }
+
+    private void requeue(Message message) throws JMSException {
+        if (message == null) {
+            return;
+        }
+        long expiry = message.getJMSExpiration();
+        ToJms.addProperties(message, Collections.singletonMap(WireNames.RETURN, link.returnId));
+        provider.keepRequestId(message, message.getJMSMessageID());
+        producer.send(
+                message,
+                message.getJMSDeliveryMode(),
+                message.getJMSPriority(),
+                expiry == 0 ? 0 : Math.max(1, expiry - System.currentTimeMillis()));
     }
 }
