@@ -50,17 +50,17 @@ const Table schema_tables[TABLE_COUNT] = {
     [TABLE_RECORDS] = {"SELECT id, checksum, kind, name, json FROM records ORDER BY id",
                        "INSERT INTO records VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id)"
                        " DO UPDATE SET checksum = excluded.checksum, json = excluded.json",
-                       "DELETE FROM records"},
+                       "DELETE FROM records", .since = 0},
     [TABLE_SEGMENT_REFS] = {"SELECT segment, queue, slots, checksum, arrived, priority, summary"
                             " FROM holds ORDER BY segment, queue",
                             "INSERT INTO holds VALUES ($1, $2, $3, $4, $5, $6, $7)",
-                            "DELETE FROM holds"},
+                            "DELETE FROM holds", .since = 0},
     [TABLE_FAILURES] = {"SELECT queue, entry, failures FROM failures ORDER BY queue, entry",
                         "INSERT INTO failures VALUES ($1, $2, $3) ON CONFLICT (queue, entry)"
                         " DO UPDATE SET failures = excluded.failures",
-                        "DELETE FROM failures"},
+                        "DELETE FROM failures", .since = 0},
     [TABLE_PARTS] = {"SELECT id, checksum, bytes FROM parts ORDER BY id",
-                     "INSERT INTO parts VALUES ($1, $2, $3)", "DELETE FROM parts"},
+                     "INSERT INTO parts VALUES ($1, $2, $3)", "DELETE FROM parts", .since = 0},
     [TABLE_GARBAGE] = {"SELECT segment FROM garbage ORDER BY segment",
                        "INSERT INTO garbage VALUES ($1)", "DELETE FROM garbage", .since = 2},
     [TABLE_HISTORY] = {"SELECT id, checksum, events FROM history ORDER BY id",
