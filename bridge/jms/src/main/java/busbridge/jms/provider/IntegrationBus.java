@@ -37,11 +37,14 @@ final class IntegrationBus extends Dialect {
                 uri.topicSpace);
     }
 
-    /** The engine's number decides, since an application can choose its own ids. */
+    /** The engine's number, slow to read, must agree: an application can choose its own ids. */
     @Override
     boolean wasSentBefore(Message one, Message other) throws JMSException {
         String id = one.getJMSMessageID(), otherId = other.getJMSMessageID();
-        if (id == null || otherId == null || !id.regionMatches(0, otherId, 0, SENDER_ID_LENGTH)) {
+        if (id == null
+                || otherId == null
+                || id.compareTo(otherId) >= 0
+                || !id.regionMatches(0, otherId, 0, SENDER_ID_LENGTH)) {
             return false;
         }
         long number = systemNumber(one);

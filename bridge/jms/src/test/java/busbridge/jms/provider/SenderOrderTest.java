@@ -16,7 +16,9 @@ import javax.jms.Message;
 class SenderOrderTest {
     /** `name` is a sender's letter and the engine's number. The ids have Liberty's forms. */
     private static Message message(String name) {
-        String id = String.format("ID:%032x%016x", (int) name.charAt(0), 1);
+        String id =
+                String.format(
+                        "ID:%032x%016x", (int) name.charAt(0), Long.parseLong(name.substring(1)));
         return (Message)
                 Proxy.newProxyInstance(
                         Message.class.getClassLoader(),
