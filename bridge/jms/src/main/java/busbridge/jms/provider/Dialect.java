@@ -43,11 +43,6 @@ class Dialect {
     /** Asks for a message to get an id that the provider gave it before. JMS has no way. */
     void keepId(Message message, String id) throws JMSException {}
 
-    /** Whether one sender sent both, in this order. False where the provider does not say. */
-    boolean wasSentBefore(Message one, Message other) throws JMSException {
-        return false;
-    }
-
     /** Whether both names could lead to one queue. */
     boolean same(Queue one, Queue other) throws JMSException {
         return one.getQueueName().equals(other.getQueueName());

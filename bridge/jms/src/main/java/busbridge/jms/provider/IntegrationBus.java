@@ -37,9 +37,11 @@ final class IntegrationBus extends Dialect {
                 uri.topicSpace);
     }
 
-    /** The engine's number, slow to read, must agree: an application can choose its own ids. */
-    @Override
-    boolean wasSentBefore(Message one, Message other) throws JMSException {
+    /**
+     * Whether one sender sent both, in this order. The engine's number, slow to read, must agree:
+     * an application can choose its own ids.
+     */
+    static boolean wasSentBefore(Message one, Message other) throws JMSException {
         String id = one.getJMSMessageID(), otherId = other.getJMSMessageID();
         if (id == null
                 || otherId == null

@@ -3,6 +3,7 @@ package busbridge.jms.provider;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNull;
 
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -27,6 +28,13 @@ class SenderOrderTest {
                                 method.getName().equals("getJMSMessageID")
                                         ? id
                                         : "15DC4A6E5FD22FB2_" + name.substring(1));
+    }
+
+    @Test
+    void nothingIsHeldForAnotherProvider() throws JMSException {
+        SenderOrder<String> order = new SenderOrder<>(new Dialect());
+        assertEquals("a2", order.exchange(message("a2"), "a2"));
+        assertNull(order.last());
     }
 
     @ParameterizedTest
